@@ -1,0 +1,3 @@
+from attnjax.cli import main
+
+raise SystemExit(main())

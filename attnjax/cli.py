@@ -1,0 +1,207 @@
+"""The command line: parses arguments and prints errors."""
+
+import argparse
+import os
+import shlex
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import attnjax
+from attnjax import console, fields, process, storage
+from attnjax.config import Config
+from attnjax.errors import InputError
+
+Overrides = list[tuple[str, str]]
+Command = Callable[[argparse.Namespace, Overrides], int]
+_ANY_FIELD = (
+    "Set any config field with --config.SECTION.FIELD=VALUE, such as --config.data.path=my_data."
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit code."""
+    arguments = None
+    try:
+        overrides, rest = _split_overrides(sys.argv[1:] if argv is None else argv)
+        arguments = _parser().parse_args(rest)
+        if overrides and arguments.command in (_predict, _export):
+            raise InputError("This command takes no --config flags: the model holds its settings.")
+        return arguments.command(arguments, overrides)
+    except InputError as error:
+        message, code = f"Error: {error}", 2
+    except OSError as error:
+        message, code = f"Error: {error.filename or 'a file'}: {error.strerror or error}.", 2
+    except KeyboardInterrupt as stop:
+        message, code = str(stop) or "Stopped.", 128 + getattr(stop, "number", 2)
+    except Exception:
+        if not _is_distributed(arguments):
+            raise
+        message, code = (
+            f"{traceback.format_exc()}If another process has died, restart all to resume.",
+            1,
+        )
+    print(console.printable(message), file=sys.stderr, flush=True)
+    if _is_distributed(arguments):  # An orderly exit would wait for the other processes.
+        os._exit(code)
+    return code
+
+
+def _train(arguments: argparse.Namespace, overrides: Overrides) -> int:
+    config = _overridden(attnjax.get_config(arguments.config), overrides)
+    process.tune()
+    if _is_distributed(arguments):
+        from attnjax import hosts
+
+        hosts.connect(arguments.coordinator, arguments.process_count, arguments.process_id)
+    attnjax.train(config, arguments.workdir)
+    return 0
+
+
+def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
+    config = _overridden(attnjax.get_config(arguments.config or "guided_resnet"), overrides)
+    summary = attnjax.check(arguments.data, config, out=arguments.out)
+    if arguments.json:
+        storage.write_json(Path(arguments.json).expanduser(), summary)
+    flags = dict(overrides) | {"data.path": arguments.data}
+    if config.train.map_weight and not summary["boxes"] + summary["masks"]:
+        flags["train.map_weight"] = "0"
+    command = ["attnjax", "train", f"--config={arguments.config or 'guided_resnet'}"]
+    command += [f"--config.{name}={shlex.quote(value)}" for name, value in flags.items()]
+    faulty = any(finding["severity"] == "error" for finding in summary["findings"])
+    console.say(
+        f"\n{'Mend the errors above, then train' if faulty else 'Train'} with:\n{' '.join(command)}"
+    )
+    return int(faulty)
+
+
+def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
+    from attnjax.evaluation import reading_config
+
+    if any(not name.startswith("data.") for name, _ in overrides) or (
+        overrides and not arguments.data
+    ):
+        raise InputError("evaluate takes only --config.data flags, which say how to read --data.")
+    process.tune()
+    reading = reading_config(Path(arguments.run).expanduser(), arguments.data)
+    data = _overridden(Config(data=reading), overrides).data if arguments.data else None
+    attnjax.evaluate(
+        arguments.run,
+        data,
+        split=arguments.split,
+        out=arguments.out,
+        by=arguments.by,
+        shareable=arguments.shareable,
+    )
+    return 0
+
+
+def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
+    from attnjax.prediction import predict_files
+
+    process.tune()
+    out = Path(arguments.out).expanduser()
+    failures = predict_files(
+        attnjax.load(arguments.run), arguments.inputs, out, overlays=arguments.overlays
+    )
+    console.say(f"Predictions: {out / 'predictions.csv'}")
+    for file, cause in failures.items():
+        print(console.printable(f"Could not read {file}: {cause}"), file=sys.stderr)
+    return int(bool(failures))
+
+
+def _export(arguments: argparse.Namespace, _: Overrides) -> int:
+    from attnjax.inference.export import export_onnx
+
+    difference = export_onnx(attnjax.load(arguments.run), Path(arguments.out).expanduser())
+    console.say(
+        f"Wrote {arguments.out}. On test inputs, onnxruntime and JAX differ by {difference:.1e}."
+    )
+    return 0
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="attnjax", description=attnjax.__doc__)
+    parser.add_argument("--version", action="version", version=attnjax.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(run: Command, summary: str, epilog: str | None = None) -> Callable[..., object]:
+        name = run.__name__.lstrip("_")
+        sub = commands.add_parser(
+            name, help=summary, description=summary, epilog=epilog, allow_abbrev=False
+        )
+        sub.set_defaults(command=run)
+        return sub.add_argument
+
+    recipe = "tala, tala_guided, guided, guided_resnet, a Python file, or a run's config.json"
+    run = "a run folder, or its model/ folder"
+
+    add = command(_train, "Train, evaluate and report. The same command resumes.", _ANY_FIELD)
+    add("--config", required=True, help=recipe)
+    add("--workdir", help="the run folder (default: runs/<recipe>-<data name>)")
+    add("--distributed", action="store_true", help="join the processes of a Slurm job or TPU pod")
+    add("--coordinator", metavar="HOST:PORT", help="where process 0 listens")
+    add("--process-count", type=int, metavar="N", help="how many processes train together")
+    add("--process-id", type=int, metavar="I", help="this one's number, from 0")
+
+    add = command(_check, "See data as training will, and audit it.", _ANY_FIELD)
+    add("data", help="a folder, a table, a COCO file or tfds:NAME")
+    add("--config", help=recipe)
+    add("--json", metavar="FILE", help="write counts, findings and records here")
+    add("--out", default="runs/check", help="the contact sheet's folder (default: %(default)s)")
+
+    add = command(
+        _evaluate,
+        "Score a model on its own data or on other data.",
+        "--config.data flags say how to read --data.",
+    )
+    add("run", help=run)
+    add("--data", help="other data, or the run's own in a new place")
+    add("--split", default="test", help="train, val, test (default) or all")
+    add("--out", help="the results' folder (default: a new one in the run's)")
+    add("--by", action="append", default=[], metavar="COLUMN", help="tabulate by this column too")
+    add("--shareable", action="store_true", help="write no pictures, file names, ids or paths")
+
+    add = command(_predict, "Score images, folders and videos.")
+    add("run", help=run)
+    add("inputs", nargs="+", metavar="INPUT")
+    add("--out", default="predictions", help="the results' folder (default: %(default)s)")
+    add("--overlays", action="store_true", help="save attention overlays at the original size")
+
+    add = command(_export, "Write a model as ONNX.")
+    add("run", help=run)
+    add("--out", default="model.onnx", help="the file (default: %(default)s)")
+    return parser
+
+
+def _split_overrides(argv: Sequence[str]) -> tuple[Overrides, list[str]]:
+    overrides, rest, words = [], [], list(argv)
+    while words:
+        if not (word := words.pop(0)).startswith("--config."):
+            rest.append(word)
+            continue
+        name, equals, value = word.removeprefix("--config.").partition("=")
+        if not equals:  # The value is the next word; a flag alone is a switch.
+            value = words.pop(0) if words and not words[0].startswith("--") else "true"
+        overrides.append((name, value))
+    return overrides, rest
+
+
+def _overridden(config: Config, overrides: Overrides) -> Config:
+    for name, value in overrides:
+        fields.assign(config, name, value)
+    return config
+
+
+def _is_distributed(arguments: argparse.Namespace | None) -> bool:
+    if arguments is None or arguments.command is not _train:
+        return False
+    explicit = (arguments.coordinator, arguments.process_count, arguments.process_id)
+    return arguments.distributed or explicit != (None, None, None)

@@ -1,0 +1,60 @@
+"""What attnjax prints: lines, tables and progress, in a terminal, a notebook or a log."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeVar
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+T = TypeVar("T")
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def printable(text: str) -> str:
+    """Users' text, without control codes or characters that the output cannot encode."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    text = re.sub(r"[\x00-\x08\x0b-\x1f\x7f]", "?", text)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    grid = Table(*map(printable, header), box=box.SIMPLE_HEAD, show_edge=False)
+    for column in grid.columns:
+        column.overflow = "fold"
+    for row in rows:
+        grid.add_row(*(printable(str(cell)) for cell in row))
+    _console().print(grid)
+
+
+def progress_bar() -> progress.Progress:
+    """A bar whose tasks may set a `note`. In a log it draws nothing."""
+    console = _console()
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(20),
+        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[note]}", markup=False),
+        progress.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=not (console.is_terminal or console.is_jupyter),
+    )
+
+
+def track(items: Iterable[T], total: int | None, description: str) -> Iterator[T]:
+    with progress_bar() as bar:
+        task = bar.add_task(printable(description), total=total, note="")
+        for item in items:
+            yield item
+            bar.advance(task)
+
+
+def _console() -> Console:
+    return Console(markup=False, emoji=False, highlight=False)

@@ -1,0 +1,1 @@
+"""From files to records, splits and batches. Nothing after `dataset.py` knows the format."""

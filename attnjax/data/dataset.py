@@ -1,0 +1,200 @@
+"""The door: whatever the format, a list of records comes out, inspected, split and audited."""
+
+import hashlib
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from attnjax import console
+from attnjax.config import DataConfig
+from attnjax.data import audit, decode, duplicates, labels, readers, splits, synthetic
+from attnjax.data.files import Folder, fold
+from attnjax.data.records import Annotation, Catalogue, Finding, Record
+from attnjax.data.regions import BoxCleaner, rescaling
+from attnjax.data.store import ImageStore, Inspection, file_digest
+from attnjax.errors import InputError, some
+
+_MOST_CLASSES = 200
+_MENDS = {
+    "unreadable": "Mend them, or leave them out with --config.data.skip_unreadable=true.",
+    "shared_groups": "Mend the split, or accept it with --config.data.allow_shared_groups=true.",
+}
+
+_Inspected = tuple[Inspection, dict[Path, str]] | str
+
+
+@dataclass
+class Dataset(Catalogue):
+    thumbnails: np.ndarray
+    likeness: duplicates.Likeness
+
+    def refuse(self, *kinds: str) -> None:
+        """Raises if the audit found an error of one of these kinds."""
+        for finding in self.findings:
+            if finding.kind in kinds and finding.severity == "error":
+                raise _refusal(self.root, finding)
+
+
+def read_dataset(config: DataConfig, store: ImageStore, classes: Sequence[str] = ()) -> Dataset:
+    """The records as the data has them. `classes` gives a run's spelling of its labels."""
+    reading = readers.read(config.path or str(synthetic.manifest()), config)
+    folder, by_image = Folder(reading.root), defaultdict(list)
+    for annotation in reading.annotations:
+        by_image[annotation.image].append(annotation)
+    # What needs no pixels comes first, so that a wrong row is refused at once.
+    labeller = labels.Labeller(reading.annotations, config, classes)
+    names = {image: labeller.label(rows) for image, rows in by_image.items()}
+    if len(set(names.values())) > _MOST_CLASSES:
+        raise InputError(
+            f"{reading.root} has {len(set(names.values()))} classes, over the limit of "
+            f"{_MOST_CLASSES}: {some(sorted(set(names.values())))}. Are these really the labels?"
+        )
+    _check_splits_and_groups(by_image)
+
+    cleaner, records, thumbnails, unreadable = BoxCleaner(), [], [], {}
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        inspected = console.track(
+            _in_chunks(pool, store, list(by_image.values())), len(by_image), "Reading"
+        )
+        for (image, rows), result in zip(by_image.items(), inspected, strict=True):
+            name = folder.name(image)
+            if isinstance(result, str):
+                unreadable[name] = result
+                continue
+            records.append(_record(rows, name, names[image], *result, cleaner))
+            thumbnails.append(result[0].thumbnail)
+    findings = reading.findings + cleaner.findings() + _unreadable(unreadable, config)
+    if not records:
+        raise _refusal(reading.root, findings[-1], "No image is left.")
+    if labeller.unused_grades:
+        message = f"config.data.label_map names {some(labeller.unused_grades)}, which no image has."
+        findings.append(Finding("unused_grades", "warning", message))
+
+    stacked = np.stack(thumbnails)
+    likeness = duplicates.find_duplicates(stacked, [record.digest for record in records])
+    _set_clusters(records, likeness.near)
+    classes = tuple(classes or sorted({record.label for record in records}))
+    layout = reading.layout if config.path else synthetic.LAYOUT
+    return Dataset(reading.root, layout, classes, records, findings, stacked, likeness)
+
+
+def training_dataset(config: DataConfig, store: ImageStore) -> Dataset:
+    """The records and the split that training uses, with the findings of the cheap checks."""
+    dataset = read_dataset(config, store)
+    dataset.findings += splits.complete_splits(dataset.records, config)
+    dataset.findings += audit.coverage(dataset.records, dataset.classes)
+    dataset.findings += audit.leaks(dataset.records, dataset.likeness, config.allow_shared_groups)
+    return dataset
+
+
+def _refusal(root: Path, finding: Finding, mend: str = "") -> InputError:
+    details = "".join(f"\n  {line}" for line in finding.details or finding.images[:5])
+    return InputError(
+        f"{root}: {finding.message} {mend or _MENDS.get(finding.kind, '')}".strip() + details
+    )
+
+
+def _check_splits_and_groups(by_image: dict[Path, list[Annotation]]) -> None:
+    for rows in by_image.values():
+        for field in ("split", "group"):
+            values = {fold(value) for row in rows if (value := getattr(row, field))}
+            if len(values) > 1:
+                raise InputError(
+                    f"{rows[-1].source}: {rows[0].image.name} is in the {field}s "
+                    f"{some(sorted(values))}. Keep it in one."
+                )
+    unplaced = [rows[0] for rows in by_image.values() if not any(row.split for row in rows)]
+    if 0 < len(unplaced) < len(by_image):
+        raise InputError(
+            f"{unplaced[0].source}: {unplaced[0].image.name} is in no split, though others are "
+            f"({len(unplaced)} such images). Give every image a split, or none."
+        )
+
+
+def _in_chunks(
+    pool: ThreadPoolExecutor, store: ImageStore, images: list[list[Annotation]]
+) -> Iterator[_Inspected]:
+    # A chunk at a time, so that an error or Ctrl-C does not wait for the whole set.
+    for start in range(0, len(images), 64):
+        yield from pool.map(lambda rows: _inspect(store, rows), images[start : start + 64])
+
+
+def _inspect(store: ImageStore, rows: list[Annotation]) -> _Inspected:
+    """What an image is, with the digests of the masks that it uses; or why it cannot be read."""
+    subject, used = "" if rows[0].image.exists() else f" ({rows[0].source})", {}
+    try:
+        inspection = store.inspect(rows[0].image)
+        for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
+            subject = f" (its mask, {mask})"
+            decode.check_file_size(mask)
+            if not any(row.box for row in rows) and (pixels := decode.decode_mask(mask)).any():
+                rescaling(
+                    (pixels.shape[1], pixels.shape[0]),
+                    (inspection.width, inspection.height),
+                    str(mask),
+                )
+                used[mask] = file_digest(mask)
+    except decode.UnreadableError as error:
+        return f"{error}{subject}"
+    return inspection, used
+
+
+def _record(
+    rows: list[Annotation],
+    name: str,
+    label: str,
+    image: Inspection,
+    masks: dict[Path, str],
+    cleaner: BoxCleaner,
+) -> Record:
+    boxes = cleaner.boxes(rows, name, (image.width, image.height))
+    group = next((row.group for row in rows if row.group), None)
+    split = next((row.split for row in rows if row.split), None)
+    content = (image.digest, fold(label), sorted(boxes), sorted(masks.values()), group, split)
+    return Record(
+        path=rows[0].image,
+        name=name,
+        digest=image.digest,
+        identity=hashlib.sha256(ascii(content).encode()).hexdigest()[:32],
+        width=image.width,
+        height=image.height,
+        label=label,
+        boxes=boxes,
+        masks=tuple(masks),
+        group=group,
+        split=split,
+        metadata={k: v for row in reversed(rows) for k, v in row.metadata.items() if v},
+    )
+
+
+def _unreadable(causes: dict[str, str], config: DataConfig) -> list[Finding]:
+    if not causes:
+        return []
+    details = tuple(f"{name}: {cause}" for name, cause in causes.items())
+    if config.skip_unreadable:
+        message = f"Images left out as missing or unreadable: {len(causes)}."
+        return [Finding("unreadable", "warning", message, tuple(causes), details)]
+    return [
+        Finding(
+            "unreadable",
+            "error",
+            f"Missing or unreadable images: {len(causes)}.",
+            tuple(causes),
+            details,
+        )
+    ]
+
+
+def _set_clusters(records: list[Record], near: np.ndarray) -> None:
+    leaders: dict[str, int] = {}
+    first = [leaders.setdefault(fold(r.group), i) if r.group else i for i, r in enumerate(records)]
+    clusters = duplicates.join(near, np.array(first), np.arange(len(records)))
+    # Numbered by content, so that resampling does not depend on the order of the files.
+    numbers: dict[int, int] = {}
+    for index in sorted(range(len(records)), key=lambda index: records[index].digest):
+        records[index].cluster = numbers.setdefault(clusters[index], len(numbers))

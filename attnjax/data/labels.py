@@ -1,0 +1,98 @@
+"""From an image's annotations to its one class: folding, severity and the vote."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+
+from attnjax.config import DataConfig
+from attnjax.data.files import fold
+from attnjax.data.records import Annotation
+from attnjax.errors import InputError, suggestion
+
+_NEGATIVE = re.compile(r"normal|healthy|negative|non[ _-].+")
+
+
+def negative_classes(classes: Sequence[str], named: Sequence[str] | None) -> tuple[str, ...]:
+    """The classes that mean "no finding"."""
+    if named is None:
+        negative = tuple(name for name in classes if _NEGATIVE.fullmatch(fold(name)))
+        return negative if len(negative) < len(classes) else ()
+    known = {fold(name): name for name in classes}
+    for name in named:
+        if fold(name) not in known:
+            raise InputError(
+                f"config.data.negative_classes names {name}, which is no class. {suggestion(name, classes)}"
+            )
+    if len(set(map(fold, named))) == len(classes):
+        raise InputError("config.data.negative_classes names every class. Leave one as a finding.")
+    return tuple(name for name in classes if fold(name) in map(fold, named))
+
+
+class Labeller:
+    """Labels that differ only in case or spacing are one, under the commonest spelling."""
+
+    def __init__(
+        self, annotations: Iterable[Annotation], config: DataConfig, classes: Sequence[str] = ()
+    ) -> None:
+        self._config = config
+        self._map = {fold(grade): fold(name) for grade, name in config.label_map.items()}
+        written = Counter(" ".join(a.label.split()) for a in annotations if a.label)
+        self.unused_grades = [g for g in config.label_map if fold(g) not in set(map(fold, written))]
+        spellings = [
+            *filter(None, [config.unboxed_class]),
+            *sorted(written, key=lambda name: (written[name], name)),
+            *config.label_map.values(),
+            *classes,
+        ]
+        self._spelling = {fold(name): name for name in spellings}
+        # A class without a rank of its own takes that of its most severe grade.
+        ranks = {fold(name): rank for rank, name in enumerate(config.severity)}
+        self._rank = {self._folded(name): rank for name, rank in ranks.items()} | ranks
+
+    def label(self, annotations: Sequence[Annotation]) -> str:
+        votes = Counter(map(self._verdict, by_annotator(annotations)))
+        tied = {name for name, count in votes.items() if count == max(votes.values())}
+        if not tied <= set(self._rank):  # Any finding is more severe than none.
+            tied = {name for name in tied if not self._is_negative(name)} or tied
+        return self._spelling[self._most_severe(tied, annotations[0])]
+
+    def _verdict(self, annotations: list[Annotation]) -> str:
+        grades = {fold(annotation.label) for annotation in annotations if annotation.label}
+        first = annotations[0]
+        if not grades:
+            if any(annotation.box for annotation in annotations):
+                raise InputError(f"{first.source}: {first.image.name} has a box but no label.")
+            if not self._config.unboxed_class:
+                raise InputError(
+                    f"{first.source}: {first.image.name} has no label and no box. Label it, or "
+                    "name the class of such images: --config.data.unboxed_class=normal."
+                )
+            grades = {fold(self._config.unboxed_class)}
+        if not grades <= set(self._rank):
+            grades = set(map(self._folded, grades))
+            return self._most_severe(grades, first)
+        return self._folded(self._most_severe(grades, first))
+
+    def _most_severe(self, names: set[str], where: Annotation) -> str:
+        if len(names) > 1 and not names <= set(self._rank):
+            listed = sorted(self._spelling[name] for name in names)
+            raise InputError(
+                f"{where.source}: {where.image.name} has the labels {', '.join(listed)}, and takes "
+                "the most severe. If that is no mistake, list all labels from least to most "
+                f"severe, for example --config.data.severity='{','.join(listed)}'."
+            )
+        return max(names, key=lambda name: self._rank.get(name, 0))
+
+    def _folded(self, grade: str) -> str:
+        return self._map.get(grade, grade)
+
+    def _is_negative(self, name: str) -> bool:
+        named = self._config.negative_classes
+        return bool(_NEGATIVE.fullmatch(name)) if named is None else name in map(fold, named)
+
+
+def by_annotator(annotations: Iterable[Annotation]) -> list[list[Annotation]]:
+    grouped = defaultdict(list)
+    for annotation in annotations:
+        grouped[fold(annotation.annotator or "")].append(annotation)
+    return list(grouped.values())

@@ -1,0 +1,123 @@
+"""The built-in synthetic set: seeded drawings that resemble capsule frames.
+
+Every class shows the lesions' colours, in vessels, debris, bubbles and glare, so that only shape
+gives a lesion away.
+"""
+
+import io
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from attnjax import console, storage
+from attnjax.data.records import Box
+
+LAYOUT = "the built-in synthetic set"
+CLASSES = ("normal", "vascular", "inflammatory")
+_VERSION = 1  # Raise it with any change to the drawing: the cache is kept by it.
+_SIZE = 128
+_COUNTS = {"train": 900, "val": 150, "test": 300}
+_RED, _PALE, _WHITE = (0.72, 0.08, 0.1), (0.95, 0.9, 0.7), (1.0, 1.0, 1.0)
+_Y, _X = np.mgrid[:_SIZE, :_SIZE].astype(np.float32) + 0.5
+
+
+def manifest() -> Path:
+    """The set's manifest in the cache. The frames are drawn on first use."""
+    folder = storage.cache_folder(f"synthetic-{_VERSION}")
+    splits = [split for split, count in _COUNTS.items() for _ in range(count)]
+    file = folder / "manifest.csv"
+    if file.is_file() and len(list(folder.glob("*.png"))) == len(splits):
+        return file
+    lines = ["image,label,split,xmin,ymin,xmax,ymax"]
+    for index, split in enumerate(console.track(splits, len(splits), "Drawing")):
+        label, name = CLASSES[index % 3], f"synthetic-{index:04}.png"
+        pixels, box = draw_frame(label, np.random.default_rng([_VERSION, index]))
+        content = io.BytesIO()
+        Image.fromarray(pixels).save(content, "PNG", compress_level=1)
+        storage.write_bytes(folder / name, content.getvalue())
+        lines.append(",".join(map(str, (name, label, split, *(box or [""] * 4)))))
+    storage.write_bytes(file, "\n".join(lines).encode())
+    return file
+
+
+def draw_frame(label: str, random: np.random.Generator) -> tuple[np.ndarray, Box | None]:
+    """uint8 [128, 128, 3], and the box of its lesion."""
+    frame = _mucosa(random)
+    # A frame without a red or a pale lesion is likelier to get one more look-alike of that colour.
+    for _ in range(random.integers(0, 5) + (label != "vascular") * random.integers(2)):
+        _paint(frame, _stroke(random, steps=9, width=random.uniform(1.5, 3.6)), _RED)
+    for _ in range(random.integers(0, 3) + (label != "inflammatory") * random.integers(2)):
+        _paint(frame, _stroke(random, steps=5, width=random.uniform(2, 4.5)), _PALE)
+    for _ in range(random.integers(0, 4)):
+        radius, distance = random.uniform(4, 10), _distance(*_place(random, 52))
+        _paint(frame, 0.55 * np.exp(-np.square(distance - radius)), _WHITE)
+    for _ in range(random.integers(0, 4)):
+        _paint(frame, _disc(_distance(*_place(random, 52)), random.uniform(1, 3)), _WHITE)
+    box = None if label == "normal" else _lesion(frame, label, random)
+
+    from_centre = _distance(_SIZE / 2, _SIZE / 2)
+    light = (
+        random.uniform(0.8, 1.1) * (1 - 0.35 * np.square(from_centre / 64)) * _disc(from_centre, 63)
+    )
+    frame = frame * light[..., None] * random.uniform(0.92, 1.08, 3)
+    return (255 * frame.clip(0, 1)).astype(np.uint8), box
+
+
+def _mucosa(random: np.random.Generator) -> np.ndarray:
+    tint = np.array([0.8, 0.48, 0.36]) + random.uniform(-0.07, 0.07, 3)
+    folds = np.sin(7 * _noise(random, 4))
+    relief = 1 + 0.07 * folds + 0.07 * _noise(random, 9) + 0.035 * _noise(random, 56)
+    lumen = 1 - random.uniform(0, 0.7) * np.exp(-np.square(_distance(*_place(random, 50)) / 20))
+    return ((relief * lumen)[..., None] * tint).astype(np.float32)
+
+
+def _lesion(frame: np.ndarray, label: str, random: np.random.Generator) -> Box:
+    x, y = _place(random, 44)
+    angle = np.arctan2(_Y - y, _X - x)
+    lobes = sum(np.sin(k * angle + random.uniform(0, 7)) for k in (2, 3, 5))
+    distance = _distance(x, y) * (1.1 + 0.04 * lobes)
+    radius = random.uniform(8, 10.2)
+    outline = _disc(distance, radius)
+    if label == "vascular":  # A cherry-red patch.
+        _paint(frame, outline * random.uniform(0.6, 0.95), _RED)
+    else:  # A pale ulcer in a reddened rim.
+        _paint(frame, outline * random.uniform(0.6, 0.95), _RED)
+        _paint(frame, _disc(distance, 0.68 * radius) * random.uniform(0.75, 0.95), _PALE)
+    rows, columns = np.nonzero(outline > 0.5)
+    return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
+
+
+def _stroke(random: np.random.Generator, steps: int, width: float) -> np.ndarray:
+    heading = random.uniform(0, 7) + np.cumsum(random.normal(0, 0.3, steps))
+    path = _place(random, 50) + np.cumsum(6 * np.stack([np.cos(heading), np.sin(heading)], 1), 0)
+    canvas = np.zeros((4 * _SIZE, 4 * _SIZE), np.uint8)
+    cv2.polylines(canvas, [(4 * path).astype(np.int32)], False, 255, round(4 * width))
+    return (
+        cv2.resize(canvas, (_SIZE, _SIZE), interpolation=cv2.INTER_AREA)
+        / 255
+        * random.uniform(0.55, 1)
+    )
+
+
+def _place(random: np.random.Generator, reach: float) -> np.ndarray:
+    angle, radius = random.uniform(0, 2 * np.pi), reach * np.sqrt(random.uniform())
+    return _SIZE / 2 + radius * np.array([np.cos(angle), np.sin(angle)])
+
+
+def _distance(x: float, y: float) -> np.ndarray:
+    return np.hypot(_X - float(x), _Y - float(y))
+
+
+def _disc(distance: np.ndarray, radius: float) -> np.ndarray:
+    return np.clip((radius - distance) / 1.5 + 0.5, 0, 1)
+
+
+def _noise(random: np.random.Generator, cells: int) -> np.ndarray:
+    coarse = random.standard_normal((cells, cells), np.float32)
+    return cv2.resize(coarse, (_SIZE, _SIZE), interpolation=cv2.INTER_CUBIC)
+
+
+def _paint(frame: np.ndarray, opacity: np.ndarray, colour: tuple[float, float, float]) -> None:
+    frame += opacity.clip(0, 1)[..., None] * (np.float32(colour) - frame)

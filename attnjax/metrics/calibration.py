@@ -1,0 +1,65 @@
+"""The temperature and the threshold, fitted on validation data."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Task, operating_points
+
+_FEWEST_IMAGES = 30
+_FEWEST_ON_EACH_SIDE = 5
+
+
+class Fit(NamedTuple):
+    value: float
+    reason: str | None = None  # Why it was left at its default.
+
+
+def soften(probabilities: np.ndarray, temperature: float) -> np.ndarray:
+    """softmax(log(p) / T). On the branches' mean, so it never changes the predicted class."""
+    logits = np.log(np.maximum(probabilities.astype(np.float64), 1e-38)) / temperature
+    powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> Fit:
+    """The temperature from 0.25 to 10 with the least cross entropy."""
+    from scipy.optimize import minimize_scalar
+
+    if len(labels) < _FEWEST_IMAGES or len(set(labels)) < 2:
+        return Fit(1.0, f"not fitted: it needs {_FEWEST_IMAGES} validation images, of two classes")
+    if (probabilities.argmax(axis=1) == labels).all():
+        return Fit(1.0, "not fitted: with no validation error, it would only inflate confidence")
+
+    def loss(temperature: float) -> float:
+        right = soften(probabilities, temperature)[np.arange(len(labels)), labels]
+        return -np.log(right).mean()
+
+    return Fit(float(minimize_scalar(loss, bounds=(0.25, 10), method="bounded").x))
+
+
+def fit_threshold(
+    labels: np.ndarray, probabilities: np.ndarray, task: Task, sensitivity: float | None = None
+) -> Fit:
+    """The most accurate threshold, or the highest one that reaches a wanted sensitivity."""
+    if not task.negative_classes:
+        return Fit(0.5, NO_NEGATIVE_CLASS)
+    positive = task.is_finding[labels]
+    if (
+        len(labels) < _FEWEST_IMAGES
+        or min(positive.sum(), (~positive).sum()) < _FEWEST_ON_EACH_SIDE
+    ):
+        return Fit(
+            0.5,
+            f"not fitted: it needs {_FEWEST_IMAGES} validation images, {_FEWEST_ON_EACH_SIDE} with "
+            f"a finding and {_FEWEST_ON_EACH_SIDE} without",
+        )
+    scores, (true,), (false,) = operating_points(
+        positive, task.finding_score(probabilities), np.ones((1, len(labels)))
+    )
+    # Halfway to the next score, so that rounding cannot move a validation image across it.
+    cuts = (np.minimum(scores, 1) + np.r_[scores[1:], 0]) / 2
+    if sensitivity is not None:
+        return Fit(float(cuts[np.argmax(true / true[-1] >= sensitivity)]))
+    best = cuts[true - false == (true - false).max()]
+    return Fit(float(best[np.abs(best - 0.5).argmin()]))

@@ -1,0 +1,168 @@
+"""Classification metrics for many weightings of the same images at once.
+
+`weights` is [resamples, images]. Each metric comes back as [resamples], NaN where it is
+undefined. A bootstrap then costs a few matrix products, and not thousands of scikit-learn calls.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+CALIBRATION_BINS = 10
+NO_NEGATIVE_CLASS = "no class is negative; name those that mean no finding in data.negative_classes"
+
+
+class Task(NamedTuple):
+    classes: Sequence[str]
+    negative_classes: Sequence[str] = ()
+    threshold: float = 0.5
+
+    @property
+    def is_finding(self) -> np.ndarray:
+        return np.array([name not in self.negative_classes for name in self.classes])
+
+    def finding_score(self, probabilities: np.ndarray) -> np.ndarray:
+        """1 - P(negative classes)."""
+        return probabilities[..., self.is_finding].sum(axis=-1)
+
+
+class Metric(NamedTuple):
+    values: np.ndarray
+    if_undefined: str = "there are no images"
+
+
+def classification(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, task: Task
+) -> dict[str, Metric]:
+    truth = np.eye(len(task.classes))[labels]
+    guess = np.eye(len(task.classes))[probabilities.argmax(axis=1)]
+    total, actual, called, hits = (
+        weights.sum(axis=1),
+        weights @ truth,
+        weights @ guess,
+        weights @ (truth * guess),
+    )
+    accuracy, recall = ratio(hits.sum(axis=1), total), ratio(hits, actual)
+    by_chance = ratio((actual * called).sum(axis=1), total**2)
+    spread = [1 - ratio(np.square(counts).sum(axis=1), total**2) for counts in (actual, called)]
+    aucs = np.stack(
+        [roc_auc(truth[:, k] > 0, probabilities[:, k], weights) for k in range(truth.shape[1])],
+        axis=1,
+    )
+    one_class = "the images are all of one class"
+    metrics = {
+        "accuracy": Metric(accuracy),
+        "majority_accuracy": Metric(ratio(actual.max(axis=1), total)),
+        "balanced_accuracy": Metric(_mean_of_defined(recall)),
+        "auc": Metric(_mean_of_defined(aucs), one_class),
+        "macro_f1": Metric(_mean_of_defined(ratio(2 * hits, actual + called))),
+        "kappa": Metric(
+            ratio(accuracy - by_chance, 1 - by_chance), "labels and predictions are all one class"
+        ),
+        "mcc": Metric(
+            ratio(accuracy - by_chance, np.sqrt(spread[0] * spread[1])),
+            "labels or predictions are all one class",
+        ),
+        "loss": mean(-np.log(np.maximum((truth * probabilities).sum(axis=1), 1e-12)), weights),
+        "brier": mean(np.square(probabilities - truth).sum(axis=1), weights),
+        "calibration_error": Metric(_calibration_error(labels, probabilities, weights)),
+        **_detection(labels, probabilities, weights, task),
+    }
+    for index, name in enumerate(task.classes):
+        absent = f"no image is {name}"
+        metrics[f"recall/{name}"] = Metric(recall[:, index], absent)
+        metrics[f"auc/{name}"] = Metric(aucs[:, index], one_class if index in labels else absent)
+    return metrics
+
+
+def mean(
+    values: np.ndarray, weights: np.ndarray, if_undefined: str = "there are no images"
+) -> Metric:
+    """The mean over the images whose value is not NaN."""
+    return Metric(
+        ratio(weights @ np.nan_to_num(values), weights @ np.isfinite(values)), if_undefined
+    )
+
+
+def confusion_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    """Counts as [true class, predicted class]."""
+    count = probabilities.shape[1]
+    return np.bincount(labels * count + probabilities.argmax(axis=1), minlength=count**2).reshape(
+        count, count
+    )
+
+
+def roc_auc(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    _, true, false = operating_points(positive, scores, weights)
+    area = (np.diff(false) * (true[:, 1:] + true[:, :-1])).sum(axis=1) / 2
+    return ratio(area, true[:, -1] * false[:, -1])
+
+
+def average_precision(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    _, true, false = operating_points(positive, scores, weights)
+    precision = np.nan_to_num(ratio(true, true + false))
+    return ratio((np.diff(true) * precision[:, 1:]).sum(axis=1), true[:, -1])
+
+
+def operating_points(
+    positive: np.ndarray, scores: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Thresholds from infinity down, and the true and false positives at or above each."""
+    order = np.argsort(-scores)
+    thresholds = np.r_[np.inf, scores[order]]
+    last_of_ties = np.flatnonzero(np.diff(thresholds, append=-np.inf))
+    true, false = (
+        np.pad((weights * kind)[:, order].cumsum(axis=1), ((0, 0), (1, 0)))[:, last_of_ties]
+        for kind in (positive, ~positive)
+    )
+    return thresholds[last_of_ties], true, false
+
+
+def confidence_bins(probabilities: np.ndarray) -> np.ndarray:
+    """One-hot [images, bins], by the probability of the predicted class."""
+    bins = (probabilities.max(axis=1) * CALIBRATION_BINS).astype(int)
+    return np.eye(CALIBRATION_BINS)[np.minimum(bins, CALIBRATION_BINS - 1)]
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return numerator / np.where(denominator > 0, denominator, np.nan)
+
+
+def _detection(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, task: Task
+) -> dict[str, Metric]:
+    """Finding against no finding, at the frozen threshold."""
+    positive, scores = task.is_finding[labels], task.finding_score(probabilities)
+    flagged = scores >= task.threshold
+    correct = (flagged == positive).astype(float)
+    one_sided = "the images are all findings, or all negative"
+    auc = roc_auc(positive, scores, weights)
+    metrics = {
+        "accuracy_at_threshold": mean(correct, weights),
+        "sensitivity": mean(np.where(positive, correct, np.nan), weights, "no image has a finding"),
+        "specificity": mean(np.where(positive, np.nan, correct), weights, "no image is negative"),
+        "precision": mean(
+            np.where(flagged, correct, np.nan), weights, "no image reaches the threshold"
+        ),
+        "finding_auc": Metric(auc, one_sided),
+        "pr_auc": Metric(
+            np.where(np.isnan(auc), np.nan, average_precision(positive, scores, weights)), one_sided
+        ),
+    }
+    if task.negative_classes:
+        return metrics
+    return dict.fromkeys(metrics, Metric(np.full(len(weights), np.nan), NO_NEGATIVE_CLASS))
+
+
+def _calibration_error(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    gap = probabilities.max(axis=1) - (probabilities.argmax(axis=1) == labels)
+    return ratio(
+        np.abs(weights * gap @ confidence_bins(probabilities)).sum(axis=1), weights.sum(axis=1)
+    )
+
+
+def _mean_of_defined(values: np.ndarray) -> np.ndarray:
+    return ratio(np.nansum(values, axis=1), np.isfinite(values).sum(axis=1))

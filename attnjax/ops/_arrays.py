@@ -1,0 +1,41 @@
+"""Conversions and guarded arithmetic that the ops share."""
+
+from __future__ import annotations
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+
+def floating(values: ArrayLike, *, rank: int) -> Array:
+    """An array of the given rank. Floats keep their width; anything else becomes float32."""
+    array = jnp.asarray(values)
+    chex.assert_rank(array, rank)
+    return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(jnp.float32)
+
+
+def precise(values: ArrayLike, *, rank: int) -> Array:
+    """An array of the given rank, in float32 at least."""
+    array = floating(values, rank=rank)
+    return array.astype(jnp.float32) if array.dtype.itemsize < 4 else array
+
+
+def matmul(left: Array, right: Array) -> Array:
+    """A product that accelerators may not round to bfloat16 or TF32."""
+    return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+def divide_or_zero(numerator: Array, denominator: Array, *, below: ArrayLike = 1e-18) -> Array:
+    """The quotient, or zero with a zero gradient where the denominator vanishes.
+
+    The default bound keeps the squared denominator of the gradient within float32.
+    """
+    usable = ~(denominator <= below)  # A NaN must come through, to be noticed.
+    return jnp.where(usable, numerator / jnp.where(usable, denominator, 1), 0)
+
+
+def resize_map(attention: Array, shape: tuple[int, ...]) -> Array:
+    """Bilinear resizing with half-pixel centres."""
+    return jax.image.resize(attention, shape, "bilinear", antialias=False)

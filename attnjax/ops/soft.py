@@ -1,0 +1,52 @@
+"""Trainable soft attention (Welikala et al., Eq. 1 to 3)."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import chex
+import jax
+import jax.numpy as jnp
+
+from attnjax.ops._arrays import floating, precise
+
+if TYPE_CHECKING:
+    from jaxtyping import Array, ArrayLike, Float
+
+
+def linear_scores(
+    features: Float[ArrayLike, "h w c"], weights: Float[ArrayLike, " c"]
+) -> Float[Array, "h w"]:
+    """The paper's compatibility w·(l + g), less the constant w·g that Eq. 2 cancels (Eq. 1)."""
+    features, weights = floating(features, rank=3), floating(weights, rank=1)
+    chex.assert_shape(weights, features.shape[-1:])
+    return features @ weights
+
+
+def tanh_scores(
+    features: Float[ArrayLike, "h w c"],
+    query: Float[ArrayLike, " c"],
+    weights: Float[ArrayLike, " c"],
+) -> Float[Array, "h w"]:
+    """Bahdanau's compatibility w·tanh(l + g), where the global vector g is the query."""
+    features, query = floating(features, rank=3), floating(query, rank=1)
+    chex.assert_shape(query, features.shape[-1:])
+    return linear_scores(jnp.tanh(features + query[None, None]), weights)
+
+
+def dot_scores(
+    features: Float[ArrayLike, "h w c"], query: Float[ArrayLike, " c"]
+) -> Float[Array, "h w"]:
+    """Jetley's compatibility l·g, where the global vector g is the query."""
+    return linear_scores(features, query)
+
+
+def soft_attention(
+    features: Float[ArrayLike, "h w c"], scores: Float[ArrayLike, "h w"]
+) -> tuple[Float[Array, " c"], Float[Array, "h w"]]:
+    """Features pooled as Σ a·l, and the weights a = softmax(scores) (Eq. 2 and 3)."""
+    features, scores = floating(features, rank=3), precise(scores, rank=2)
+    chex.assert_shape(scores, features.shape[:2])
+    attention = jax.nn.softmax(scores.ravel())
+    pooled = attention.astype(features.dtype) @ features.reshape(attention.size, -1)
+    return pooled, attention.reshape(scores.shape)

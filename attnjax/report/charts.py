@@ -1,0 +1,166 @@
+"""The report's charts, inline as SVG, and as PDF and PNG files for a manuscript."""
+
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from attnjax.metrics import classification
+from attnjax.report.results import Results
+
+_STYLE = {
+    "axes.prop_cycle": "cycler(color=['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#000000'])",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 10,
+    "legend.fontsize": 9,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "svg.fonttype": "none",  # Text stays text, in any script that the browser has.
+    "text.parse_math": False,  # A class may be named $x$.
+}
+_UNIT = (-0.02, 1.02)
+
+
+def draw_charts(results: Results, folder: Path) -> dict[str, str]:
+    """Saves each chart that applies, and returns its SVG by name."""
+    charts: dict[str, Callable[[Axes, Results], None]] = {
+        "reliability": _reliability,
+        "confusion": _confusion,
+    }
+    if any(_sides(results)):
+        charts |= {"roc": _roc, "precision_recall": _precision_recall}
+    if results.history:
+        charts["training_loss"] = _losses
+        if "val/accuracy" in results.history[0]:
+            charts["training_validation"] = _validation
+    inline = {}
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        for name, draw in charts.items():
+            figure = Figure(figsize=(3.7, 3.4), layout="constrained")
+            draw(figure.subplots(), results)
+            if results.synthetic:
+                figure.suptitle("Synthetic data", x=0.98, ha="right", fontsize=8, color="#666")
+            svg = io.StringIO()
+            figure.savefig(
+                svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
+            figure.set_layout_engine("none")
+            figure.savefig(folder / f"{name}.pdf")
+            figure.savefig(folder / f"{name}.png", dpi=300)
+            inline[name] = re.sub(
+                r' xmlns(:\w+)?="[^"]+"', "", svg.getvalue()[svg.getvalue().index("<svg") :]
+            )
+    return inline
+
+
+def _sides(results: Results) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """For each curve: its name, and its true and false positives at every threshold."""
+    task, labels, probabilities = results.task, results.labels, results.probabilities
+    sides = []
+    if task.negative_classes:
+        sides.append(("Any finding", task.is_finding[labels], task.finding_score(probabilities)))
+    if len(task.classes) > 2 or not sides:
+        sides += [(name, labels == k, probabilities[:, k]) for k, name in enumerate(task.classes)]
+    for name, positive, scores in sides:
+        if positive.any() and not positive.all():
+            _, true, false = classification.operating_points(
+                positive, scores, np.ones((1, len(labels)))
+            )
+            yield name, true[0], false[0]
+
+
+def _roc(axes: Axes, results: Results) -> None:
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    for name, true, false in _sides(results):
+        axes.plot(false / false[-1], true / true[-1], label=_short(name))
+    sensitivity, specificity = (
+        results.metrics[key]["value"] for key in ("sensitivity", "specificity")
+    )
+    if sensitivity is not None and specificity is not None:
+        axes.plot(1 - specificity, sensitivity, "o", color="black", label="Threshold")
+    axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=_UNIT, ylim=_UNIT)
+    _legend(axes, "lower right")
+
+
+def _precision_recall(axes: Axes, results: Results) -> None:
+    for name, true, false in _sides(results):
+        precision = true[1:] / (true + false)[1:]
+        axes.step(true / true[-1], np.r_[precision[0], precision], label=_short(name))
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=_UNIT, ylim=_UNIT)
+    _legend(axes, "lower left")
+
+
+def _reliability(axes: Axes, results: Results) -> None:
+    bins = classification.confidence_bins(results.probabilities)
+    bins = bins[:, bins.any(axis=0)]
+    counts = bins.sum(axis=0)
+    confidence = results.probabilities.max(axis=1) @ bins / counts
+    accuracy = (results.probabilities.argmax(axis=1) == results.labels) @ bins / counts
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.plot(confidence, accuracy, linewidth=1)
+    axes.scatter(confidence, accuracy, s=10 + 190 * counts / counts.sum(), clip_on=False)
+    axes.set(xlabel="Confidence", ylabel="Share that is right", xlim=_UNIT, ylim=_UNIT)
+
+
+def _confusion(axes: Axes, results: Results) -> None:
+    counts = classification.confusion_matrix(results.labels, results.probabilities)
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    names, font = [_short(name, 14) for name in results.task.classes], min(10, 70 / len(counts))
+    axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
+    for (row, column), count in np.ndenumerate(counts if len(counts) <= 20 else counts[:0]):
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(
+            column + 0.5,
+            row + 0.5,
+            str(count),
+            ha="center",
+            va="center",
+            color=colour,
+            fontsize=font,
+        )
+    centres = np.arange(len(names)) + 0.5
+    axes.set_xticks(centres, names, rotation=35, ha="right", rotation_mode="anchor", fontsize=font)
+    axes.set_yticks(centres, names, fontsize=font)
+    axes.set(xlabel="Predicted", ylabel="Label", ylim=(len(names), 0))
+
+
+def _losses(axes: Axes, results: Results) -> None:
+    series = {
+        "train/classification": "Training, summed over branches",
+        "train/localization": "Training, localisation",
+        "val/loss": "Validation",
+    }
+    _by_epoch(axes, results, series, "Loss")
+
+
+def _validation(axes: Axes, results: Results) -> None:
+    _by_epoch(axes, results, {"val/accuracy": "Accuracy", "val/auc": "ROC AUC"}, "Validation score")
+
+
+def _by_epoch(axes: Axes, results: Results, series: dict[str, str], title: str) -> None:
+    for key, name in series.items():
+        values = np.array([row.get(key) for row in results.history], float)
+        if np.isfinite(values).any():
+            axes.plot(np.arange(1, len(values) + 1), values, ".-", label=name)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.set(xlabel="Epoch", ylabel=title)
+    axes.legend()
+
+
+def _legend(axes: Axes, corner: str) -> None:
+    if len(axes.lines) <= 9:  # More would hide the curves and repeat their colours.
+        axes.legend(loc=corner)  # type: ignore[call-overload]
+
+
+def _short(name: str, most: int = 24) -> str:
+    name = name.lstrip("_").encode(errors="replace").decode()
+    return name if len(name) <= most else f"{name[: most - 1]}…"

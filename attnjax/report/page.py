@@ -1,0 +1,129 @@
+"""Self-contained HTML pages. Jinja escapes everything but the charts, which Matplotlib escapes."""
+
+import importlib.metadata
+import platform
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+import attnjax
+from attnjax import storage
+from attnjax.config import flatten
+from attnjax.report import pictures
+from attnjax.report.charts import draw_charts
+from attnjax.report.results import TITLES, Case, Results
+
+# These may hold paths, or the names of files and people.
+_PRIVATE = (
+    "name",
+    "data.path",
+    "data.columns",
+    "data.group_pattern",
+    "data.split_files",
+    "model.weights",
+)
+
+
+def write_page(template: str, file: Path, **context: Any) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["data_uri"] = pictures.data_uri
+    scale = pictures.heat(np.linspace(0, 1, 9)[None], (9, 1))
+    colours = ", ".join("#" + bytes(colour).hex() for colour in np.asarray(scale)[0])
+    html = environment.get_template(template).render(colours=colours, **context)
+    storage.write_bytes(file, html.encode(errors="backslashreplace"))
+
+
+def write_report(results: Results, out: Path) -> None:
+    figures = out / "figures"
+    figures.mkdir(exist_ok=True)
+    for stale in figures.glob("case-*.png"):
+        stale.unlink()
+    cases = [(case, _views(case)) for case in results.cases]
+    for number, (case, views) in enumerate(cases, start=1):
+        pictures.sheet(views, 5).save(figures / f"case-{number:02}-{case.kind}.png")
+    if cases:
+        _attention_sheet(results).save(out / "attention.png")
+    settings = flatten(results.config) if results.config else {}
+    hidden = ("real.", "synthetic.")
+    write_page(
+        "report.html",
+        out / "report.html",
+        results=results,
+        metrics=results.metrics,
+        titles=TITLES,
+        branches=sorted(
+            {key.split("/")[1] for key in results.metrics if key.startswith("branch/")},
+            reverse=True,
+        ),
+        charts=draw_charts(results, figures),
+        cases=cases,
+        settings={
+            k: v
+            for k, v in settings.items()
+            if not k.startswith(hidden) and not (results.shareable and k in _PRIVATE)
+        },
+        versions={"attnjax": attnjax.__version__, "Python": platform.python_version()}
+        | {name: importlib.metadata.version(name) for name in ("jax", "flax", "numpy")},
+    )
+
+
+def _tile(case: Case) -> Image.Image:
+    return pictures.tile(case.picture, (case.record.width, case.record.height))
+
+
+def _marked_overlay(case: Case, attention: np.ndarray) -> Image.Image:
+    return pictures.marked(pictures.overlay(_tile(case), attention), case.record, case.mask)
+
+
+def _attention_sheet(results: Results) -> Image.Image:
+    tiles = []
+    for case in results.cases:
+        label = f"{case.record.label}{' (synthetic)' * results.synthetic}"
+        tiles.append(
+            (pictures.marked(_tile(case), case.record, case.mask), f"{case.record.name}\n{label}")
+        )
+        tiles.append(
+            (
+                _marked_overlay(case, case.attention),
+                f"{case.kind}\n{case.predicted} {case.confidence:.2f}",
+            )
+        )
+    return pictures.sheet(tiles, 8)
+
+
+def _views(case: Case) -> list[tuple[Image.Image, str]]:
+    picture = _tile(case)
+    views = [(pictures.marked(picture, case.record, case.mask), "Image")]
+    if len(case.maps) > 1:
+        views.append((_marked_overlay(case, case.attention), "Attention, mean of the maps"))
+    for name, values in case.maps.items():
+        views.append(
+            (
+                _marked_overlay(case, values),
+                "Grad-CAM" if name == "grad_cam" else f"Attention, {name.replace('_', ' ')}",
+            )
+        )
+    if case.zoom:
+        views.append((pictures.with_grid(picture, case.zoom["grid"]), "Deformation grid"))
+        views.append(
+            (pictures.zoomed(picture, case.zoom["grid"]), "Zoomed image (illustration only)")
+        )
+        for number, pair in enumerate(
+            zip(case.zoom["before"], case.zoom["after"], strict=True), start=1
+        ):
+            low, high = np.min(pair), np.max(pair)
+            for when, features in zip(("before", "after"), pair, strict=True):
+                scaled = (features - low) / max(high - low, 1e-12)
+                views.append(
+                    (pictures.heat(scaled, picture.size), f"Block {number} features, {when}")
+                )
+    return views

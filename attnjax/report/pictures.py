@@ -1,0 +1,111 @@
+"""Overlays, boxes and sheets. Each is built from bare pixels, so no EXIF or DICOM tag survives."""
+
+import base64
+import functools
+import io
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import cv2
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from attnjax.data.records import Box, Record
+
+TILE = 256
+_MARK = (0, 255, 200)  # Far from both tissue and the colour map.
+
+
+def bare(picture: Image.Image) -> Image.Image:
+    return Image.fromarray(np.asarray(picture))
+
+
+def tile(picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """The picture in the proportions of `size`, with its longer side a tile long."""
+    width, height = (max(1, round(side * TILE / max(size))) for side in size)
+    return bare(picture.resize((width, height), Image.Resampling.BICUBIC))
+
+
+def heat(values: np.ndarray, size: tuple[int, int]) -> Image.Image:
+    """Values from 0 to 1 in inferno, a perceptually uniform map whose top is its brightest."""
+    levels = cv2.resize(np.asarray(values, np.float32), size, interpolation=cv2.INTER_LINEAR)
+    return Image.fromarray(_palette()[(255 * levels.clip(0, 1)).astype(np.uint8)])
+
+
+def overlay(picture: Image.Image, attention: np.ndarray) -> Image.Image:
+    # On grey, or red tissue would pass for heat.
+    grey = bare(picture).convert("L").convert("RGB")
+    return Image.blend(grey, heat(attention / max(attention.max(), 1e-12), picture.size), 0.55)
+
+
+def with_boxes(
+    picture: Image.Image, boxes: Iterable[Box], size: tuple[int, int], colour: Any = _MARK
+) -> Image.Image:
+    """`size` is that of the image on which the boxes were drawn."""
+    picture = bare(picture)
+    draw, scale = ImageDraw.Draw(picture), np.tile(np.divide(picture.size, size), 2)
+    for box in boxes:
+        left, top, right, bottom = (box * scale).tolist()
+        corners = left, top, max(left, right - 1), max(top, bottom - 1)
+        draw.rectangle(corners, outline=colour, width=max(2, max(picture.size) // 300))
+    return picture
+
+
+def marked(picture: Image.Image, record: Record, mask: np.ndarray | None) -> Image.Image:
+    """The picture with its record's boxes, or the outline of its mask."""
+    pixels = np.array(with_boxes(picture, record.boxes, (record.width, record.height)))
+    if mask is not None:
+        inside = (cv2.resize(mask, picture.size) > 127).astype(np.uint8)
+        pixels[cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0] = _MARK
+    return Image.fromarray(pixels)
+
+
+def with_grid(picture: Image.Image, grid: np.ndarray) -> Image.Image:
+    """Seventeen lines each way of a [n, n, 2] sampling grid."""
+    pixels = np.array(picture)
+    points = (16 * grid * np.subtract(picture.size, 1)).astype(np.int32)
+    chosen = np.linspace(0, len(grid) - 1, 17).round().astype(int)
+    lines = [
+        np.ascontiguousarray(line) for line in (*points[chosen], *points.swapaxes(0, 1)[chosen])
+    ]
+    cv2.polylines(pixels, lines, False, (255, 255, 255), 1, cv2.LINE_AA, shift=4)
+    return Image.fromarray(pixels)
+
+
+def zoomed(picture: Image.Image, grid: np.ndarray) -> Image.Image:
+    source = cv2.resize(grid.astype(np.float32), picture.size) * np.float32(
+        np.subtract(picture.size, 1)
+    )
+    return Image.fromarray(
+        cv2.remap(np.asarray(picture), source[..., 0], source[..., 1], cv2.INTER_LINEAR)
+    )
+
+
+def sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int) -> Image.Image:
+    """Tiles in rows, each above a caption of up to two lines."""
+    width, height = TILE + 8, max(picture.height for picture, _ in tiles) + 46
+    columns = min(columns, len(tiles))
+    page = Image.new("RGB", (columns * width + 8, -(-len(tiles) // columns) * height + 8), "white")
+    font = ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", 13)
+    for index, (picture, caption) in enumerate(tiles):
+        left, top = 8 + index % columns * width, 8 + index // columns * height
+        page.paste(picture, (left, top))
+        lines = [
+            line if len(line) <= 34 else f"{line[:12]}…{line[-21:]}"
+            for line in caption.split("\n")[:2]
+        ]
+        text = "\n".join(lines).encode(errors="replace").decode()
+        ImageDraw.Draw(page).text((left, top + picture.height + 3), text, "black", font)
+    return page
+
+
+def data_uri(picture: Image.Image) -> str:
+    content = io.BytesIO()
+    bare(picture).save(content, "JPEG", quality=88, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+@functools.cache
+def _palette() -> np.ndarray:
+    return matplotlib.colormaps["inferno"](np.arange(256), bytes=True)[:, :3]

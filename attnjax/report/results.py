@@ -1,0 +1,73 @@
+"""What a report is made from."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from attnjax.config import Config
+from attnjax.data.records import Finding, Record
+from attnjax.metrics.classification import Task
+from attnjax.metrics.intervals import Estimate
+
+# Each key's title, and what it means in a clinician's words.
+TITLES = {
+    "accuracy": ("Accuracy", "Images whose most probable class is the right one."),
+    "majority_accuracy": (
+        "Majority-class accuracy",
+        "What always naming the commonest class scores.",
+    ),
+    "balanced_accuracy": ("Balanced accuracy", "The mean of the classes' recalls."),
+    "auc": ("ROC AUC", "How well each class ranks above the rest. Chance is 0.5."),
+    "macro_f1": ("Macro F1", "Precision and recall together, averaged over classes."),
+    "kappa": ("Cohen's kappa", "Agreement with the labels beyond chance, which is 0."),
+    "mcc": ("Matthews correlation", "Correlation of predictions and labels. Chance is 0."),
+    "sensitivity": ("Sensitivity", "Images with a finding that are flagged."),
+    "specificity": ("Specificity", "Images without a finding that are not flagged."),
+    "precision": ("Precision", "Flagged images that have a finding."),
+    "accuracy_at_threshold": (
+        "Accuracy at the threshold",
+        "Images rightly flagged or not flagged.",
+    ),
+    "finding_auc": ("ROC AUC for any finding", "How well findings rank above negative images."),
+    "pr_auc": ("PR AUC", "Average precision for any finding."),
+    "brier": ("Brier score", "Squared error of the probabilities. Lower is better."),
+    "calibration_error": (
+        "Calibration error",
+        "Gap between confidence and accuracy. Lower is better.",
+    ),
+    "pointing": ("Pointing", "Images whose map peaks inside a marked lesion."),
+    "attention_in_box": ("Attention on the lesion", "Share of the map inside marked lesions."),
+    "pixel_ap": ("Pixel average precision", "How well the map ranks lesion pixels first."),
+}
+
+
+@dataclass(kw_only=True)
+class Case:
+    kind: str  # right, wrong or unsure
+    record: Record
+    predicted: str
+    confidence: float
+    picture: Image.Image
+    mask: np.ndarray | None
+    attention: np.ndarray
+    maps: dict[str, np.ndarray]
+    zoom: dict[str, Any] | None
+
+
+@dataclass(kw_only=True)
+class Results:
+    split: str
+    task: Task
+    labels: np.ndarray
+    probabilities: np.ndarray
+    metrics: dict[str, Estimate]
+    subgroups: list[dict[str, Any]]
+    cases: list[Case]
+    history: list[dict[str, float | None]]
+    counts: dict[str, dict[str, int]]
+    findings: list[Finding]
+    config: Config | None
+    synthetic: bool
+    shareable: bool

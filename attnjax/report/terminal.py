@@ -1,0 +1,89 @@
+"""Summaries for the terminal."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from attnjax import console
+from attnjax.data.records import Catalogue, Finding
+from attnjax.errors import some
+from attnjax.report.results import TITLES
+
+_SHOWN = (
+    "accuracy",
+    "majority_accuracy",
+    "balanced_accuracy",
+    "auc",
+    "kappa",
+    "sensitivity",
+    "specificity",
+    "pointing",
+)
+
+
+def print_data(data: Catalogue, negative_classes: Sequence[str], most_details: int = 3) -> None:
+    boxes = sum(len(record.boxes) for record in data.records)
+    masks = sum(bool(record.masks) for record in data.records)
+    with_masks = f", {masks} images with a mask and no box" if masks else ""
+    console.say(f"Found {data.layout}: {len(data.records)} images, {boxes} boxes{with_masks}.")
+    counts = data.counts()
+    console.table(
+        ["Class", *counts],
+        (
+            [
+                name + " (negative)" * (name in negative_classes),
+                *(row[name] for row in counts.values()),
+            ]
+            for name in data.classes
+        ),
+    )
+    print_findings(data.findings, most_details)
+
+
+def print_findings(findings: Iterable[Finding], most_details: int = 3) -> None:
+    for finding in sorted(findings, key=lambda f: ("error", "warning", "info").index(f.severity)):
+        console.say(f"{finding.severity.capitalize()}: {finding.message}")
+        lines = finding.details or ([some(finding.images)] if finding.images else [])
+        most = len(lines) if finding.kind == "unreadable" else most_details
+        for line in lines[:most]:
+            console.say(f"  {line}")
+        if len(lines) > most:
+            console.say(f"  and {len(lines) - most} more")
+
+
+def print_results(
+    metrics: dict[str, dict[str, Any]],
+    folder: Path,
+    negative_classes: Sequence[str],
+    synthetic: bool,
+) -> None:
+    if not metrics:
+        return
+    split, found = list(metrics.items())[-1]
+    kind = "synthetic " if synthetic else ""
+    console.say(f"\nResults on {found['images']['value']} {kind}{split} images:")
+    titles = {key: TITLES[key][0] for key in _SHOWN} | {"pointing_chance": "Pointing by chance"}
+    for key in found:
+        if key.startswith("recall/"):
+            titles[key] = f"Recall of {key.removeprefix('recall/')}"
+        elif key.startswith("branch/") and key.split("/", 2)[2] == "accuracy":
+            titles[key] = f"Accuracy of the {key.split('/')[1]} branch"
+    console.table(
+        ["Metric", "Value", "95% interval"],
+        ([title, *_cells(found[key])] for key, title in titles.items()),
+    )
+    if negative_classes:
+        threshold = found["threshold"]
+        origin = threshold.get("reason", "fitted on validation data")
+        console.say(
+            f"A finding is any class but {some(negative_classes)}, at threshold {threshold['value']:.3f} ({origin})."
+        )
+    console.say(f"Report: {folder / 'report.html'}")
+
+
+def _cells(estimate: dict[str, Any]) -> tuple[str, str]:
+    if estimate["value"] is None:
+        return "n/a", estimate["reason"]
+    if estimate["low"] is None:
+        return f"{estimate['value']:.3f}", estimate.get("reason", "")
+    return f"{estimate['value']:.3f}", f"{estimate['low']:.3f} to {estimate['high']:.3f}"

@@ -1,0 +1,1 @@
+"""The objective, the step, checkpoints and the loop."""

@@ -1,0 +1,149 @@
+"""The loop around the step: batches in, and validation, checkpoints and progress out."""
+
+import contextlib
+import dataclasses
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+
+from attnjax import console, hosts, sharding
+from attnjax.config import TrainConfig
+from attnjax.data.pipeline import Arrays, Pipeline
+from attnjax.errors import InputError, some
+from attnjax.models.weights import Variables
+from attnjax.training.checkpoints import Checkpoints, Progress
+from attnjax.training.interruption import Interrupted, StopRequest
+from attnjax.training.monitor import Monitor
+from attnjax.training.objective import Batch
+from attnjax.training.step import State, Step
+
+Validate = Callable[[Variables], dict[str, float | None]]
+
+
+class Loop:
+    """Trains from the newest checkpoint in `workdir`, or from the given state."""
+
+    def __init__(
+        self,
+        step: Step,
+        pipeline: Pipeline,
+        validate: Validate,
+        mesh: Mesh,
+        config: TrainConfig,
+        workdir: Path,
+    ) -> None:
+        self._step, self._pipeline, self._validate = step, pipeline, validate
+        self._mesh, self._config, self._workdir = mesh, config, workdir
+        self._checkpoints = Checkpoints(workdir / "checkpoints")
+        self._stop = StopRequest()
+        # Reading a loss waits for its step, so losses are read late and the device stays busy.
+        self._lag = 1 if jax.default_backend() == "cpu" else 4
+        self._unread: deque[tuple[int, Any, Any]] = deque()
+
+    def run(self, initial: State, epochs: int) -> tuple[Variables, Progress]:
+        """The weights that `train.select` picks, and the record of the run."""
+        self._resume(initial)
+        progress, per_epoch = self._progress, self._pipeline.steps_per_epoch
+        batches = self._pipeline.batches(
+            progress.step, epochs * per_epoch, jax.process_index(), jax.process_count()
+        )
+        self._monitor = Monitor(
+            self._workdir, progress.step, epochs, per_epoch, self._config.batch_size
+        )
+        with self._stop, contextlib.closing(batches), contextlib.closing(self._monitor):
+            while len(progress.history) < epochs:
+                self._train_until((len(progress.history) + 1) * per_epoch, batches)
+                self._end_epoch()
+        return self._best or _to_host(self._state).variables, progress
+
+    def _resume(self, initial: State) -> None:
+        best = {} if self._config.select == "last" else initial.variables
+        arrays, progress = (initial, best), Progress()
+        if hosts.is_leader() and (restored := self._checkpoints.restore(arrays)):
+            arrays, progress = restored
+            console.say(f"Resuming from step {progress.step}.")
+        state, self._best = hosts.arrays_from_leader(arrays)
+        self._progress = Progress(**hosts.json_from_leader(dataclasses.asdict(progress)))
+        self._state = sharding.replicate(state, self._mesh)
+        self._saved_at = time.monotonic()
+
+    def _train_until(self, last: int, batches: Iterator[Arrays]) -> None:
+        while self._progress.step < last:
+            batch: Any = sharding.shard(next(batches), self._mesh)
+            self._state, terms = self._step(self._state, Batch(*batch))
+            self._stop.listen()  # Not earlier: while the step compiles, there is nothing to save.
+            self._progress.step += 1
+            self._unread.append((self._progress.step, terms, self._requests()))
+            stop, due = self._read(leave=self._lag)
+            if stop or (due and self._progress.step < last):
+                self._read(leave=0)
+                self._save(_to_host(self._state), stop)
+        self._read(leave=0)
+
+    def _requests(self) -> Any:
+        """A signal, and whether the clock asks for a checkpoint. All processes get one answer."""
+        due = time.monotonic() - self._saved_at > 60 * self._config.checkpoint_minutes
+        return hosts.largest([self._stop.number, due], self._mesh)
+
+    def _read(self, leave: int) -> tuple[int, int]:
+        requests = (0, 0)
+        while len(self._unread) > leave:
+            step, terms, requests = jax.device_get(self._unread.popleft())
+            terms = {name: float(value) for name, value in terms.items()}
+            if not math.isfinite(terms["loss"]):
+                raise self._diverged(step, "The loss is")
+            for name, value in terms.items():
+                self._progress.sums[name] = self._progress.sums.get(name, 0) + value
+            self._monitor.step(step, terms)
+        # Alone, a process need not wait for its own request to come back.
+        return self._requests() if jax.process_count() == 1 else requests
+
+    def _end_epoch(self) -> None:
+        progress, state = self._progress, _to_host(self._state)
+        self._check_finite(state)
+        row: dict[str, float | None] = {
+            f"train/{name}": total / self._pipeline.steps_per_epoch
+            for name, total in progress.sums.items()
+        }
+        row |= {f"val/{name}": value for name, value in self._validate(state.variables).items()}
+        progress.history.append(row)
+        progress.sums = {}
+        if self._best:
+            value = row.get(f"val/{self._config.select}")
+            merit = -value if value and self._config.select == "loss" else value
+            if progress.best is None or (merit is not None and merit > progress.best):
+                self._best, progress.best = state.variables, merit
+        self._monitor.epoch(len(progress.history), row)
+        self._save(state, int(np.asarray(self._requests())[0]))
+
+    def _save(self, state: State, stop: int) -> None:
+        self._check_finite(state)
+        if hosts.is_leader():
+            self._checkpoints.save((state, self._best), self._progress)
+        self._saved_at = time.monotonic()
+        if stop:
+            hosts.total(np.zeros(1))  # No process may leave before the leader has saved.
+            raise Interrupted(int(stop), self._progress.step)
+
+    def _check_finite(self, state: State) -> None:
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+            raise self._diverged(self._progress.step, "The weights are")
+
+    def _diverged(self, step: int, subject: str) -> InputError:
+        names = some((record.name for record in self._pipeline.records_at(step - 1)), 16)
+        return InputError(
+            f"{subject} not finite at step {step}, on {names}. Nothing since the last checkpoint "
+            "was saved. Try a lower config.train.learning_rate, in a new --workdir."
+        )
+
+
+def _to_host(state: State) -> State:
+    # A copy: on a CPU, a view would share the buffers that the next step reuses.
+    return jax.tree.map(np.array, jax.device_get(state))

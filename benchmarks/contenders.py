@@ -1,0 +1,120 @@
+"""Each benchmark case as a function that runs once and waits, in JAX and in PyTorch."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import attnjax
+from attnjax.config import Config, resolve
+
+CLASSES = 3
+
+
+class Case(NamedTuple):
+    recipe: str
+    batch: int
+    train: bool = True
+
+
+CASES = {
+    "tala_step": Case("tala", 8),
+    "guided_vgg_step": Case("guided", 8),
+    "guided_resnet_step": Case("guided_resnet", 16),
+    "tala_predict": Case("tala", 8, train=False),
+}
+TORCH_MODES = ("eager", "channels_last", "compile")
+
+
+def case_config(recipe: str, dtype: str = "float32") -> Config:
+    """The recipe as it runs on real data, with its frozen layers but with random weights."""
+    config = attnjax.get_config(recipe)
+    config.data.path, config.model.dtype = "benchmark", dtype
+    config = resolve(config)
+    config.model.weights = "random"
+    return config
+
+
+def example_batch(size: int, batch: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    random = np.random.default_rng(0)
+    masks = np.zeros((batch, size, size), np.uint8)
+    masks[::2, size // 5 : size // 2, size // 3 : size // 2] = 255
+    images = random.integers(256, size=(batch, size, size, 3), dtype=np.uint8)
+    return images, random.integers(CLASSES, size=batch, dtype=np.int32), masks
+
+
+def ours(case: Case, dtype: str) -> Callable[[], Any]:
+    import jax
+    import optax
+
+    from attnjax import sharding
+    from attnjax.inference.forward import forward
+    from attnjax.models import networks, weights
+    from attnjax.training.objective import Batch
+    from attnjax.training.optimizer import optimizer
+    from attnjax.training.step import initial_state, make_step
+
+    config = case_config(case.recipe, dtype)
+    network, mesh = networks.build(config.model, CLASSES), sharding.data_mesh(jax.devices()[:1])
+    variables = weights.initial_variables(network, config.data.image_size, seed=0)
+    batch = sharding.shard(Batch(*example_batch(config.data.image_size, case.batch)), mesh)
+    if not case.train:
+        variables = sharding.replicate(variables, mesh)
+        return lambda: jax.block_until_ready(forward(network, variables, batch.images))
+
+    update = optimizer(config.train, optax.constant_schedule(1e-5))
+    state = sharding.replicate(initial_state(network, variables, update), mesh)
+    step = make_step(
+        network,
+        update,
+        mesh,
+        class_weights=np.ones(CLASSES, np.float32),
+        map_weight=config.train.map_weight,
+        seed=0,
+    )
+
+    def run() -> None:
+        nonlocal state
+        state, _ = jax.block_until_ready(step(state, batch))
+
+    return run
+
+
+def theirs(case: Case, dtype: str, mode: str) -> Callable[[], Any]:
+    import torch
+    import twins
+
+    config = case_config(case.recipe)
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    layout = torch.contiguous_format if mode == "eager" else torch.channels_last
+    model = twins.twin(case.recipe, CLASSES).train(case.train).to(device, memory_format=layout)
+    arrays = example_batch(config.data.image_size, case.batch)
+    images, labels, masks = (torch.tensor(array, device=device) for array in arrays)
+    images = images.permute(0, 3, 1, 2).contiguous(memory_format=layout)
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    options = {"lr": 1e-5, "weight_decay": config.train.weight_decay, "fused": True}
+    if config.train.optimizer == "adamw":
+        update = torch.optim.AdamW(trained, **options)
+    else:
+        nesterov = config.train.optimizer == "nesterov"
+        update = torch.optim.SGD(trained, momentum=0.9, nesterov=nesterov, **options)
+
+    def network(images: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(device, torch.bfloat16, enabled=dtype == "bfloat16"):
+            outputs = model(twins.normalize(images))
+        if case.train:
+            return twins.loss(outputs, labels.long(), masks, config.train.map_weight)
+        return torch.stack(outputs[0]).softmax(-1).mean()
+
+    compiled = torch.compile(network, dynamic=False) if mode == "compile" else network
+
+    def run() -> float:
+        with torch.set_grad_enabled(case.train):
+            result = compiled(images)
+        if case.train:
+            update.zero_grad()
+            result.backward()
+            update.step()
+        return result.item()
+
+    return run
