@@ -39,7 +39,7 @@ def check(
     settings = dataclasses.replace(resolve(config).data, memory_cache_mb=0)
     store = ImageStore.for_config(settings)
     dataset = training_dataset(settings, store)
-    dataset.findings += audit.shortcuts(dataset.records, dataset.thumbnails, settings.field_of_view)
+    dataset.findings += audit.shortcuts(dataset.records, dataset.thumbnails, dataset.likeness.near, settings.field_of_view)
     negative = labels.negative_classes(dataset.classes, settings.negative_classes)
     summary = _summary(dataset, negative)
 

@@ -8,7 +8,7 @@ import platform
 from attnjax import storage
 
 # From glibc's malloc.h.
-_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4
 
 
 def tune() -> None:
@@ -26,5 +26,3 @@ def keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
-        if (os.cpu_count() or 1) <= 4:  # More threads would queue for the one arena.
-            mallopt(_ARENA_MAX, 1)

@@ -92,14 +92,18 @@ def coverage(records: Sequence[Record], classes: Sequence[str]) -> list[Finding]
 
 
 def shortcuts(
-    records: Sequence[Record], thumbnails: np.ndarray, field_of_view: str
+    records: Sequence[Record], thumbnails: np.ndarray, near: np.ndarray, field_of_view: str
 ) -> list[Finding]:
-    """How well the label follows from things that are not the lesion, on held-out groups."""
+    """How well the label follows from things that are not the lesion.
+
+    Only near-duplicates are held out together: a cue that tells which video a frame is from is one
+    that training will seize on, even if it fails on new videos.
+    """
     chosen = np.argsort([record.digest for record in records], kind="stable")[:_SHORTCUT_IMAGES]
-    records, thumbnails = [records[index] for index in chosen], thumbnails[chosen]
+    records, thumbnails, near = [records[index] for index in chosen], thumbnails[chosen], near[chosen]
     labels = np.unique([record.label for record in records], return_inverse=True)[1]
     clusters = np.array([record.cluster for record in records])
-    if len(records) < 20 or labels.max() == 0 or len(set(clusters)) < 5:
+    if len(records) < 20 or labels.max() == 0 or len(set(near)) < 5:
         return []
     inside = circle(thumbnails.shape[1])
     sizes = np.array([(r.width, r.height, r.width / r.height) for r in records])
@@ -123,8 +127,11 @@ def shortcuts(
     }
     findings = []
     for name, (features, subject, advice) in cues.items():
-        auc = _held_out_auc(features, labels, clusters)
-        message = f"{subject} alone predicts the label with AUC {auc:.2f}."
+        auc = _held_out_auc(features, labels, near)
+        message = f"{subject} alone predicts the label with AUC {auc:.2f}"
+        if auc >= _SHORTCUT_AUC and 5 <= len(set(clusters)) < len(set(near)):
+            message += f" ({_held_out_auc(features, labels, clusters):.2f} on unseen groups)"
+        message += "."
         if auc >= _SHORTCUT_AUC:
             findings.append(Finding(f"shortcut_{name}", "warning", f"{message} {advice}"))
         else:
@@ -141,7 +148,7 @@ def _held_out_auc(features: np.ndarray, labels: np.ndarray, clusters: np.ndarray
     scores = np.zeros((len(labels), labels.max() + 1))
     folds = np.unique(clusters, return_inverse=True)[1]
     folds = np.random.default_rng(0).permutation(folds.max() + 1)[folds] % 5
-    for held in (folds == fold for fold in range(5)):
+    for held in (folds == number for number in range(5)):
         trees = ExtraTreesClassifier(
             30, min_samples_leaf=3, class_weight="balanced", random_state=0
         )

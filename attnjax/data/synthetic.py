@@ -1,7 +1,7 @@
 """The built-in synthetic set: seeded drawings that resemble capsule frames.
 
-Every class shows the lesions' colours, in vessels, debris, bubbles and glare, so that only shape
-gives a lesion away.
+Every class shows the lesions' colours, in vessels, mucus, bubbles and glare, and each frame has its
+own exposure and colour cast, so that a histogram does not give a lesion away.
 """
 
 import io
@@ -19,7 +19,7 @@ CLASSES = ("normal", "vascular", "inflammatory")
 _VERSION = 1  # Raise it with any change to the drawing: the cache is kept by it.
 _SIZE = 128
 _COUNTS = {"train": 900, "val": 150, "test": 300}
-_RED, _PALE, _WHITE = (0.72, 0.08, 0.1), (0.95, 0.9, 0.7), (1.0, 1.0, 1.0)
+_RED, _PALE, _WHITE = (0.6, 0.12, 0.14), (0.95, 0.9, 0.7), (1.0, 1.0, 1.0)
 _Y, _X = np.mgrid[:_SIZE, :_SIZE].astype(np.float32) + 0.5
 
 
@@ -45,11 +45,10 @@ def manifest() -> Path:
 def draw_frame(label: str, random: np.random.Generator) -> tuple[np.ndarray, Box | None]:
     """uint8 [128, 128, 3], and the box of its lesion."""
     frame = _mucosa(random)
-    # A frame without a red or a pale lesion is likelier to get one more look-alike of that colour.
-    for _ in range(random.integers(0, 5) + (label != "vascular") * random.integers(2)):
-        _paint(frame, _stroke(random, steps=9, width=random.uniform(1.5, 3.6)), _RED)
-    for _ in range(random.integers(0, 3) + (label != "inflammatory") * random.integers(2)):
-        _paint(frame, _stroke(random, steps=5, width=random.uniform(2, 4.5)), _PALE)
+    for _ in range(random.integers(1, 6)):
+        _paint(frame, _stroke(random, steps=9, width=random.uniform(1, 1.8)), _RED)
+    for _ in range(random.integers(0, 4)):
+        _paint(frame, _stroke(random, steps=5, width=random.uniform(1.2, 2.2)), _PALE)
     for _ in range(random.integers(0, 4)):
         radius, distance = random.uniform(4, 10), _distance(*_place(random, 52))
         _paint(frame, 0.55 * np.exp(-np.square(distance - radius)), _WHITE)
@@ -59,9 +58,9 @@ def draw_frame(label: str, random: np.random.Generator) -> tuple[np.ndarray, Box
 
     from_centre = _distance(_SIZE / 2, _SIZE / 2)
     light = (
-        random.uniform(0.8, 1.1) * (1 - 0.35 * np.square(from_centre / 64)) * _disc(from_centre, 63)
+        random.uniform(0.65, 1.2) * (1 - 0.35 * np.square(from_centre / 64)) * _disc(from_centre, 63)
     )
-    frame = frame * light[..., None] * random.uniform(0.92, 1.08, 3)
+    frame = frame * light[..., None] * random.uniform(0.85, 1.15, 3)
     return (255 * frame.clip(0, 1)).astype(np.uint8), box
 
 
@@ -78,13 +77,13 @@ def _lesion(frame: np.ndarray, label: str, random: np.random.Generator) -> Box:
     angle = np.arctan2(_Y - y, _X - x)
     lobes = sum(np.sin(k * angle + random.uniform(0, 7)) for k in (2, 3, 5))
     distance = _distance(x, y) * (1.1 + 0.04 * lobes)
-    radius = random.uniform(8, 10.2)
+    radius = random.uniform(9.8, 11.2)
     outline = _disc(distance, radius)
     if label == "vascular":  # A cherry-red patch.
-        _paint(frame, outline * random.uniform(0.6, 0.95), _RED)
+        _paint(frame, outline * random.uniform(0.8, 1), _RED)
     else:  # A pale ulcer in a reddened rim.
-        _paint(frame, outline * random.uniform(0.6, 0.95), _RED)
-        _paint(frame, _disc(distance, 0.68 * radius) * random.uniform(0.75, 0.95), _PALE)
+        _paint(frame, outline * random.uniform(0.8, 1), _RED)
+        _paint(frame, _disc(distance, 0.75 * radius) * random.uniform(0.8, 1), _PALE)
     rows, columns = np.nonzero(outline > 0.5)
     return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
 
@@ -97,7 +96,7 @@ def _stroke(random: np.random.Generator, steps: int, width: float) -> np.ndarray
     return (
         cv2.resize(canvas, (_SIZE, _SIZE), interpolation=cv2.INTER_AREA)
         / 255
-        * random.uniform(0.55, 1)
+        * random.uniform(0.7, 1)
     )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+import jax
 import jax.numpy as jnp
 
 from attnjax.ops._arrays import floating, matmul, precise, resize_map
@@ -27,7 +28,7 @@ def resample(
     across = _interpolation(precise(columns, rank=1), width).astype(features.dtype)
     # Two products, not gathers: the gradient of a gather is a scatter, which is slow everywhere.
     sampled = matmul(down, features.reshape(height, -1)).reshape(-1, width, channels)
-    return matmul(jnp.broadcast_to(across, (len(sampled), *across.shape)), sampled)
+    return jnp.einsum("qw,pwc->pqc", across, sampled, precision=jax.lax.Precision.HIGHEST)
 
 
 def amplify(

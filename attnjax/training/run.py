@@ -189,7 +189,7 @@ def _conclude(
     )
     models.save(model, folder / "model")
     runs.write_history(folder, history)
-    shortcuts = audit.shortcuts(data.records, data.thumbnails, config.data.field_of_view)
+    shortcuts = audit.shortcuts(data.records, data.thumbnails, data.likeness.near, config.data.field_of_view)
     terminal.print_findings([finding for finding in shortcuts if finding.severity != "info"])
     data.findings += shortcuts
     runs.write_records(folder, data)

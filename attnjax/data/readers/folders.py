@@ -1,6 +1,6 @@
 """Folders of images: classes from folder names or from box files, and masks by their names."""
 
-import os
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -80,7 +80,8 @@ def _class_folders(folder: Folder, images: list[Path]) -> dict[Path, list[str]]:
     """Each image's folders from its class down. Those that wrap every image are dropped."""
     chains = {image: _meaningful(folder, image) for image in images}
     filled = [chain for chain in chains.values() if chain]
-    shared = len(os.path.commonprefix(filled))
+    levels = zip(*filled, strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
     if filled and shared == max(map(len, filled)):
         shared -= 1  # A single class.
     return {image: chain[shared:] for image, chain in chains.items()}
