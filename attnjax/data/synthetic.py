@@ -1,6 +1,6 @@
 """The built-in synthetic set: seeded drawings that resemble capsule frames.
 
-Every class shows the lesions' colours, in vessels, mucus, bubbles and glare, and each frame has its
+Every class shows the lesions' colours, in flushes, chyme, vessels, bubbles and glare, and each frame has its
 own exposure and colour cast, so that a histogram does not give a lesion away.
 """
 
@@ -45,16 +45,21 @@ def manifest() -> Path:
 def draw_frame(label: str, random: np.random.Generator) -> tuple[np.ndarray, Box | None]:
     """uint8 [128, 128, 3], and the box of its lesion."""
     frame = _mucosa(random)
-    for _ in range(random.integers(1, 6)):
-        _paint(frame, _stroke(random, steps=9, width=random.uniform(1, 1.8)), _RED)
-    for _ in range(random.integers(0, 4)):
-        _paint(frame, _stroke(random, steps=5, width=random.uniform(1.2, 2.2)), _PALE)
+    # Every frame keeps a place clear, so that a lesion could be seen there.
+    site = _place(random, 42)
+    clear = 1 - np.exp(-((_distance(*site) / 24) ** 4))
+    for colour in (_RED, _PALE):  # Flushes and chyme: broad, with no edge.
+        wash = np.exp(-np.square(_distance(*_place(random, 50)) / random.uniform(14, 30)))
+        _paint(frame, np.minimum(wash * random.uniform(0.8, 1.5), 1) * clear, colour)
+    for _ in range(random.integers(1, 5)):
+        _paint(frame, _vessel(random), _RED)
     for _ in range(random.integers(0, 4)):
         radius, distance = random.uniform(4, 10), _distance(*_place(random, 52))
         _paint(frame, 0.55 * np.exp(-np.square(distance - radius)), _WHITE)
     for _ in range(random.integers(0, 4)):
         _paint(frame, _disc(_distance(*_place(random, 52)), random.uniform(1, 3)), _WHITE)
-    box = None if label == "normal" else _lesion(frame, label, random)
+    box = None if label == "normal" else _lesion(frame, label, site, random)
+    frame *= (1 + 0.05 * _noise(random, 56))[..., None]
 
     from_centre = _distance(_SIZE / 2, _SIZE / 2)
     light = (
@@ -67,37 +72,33 @@ def draw_frame(label: str, random: np.random.Generator) -> tuple[np.ndarray, Box
 def _mucosa(random: np.random.Generator) -> np.ndarray:
     tint = np.array([0.8, 0.48, 0.36]) + random.uniform(-0.07, 0.07, 3)
     folds = np.sin(7 * _noise(random, 4))
-    relief = 1 + 0.07 * folds + 0.07 * _noise(random, 9) + 0.035 * _noise(random, 56)
+    relief = 1 + 0.07 * folds + 0.07 * _noise(random, 9)
     lumen = 1 - random.uniform(0, 0.7) * np.exp(-np.square(_distance(*_place(random, 50)) / 20))
     return ((relief * lumen)[..., None] * tint).astype(np.float32)
 
 
-def _lesion(frame: np.ndarray, label: str, random: np.random.Generator) -> Box:
-    x, y = _place(random, 44)
+def _lesion(frame: np.ndarray, label: str, site: np.ndarray, random: np.random.Generator) -> Box:
+    x, y = site
     angle = np.arctan2(_Y - y, _X - x)
     lobes = sum(np.sin(k * angle + random.uniform(0, 7)) for k in (2, 3, 5))
     distance = _distance(x, y) * (1.1 + 0.04 * lobes)
     radius = random.uniform(9.8, 11.2)
     outline = _disc(distance, radius)
     if label == "vascular":  # A cherry-red patch.
-        _paint(frame, outline * random.uniform(0.8, 1), _RED)
+        _paint(frame, outline * (0.85 + 0.1 * _noise(random, 40)), _RED)
     else:  # A pale ulcer in a reddened rim.
-        _paint(frame, outline * random.uniform(0.8, 1), _RED)
-        _paint(frame, _disc(distance, 0.75 * radius) * random.uniform(0.8, 1), _PALE)
+        _paint(frame, outline * (0.85 + 0.1 * _noise(random, 40)), _RED)
+        _paint(frame, _disc(distance, 0.75 * radius) * (0.85 + 0.1 * _noise(random, 40)), _PALE)
     rows, columns = np.nonzero(outline > 0.5)
     return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
 
 
-def _stroke(random: np.random.Generator, steps: int, width: float) -> np.ndarray:
-    heading = random.uniform(0, 7) + np.cumsum(random.normal(0, 0.3, steps))
+def _vessel(random: np.random.Generator) -> np.ndarray:
+    heading = random.uniform(0, 7) + np.cumsum(random.normal(0, 0.3, 9))
     path = _place(random, 50) + np.cumsum(6 * np.stack([np.cos(heading), np.sin(heading)], 1), 0)
-    canvas = np.zeros((4 * _SIZE, 4 * _SIZE), np.uint8)
-    cv2.polylines(canvas, [(4 * path).astype(np.int32)], False, 255, round(4 * width))
-    return (
-        cv2.resize(canvas, (_SIZE, _SIZE), interpolation=cv2.INTER_AREA)
-        / 255
-        * random.uniform(0.7, 1)
-    )
+    canvas = np.zeros((_SIZE, _SIZE), np.uint8)
+    cv2.polylines(canvas, [path.astype(np.int32)], False, 255, 1, cv2.LINE_AA)
+    return canvas / 255 * random.uniform(0.3, 0.6)
 
 
 def _place(random: np.random.Generator, reach: float) -> np.ndarray:
