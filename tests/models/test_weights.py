@@ -1,0 +1,67 @@
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from attnjax import InputError
+from attnjax.config import Config, ModelConfig, resolve
+from attnjax.models import networks, weights
+
+
+def network(backbone, source, head="plain"):
+    model = ModelConfig(backbone=backbone, head=head, weights=source and str(source))
+    return networks.build(resolve(Config(model=model)).model, 2)
+
+
+def assert_matches_pytorch(ours, twin):
+    import torch
+    import twins
+
+    images = np.random.default_rng(0).integers(256, size=(2, 64, 64, 3), dtype=np.uint8)
+    apply = jax.jit(lambda variables: ours.apply(variables, images, mutable="intermediates")[1])
+    (found,) = apply(weights.initial_variables(ours, 64, seed=0))["intermediates"]["features"]
+    with torch.no_grad():
+        expected = twin.eval()(twins.normalize(torch.tensor(images).permute(0, 3, 1, 2)))[-1]
+    expected = expected.permute(0, 2, 3, 1).numpy()
+    assert 0 < abs(found - expected).max() <= 1e-4 * abs(expected).max()
+
+
+def test_vgg_from_a_file_in_timms_layout_matches_pytorch(tmp_path):
+    torch, twins = pytest.importorskip("torch"), pytest.importorskip("twins")
+    torch.manual_seed(0)
+    twin = twins.VGG19(layers=(16,))
+    for parameter in twin.parameters():
+        if parameter.ndim == 4:
+            torch.nn.init.kaiming_normal_(parameter)
+    tensors = {name: value.numpy() for name, value in twin.state_dict().items()}
+    assert "features.34.weight" in tensors
+    safetensors.numpy.save_file(tensors, tmp_path / "vgg.safetensors")
+    assert_matches_pytorch(network("vgg19", tmp_path / "vgg.safetensors"), twin)
+    with pytest.raises(InputError, match="no resnet18"):
+        weights.initial_variables(network("resnet18", tmp_path / "vgg.safetensors"), 32, seed=0)
+
+
+@pytest.mark.parametrize(
+    ("backbone", "shape"), [("resnet18", ((2, 2, 2, 2), False)), ("resnet50", ((3, 4, 6, 3), True))]
+)
+def test_imagenet_resnets_match_pytorch(backbone, shape):
+    twins, tensors = pytest.importorskip("twins"), pytest.importorskip("safetensors.torch")
+    ours = network(backbone, None)
+    try:
+        file = weights._locate(ours.config.weights)
+    except InputError:
+        pytest.skip(f"{ours.config.weights} cannot be downloaded")
+    twin = twins.ResNet(*shape)
+    twin.load_state_dict({k: v for k, v in tensors.load_file(file).items() if k[:3] != "fc."})
+    assert_matches_pytorch(ours, twin)
+
+
+def test_weights_that_cannot_be_had_name_the_ways_out(tmp_path, monkeypatch):
+    def offline(*_):
+        raise ConnectionError
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
+    (tmp_path / "weights.pth").write_bytes(b"PK\3\4 not safetensors")
+    for source in ("nobody/nothing", tmp_path / "absent.safetensors", tmp_path / "weights.pth"):
+        with pytest.raises(InputError, match=r"model\.weights=FILE.*model\.weights=random"):
+            weights.initial_variables(network("resnet18", source), 32, seed=0)
