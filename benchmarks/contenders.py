@@ -1,5 +1,6 @@
 """Each benchmark case as a function that runs once and waits, in JAX and in PyTorch."""
 
+import timeit
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -118,3 +119,24 @@ def theirs(case: Case, dtype: str, mode: str) -> Callable[[], Any]:
         return result.item()
 
     return run
+
+
+def flops(case: Case) -> int:
+    """Of the direct convolutions and products. Winograd's form does fewer, so may pass 100%."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    run = theirs(case, "float32", "eager")
+    with FlopCounterMode(display=False) as counter:
+        run()
+    return counter.get_total_flops()
+
+
+def ceiling(dtype: str) -> tuple[str, float]:
+    """The device, and the FLOP/s of its best large matrix product."""
+    import jax
+
+    device = jax.devices()[0]
+    size = 2048 if device.platform == "cpu" else 8192
+    matrix, product = jax.numpy.ones((size, size), dtype), jax.jit(lambda x: x @ x)
+    seconds = min(timeit.repeat(lambda: product(matrix).block_until_ready(), number=1, repeat=10))
+    return device.device_kind, 2 * size**3 / seconds

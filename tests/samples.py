@@ -10,10 +10,12 @@ import numpy as np
 from PIL import Image
 
 import attnjax
-from attnjax import fields
-from attnjax.config import DataConfig
+from attnjax import cli, fields
+from attnjax.config import Config, DataConfig, ModelConfig, resolve
 from attnjax.data.dataset import read_dataset
 from attnjax.data.store import ImageStore
+from attnjax.inference.model import Model
+from attnjax.models import networks, weights
 
 ROOT = Path(__file__).parents[1]
 PLANTED = "Zephyrine"  # Stands for a patient's name: it is in paths, groups, a column and EXIF.
@@ -94,6 +96,22 @@ def findings(dataset):
 def rows(file):
     with file.open(encoding="utf-8-sig", newline="") as stream:
         return list(csv.DictReader(stream))
+
+
+def weights_of(workdir):
+    return (workdir / "model" / "model.safetensors").read_bytes()
+
+
+def untrained(size=32, **fields):
+    """A model with random weights."""
+    network = networks.build(resolve(Config(model=ModelConfig(weights="random", **fields))).model, 3)
+    variables = weights.initial_variables(network, size, seed=0)
+    return Model(network, variables, ("a", "b", "normal"), ("normal",), size, temperature=1.5)
+
+
+def command(*arguments):
+    """Runs the command line in this process, and returns its exit code."""
+    return cli.main(list(map(str, arguments)))
 
 
 def launch(*arguments, **options):

@@ -1,7 +1,7 @@
 """The built-in synthetic set: seeded drawings that resemble capsule frames.
 
-Every class shows the lesions' colours, in flushes, chyme, vessels, bubbles and glare, and each frame has its
-own exposure and colour cast, so that a histogram does not give a lesion away.
+Every class shows the lesions' colours, in flushes, chyme, vessels, bubbles and glare, and each
+frame has its own exposure and tint, so that a histogram does not give a lesion away.
 """
 
 import io
@@ -19,7 +19,7 @@ CLASSES = ("normal", "vascular", "inflammatory")
 _VERSION = 1  # Raise it with any change to the drawing: the cache is kept by it.
 _SIZE = 128
 _COUNTS = {"train": 900, "val": 150, "test": 300}
-_RED, _PALE, _WHITE = (0.6, 0.12, 0.14), (0.95, 0.9, 0.7), (1.0, 1.0, 1.0)
+_RED, _PALE, _WHITE = (0.55, 0.05, 0.1), (0.98, 0.95, 0.6), (1.0, 1.0, 1.0)
 _Y, _X = np.mgrid[:_SIZE, :_SIZE].astype(np.float32) + 0.5
 
 
@@ -33,7 +33,7 @@ def manifest() -> Path:
     lines = ["image,label,split,xmin,ymin,xmax,ymax"]
     for index, split in enumerate(console.track(splits, len(splits), "Drawing")):
         label, name = CLASSES[index % 3], f"synthetic-{index:04}.png"
-        pixels, box = draw_frame(label, np.random.default_rng([_VERSION, index]))
+        pixels, box = draw_frame(index)
         content = io.BytesIO()
         Image.fromarray(pixels).save(content, "PNG", compress_level=1)
         storage.write_bytes(folder / name, content.getvalue())
@@ -42,53 +42,51 @@ def manifest() -> Path:
     return file
 
 
-def draw_frame(label: str, random: np.random.Generator) -> tuple[np.ndarray, Box | None]:
-    """uint8 [128, 128, 3], and the box of its lesion."""
-    frame = _mucosa(random)
-    # Every frame keeps a place clear, so that a lesion could be seen there.
-    site = _place(random, 42)
-    clear = 1 - np.exp(-((_distance(*site) / 24) ** 4))
-    for colour in (_RED, _PALE):  # Flushes and chyme: broad, with no edge.
-        wash = np.exp(-np.square(_distance(*_place(random, 50)) / random.uniform(14, 30)))
-        _paint(frame, np.minimum(wash * random.uniform(0.8, 1.5), 1) * clear, colour)
-    for _ in range(random.integers(1, 5)):
+def draw_frame(index: int) -> tuple[np.ndarray, Box | None]:
+    """uint8 [128, 128, 3], and the box of its lesion. The classes take turns."""
+    label, random = CLASSES[index % 3], np.random.default_rng([_VERSION, index])
+    frame, site = _mucosa(random), _place(random, 42)
+    for colour in (_RED, _PALE):
+        _paint(frame, _wash(site, random), colour)
+    for _ in range(random.integers(1, 4)):
         _paint(frame, _vessel(random), _RED)
-    for _ in range(random.integers(0, 4)):
+    for _ in range(random.integers(3)):  # Bubbles
         radius, distance = random.uniform(4, 10), _distance(*_place(random, 52))
-        _paint(frame, 0.55 * np.exp(-np.square(distance - radius)), _WHITE)
-    for _ in range(random.integers(0, 4)):
-        _paint(frame, _disc(_distance(*_place(random, 52)), random.uniform(1, 3)), _WHITE)
+        _paint(frame, 0.4 * np.exp(-np.square(distance - radius)), _WHITE)
+    for _ in range(random.integers(3)):  # Glare
+        _paint(frame, _disc(_distance(*_place(random, 52)), random.uniform(1, 2)), _WHITE)
     box = None if label == "normal" else _lesion(frame, label, site, random)
-    frame *= (1 + 0.05 * _noise(random, 56))[..., None]
 
     from_centre = _distance(_SIZE / 2, _SIZE / 2)
-    light = (
-        random.uniform(0.65, 1.2) * (1 - 0.35 * np.square(from_centre / 64)) * _disc(from_centre, 63)
-    )
-    frame = frame * light[..., None] * random.uniform(0.85, 1.15, 3)
-    return (255 * frame.clip(0, 1)).astype(np.uint8), box
+    light = (1 - 0.2 * np.square(from_centre / 64)) * _disc(from_centre, 63)
+    light *= random.uniform(0.83, 1.07) * (1 + 0.03 * _noise(random, 56))
+    return (255 * (frame * light[..., None]).clip(0, 1)).astype(np.uint8), box
 
 
 def _mucosa(random: np.random.Generator) -> np.ndarray:
-    tint = np.array([0.8, 0.48, 0.36]) + random.uniform(-0.07, 0.07, 3)
-    folds = np.sin(7 * _noise(random, 4))
-    relief = 1 + 0.07 * folds + 0.07 * _noise(random, 9)
-    lumen = 1 - random.uniform(0, 0.7) * np.exp(-np.square(_distance(*_place(random, 50)) / 20))
+    tint = np.array([0.8, 0.48, 0.36]) + random.uniform(-0.05, 0.05, 3)
+    relief = 1 + 0.05 * np.sin(7 * _noise(random, 4)) + 0.05 * _noise(random, 9)
+    lumen = 1 - random.uniform(0.1, 0.5) * np.exp(-np.square(_distance(*_place(random, 50)) / 20))
     return ((relief * lumen)[..., None] * tint).astype(np.float32)
 
 
+def _wash(site: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """A flush or chyme: broad, with no edge, and clear of where a lesion could be."""
+    while np.hypot(*((centre := _place(random, 48)) - site)) < 36:
+        pass
+    distance = _distance(*centre) * np.exp(0.12 * _noise(random, 7))
+    return random.uniform(1.3, 3) * np.exp(-np.square(distance / random.uniform(11, 19)))
+
+
 def _lesion(frame: np.ndarray, label: str, site: np.ndarray, random: np.random.Generator) -> Box:
+    """A cherry-red patch if vascular; a pale ulcer in a red rim if inflammatory."""
     x, y = site
     angle = np.arctan2(_Y - y, _X - x)
     lobes = sum(np.sin(k * angle + random.uniform(0, 7)) for k in (2, 3, 5))
-    distance = _distance(x, y) * (1.1 + 0.04 * lobes)
-    radius = random.uniform(9.8, 11.2)
-    outline = _disc(distance, radius)
-    if label == "vascular":  # A cherry-red patch.
-        _paint(frame, outline * (0.85 + 0.1 * _noise(random, 40)), _RED)
-    else:  # A pale ulcer in a reddened rim.
-        _paint(frame, outline * (0.85 + 0.1 * _noise(random, 40)), _RED)
-        _paint(frame, _disc(distance, 0.75 * radius) * (0.85 + 0.1 * _noise(random, 40)), _PALE)
+    distance, radius = _distance(x, y) * (1.1 + 0.04 * lobes), random.uniform(9.8, 11.2)
+    _paint(frame, outline := _disc(distance, radius), _RED)
+    if label == "inflammatory":
+        _paint(frame, _disc(distance, 0.72 * radius), _PALE)
     rows, columns = np.nonzero(outline > 0.5)
     return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
 
@@ -98,7 +96,7 @@ def _vessel(random: np.random.Generator) -> np.ndarray:
     path = _place(random, 50) + np.cumsum(6 * np.stack([np.cos(heading), np.sin(heading)], 1), 0)
     canvas = np.zeros((_SIZE, _SIZE), np.uint8)
     cv2.polylines(canvas, [path.astype(np.int32)], False, 255, 1, cv2.LINE_AA)
-    return canvas / 255 * random.uniform(0.3, 0.6)
+    return canvas / 255 * random.uniform(0.2, 0.4)
 
 
 def _place(random: np.random.Generator, reach: float) -> np.ndarray:

@@ -3,7 +3,7 @@
 import flax.linen as nn
 from jax import Array
 
-from attnjax.models.convolution import max_pool
+from attnjax.models.convolution import max_pool, overlapping_max_pool
 from attnjax.models.layers import BatchNorm, Conv
 
 VGG_WIDTHS = (64,) * 2 + (128,) * 2 + (256,) * 4 + (512,) * 8
@@ -31,8 +31,7 @@ class ResNet(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> list[Array]:
-        x = nn.relu(_ConvNorm(64, 7, 2, name="stem")(x, train))
-        x = nn.max_pool(x, (3, 3), strides=(2, 2), padding=((1, 1), (1, 1)))
+        x = overlapping_max_pool(nn.relu(_ConvNorm(64, 7, 2, name="stem")(x, train)))
         stages = []
         for stage, blocks in enumerate(self.blocks[: self.depth], start=1):
             for block in range(blocks):

@@ -55,6 +55,16 @@ def max_pool(images: Array) -> Array:
     return _quads(images).max(axis=(2, 4))
 
 
+def overlapping_max_pool(images: Array) -> Array:
+    """3×3, stride 2, of values that are not negative. ONNX export cannot take `reduce_window`."""
+    images = _pad(images)
+    for axis in (1, 2):
+        last = images.shape[axis] - 2
+        taps = [lax.slice_in_dim(images, i, last + i, 2, axis) for i in range(3)]
+        images = functools.reduce(jnp.maximum, taps)
+    return images
+
+
 def average_pool(images: Array) -> Array:
     return _quads(images).mean(axis=(2, 4))
 

@@ -63,7 +63,7 @@ class Network(nn.Module):
     def _global_vector(self, features: Array, train: bool) -> Array:
         if self.config.backbone != "vgg19":
             return features.mean(axis=(1, 2))
-        x = max_pool(features).reshape(len(features), -1)
+        x = max_pool(features).reshape(features.shape[0], -1)
         for number in (1, 2):
             x = BatchNorm(name=f"dense{number}_norm")(dense(x, 512, f"dense{number}"), train)
             x = nn.Dropout(0.5, deterministic=not train)(nn.relu(x))

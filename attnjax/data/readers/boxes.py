@@ -83,7 +83,7 @@ def read_yolo(folder: Folder) -> Iterator[Annotation]:
     names = _yolo_names(folder) if labels else {}
     for entries in labels.values():
         lines = [line.split() for _, _, text in entries for line in text if line.strip()]
-        if lines and not any(len(line) >= 5 and line[0].isdigit() for line in lines):
+        if lines and not any(map(_looks_like_yolo, lines)):
             continue  # Notes, or boxes in some other form.
         for file, image, text in entries:
             objects = []
@@ -168,6 +168,12 @@ def _labelme_box(shape: dict[str, Any]) -> Box:
         (x, y), radius = points[0], math.dist(*points)
         return x - radius, y - radius, x + radius, y + radius
     return bounding_box([x for x, _ in points], [y for _, y in points])
+
+
+def _looks_like_yolo(words: list[str]) -> bool:
+    # Whole numbers in fours are corners in pixels, several boxes to a line.
+    are_corners = len(words) % 4 == 0 and all(word.isdigit() for word in words)
+    return len(words) >= 5 and words[0].isdigit() and not are_corners
 
 
 def _yolo_object(line: str, names: dict[int, str]) -> tuple[str, Box]:

@@ -1,0 +1,68 @@
+"""`attnjax predict` on a synthetic video as long as a capsule exam, against the bare network."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import av
+import cv2
+import jax
+import numpy as np
+from measure import attnjax_command, measure
+
+import attnjax
+from attnjax import process
+from attnjax.data import synthetic
+from attnjax.inference.forward import forward
+from attnjax.inference.model import Model
+
+
+def write_video(file: Path, count: int) -> Path:
+    """336 px frames, in scenes of 20. One scene in ten has a lesion."""
+    with av.open(str(file), "w") as container:
+        stream = container.add_stream("mpeg4", rate=2, options={"qmax": "4"})
+        stream.width = stream.height = 336
+        for scene in range(count // 20):
+            pixels = synthetic.draw_frame(3 * scene + (scene % 10 == 0) * (1 + scene // 10 % 2))[0]
+            pixels = cv2.resize(pixels, (336, 336))
+            for shift in range(20):
+                frame = av.VideoFrame.from_ndarray(np.roll(pixels, shift // 4, 0), format="rgb24")
+                container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return file
+
+
+def bare_rate(model: Model) -> float:
+    variables = jax.device_put(model._variables)
+    images = jax.numpy.zeros((8, model.image_size, model.image_size, 3), np.uint8)
+    jax.block_until_ready(forward(model._network, variables, images))
+    start, frames = time.perf_counter(), 0
+    while time.perf_counter() - start < 10:
+        frames += len(jax.block_until_ready(forward(model._network, variables, images)).attention)
+    return frames / (time.perf_counter() - start)
+
+
+def main(run: str, frames: int, root: Path) -> None:
+    process.tune()
+    model = attnjax.load(run)
+    rates = [bare_rate(model)]
+    for count in (frames // 10, frames):
+        video = write_video(root / f"{count}.mp4", count)
+        result = measure(attnjax_command("predict", run, video, f"--out={root / 'out'}"))
+        rates.append(bare_rate(model))
+        rate, bare = count / result.seconds, np.mean(rates[-2:])
+        print(
+            f"{count} frames at {model.image_size} px: {result}; {rate:.1f} frames/s with start-up, "
+            f"{rate / bare:.0%} of the bare network's {bare:.1f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", help="a trained TALA-Net")
+    parser.add_argument("--frames", type=int, default=55_000)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(options.run, options.frames, Path(scratch))

@@ -1,0 +1,39 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnxruntime
+import pytest
+
+from attnjax.inference import model as models
+from tests import samples
+
+# In a process of its own, since jax2onnx leaves JAX patched. The DenseNet has one layer a block.
+SCRIPT = """
+import sys
+from attnjax import cli
+from attnjax.models import densenet
+densenet._LAYERS = (1, 1, 1, 1)
+sys.exit(max(cli.main(["export", run, f"--out={run}.onnx"]) for run in sys.argv[1:]))
+"""
+
+
+@pytest.mark.usefixtures("shallow_densenet")
+def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
+    cases = {
+        tmp_path / "tala": samples.untrained(64, backbone="densenet", head="tala"),
+        tmp_path / "guided": samples.untrained(64, backbone="resnet18", attention_layers=(1, 2)),
+        tmp_path / "plain": samples.untrained(64, backbone="densenet", head="plain"),
+    }
+    for folder, model in cases.items():
+        models.save(model, folder)
+    subprocess.run([sys.executable, "-c", SCRIPT, *cases], check=True)
+    images = np.stack([samples.noise(n, (8, 8)).repeat(8, 0).repeat(8, 1) for n in range(5)])
+    for folder, model in cases.items():
+        session, expected = onnxruntime.InferenceSession(f"{folder}.onnx"), model.predict(images)
+        assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[-1] == "normal"
+        for count in (1, 5):
+            found = session.run(["probabilities", "attention"], {"images": images[:count]})
+            np.testing.assert_allclose(found[0], expected.probabilities[:count], atol=1e-4)
+            np.testing.assert_allclose(found[1], expected.attention[:count], atol=1e-4)

@@ -1,0 +1,77 @@
+import pytest
+
+import attnjax
+from attnjax import fields, recipes
+from attnjax.config import flatten, resolve
+from attnjax.errors import require
+from attnjax.training.run import _announce
+from tests.samples import ROOT, command
+
+
+@pytest.mark.parametrize(("recipe", "expected"), [("tala", (128, 60, 8)), ("guided", (224, 100, 128))])
+def test_real_data_gets_the_papers_settings(recipe, expected):
+    config = attnjax.get_config(recipe)
+    config.data.path = "somewhere"
+    config = resolve(config)
+    assert (config.data.image_size, config.train.epochs, config.train.batch_size) == expected
+
+
+def test_the_synthetic_set_says_what_it_shortens_and_flags_win(tmp_path, capsys):
+    config = attnjax.get_config("tala")
+    config.train.epochs = 60
+    _announce(config, resolve(config), tmp_path)
+    output = capsys.readouterr().out
+    assert ("px instead of 128" in output, "epochs instead" in output) == (True, False)
+    assert "60 epochs" in output
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "value"),
+    [
+        ("data.severity", "a, b c", ("a", "b c")),
+        ("data.severity", "('a','b')", ("a", "b")),
+        ("model.attention_layers", "[12,16]", (12, 16)),
+        ("data.label_map", "0=no,1=yes", {"0": "no", "1": "yes"}),
+        ("data.label_map", "{0: 'no'}", {"0": "no"}),
+        ("data.skip_unreadable", "True", True),
+        ("train.learning_rate", "1e-3", 0.001),
+        ("train.epochs", "None", None),
+    ],
+)
+def test_flags_are_typed_and_survive_config_json(name, text, value, tmp_path):
+    config = attnjax.get_config("guided")
+    fields.assign(config, name, text)
+    recipes.write_config(config, tmp_path / "config.json")
+    assert flatten(attnjax.get_config(tmp_path / "config.json"))[name] == value
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--config=talla", "Did you mean tala?"),
+        ("--config.train.epoch=3", "Did you mean epochs?"),
+        ("--config.train.epochs=2.5", "must be a whole number"),
+        ("--config.train.batch_size=1", "at least 2"),
+        ("--config.train.learning_rate=nan", "finite number"),
+        ("--config.data.flips=up", "Choose from: none, horizontal, both"),
+        ("--config.model.backbone=vgg19", "needs config.model.backbone=densenet"),
+        ("--config.data.path=nowhere", "nowhere: no such file"),
+        ("--process-count", "expected one argument"),
+    ],
+)
+def test_a_wrong_value_gets_one_line_and_exit_code_2(flag, message, tmp_path, capsys):
+    assert command("train", "--config=tala", f"--workdir={tmp_path}/run", flag) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_a_missing_extra_names_its_install_command():
+    with pytest.raises(attnjax.InputError, match=r'pip install "\.\[all\]"'):
+        require("a_module_that_is_absent", "Reading")
+
+
+def test_the_docs_list_every_public_name_and_field():
+    docs = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    names = [*flatten(attnjax.get_config("tala")), *attnjax.ops.__all__]
+    assert [name for name in names if f"`{name}" not in docs] == []
+    assert [name for name in attnjax.__all__ if f"attnjax.{name}" not in docs] == []

@@ -1,0 +1,159 @@
+import contenders
+import jax
+import numpy as np
+import optax
+import pytest
+import safetensors.numpy
+from flax.traverse_util import flatten_dict
+
+import attnjax
+from attnjax import sharding
+from attnjax.config import TrainConfig, resolve
+from attnjax.models import networks, weights
+from attnjax.training import optimizer
+from attnjax.training.objective import Batch, class_weights, losses
+from attnjax.training.step import initial_state, make_step
+
+
+def prepare(model, size, update, devices=None):
+    """A step and its first state."""
+    network, mesh = networks.build(model, 3), sharding.data_mesh(devices or jax.devices()[:1])
+    state = initial_state(network, weights.initial_variables(network, size, seed=0), update)
+    options = {"class_weights": np.float32([0.5, 1, 3]), "map_weight": 2.5, "seed": 0}
+    return make_step(network, update, mesh, **options), sharding.replicate(state, mesh)
+
+
+def model_of(recipe, **fields):
+    config = contenders.case_config(recipe).model
+    for name, value in fields.items():
+        setattr(config, name, value)
+    return config
+
+
+def batch_of(size, count):
+    return Batch(*contenders.example_batch(size, count))
+
+
+@pytest.mark.usefixtures("shallow_densenet")
+def test_four_devices_give_what_one_does_when_one_shard_has_the_boxes():
+    batch, results = batch_of(32, 8), []
+    batch.masks[2:] = 0
+    # In float64, so that rounding flips no ReLU. With a rate of 1, the update is the gradient.
+    with jax.enable_x64():
+        for devices in (jax.devices()[:1], jax.devices()):
+            step, state = prepare(model_of("tala", dtype="float64"), 32, optax.sgd(1.0), devices)
+            results.append(jax.device_get(step(state, batch)))
+            assert state.trained["classifier"]["kernel"].is_deleted()
+    assert (len(devices), results[0][1]["localization"] > 0) == (4, True)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-5), *results)
+
+
+def test_the_objective_is_equation_6():
+    random = np.random.default_rng(0)
+    logits, maps = random.normal(size=(3, 2)), random.random((2, 3, 2, 2))
+    masks, labels, by_class = np.zeros((3, 4, 4), np.uint8), np.array([0, 1, 1]), np.array([2, 0.5])
+    outputs = networks.Outputs({"main": logits}, {"first": maps[0], "second": maps[1]})
+    entropy = np.log(np.exp(logits).sum(axis=1)) - logits[range(3), labels]
+    expected = np.mean(by_class[labels] * entropy)
+    assert losses(outputs, Batch(None, labels, masks), by_class, 2.5)["loss"] == pytest.approx(expected)
+    masks[1, :2, :2] = 255
+    expected += 2.5 * sum(np.mean(([[1, 0], [0, 0]] - m[1] / m[1].max()) ** 2) for m in maps)
+    assert losses(outputs, Batch(None, labels, masks), by_class, 2.5)["loss"] == pytest.approx(expected)
+
+
+def test_class_weights_are_capped_and_average_one():
+    found = class_weights(counts := np.array([900, 300, 3]))
+    np.testing.assert_allclose(found / found[0], [1, 3, 10], rtol=1e-6)
+    assert found @ counts / counts.sum() == pytest.approx(1)
+
+
+def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_path):
+    scratch = weights.initial_variables(networks.build(model_of("guided"), 3), 32, seed=1)
+    stored = flatten_dict(scratch["params"]["backbone"])
+    tensors = {
+        weights.torch_name(path): value.transpose(3, 2, 0, 1).copy() if value.ndim == 4 else value
+        for path, value in stored.items()
+    }
+    safetensors.numpy.save_file(tensors, file := tmp_path / "vgg19.safetensors")
+    config = attnjax.get_config("guided")
+    config.model.weights = str(file)
+    update = optimizer.optimizer(config.train, optax.constant_schedule(1e-3))
+    step, state = prepare(resolve(config).model, 32, update)
+    batch = batch_of(32, 3)._replace(labels=np.arange(3, dtype=np.int32))
+    batch.images[:] *= np.eye(3, dtype=np.uint8)[:, None, None]
+    for _ in range(30):
+        state, terms = step(state, batch)
+    assert terms["classification"] < 0.05
+    for path, value in flatten_dict(state.variables["params"]["backbone"]).items():
+        assert (value == stored[path]).all() == (int(path[0][4:]) <= 11)
+
+
+def test_frozen_layers_cost_no_backward_pass():
+    def flops(frozen):
+        step, state = prepare(model_of("guided_resnet", frozen=frozen), 224, optax.sgd(1.0))
+        return step.lower(state, batch_of(224, 2)).cost_analysis()["flops"]
+
+    assert flops(4) < 0.45 * flops(0)
+
+
+@pytest.mark.usefixtures("shallow_densenet")
+def test_bfloat16_learns_and_keeps_float32_weights():
+    step, state = prepare(model_of("tala", dtype="bfloat16"), 32, optax.sgd(0.02))
+    history = []
+    for _ in range(15):
+        state, terms = step(state, batch_of(32, 4))
+        history.append(float(terms["loss"]))
+    assert history[-1] < 0.7 * history[0]
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(state.variables)} == {"float32"}
+
+
+@pytest.mark.usefixtures("shallow_densenet")
+@pytest.mark.parametrize(("recipe", "platform"), [("tala", "tpu"), ("guided_resnet", "cuda")])
+def test_the_step_lowers_for_accelerators_to_plain_convolutions(recipe, platform):
+    step, state = prepare(model_of(recipe, dtype="bfloat16"), 32, optax.sgd(1.0), jax.devices())
+    lowered = jax.export.export(step, platforms=[platform])(state, batch_of(32, 8))
+    assert lowered.nr_devices == 4
+    assert "pad = [[1, 1], [1, 1]]" in lowered.mlir_module()
+    assert "x108xbf16" not in lowered.mlir_module()  # The nine taps of a CPU form.
+
+
+@pytest.mark.skipif(jax.default_backend() == "cpu", reason="needs a GPU, and JAX_PLATFORMS=cuda,cpu")
+@pytest.mark.parametrize("recipe", ["tala", "guided", "guided_resnet"])
+def test_an_accelerator_agrees_with_the_cpu(recipe):
+    found = []
+    for devices in (jax.devices()[:1], jax.devices("cpu")[:1]):
+        step, state = prepare(model_of(recipe), 64, optax.sgd(0.01), devices)
+        with jax.default_matmul_precision("highest"):
+            found.append(float(step(state, batch_of(64, 8))[1]["loss"]))
+    assert found[0] == pytest.approx(found[1], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", ["sgd", "nesterov", "adamw"])
+def test_optimisers_match_pytorch_and_decay_only_kernels(name):
+    torch, random = pytest.importorskip("torch"), np.random.default_rng(0)
+    ours = {key: random.normal(size=4).astype(np.float32) for key in ("kernel", "bias")}
+    theirs = {key: torch.tensor(value) for key, value in ours.items()}
+    groups = [{"params": [theirs[k]], "weight_decay": 0.3 * (k == "kernel")} for k in theirs]
+    reference = (
+        torch.optim.AdamW(groups, 0.1)
+        if name == "adamw"
+        else torch.optim.SGD(groups, 0.1, momentum=0.9, nesterov=name == "nesterov")
+    )
+    update = optimizer.optimizer(TrainConfig(optimizer=name, weight_decay=0.3), lambda _: 0.1)
+    slots = jax.tree.map(np.zeros_like, update.init(ours))
+    for _ in range(4):
+        gradients = {key: random.normal(size=4).astype(np.float32) for key in ours}
+        changes, slots = update.update(gradients, slots, ours)
+        ours = optax.apply_updates(ours, changes)
+        for key, gradient in gradients.items():
+            theirs[key].grad = torch.tensor(gradient)
+        reference.step()
+    for key in ours:
+        np.testing.assert_allclose(ours[key], theirs[key], atol=1e-5)
+
+
+def test_schedules():
+    step = optimizer.schedule(attnjax.get_config("tala").train, 60, 10)
+    assert [step(n) for n in (0, 399, 400)] == pytest.approx([0.01, 0.01, 0.001])
+    cosine = optimizer.schedule(TrainConfig(learning_rate=1), 10, 10)
+    assert [cosine(n) for n in (0, 20, 60, 100)] == pytest.approx([0.04, 1, 0.5, 0], abs=1e-6)
