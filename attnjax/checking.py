@@ -27,7 +27,7 @@ def check(
     *,
     out: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
-    """Reads, splits and audits data as `train` would, prints a summary, and returns it as JSON data.
+    """Reads, splits and audits data as `train` would, then prints and returns a summary.
 
     Args:
         data: A folder, a table, a COCO file or tfds:NAME.
@@ -39,16 +39,17 @@ def check(
     settings = dataclasses.replace(resolve(config).data, memory_cache_mb=0)
     store = ImageStore.for_config(settings)
     dataset = training_dataset(settings, store)
-    dataset.findings += audit.shortcuts(dataset.records, dataset.thumbnails, dataset.likeness.near, settings.field_of_view)
+    dataset.findings += audit.shortcuts(
+        dataset.records, dataset.thumbnails, dataset.likeness.near, settings.field_of_view
+    )
     negative = labels.negative_classes(dataset.classes, settings.negative_classes)
     summary = _summary(dataset, negative)
 
     terminal.print_data(dataset, negative, most_details=12)
     if sizes := summary["box_area"]:
         console.say(
-            "Boxes cover {smallest:.2%} to {largest:.1%} of their image; the median is {median:.1%}.".format(
-                **sizes
-            )
+            f"Boxes cover {100 * sizes['smallest']:.2g}% to {sizes['largest']:.1%} of their image; "
+            f"the median is {sizes['median']:.1%}."
         )
     if out is not None:
         mark_output(folder := Path(out).expanduser())

@@ -58,7 +58,8 @@ def evaluate(
         raise InputError(f"{workdir} holds a model but no records. Name the data with --data.")
     if not catalogue.split(split):
         raise InputError(
-            f"{catalogue.root} has no {split} images. Choose --split={' or '.join([*catalogue.counts(), 'all'])}."
+            f"{catalogue.root} has no {split} images. "
+            f"Choose --split={' or '.join([*catalogue.counts(), 'all'])}."
         )
     columns = {key for record in catalogue.records for key in record.metadata}
     for column in (by := [by] if isinstance(by, str) else by):
@@ -131,7 +132,8 @@ def write_results(
             Finding(
                 "few_groups",
                 "warning",
-                f"The {splits[-1]} images hold only {groups} independent groups, so the intervals may be too narrow.",
+                f"The {splits[-1]} images hold only {groups} independent groups, "
+                "so the intervals may be too narrow.",
             )
         )
         terminal.print_findings(findings[-1:])
@@ -198,7 +200,8 @@ def _other_data(
     data.refuse("unreadable", "fractional_boxes", "bad_boxes")
     if unknown := sorted({record.label for record in data.records} - set(model.classes)):
         raise InputError(
-            f"{data.root} has the labels {some(unknown)}, and the model knows {some(model.classes, 20)}. "
+            f"{data.root} has the labels {some(unknown)}, "
+            f"and the model knows {some(model.classes, 20)}. "
             f"Fold them, for example --config.data.label_map='{unknown[0]}={model.classes[0]}'."
         )
     if own and not runs.data_difference(own, data):
@@ -214,13 +217,17 @@ def _other_data(
             Finding(
                 "unchecked",
                 "info",
-                "The model came without its records, so overlap with its training data was not checked.",
+                "The model came without its records, "
+                "so overlap with its training data was not checked.",
             )
         )
     return data
 
 
 def _seen_in_training(own: Catalogue, data: Catalogue) -> list[Finding]:
+    def by_split(records: list[Record]) -> str:
+        return some(f"{n} in {split}" for split, n in Counter(r.split for r in records).items())
+
     used = own.split("train") + own.split("val")
     digests, groups = {r.digest for r in used}, {fold(r.group) for r in used if r.group}
     overlaps = {
@@ -234,7 +241,8 @@ def _seen_in_training(own: Catalogue, data: Catalogue) -> list[Finding]:
         Finding(
             kind,
             "error",
-            f"{len(records)} images ({some(f'{n} in {s}' for s, n in Counter(r.split for r in records).items())}) {what} that the run trained or validated on. Scores on them are too high.",
+            f"{len(records)} images ({by_split(records)}) {what} that the run trained or "
+            "validated on. Scores on them are too high.",
             tuple(record.name for record in records),
         )
         for kind, (what, records) in overlaps.items()

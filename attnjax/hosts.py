@@ -22,7 +22,7 @@ def connect(coordinator: str | None, count: int | None, index: int | None) -> No
     if (coordinator, count, index) != (None, None, None):
         if coordinator is None or count is None or index is None or not 0 <= index < count:
             raise InputError(
-                "Give --coordinator=HOST:PORT, --process-count=N and a --process-id from 0 to N - 1."
+                "Give --coordinator=HOST:PORT, --process-count=N and a --process-id below N."
             )
         options = {
             "coordinator_address": coordinator,
@@ -42,7 +42,8 @@ def connect(coordinator: str | None, count: int | None, index: int | None) -> No
         )
     except ValueError as error:
         raise InputError(
-            f"Found no Slurm job or TPU pod ({error}). Give --coordinator, --process-count and --process-id."
+            f"Found no Slurm job or TPU pod ({error}). "
+            "Give --coordinator, --process-count and --process-id."
         ) from None
 
 
@@ -72,7 +73,7 @@ def largest(values: list[int], mesh: Mesh) -> Any:
     """The maximum of each value over the processes. It blocks only once it is read."""
     if jax.process_count() == 1:
         return values
-    rows = sharding.shard(np.tile(np.int32(values), (len(mesh.local_devices), 1)), mesh)
+    rows = sharding.shard(np.tile(np.array(values, np.int32), (len(mesh.local_devices), 1)), mesh)
     return _column_maxima(rows)
 
 

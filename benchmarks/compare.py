@@ -40,7 +40,9 @@ def main() -> None:
 
     with _worker() as worker:
         device, ceiling = worker.submit(contenders.ceiling, options.dtype).result()
-        flops = {name: worker.submit(contenders.flops, CASES[name]).result() for name in options.cases}
+        flops = {
+            name: worker.submit(contenders.flops, CASES[name]).result() for name in options.cases
+        }
     print(f"{device}, {options.dtype}; matmul ceiling {ceiling / 1e9:.0f} GFLOP/s")
     results: dict[str, Any] = {"device": device, "dtype": options.dtype, "ceiling": ceiling}
     results |= {"cases": {}, "speedup": {}}
@@ -48,7 +50,9 @@ def main() -> None:
         rows = _race(name, options.dtype, ["attnjax", *options.modes], options.rounds)
         best = min(row["median"] for who, row in rows.items() if who != "attnjax")
         results["cases"][name], results["speedup"][name] = rows, best / rows["attnjax"]["median"]
-        print(f"\n{name}, batch {CASES[name].batch}: {results['speedup'][name]:.2f}× PyTorch's best")
+        print(
+            f"\n{name}, batch {CASES[name].batch}: {results['speedup'][name]:.2f}× PyTorch's best"
+        )
         for who, row in rows.items():
             rate = row["flops_per_second"] = flops[name] / row["median"]
             print(

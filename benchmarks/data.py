@@ -38,7 +38,9 @@ _SMALL = {
 def write_images(folder: Path, count: int, size: tuple[int, int]) -> Path:
     for index in range(count):
         coarse = np.random.default_rng(index).integers(256, size=(16, 16, 3), dtype=np.uint8)
-        (file := folder / "ab"[index % 2] / f"{index}.jpg").parent.mkdir(parents=True, exist_ok=True)
+        (file := folder / "ab"[index % 2] / f"{index}.jpg").parent.mkdir(
+            parents=True, exist_ok=True
+        )
         cv2.imwrite(str(file), cv2.resize(coarse, size))
     return folder
 
@@ -48,7 +50,9 @@ def main(root: Path) -> None:
     out = f"--out={root / 'check'}"
     for count in (5_000, 50_000):
         folder = write_images(root / f"small-{count}", count, (64, 64))
-        print(f"check, {count} images: {measure(attnjax_command('check', folder, out))}", flush=True)
+        print(
+            f"check, {count} images: {measure(attnjax_command('check', folder, out))}", flush=True
+        )
 
     photos = write_images(root / "photos", 200, (4000, 3000))
     print(f"check, 200 photos of 12 MP: {measure(attnjax_command('check', photos, out))}")

@@ -53,8 +53,8 @@ def main(run: str, frames: int, root: Path) -> None:
         rates.append(bare_rate(model))
         rate, bare = count / result.seconds, np.mean(rates[-2:])
         print(
-            f"{count} frames at {model.image_size} px: {result}; {rate:.1f} frames/s with start-up, "
-            f"{rate / bare:.0%} of the bare network's {bare:.1f}",
+            f"{count} frames at {model.image_size} px: {result}; {rate:.1f} frames/s, "
+            f"{rate / bare:.0%} of the bare network's {bare:.1f}, start-up included",
             flush=True,
         )
 

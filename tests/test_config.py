@@ -8,7 +8,9 @@ from attnjax.training.run import _announce
 from tests.samples import ROOT, command
 
 
-@pytest.mark.parametrize(("recipe", "expected"), [("tala", (128, 60, 8)), ("guided", (224, 100, 128))])
+@pytest.mark.parametrize(
+    ("recipe", "expected"), [("tala", (128, 60, 8)), ("guided", (224, 100, 128))]
+)
 def test_real_data_gets_the_papers_settings(recipe, expected):
     config = attnjax.get_config(recipe)
     config.data.path = "somewhere"

@@ -17,9 +17,15 @@ def test_the_runs_own_data_gives_the_runs_figures_in_any_place(run, data, tmp_pa
     truth, scores = [r["label"] == "spot" for r in table], [float(r["p_spot"]) for r in table]
     found = run.metrics["test"]
     assert found["auc"]["value"] == pytest.approx(metrics.roc_auc_score(truth, scores))
-    assert found["drop_peak_hidden"]["value"] > found["drop_random_hidden"]["value"]
     sites = [row for row in rows(tmp_path / "out" / "subgroups.csv") if row["column"] == "site"]
     assert [(row["value"], row["images"]) for row in sites] == [("north", "12"), ("south", "12")]
+
+
+def test_hiding_the_peak_costs_more_than_hiding_a_random_patch(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("attnjax.assessment._PATCH", 0.6)  # Enough to hide a whole spot.
+    found = attnjax.evaluate(run, out=tmp_path).metrics["test"]
+    assert found["drop_peak_hidden"]["value"] == pytest.approx(0.5, abs=0.1)  # Half have a spot.
+    assert found["drop_difference"]["low"] > 0
 
 
 def test_outside_data_keeps_the_classes_and_flags_what_was_trained_on(run, data, tmp_path):
@@ -31,7 +37,9 @@ def test_outside_data_keeps_the_classes_and_flags_what_was_trained_on(run, data,
     for key in ("auc", "sensitivity", "recall/spot", "pointing"):
         assert found[key]["value"] is None
         assert found[key]["reason"]
-    assert "1 images (1 in test) are files that the run" in (tmp_path / "out/report.html").read_text()
+    assert (
+        "1 images (1 in test) are files that the run" in (tmp_path / "out/report.html").read_text()
+    )
     (tmp_path / "data" / "Normal").rename(tmp_path / "data" / "benign")
     with pytest.raises(attnjax.InputError, match=r"labels benign.*label_map"):
         attnjax.evaluate(run, tmp_path / "data", out=tmp_path / "out")
@@ -61,7 +69,7 @@ def test_users_text_stays_text(run, tmp_path):
     (tmp_path / "data" / "manifest.csv").write_text("\n".join(lines))
     out = attnjax.evaluate(model, tmp_path / "data", out=tmp_path / "out").workdir
     page = (out / "report.html").read_text()
-    assert ("<script" in page, "&lt;script&gt;$x$" in page, "http" in page) == (False, True, False)
+    assert ("<script" in page, "&lt;script&gt;$x$" in page, "://" in page) == (False, True, False)
     cells = [cell for file in out.glob("*.csv") for row in rows(file) for cell in row.values()]
     assert "'=SUM(1)" in cells
     assert not any(cell.startswith("=") for cell in cells)

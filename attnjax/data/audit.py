@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def leaks(
     ) -> None:
         if sets:
             images = tuple(record.name for members in sets for record in members)
-            severity = "error" if severe else "warning"
+            severity: Literal["error", "warning"] = "error" if severe else "warning"
             findings.append(
                 Finding(kind, severity, message.format(len(sets)), images, tuple(map(line, sets)))
             )
@@ -84,7 +85,8 @@ def coverage(records: Sequence[Record], classes: Sequence[str]) -> list[Finding]
         Finding(
             "missing_class",
             "error" if split == "train" else "warning",
-            f"The {split} split has no image of {some(missing, 20)}, which cannot be {consequences[split]}.",
+            f"The {split} split has no image of {some(missing, 20)}, "
+            f"which cannot be {consequences[split]}.",
         )
         for split in SPLITS
         if (missing := [name for name in classes if not counts[split, name]])
@@ -100,7 +102,11 @@ def shortcuts(
     that training will seize on, even if it fails on new videos.
     """
     chosen = np.argsort([record.digest for record in records], kind="stable")[:_SHORTCUT_IMAGES]
-    records, thumbnails, near = [records[index] for index in chosen], thumbnails[chosen], near[chosen]
+    records, thumbnails, near = (
+        [records[index] for index in chosen],
+        thumbnails[chosen],
+        near[chosen],
+    )
     labels = np.unique([record.label for record in records], return_inverse=True)[1]
     clusters = np.array([record.cluster for record in records])
     if len(records) < 20 or labels.max() == 0 or len(set(near)) < 5:

@@ -28,7 +28,7 @@ def find_duplicates(thumbnails: np.ndarray, digests: Sequence[str]) -> Likeness:
     )
     if count >= 50:  # What all images share, such as anatomy in X-rays, tells nothing.
         descriptors = _unit(
-            descriptors - descriptors.mean(axis=0) * descriptors.any(axis=1)[:, None]
+            descriptors - descriptors.mean(axis=0) * descriptors.any(axis=1, keepdims=True)
         )
     same = near = np.unique(digests, return_inverse=True)[1]
     for start in range(0, count, _BLOCK):

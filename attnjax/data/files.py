@@ -21,7 +21,8 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _MASK_FOLDER = re.compile(
-    r"(.*[ _-])?masks?|annotations?|labels?|gt|ground[ _-]?truths?|segs?|segmentations?(class|object)?"
+    r"(.*[ _-])?masks?|annotations?|labels?|gt|ground[ _-]?truths?"
+    r"|segs?|segmentations?(class|object)?"
 )
 _MASK_SUFFIX = re.compile(r"[ _.-](mask|seg|segmentation|gt)([ _-]?\d+)?$")
 

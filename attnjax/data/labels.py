@@ -21,7 +21,8 @@ def negative_classes(classes: Sequence[str], named: Sequence[str] | None) -> tup
     for name in named:
         if fold(name) not in known:
             raise InputError(
-                f"config.data.negative_classes names {name}, which is no class. {suggestion(name, classes)}"
+                f"config.data.negative_classes names {name}, which is no class. "
+                f"{suggestion(name, classes)}"
             )
     if len(set(map(fold, named))) == len(classes):
         raise InputError("config.data.negative_classes names every class. Leave one as a finding.")

@@ -118,4 +118,4 @@ def _noise(random: np.random.Generator, cells: int) -> np.ndarray:
 
 
 def _paint(frame: np.ndarray, opacity: np.ndarray, colour: tuple[float, float, float]) -> None:
-    frame += opacity.clip(0, 1)[..., None] * (np.float32(colour) - frame)
+    frame += opacity.clip(0, 1)[..., None] * (np.array(colour, np.float32) - frame)

@@ -56,7 +56,7 @@ class Scored(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Open one with `attnjax.load`. Only `predict` and the fields without an underscore are public."""
+    """Open one with `attnjax.load`. The fields with an underscore are private."""
 
     _network: networks.Network = dataclasses.field(repr=False)
     _variables: weights.Variables = dataclasses.field(repr=False)
@@ -80,7 +80,8 @@ class Model:
         )
 
     def _squares(self, images: Any) -> Iterator[np.ndarray]:
-        shape, side = getattr(images, "shape", ()), decode.working_side(self.image_size)
+        shape: tuple[int, ...] = getattr(images, "shape", ())
+        side = decode.working_side(self.image_size)
         is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
         if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
             images = [images]

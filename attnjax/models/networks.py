@@ -146,7 +146,7 @@ class Tala(Network):
             name: self.param(f"non_local_{name}", nn.initializers.lecun_normal(), shape)
             for name, shape in shapes.items()
         }
-        return jax.vmap(functools.partial(ops.non_local_attention, **kernels))(features)
+        return jax.vmap(lambda one: ops.non_local_attention(one, **kernels))(features)
 
 
 def zoom(config: ModelConfig) -> Callable[[Array, Array], Array]:

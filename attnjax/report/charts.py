@@ -15,8 +15,10 @@ from matplotlib.ticker import MaxNLocator
 from attnjax.metrics import classification
 from attnjax.report.results import Results
 
+# Okabe and Ito's, which colour-blind readers can tell apart.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 _STYLE = {
-    "axes.prop_cycle": "cycler(color=['#0072b2', '#d55e00', '#009e73', '#cc79a7', '#e69f00', '#56b4e9', '#000000'])",
+    "axes.prop_cycle": f"cycler(color={_COLOURS})",
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 10,

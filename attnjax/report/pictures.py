@@ -46,7 +46,7 @@ def with_boxes(
     picture = bare(picture)
     draw, scale = ImageDraw.Draw(picture), np.tile(np.divide(picture.size, size), 2)
     for box in boxes:
-        left, top, right, bottom = (box * scale).tolist()
+        left, top, right, bottom = np.multiply(box, scale).tolist()
         corners = left, top, max(left, right - 1), max(top, bottom - 1)
         draw.rectangle(corners, outline=colour, width=max(2, max(picture.size) // 300))
     return picture

@@ -76,7 +76,8 @@ def print_results(
         threshold = found["threshold"]
         origin = threshold.get("reason", "fitted on validation data")
         console.say(
-            f"A finding is any class but {some(negative_classes)}, at threshold {threshold['value']:.3f} ({origin})."
+            f"A finding is any class but {some(negative_classes)}, "
+            f"at threshold {threshold['value']:.3f} ({origin})."
         )
     console.say(f"Report: {folder / 'report.html'}")
 

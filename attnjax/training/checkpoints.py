@@ -30,7 +30,7 @@ class Progress:
 
 
 class Checkpoints:
-    """For one process alone to use. Each step's folder appears whole, by a rename, or not at all."""
+    """For one process alone. Each step's folder appears whole, by a rename, or not at all."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
@@ -59,8 +59,9 @@ class Checkpoints:
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             shutil.rmtree(partial, ignore_errors=True)
             raise InputError(
-                f"Could not write a checkpoint in {self._folder}: {_cause(error)}. The earlier ones "
-                "are intact. If the disk is full, free some space and run the same command again."
+                f"Could not write a checkpoint in {self._folder}: {_cause(error)}. "
+                "The earlier ones are intact. If the disk is full, free some space and run "
+                "the same command again."
             ) from error
         kept = [step for step in self._steps() if step <= progress.step][:_KEPT]
         for old in [
@@ -78,7 +79,8 @@ class Checkpoints:
                 raise
             except Exception as error:  # Damage surfaces from Orbax as almost any exception.
                 console.say(
-                    f"Warning: checkpoint {step} is damaged ({_cause(error)}); falling back to the one before."
+                    f"Warning: checkpoint {step} is damaged ({_cause(error)}); "
+                    "falling back to the one before."
                 )
         if steps:
             raise InputError(

@@ -42,13 +42,14 @@ def losses(
 
 
 def _localization(attention: Array, masks: Array) -> Array:
-    targets = jax.vmap(lambda mask: ops.reduce_mask(mask, attention.shape[1:]))(masks)
+    _, height, width = attention.shape
+    targets = jax.vmap(lambda mask: ops.reduce_mask(mask, (height, width)))(masks)
     errors = jax.vmap(ops.localization_loss)(attention, targets)
     boxed = (targets.max(axis=(1, 2)) > 0).astype(errors.dtype)
     return jnp.sum(boxed * errors) / jnp.maximum(boxed.sum(), 1)
 
 
 def class_weights(counts: np.ndarray) -> np.ndarray:
-    """Inverse frequencies that average 1 over the images, capped so one image cannot rule a step."""
+    """Inverse frequencies that average 1 over the images, capped so that none rules a step."""
     weights = np.minimum(counts.max() / np.maximum(counts, 1), _LARGEST_WEIGHT_RATIO)
     return (weights * counts.sum() / (weights @ counts)).astype(np.float32)

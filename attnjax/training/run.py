@@ -160,7 +160,7 @@ def _probabilities(
     first: int = 0,
     stride: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The class indices of all records, and probabilities for every `stride`-th; zeros elsewhere."""
+    """Every record's class index, and probabilities for every `stride`-th; zeros elsewhere."""
     probabilities = np.zeros((len(records), len(model.classes)))
     images = ((row, store.image(records[row])) for row in range(first, len(records), stride))
     for row, scored in models.score(model, images):
@@ -189,7 +189,9 @@ def _conclude(
     )
     models.save(model, folder / "model")
     runs.write_history(folder, history)
-    shortcuts = audit.shortcuts(data.records, data.thumbnails, data.likeness.near, config.data.field_of_view)
+    shortcuts = audit.shortcuts(
+        data.records, data.thumbnails, data.likeness.near, config.data.field_of_view
+    )
     terminal.print_findings([finding for finding in shortcuts if finding.severity != "info"])
     data.findings += shortcuts
     runs.write_records(folder, data)
@@ -224,7 +226,8 @@ def _announce(asked: Config, config: Config, folder: Path) -> None:
             console.say(f"To be quick, it runs {' and '.join(shortened)}, which real data gets.")
     devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
     console.say(
-        f"{config.name}: {size} px, {epochs} epochs, batch {config.train.batch_size}, on {devices}, into {folder}"
+        f"{config.name}: {size} px, {epochs} epochs, batch {config.train.batch_size}, "
+        f"on {devices}, into {folder}"
     )
     if config.model.weights != "random":
         console.say(

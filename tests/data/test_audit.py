@@ -47,7 +47,10 @@ def test_copies_and_near_copies_across_splits_and_labels(tmp_path):
     save(view(1, shift=3), tmp_path / "test/x/b-next.png")
     shutil.copy(tmp_path / "train/y/c.png", tmp_path / "train/x/c.png")
     found = kinds(tmp_path)
-    assert set(found["duplicates_across_splits"]["images"]) == {"train/x/a.png", "test/x/a-again.jpg"}
+    assert set(found["duplicates_across_splits"]["images"]) == {
+        "train/x/a.png",
+        "test/x/a-again.jpg",
+    }
     assert "test/x/b-next.png" in found["near_duplicates_across_splits"]["images"]
     assert set(found["conflicting_labels"]["images"]) == {"train/x/c.png", "train/y/c.png"}
     assert "test split has no image of y" in found["missing_class"]["message"]

@@ -81,7 +81,9 @@ def voc(folder, polygon, size=(48, 40), prologue=""):
 
 def labelme(folder, polygon):
     shape = {"shape_type": "rectangle", "points": [[36, 30], [12, 10]]}
-    shape = {"shape_type": "polygon", "points": [[12, 10], [36, 15], [20, 30]]} if polygon else shape
+    shape = (
+        {"shape_type": "polygon", "points": [[12, 10], [36, 15], [20, 30]]} if polygon else shape
+    )
     shapes = [{"label": name, **shape} for name in ("ulcer", "polyp")]
     content = {"imagePath": "..\\images\\a.png", "imageWidth": 48, "imageHeight": 40}
     (folder / "images" / "a.json").write_text(json.dumps(content | {"shapes": shapes}))

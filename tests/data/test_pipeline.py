@@ -45,7 +45,9 @@ def test_a_batch_depends_on_its_step_alone_and_processes_share_it(data, monkeypa
     whole, halves = take(source, 0, 8), [take(source, 5, 8, index, 2) for index in range(2)]
     for part, first, second in zip(whole, *halves, strict=True):
         np.testing.assert_array_equal(part[5:], np.concatenate([first, second], axis=1))
-    epochs = [[r.name for s in steps for r in source.records_at(s)] for steps in (range(6), range(6, 12))]
+    epochs = [
+        [r.name for s in steps for r in source.records_at(s)] for steps in (range(6), range(6, 12))
+    ]
     assert len(set(epochs[0])) == 48
     assert epochs[0] != epochs[1]
 
@@ -60,9 +62,7 @@ def test_balanced_sampling(data):
 
 def test_the_synthetic_set_cannot_be_solved_by_colour():
     count = 1200
-    frames, boxes = zip(
-        *(synthetic.draw_frame(index) for index in range(count)), strict=True
-    )
+    frames, boxes = zip(*(synthetic.draw_frame(index) for index in range(count)), strict=True)
     assert all((box is None) == (index % 3 == 0) for index, box in enumerate(boxes))
     assert max((b[2] - b[0]) * (b[3] - b[1]) for b in boxes if b) < 0.03 * 128**2
     np.testing.assert_array_equal(frames[7], synthetic.draw_frame(7)[0])

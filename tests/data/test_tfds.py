@@ -28,7 +28,10 @@ class Spots(tfds.core.GeneratorBasedBuilder):
             pixels, (left, top, right, bottom) = samples.spot(n)
             Image.fromarray(pixels).save(content := io.BytesIO(), "PNG")
             boxes = [tfds.features.BBox(top / 40, left / 48, bottom / 40, right / 48)] * (n % 2)
-            yield n, {"image": content.getvalue(), "label": n % 2, "boxes": boxes, "patient_id": f"{n}"}
+            yield (
+                n,
+                {"image": content.getvalue(), "label": n % 2, "boxes": boxes, "patient_id": f"{n}"},
+            )
 
 
 @pytest.mark.parametrize("by_name", [False, True])

@@ -51,7 +51,10 @@ assert sys.modules["jax"].config.jax_compilation_cache_dir is None
 
 @pytest.mark.usefixtures("shallow_densenet")
 def test_grad_cam_of_a_pooled_network_is_its_class_activation_map():
-    model, image = samples.untrained(64, backbone="densenet", head="plain"), samples.noise(0, (64, 64))
+    model, image = (
+        samples.untrained(64, backbone="densenet", head="plain"),
+        samples.noise(0, (64, 64)),
+    )
     apply = jax.jit(lambda x: model._network.apply(model._variables, x, mutable="intermediates"))
     features = np.asarray(apply(image[None])[1]["intermediates"]["features"][0][0])
     result = model.predict(image)
@@ -62,7 +65,10 @@ def test_grad_cam_of_a_pooled_network_is_its_class_activation_map():
 
 @pytest.mark.usefixtures("shallow_densenet")
 def test_the_pictured_grid_is_the_networks():
-    model, image = samples.untrained(64, backbone="densenet", head="tala"), samples.noise(0, (64, 64))
+    model, image = (
+        samples.untrained(64, backbone="densenet", head="tala"),
+        samples.noise(0, (64, 64)),
+    )
     rows, columns = attnjax.ops.marginals(model.predict(image).attention[0])
     grid = zoom_views(model, image)["grid"]
     np.testing.assert_allclose(grid[:, 0, 1], attnjax.ops.gaussian_grid(rows), atol=0.01)

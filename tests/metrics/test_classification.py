@@ -81,7 +81,9 @@ def test_thresholds_match_a_search(seed):
     labels = np.arange(60) % 2
     scores = (0.3 * labels + 0.7 * random.random(60)).round(1)
     best = calibration.fit_threshold(labels, binary(scores), BINARY).value
-    assert ((scores >= best) == labels).mean() == max(((scores >= t) == labels).mean() for t in scores)
+    assert ((scores >= best) == labels).mean() == max(
+        ((scores >= t) == labels).mean() for t in scores
+    )
     wanted = calibration.fit_threshold(labels, binary(scores), BINARY, 0.9).value
     highest = max(t for t in scores if (scores[labels == 1] >= t).mean() >= 0.9)
     np.testing.assert_array_equal(scores >= wanted, scores >= highest)

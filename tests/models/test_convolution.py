@@ -49,7 +49,8 @@ def test_convolution_works_under_vmap():
 
 
 @pytest.mark.parametrize(
-    ("ours", "theirs"), [(convolution.max_pool, nn.max_pool), (convolution.average_pool, nn.avg_pool)]
+    ("ours", "theirs"),
+    [(convolution.max_pool, nn.max_pool), (convolution.average_pool, nn.avg_pool)],
 )
 def test_pooling_matches_flax_on_odd_sizes(ours, theirs):
     images = np.random.default_rng(0).standard_normal((2, 7, 10, 3), np.float32)

@@ -54,6 +54,7 @@ def test_outputs_loss_and_gradients_agree(recipe, size):
         assert_close(mine, other, "outputs")
     trained = {k: v for k, v in flatten_dict(gradients).items() if not network.is_frozen(k)}
     expected = {name: p.grad for name, p in twin.named_parameters() if p.requires_grad}
-    assert set(found := twins.as_torch(trained, recipe)) == set(expected)
+    found = twins.as_torch(trained, recipe)
+    assert set(found) == set(expected)
     for name, gradient in found.items():
         assert_close(gradient.numpy(), expected[name], name)

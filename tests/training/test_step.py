@@ -55,10 +55,14 @@ def test_the_objective_is_equation_6():
     outputs = networks.Outputs({"main": logits}, {"first": maps[0], "second": maps[1]})
     entropy = np.log(np.exp(logits).sum(axis=1)) - logits[range(3), labels]
     expected = np.mean(by_class[labels] * entropy)
-    assert losses(outputs, Batch(None, labels, masks), by_class, 2.5)["loss"] == pytest.approx(expected)
+    assert losses(outputs, Batch(None, labels, masks), by_class, 2.5)["loss"] == pytest.approx(
+        expected
+    )
     masks[1, :2, :2] = 255
     expected += 2.5 * sum(np.mean(([[1, 0], [0, 0]] - m[1] / m[1].max()) ** 2) for m in maps)
-    assert losses(outputs, Batch(None, labels, masks), by_class, 2.5)["loss"] == pytest.approx(expected)
+    assert losses(outputs, Batch(None, labels, masks), by_class, 2.5)["loss"] == pytest.approx(
+        expected
+    )
 
 
 def test_class_weights_are_capped_and_average_one():
@@ -114,10 +118,12 @@ def test_the_step_lowers_for_accelerators_to_plain_convolutions(recipe, platform
     lowered = jax.export.export(step, platforms=[platform])(state, batch_of(32, 8))
     assert lowered.nr_devices == 4
     assert "pad = [[1, 1], [1, 1]]" in lowered.mlir_module()
-    assert "x108xbf16" not in lowered.mlir_module()  # The nine taps of a CPU form.
+    assert "x3x3x12xbf16" not in lowered.mlir_module()  # The nine taps of a CPU form.
 
 
-@pytest.mark.skipif(jax.default_backend() == "cpu", reason="needs a GPU, and JAX_PLATFORMS=cuda,cpu")
+@pytest.mark.skipif(
+    jax.default_backend() == "cpu", reason="needs a GPU, and JAX_PLATFORMS=cuda,cpu"
+)
 @pytest.mark.parametrize("recipe", ["tala", "guided", "guided_resnet"])
 def test_an_accelerator_agrees_with_the_cpu(recipe):
     found = []

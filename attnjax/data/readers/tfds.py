@@ -57,7 +57,7 @@ def read_tfds(source: str | Path, config: DataConfig) -> Reading:
         for index, example in enumerate(grain.MapDataset.source(examples)):
             row = {role: _value(features[key], example[key]) for role, key in roles.items()}
             plain = [k for k in features if k not in roles.values() and k not in undecoded]
-            shared = {
+            shared: dict[str, Any] = {
                 "image": _unpack(root / name, index, row["image"]),
                 "source": f"{source}, {name} example {index}",
                 "masks": (_unpack(root / "masks" / name, index, row["mask"]),)
@@ -94,7 +94,7 @@ def _builder(tfds: Any, source: str | Path) -> Any:
 def _roles(tfds: Any, features: Any, config: DataConfig) -> dict[str, str]:
     keys = list(features)
     named = manifest.roles(keys, config.columns)
-    roles = {
+    roles: dict[str, str] = {
         role: keys[named[role]] for role in ("image", "label", "group", "mask") if role in named
     }
     for role, kind in (("image", tfds.features.Image), ("label", tfds.features.ClassLabel)):

@@ -1,0 +1,70 @@
+"""What a release stored must open in every later one. Never make these fixtures again."""
+
+import hashlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+
+import attnjax
+from attnjax.config import Config, ModelConfig, resolve
+from attnjax.models import networks, weights
+from tests.samples import ROOT, rows
+
+FIXTURES = ROOT / "tests" / "fixtures"
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    """A finished run of one VGG layer, beside its twelve synthetic images."""
+    monkeypatch.chdir(shutil.copytree(FIXTURES / "version-1", tmp_path / "copy"))
+    return tmp_path / "copy" / "run"
+
+
+def assert_predicts_as_it_did(workdir):
+    expected = rows(FIXTURES / "version-1" / "expected.csv")
+    found = attnjax.load(workdir).predict([f"data/{row['image']}" for row in expected])
+    np.testing.assert_allclose(
+        found.probabilities[:, 1], [float(row["p_spot"]) for row in expected], atol=1e-4
+    )
+
+
+def test_the_model_and_the_records_open(stored):
+    assert_predicts_as_it_did(stored)
+    assert attnjax.evaluate(stored, split="all").metrics["all"]["images"]["value"] == 12
+
+
+def test_the_config_and_a_checkpoint_resume(stored, capsys):
+    shutil.rmtree(stored / "model")
+    attnjax.train(attnjax.get_config(stored / "config.json"), stored)
+    assert "Resuming from step 2." in capsys.readouterr().out
+    assert_predicts_as_it_did(stored)
+
+
+@pytest.mark.parametrize(
+    "name", ["config.json", "records.json", "model/model.json", "checkpoints/2/checkpoint.json"]
+)
+def test_a_newer_version_is_refused(stored, name):
+    config, content = (
+        attnjax.get_config(stored / "config.json"),
+        json.loads((stored / name).read_text()),
+    )
+    (stored / name).write_text(json.dumps(content | {"format_version": 99}))
+    with pytest.raises(attnjax.InputError, match="format version 99"):
+        attnjax.load(stored) if "model" in name else attnjax.train(config, stored)
+
+
+@pytest.mark.parametrize("case", json.loads((FIXTURES / "layouts-1.json").read_text()), ids=str)
+def test_the_large_networks_keep_their_variables(case):
+    """They are too large for a fixture, so their names and shapes are pinned by a digest."""
+    assert layout_digest(case["model"]) == case["digest"]
+
+
+def layout_digest(fields):
+    network = networks.build(resolve(Config(model=ModelConfig(**fields))).model, 3)
+    shapes = flatten_dict(weights.shapes(network, 64), sep="/")
+    return hashlib.sha256(
+        str(sorted((k, v.shape) for k, v in shapes.items())).encode()
+    ).hexdigest()[:16]
