@@ -8,7 +8,7 @@ import platform
 from attnjax import storage
 
 # From glibc's malloc.h.
-_TRIM_THRESHOLD, _MMAP_MAX = -1, -4
+_TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
 
 def tune() -> None:
@@ -24,5 +24,6 @@ def keep_freed_memory() -> None:
     """Stops glibc from giving each step's buffers back, only to fault them in again."""
     if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
         mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_ARENA_MAX, 1)  # A thread's own arena maps large buffers afresh, whatever is set.
         mallopt(_MMAP_MAX, 0)
         mallopt(_TRIM_THRESHOLD, 2**31 - 1)
