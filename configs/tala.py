@@ -16,5 +16,5 @@ def get_config() -> Config:
             balance="none",
         ),
         real=Budget(image_size=128, epochs=60),
-        synthetic=Budget(image_size=64, epochs=5),
+        synthetic=Budget(image_size=64, epochs=4),
     )

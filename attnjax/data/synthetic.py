@@ -17,6 +17,7 @@ from attnjax.data.records import Box
 LAYOUT = "the built-in synthetic set"
 CLASSES = ("normal", "vascular", "inflammatory")
 _VERSION = 1  # Raise it with any change to the drawing: the cache is kept by it.
+_SEED = 6  # The first with which no two frames happen to look like near-duplicates.
 _SIZE = 128
 _COUNTS = {"train": 900, "val": 150, "test": 300}
 _RED, _PALE, _WHITE = (0.55, 0.05, 0.1), (0.98, 0.95, 0.6), (1.0, 1.0, 1.0)
@@ -44,7 +45,7 @@ def manifest() -> Path:
 
 def draw_frame(index: int) -> tuple[np.ndarray, Box | None]:
     """uint8 [128, 128, 3], and the box of its lesion. The classes take turns."""
-    label, random = CLASSES[index % 3], np.random.default_rng([_VERSION, index])
+    label, random = CLASSES[index % 3], np.random.default_rng([_SEED, index])
     frame, site = _mucosa(random), _place(random, 42)
     for colour in (_RED, _PALE):
         _paint(frame, _wash(site, random), colour)

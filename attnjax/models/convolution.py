@@ -145,12 +145,14 @@ def _by_patches(images: Array, kernel: Array) -> Array:
 
 def _narrow(images: Array, kernel: Array) -> Array:
     """For few outputs: one product gives all nine taps, which are then shifted and added."""
-    batch, height, width, inputs = images.shape
-    taps = _rows(_pad(images)) @ kernel.transpose(2, 0, 1, 3).reshape(inputs, -1)
-    taps = taps.reshape(batch, height + 2, width + 2, 3, 3, -1)
-    return functools.reduce(
-        jnp.add, [taps[:, i : i + height, j : j + width, i, j] for i, j in _TAPS]
-    )
+    taps = _rows(images) @ kernel.transpose(2, 0, 1, 3).reshape(images.shape[-1], -1)
+    taps, zero = taps.reshape(*images.shape[:3], 3, 3, -1), jnp.zeros((), taps.dtype)
+
+    def shifted(i: int, j: int) -> Array:
+        shift = ((0, 0, 0), (1 - i, i - 1, 0), (1 - j, j - 1, 0), (0, 0, 0))
+        return lax.pad(taps[:, :, :, i, j], zero, shift)
+
+    return functools.reduce(jnp.add, [shifted(i, j) for i, j in _TAPS])
 
 
 def _winograd(images: Array, kernel: Array) -> Array:

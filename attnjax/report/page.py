@@ -49,7 +49,7 @@ def write_report(results: Results, out: Path) -> None:
         stale.unlink()
     cases = [(case, _views(case)) for case in results.cases]
     for number, (case, views) in enumerate(cases, start=1):
-        pictures.sheet(views, 5).save(figures / f"case-{number:02}-{case.kind}.png")
+        pictures.sheet(views, 4).save(figures / f"case-{number:02}-{case.kind}.png")
     if cases:
         _attention_sheet(results).save(out / "attention.png")
     settings = flatten(results.config) if results.config else {}
