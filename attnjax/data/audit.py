@@ -174,4 +174,10 @@ def _sets(records: Sequence[Record], keys: Iterable[object]) -> list[list[Record
 def _disagreeing(
     records: Sequence[Record], keys: Iterable[object], field: str
 ) -> list[list[Record]]:
-    return [m for m in _sets(records, keys) if len({getattr(record, field) for record in m}) > 1]
+    """Each set leads with one record of each value, so that a shortened list shows the clash."""
+    found = []
+    for members in _sets(records, keys):
+        leaders = {getattr(record, field): record.name for record in reversed(members)}
+        if len(leaders) > 1:
+            found.append(sorted(members, key=lambda record: record.name not in leaders.values()))
+    return found

@@ -14,11 +14,12 @@ from jax import Array
 from jax.extend import core
 
 from attnjax import storage
-from attnjax.errors import require
+from attnjax.errors import InputError, require
 from attnjax.inference.forward import forward
 from attnjax.inference.model import Model
 
 _OPSET = 21
+_MORE_THAN_ROUNDING = 0.01
 
 
 def export_onnx(model: Model, file: Path) -> float:
@@ -56,9 +57,15 @@ def export_onnx(model: Model, file: Path) -> float:
         runtime.InferenceSession(content).run(None, {"images": images}),
         model.predict(images),
     )
-    storage.write_bytes(file, content)
     pairs = zip(found, (expected.probabilities, expected.attention), strict=True)
-    return max(float(np.abs(theirs - ours).max()) for theirs, ours in pairs)
+    difference = float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))
+    if not difference < _MORE_THAN_ROUNDING:
+        raise InputError(
+            f"{file} was not written: onnxruntime and JAX differ by {difference:.1e}. "
+            "Try other releases of jax2onnx and onnxruntime."
+        )
+    storage.write_bytes(file, content)
+    return difference
 
 
 def _replay(program: core.ClosedJaxpr, inputs: Sequence[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from attnjax.models.networks import Network
-from attnjax.ops._arrays import divide_or_zero, resize_map
+from attnjax.ops._arrays import peak_to_one, resize_map
 
 
 class Scores(NamedTuple):
@@ -21,9 +21,11 @@ class Scores(NamedTuple):
 def forward(network: Network, variables: dict[str, Any], images: Array) -> Scores:
     outputs: Any = network.apply(variables, images)
     logits, maps = outputs if outputs.attention else _with_grad_cam(network, variables, images)
-    maps = {name: divide_or_zero(m, m.max(axis=(1, 2), keepdims=True)) for name, m in maps.items()}
+    maps = {name: peak_to_one(m, m.max(axis=(1, 2), keepdims=True)) for name, m in maps.items()}
     attention = sum(resize_map(m, images.shape[:3]) for m in maps.values()) / len(maps)
-    return Scores({name: jax.nn.softmax(z) for name, z in logits.items()}, maps, attention)
+    return Scores(
+        {name: jax.nn.softmax(z) for name, z in logits.items()}, maps, jnp.minimum(attention, 1)
+    )
 
 
 def _with_grad_cam(

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NotRequired, TypedDict
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from attnjax.metrics.classification import Metric
 
@@ -41,7 +41,7 @@ def estimate(
     resampled = [measure(part[:, groups].astype(float)) for part in parts]
     # Plain percentiles are too narrow with few groups. These widen as Student's t does.
     few = max(count, 2)
-    tail = stats.norm.cdf(stats.t.ppf(0.025, few - 1) * np.sqrt(few / (few - 1)))
+    tail = special.ndtr(special.stdtrit(few - 1, 0.025) * np.sqrt(few / (few - 1)))
 
     estimates = {}
     for key, metric in measure(np.ones((1, len(labels)))).items():

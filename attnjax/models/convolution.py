@@ -36,7 +36,7 @@ def convolve(images: Array, kernel: Array, stride: int = 1) -> Array:
     """NHWC images with an HWIO kernel, padded by half the kernel as PyTorch does."""
     size = kernel.shape[0]
     if size == 1:
-        images = images[:, ::stride, ::stride]
+        images = lax.slice(images, (0, 0, 0, 0), images.shape, (1, stride, stride, 1))
         return (_rows(images) @ kernel[0, 0]).reshape(*images.shape[:3], -1)
     if size == 3 and stride == 1:
         return _convolve_3x3(images, kernel)
@@ -57,11 +57,10 @@ def max_pool(images: Array) -> Array:
 
 def overlapping_max_pool(images: Array) -> Array:
     """3×3, stride 2. As slices, because ONNX export takes neither `reduce_window` nor `pad`."""
-    images = jnp.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), mode="edge")
     for axis in (1, 2):
-        last = images.shape[axis] - 2
-        taps = [lax.slice_in_dim(images, i, last + i, 2, axis) for i in range(3)]
-        images = functools.reduce(jnp.maximum, taps)
+        size, part = images.shape[axis], functools.partial(lax.slice_in_dim, axis=axis)
+        padded = lax.concatenate([part(images, 0, 1), images, part(images, size - 1, size)], axis)
+        images = functools.reduce(jnp.maximum, [part(padded, i, size + i, 2) for i in range(3)])
     return images
 
 

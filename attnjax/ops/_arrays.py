@@ -36,6 +36,12 @@ def divide_or_zero(numerator: Array, denominator: Array, *, below: ArrayLike = 1
     return jnp.where(usable, numerator / jnp.where(usable, denominator, 1), 0)
 
 
+def peak_to_one(values: Array, peak: Array, *, below: ArrayLike = 1e-18) -> Array:
+    """`values / peak`. XLA multiplies by the reciprocal, which can land just above 1."""
+    ratio = divide_or_zero(values, peak, below=below)
+    return ratio - jax.lax.stop_gradient(jnp.maximum(ratio - 1, 0))
+
+
 def resize_map(attention: Array, shape: tuple[int, ...]) -> Array:
     """Bilinear resizing with half-pixel centres."""
     return jax.image.resize(attention, shape, "bilinear", antialias=False)

@@ -11,7 +11,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from attnjax.ops._arrays import divide_or_zero, matmul, precise
+from attnjax.ops._arrays import matmul, peak_to_one, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -63,4 +63,4 @@ def _rescale(response: Array, magnitude: Array) -> Array:
     """Min-max rescaling. A range within rounding error of the inputs is flat, and gives zeros."""
     raised = response - response.min()
     noise = 8 * float(jnp.finfo(response.dtype).eps) * magnitude + 1e-18
-    return divide_or_zero(raised, raised.max(), below=noise)
+    return peak_to_one(raised, raised.max(), below=noise)

@@ -66,7 +66,7 @@ def test_each_row_of_table_one_runs(fields):
     assert all(np.isfinite(z).all() and z.dtype == np.float32 for z in outputs.logits.values())
     assert set(outputs.logits) == {"global", "aware"}
     (attention,) = outputs.attention.values()
-    assert attention.max(axis=(1, 2)).tolist() == [1, 1]
+    assert all(1 - 1e-6 < peak <= 1 for peak in attention.max(axis=(1, 2)))
 
 
 @pytest.mark.usefixtures("shallow_densenet")
