@@ -6,18 +6,20 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from attnjax import ops
     from attnjax.checking import check
+    from attnjax.config import StudyConfig
     from attnjax.errors import InputError
     from attnjax.evaluation import evaluate
     from attnjax.inference.model import load
     from attnjax.recipes import get_config
     from attnjax.training.run import train
 
-__all__ = ["InputError", "check", "evaluate", "get_config", "load", "ops", "train"]
+__all__ = ["InputError", "StudyConfig", "check", "evaluate", "get_config", "load", "ops", "train"]
 __version__ = "0.1.0"
 
 # Imported on first use, so that the ops need only JAX, and prediction none of training's libraries.
 _HOMES = {
     "InputError": "errors",
+    "StudyConfig": "config",
     "check": "checking",
     "evaluate": "evaluation",
     "get_config": "recipes",

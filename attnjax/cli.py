@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import attnjax
-from attnjax import console, fields, process, storage
+from attnjax import console, fields, process, recipes, storage
 from attnjax.config import Config
 from attnjax.errors import InputError
 
@@ -98,6 +98,15 @@ def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
     return 0
 
 
+def _study(arguments: argparse.Namespace, overrides: Overrides) -> int:
+    study = _overridden(recipes.get_study(arguments.config), overrides)
+    process.tune()
+    from attnjax.study.run import run_study
+
+    workdir = Path(arguments.workdir).expanduser()
+    return int(bool(run_study(study, workdir, arguments.job, arguments.jobs)))
+
+
 def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
     from attnjax.prediction import predict_files
 
@@ -169,6 +178,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--by", action="append", default=[], metavar="COLUMN", help="tabulate by this column too")
     add("--shareable", action="store_true", help="write no pictures, file names, ids or paths")
 
+    add = command(
+        _study,
+        "Compare variants over seeds and folds. The same command resumes.",
+        "Name the data with --config.base.data.path=DATA.",
+    )
+    add("--config", required=True, help="guided_attention, tala or a Python file")
+    add("--workdir", required=True, help="the folder for the runs and the tables")
+    add("--jobs", type=int, default=1, metavar="N", help="how many jobs share the runs")
+    add("--job", type=int, default=0, metavar="I", help="this one's number, from 0")
+
     add = command(_predict, "Score images, folders and videos.")
     add("run", help=run)
     add("inputs", nargs="+", metavar="INPUT")
@@ -194,7 +213,7 @@ def _split_overrides(argv: Sequence[str]) -> tuple[Overrides, list[str]]:
     return overrides, rest
 
 
-def _overridden(config: Config, overrides: Overrides) -> Config:
+def _overridden(config: recipes.Kind, overrides: Overrides) -> recipes.Kind:
     for name, value in overrides:
         fields.assign(config, name, value)
     return config

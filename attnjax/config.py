@@ -42,11 +42,14 @@ class DataConfig:
     split_seed: int = 0
     val_fraction: float = 0.15
     test_fraction: float = 0.2
+    folds: int = 1
+    fold: int = 0
+    box_fraction: float = 1.0
 
     image_size: int | None = None
     field_of_view: Literal["full", "circle"] = "full"
-    flips: Literal["none", "horizontal", "both"] = "horizontal"
-    rotation: float = 14.0
+    flips: Literal["none", "horizontal", "both"] | None = None
+    rotation: float | None = None
     scale: float = 0.15
     shift: float = 0.06
 
@@ -111,6 +114,20 @@ class Config:
     synthetic: Budget = field(default_factory=lambda: Budget(image_size=96, epochs=5))
 
 
+@dataclass(slots=True, kw_only=True)
+class StudyConfig:
+    """Variants of one training config. Each is trained with every seed, on every fold."""
+
+    name: str = "study"
+    base: Config = field(default_factory=Config)
+    # Each name's changes, as "model.head=plain train.map_weight=0". The first is the baseline.
+    variants: dict[str, str] = field(default_factory=dict)
+    only: tuple[str, ...] = ()
+    branches: tuple[str, ...] = ()
+    seeds: tuple[int, ...] = (0, 1, 2)
+    folds: int = 1
+
+
 def resolve(config: Config) -> Config:
     """A validated copy, with every None filled in that does not depend on the images."""
     config = typed(Config, copy.deepcopy(config), "config")
@@ -119,6 +136,11 @@ def resolve(config: Config) -> Config:
     _, frozen, layers = _BACKBONES[model.backbone]
     if data.image_size is None:
         data.image_size = budget.image_size
+    # A round frame has no up. Anything else may have one: ultrasound's shadows fall downward.
+    if data.flips is None:
+        data.flips = "both" if data.field_of_view == "circle" else "horizontal"
+    if data.rotation is None:
+        data.rotation = 180.0 if data.flips == "both" else 14.0
     if train.epochs is None:
         train.epochs = budget.epochs
     if model.weights is None:
@@ -150,6 +172,9 @@ def _check_ranges(config: Config) -> None:
         "data.split_seed": (0, 2**31 - 1),
         "data.val_fraction": (0.01, 0.45),
         "data.test_fraction": (0.01, 0.45),
+        "data.folds": (1, 100),
+        "data.fold": (0, config.data.folds - 1),
+        "data.box_fraction": (0, 1),
         "data.image_size": (32, 1024),
         "data.rotation": (0, 180),
         "data.scale": (0, 0.9),

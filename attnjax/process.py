@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import platform
 
@@ -12,7 +13,7 @@ _TRIM_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -4, -8
 
 
 def tune() -> None:
-    keep_freed_memory()
+    tune_allocator()
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         import jax
 
@@ -20,10 +21,22 @@ def tune() -> None:
             jax.config.update("jax_compilation_cache_dir", str(storage.cache_folder("compiled")))
 
 
-def keep_freed_memory() -> None:
+@functools.cache
+def tune_allocator(*, for_jax: bool = True) -> None:
     """Stops glibc from giving each step's buffers back, only to fault them in again."""
-    if platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_ARENA_MAX, 1)  # A thread's own arena maps large buffers afresh, whatever is set.
-        mallopt(_MMAP_MAX, 0)
-        mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+    if platform.libc_ver()[0] != "glibc" or "GLIBC_TUNABLES" in os.environ:
+        return
+    glibc = ctypes.CDLL(None)
+    glibc.mallopt(_ARENA_MAX, 1)  # A thread's own arena maps large buffers afresh, whatever is set.
+    glibc.mallopt(_MMAP_MAX, 0)
+    glibc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
+
+    def release(event: str, duration_secs: float, **_: object) -> None:
+        # The compiler leaves a gigabyte of holes, each too small for a step's buffers.
+        if event.endswith("backend_compile_duration") and duration_secs > 1:
+            glibc.malloc_trim(0)
+
+    if for_jax:
+        import jax.monitoring
+
+        jax.monitoring.register_event_duration_secs_listener(release)

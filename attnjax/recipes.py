@@ -4,13 +4,15 @@ import dataclasses
 import os
 import runpy
 from pathlib import Path
+from typing import TypeVar
 
 from attnjax import storage
-from attnjax.config import Config
+from attnjax.config import Config, StudyConfig
 from attnjax.errors import InputError, suggestion
 from attnjax.fields import typed
 
 FORMAT_VERSION = 1
+Kind = TypeVar("Kind", Config, StudyConfig)
 
 
 def get_config(recipe: str | os.PathLike[str]) -> Config:
@@ -20,22 +22,13 @@ def get_config(recipe: str | os.PathLike[str]) -> Config:
         recipe: A recipe's name, such as "tala"; a Python file that defines `get_config()`, which
             is run; or the config.json of a run.
     """
-    recipes = _shipped()
-    file = recipes.get(str(recipe), Path(recipe).expanduser())
-    if not file.is_file():
-        raise InputError(f"{recipe} is no recipe and no file. {suggestion(file.stem, recipes)}")
-    if file.suffix == ".json":
-        return _read(file)
-    try:
-        config = runpy.run_path(str(file))["get_config"]()
-    except Exception as error:  # It is the user's code, and may raise anything.
-        raise InputError(
-            f"{file}: calling its get_config() failed with {type(error).__name__}: {error}"
-        ) from error
-    if not isinstance(config, Config):
-        raise InputError(f"{file}: get_config() must return an edited attnjax.get_config(NAME).")
-    config.name = file.stem
-    return config
+    file = _locate(recipe, "")
+    return _read(file) if file.suffix == ".json" else _run(file, Config)
+
+
+def get_study(study: str) -> StudyConfig:
+    """A shipped study by its name, or a Python file that defines `get_config()`."""
+    return _run(_locate(study, "studies"), StudyConfig)
 
 
 def write_config(config: Config, file: Path) -> None:
@@ -46,8 +39,30 @@ def _read(file: Path) -> Config:
     return typed(Config, storage.read_versioned(file, FORMAT_VERSION), f"{file}: config")
 
 
-def _shipped() -> dict[str, Path]:
+def _locate(name: str | os.PathLike[str], subfolder: str) -> Path:
     package = Path(__file__).parent
     # The wheel carries configs/ inside the package; a checkout has it beside the package.
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
-    return {file.stem: file for file in sorted(folder.glob("*.py"))}
+    shipped = {file.stem: file for file in sorted((folder / subfolder).glob("*.py"))}
+    file = shipped.get(str(name), Path(name).expanduser())
+    if not file.is_file():
+        raise InputError(
+            f"{name} is no shipped config and no file. {suggestion(file.stem, shipped)}"
+        )
+    return file
+
+
+def _run(file: Path, kind: type[Kind]) -> Kind:
+    try:
+        config = runpy.run_path(str(file))["get_config"]()
+    except Exception as error:  # It is the user's code, and may raise anything.
+        raise InputError(
+            f"{file}: calling its get_config() failed with {type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(config, kind):
+        wanted = (
+            "an edited attnjax.get_config(NAME)" if kind is Config else "an attnjax.StudyConfig"
+        )
+        raise InputError(f"{file}: for this command, get_config() must return {wanted}.")
+    config.name = file.stem
+    return config

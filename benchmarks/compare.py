@@ -89,12 +89,13 @@ def _race(name: str, dtype: str, names: list[str], rounds: int) -> dict[str, dic
 
 
 def _worker() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), process.keep_freed_memory)
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
 def _prepare(name: str, dtype: str, who: str) -> float:
     global _run
     case = CASES[name]
+    process.tune_allocator(for_jax=who == "attnjax")
     _run = contenders.ours(case, dtype) if who == "attnjax" else contenders.theirs(case, dtype, who)
     return _seconds()
 

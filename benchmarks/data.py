@@ -71,7 +71,7 @@ def main(root: Path) -> None:
         random, start = np.random.default_rng(0), time.perf_counter()
         image = random.integers(256, size=(size, size, 3), dtype=np.uint8)
         for _ in range(2000):
-            augment(image, image[..., 0].copy(), DataConfig(), random)
+            augment(image, image[..., 0].copy(), DataConfig(rotation=14), random)
         print(f"augment, {size} px: {2000 / (time.perf_counter() - start):.0f} images/s on a core")
 
 

@@ -1,12 +1,11 @@
 """Clinically guided attention on VGG-19, with the settings of Welikala et al."""
 
-from attnjax.config import Budget, Config, DataConfig, ModelConfig, TrainConfig
+from attnjax.config import Budget, Config, ModelConfig, TrainConfig
 
 
 def get_config() -> Config:
     return Config(
         model=ModelConfig(backbone="vgg19", head="attention"),
-        data=DataConfig(flips="horizontal", rotation=14, scale=0.15, shift=0.06),
         train=TrainConfig(
             batch_size=128,
             optimizer="sgd",

@@ -1,12 +1,11 @@
 """Guided attention on ResNet-18: our own recipe, small enough for a laptop."""
 
-from attnjax.config import Budget, Config, DataConfig, ModelConfig, TrainConfig
+from attnjax.config import Budget, Config, ModelConfig, TrainConfig
 
 
 def get_config() -> Config:
     return Config(
         model=ModelConfig(backbone="resnet18", head="attention"),
-        data=DataConfig(flips="horizontal", rotation=14, scale=0.15, shift=0.06),
         train=TrainConfig(
             batch_size=16,
             optimizer="adamw",

@@ -1,12 +1,11 @@
 """TALA-Net with the settings of Xing et al."""
 
-from attnjax.config import Budget, Config, DataConfig, ModelConfig, TrainConfig
+from attnjax.config import Budget, Config, ModelConfig, TrainConfig
 
 
 def get_config() -> Config:
     return Config(
         model=ModelConfig(backbone="densenet", head="tala"),
-        data=DataConfig(flips="both", rotation=180, scale=0, shift=0),
         train=TrainConfig(
             batch_size=8,
             optimizer="nesterov",

@@ -18,6 +18,20 @@ def test_real_data_gets_the_papers_settings(recipe, expected):
     assert (config.data.image_size, config.train.epochs, config.train.batch_size) == expected
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("data.field_of_view", "full", ("horizontal", 14)),
+        ("data.field_of_view", "circle", ("both", 180)),
+        ("data.flips", "both", ("both", 180)),
+        ("data.rotation", "0", ("horizontal", 0)),
+    ],
+)
+def test_only_images_without_an_up_are_turned_upside_down(name, text, expected):
+    fields.assign(config := attnjax.get_config("tala"), name, text)
+    assert (resolve(config).data.flips, resolve(config).data.rotation) == expected
+
+
 def test_the_synthetic_set_says_what_it_shortens_and_flags_win(tmp_path, capsys):
     config = attnjax.get_config("tala")
     config.train.epochs = 60

@@ -11,8 +11,8 @@ def augment(
 ) -> tuple[np.ndarray, np.ndarray]:
     size = len(image)
     flips = np.where(random.random(2) < 0.5, -1, 1)
-    flips[{"none": 0, "horizontal": 1, "both": 2}[config.flips] :] = 1
-    angle = np.radians(random.uniform(-config.rotation, config.rotation))
+    flips[{"none": 0, "horizontal": 1, "both": 2}[config.flips or "none"] :] = 1
+    angle = np.radians(random.uniform(-1, 1) * (config.rotation or 0))
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     linear = random.uniform(1 - config.scale, 1 + config.scale) * rotation * flips
     centre = np.full(2, (size - 1) / 2)

@@ -87,6 +87,7 @@ def training_dataset(config: DataConfig, store: ImageStore) -> Dataset:
     """The records and the split that training uses, with the findings of the cheap checks."""
     dataset = read_dataset(config, store)
     dataset.findings += splits.complete_splits(dataset.records, config)
+    splits.thin_boxes(dataset.records, config)
     dataset.findings += audit.coverage(dataset.records, dataset.classes)
     dataset.findings += audit.leaks(dataset.records, dataset.likeness, config.allow_shared_groups)
     return dataset

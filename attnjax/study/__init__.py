@@ -1,0 +1,1 @@
+"""Variants × seeds × folds, and the tables that compare them."""

@@ -1,0 +1,81 @@
+"""What a study keeps of each run: its test images' scores, so that tables need no model."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from attnjax import assessment, recipes, runs, storage
+from attnjax.data.records import Record
+from attnjax.data.store import ImageStore
+from attnjax.errors import InputError
+from attnjax.inference import model as models
+from attnjax.metrics import classification
+from attnjax.metrics.calibration import soften
+
+FORMAT_VERSION = 1
+_PICTURED, _MAP_SIDE = 6, 56
+
+
+@dataclass
+class Outcome:
+    records: list[Record]
+    task: classification.Task
+    probabilities: dict[str, np.ndarray]  # By branch; "" is their mean.
+    pointing: np.ndarray  # NaN for an image without boxes.
+    maps: dict[str, np.ndarray]  # Of a few images, by digest.
+    store: ImageStore
+
+    def measure(self, branch: str, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Each metric under [resamples, images] weights."""
+        labels = np.array([self.task.classes.index(record.label) for record in self.records])
+        found = classification.classification(
+            labels, self.probabilities[branch], weights, self.task
+        )
+        found["pointing"] = classification.mean(self.pointing, weights, "")
+        return {key: metric.values for key, metric in found.items()}
+
+
+def record(workdir: Path) -> None:
+    """Writes a finished run's outcome, unless it is there."""
+    if (file := workdir / "outcome.json").is_file():
+        return
+    if not (records := runs.read_records(workdir).split("test")):
+        raise InputError("The data has too few groups for a test split.")
+    model, store = models.load(workdir), _store(workdir)
+    result = assessment.assess(model, records, store, thorough=False)
+    branches = {name: soften(p, model.temperature) for name, p in result.branches.items()}
+    pictured = sorted(records, key=lambda r: (not r.is_localized, r.digest))[:_PICTURED]
+    content = {
+        "task": models.task_of(model)._asdict(),
+        "probabilities": {k: p.tolist() for k, p in {"": result.probabilities, **branches}.items()},
+        "pointing": [None if np.isnan(hit) else hit for hit in result.per_image["pointing"]],
+        "maps": {
+            digest: (255 * cv2.resize(scored.attention, (_MAP_SIDE,) * 2)).astype(int).tolist()
+            for digest, scored in models.score(
+                model, ((r.digest, store.image(r)) for r in pictured)
+            )
+        },
+    }
+    storage.write_versioned(file, content, FORMAT_VERSION)
+
+
+def read(workdir: Path) -> Outcome | None:
+    if not (workdir / "outcome.json").is_file():
+        return None
+    content = storage.read_versioned(workdir / "outcome.json", FORMAT_VERSION)
+    # In the order in which they were assessed.
+    records = sorted(runs.read_records(workdir).split("test"), key=lambda record: record.identity)
+    return Outcome(
+        records,
+        classification.Task(**content["task"]),
+        {name: np.array(values) for name, values in content["probabilities"].items()},
+        np.array(content["pointing"], float),
+        {digest: np.array(values) for digest, values in content["maps"].items()},
+        _store(workdir),
+    )
+
+
+def _store(workdir: Path) -> ImageStore:
+    return ImageStore.for_config(recipes.get_config(workdir / "config.json").data)
