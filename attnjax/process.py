@@ -32,8 +32,8 @@ def tune_allocator(*, for_jax: bool = True) -> None:
     glibc.mallopt(_TRIM_THRESHOLD, 2**31 - 1)
 
     def release(event: str, duration_secs: float, **_: object) -> None:
-        # The compiler leaves a gigabyte of holes, each too small for a step's buffers.
-        if event.endswith("backend_compile_duration") and duration_secs > 1:
+        # Before and after compiling: the compiler and the steps cannot use each other's holes.
+        if event.endswith(("jaxpr_to_mlir_module_duration", "backend_compile_duration")):
             glibc.malloc_trim(0)
 
     if for_jax:
