@@ -45,6 +45,10 @@ def connect(coordinator: str | None, count: int | None, index: int | None) -> No
             f"Found no Slurm job or TPU pod ({error}). "
             "Give --coordinator, --process-count and --process-id."
         ) from None
+    # Only process 0 writes the cache. On CPUs, JAX 0.12 deadlocks when it then runs a cached step
+    # and the others a freshly compiled one.
+    if jax.default_backend() == "cpu":
+        jax.config.update("jax_enable_compilation_cache", False)
 
 
 def is_leader() -> bool:

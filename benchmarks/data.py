@@ -59,7 +59,7 @@ def main(root: Path) -> None:
     again = measure([sys.executable, "-c", _WITHOUT_DECODER, "check", str(photos), out])
     print(f"again, with the decoder removed: {again}", flush=True)
 
-    for count in (1_000, 8_000):
+    for count in (1_000, 5_000):
         settings = _SMALL | {"data.path": write_images(root / f"train-{count}", count, (128, 128))}
         flags = [f"--config.{name}={value}" for name, value in settings.items()]
         flags += ["--config=guided_resnet", f"--workdir={root / f'run-{count}'}"]

@@ -22,7 +22,7 @@ def write_video(file: Path, count: int) -> Path:
     """336 px frames, in scenes of 20. One scene in ten has a lesion."""
     with av.open(str(file), "w") as container:
         stream = container.add_stream("mpeg4", rate=2, options={"qmax": "4"})
-        stream.width = stream.height = 336
+        stream.codec_context.width = stream.codec_context.height = 336
         for scene in range(count // 20):
             pixels = synthetic.draw_frame(3 * scene + (scene % 10 == 0) * (1 + scene // 10 % 2))[0]
             pixels = cv2.resize(pixels, (336, 336))

@@ -12,7 +12,8 @@ from tests.samples import command, rows
 def write_video(file, frames):
     with av.open(str(file), "w") as container:
         stream = container.add_stream("ffv1", rate=2)
-        stream.width, stream.height, stream.pix_fmt = 48, 40, "bgr0"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = 48, 40, "bgr0"
         for pixels in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, format="rgb24")))
         container.mux(stream.encode())

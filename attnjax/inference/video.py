@@ -40,7 +40,7 @@ def frames(file: Path) -> Iterator[tuple[float, Image.Image]]:
             if not container.streams.video:
                 raise UnreadableError("it holds no video")
             stream = container.streams.video[0]
-            check_pixels(stream.width, stream.height)
+            check_pixels(stream.codec_context.width, stream.codec_context.height)
             rate, start, count = float(stream.average_rate or 25), None, 0
             converter = av.video.reformatter.VideoReformatter()
             for count, frame in enumerate(container.decode(stream), start=1):
