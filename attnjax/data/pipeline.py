@@ -24,9 +24,7 @@ class Pipeline:
         self._batch_size = config.train.batch_size
         self.steps_per_epoch = -(-len(records) // self._batch_size)
         # The model applies the circle too, but a shift would by then have moved the border into it.
-        self._visible = (
-            circle(store.size)[..., None] if config.data.field_of_view == "circle" else None
-        )
+        self._visible = circle(store.size) if config.data.field_of_view == "circle" else None
 
         pools = [sorted(records, key=lambda record: record.identity)]
         if config.train.balance == "sampling":
@@ -55,8 +53,10 @@ class Pipeline:
         return iter(grain.MapDataset.range(start, stop).map(batch).to_iter_dataset(options))
 
     def _example(self, record: Record, random: np.random.Generator) -> Arrays:
-        image = self._store.image(record)
+        image, mask = self._store.image(record), self._store.mask(record)
+        if self._visible is not None:  # Attention must not be guided to what the model cannot see.
+            image, mask = image * self._visible[..., None], mask * self._visible
+        image, mask = augment(image, mask, self._config.data, random)
         if self._visible is not None:
-            image = image * self._visible
-        image, mask = augment(image, self._store.mask(record), self._config.data, random)
+            mask *= self._visible
         return image, np.array(self._classes.index(record.label), np.int32), mask

@@ -1,4 +1,5 @@
 import contextlib
+import dataclasses
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from attnjax.data.augment import augment
 from attnjax.data.dataset import read_dataset
 from attnjax.data.pipeline import Pipeline
 from attnjax.data.store import ImageStore
+from attnjax.field_of_view import circle
 from tests import samples
 
 
@@ -50,6 +52,16 @@ def test_a_batch_depends_on_its_step_alone_and_processes_share_it(data, monkeypa
     ]
     assert len(set(epochs[0])) == 48
     assert epochs[0] != epochs[1]
+
+
+def test_boxes_guide_only_inside_the_field_of_view(data):
+    def boxed_whole(records):
+        return [dataclasses.replace(record, boxes=((0, 0, 48, 40),)) for record in records]
+
+    images, _, masks = take(pipeline(data, boxed_whole, data__field_of_view="circle"), 0, 2)
+    assert not masks[..., ~circle(32)].any()
+    assert images[masks == 255].all()
+    assert masks[..., 16, 16].all()
 
 
 def test_balanced_sampling(data):
