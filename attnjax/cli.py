@@ -124,7 +124,9 @@ def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
 def _export(arguments: argparse.Namespace, _: Overrides) -> int:
     from attnjax.inference.export import export_onnx
 
-    difference = export_onnx(attnjax.load(arguments.run), Path(arguments.out).expanduser())
+    model = attnjax.load(arguments.run)
+    console.say("Converting. For TALA-Net this takes a minute or two.")
+    difference = export_onnx(model, Path(arguments.out).expanduser())
     console.say(
         f"Wrote {arguments.out}. On test inputs, onnxruntime and JAX differ by {difference:.1e}."
     )
