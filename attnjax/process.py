@@ -34,9 +34,15 @@ def tune_allocator(*, for_jax: bool = True) -> None:
     def release(event: str, duration_secs: float, **_: object) -> None:
         # Before and after compiling: the compiler and the steps cannot use each other's holes.
         if event.endswith(("jaxpr_to_mlir_module_duration", "backend_compile_duration")):
-            glibc.malloc_trim(0)
+            release_memory()
 
     if for_jax:
         import jax.monitoring
 
         jax.monitoring.register_event_duration_secs_listener(release)
+
+
+def release_memory() -> None:
+    """Gives the heap's holes back to the system. It changes no setting."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

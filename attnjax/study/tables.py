@@ -31,7 +31,7 @@ def write_tables(
     classes = next(o for repeats in finished.values() for o in repeats.values()).task.classes
     titles = {key: TITLES[key][0] for key in (*_COMPARED, *_AT_THRESHOLD)}
     titles |= {f"recall/{name}": f"Recall of {name}" for name in classes}
-    rows = [
+    rows: list[dict[str, Any]] = [
         {"variant": name, "runs": len(repeats)}
         | _scores(repeats, branch, list(titles))
         | (_differences(repeats, branch, finished[baseline]) if name != baseline else {})
@@ -104,7 +104,7 @@ def _differences(repeats: Repeats, branch: str, baseline: Repeats) -> dict[str, 
 
     labels = np.unique([record.label for record in records.values()], return_inverse=True)[1]
     groups = np.array([record.cluster for record in records.values()])
-    row = {}
+    row: dict[str, float | None] = {}
     for key, found in intervals.estimate(measure, labels, groups).items():
         name = f"{key}_difference"
         row |= {name: found["value"], f"{name}_low": found["low"], f"{name}_high": found["high"]}

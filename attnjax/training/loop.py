@@ -13,7 +13,7 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from attnjax import console, hosts, sharding
+from attnjax import console, hosts, process, sharding
 from attnjax.config import TrainConfig
 from attnjax.data.pipeline import Arrays, Pipeline
 from attnjax.errors import InputError, some
@@ -128,6 +128,7 @@ class Loop:
         if hosts.is_leader():
             self._checkpoints.save((state, self._best), self._progress)
         self._saved_at = time.monotonic()
+        process.release_memory()  # Or holes pile up, as the step's buffers move about the heap.
         if stop:
             hosts.total(np.zeros(1))  # No process may leave before the leader has saved.
             raise Interrupted(int(stop), self._progress.step)
