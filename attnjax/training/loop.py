@@ -43,8 +43,9 @@ class Loop:
         self._mesh, self._config, self._workdir = mesh, config, workdir
         self._checkpoints = Checkpoints(workdir / "checkpoints")
         self._stop = StopRequest()
-        # Reading a loss waits for its step, so losses are read late and the device stays busy.
-        self._lag = 1 if jax.default_backend() == "cpu" else 4
+        # Reading a loss waits for its step, so losses are read late and an accelerator stays busy.
+        # On a CPU, each step in flight would hold its own activations.
+        self._lag = 0 if jax.default_backend() == "cpu" else 4
         self._unread: deque[tuple[int, Any, Any]] = deque()
 
     def run(self, initial: State, epochs: int) -> tuple[Variables, Progress]:
