@@ -36,10 +36,14 @@ def write_video(file: Path, count: int) -> Path:
 def bare_rate(model: Model) -> float:
     variables = jax.device_put(model._variables)
     images = jax.numpy.zeros((8, model.image_size, model.image_size, 3), np.uint8)
-    jax.block_until_ready(forward(model._network, variables, images))
+    running = jax.block_until_ready(forward(model._network, variables, images))
     start, frames = time.perf_counter(), 0
     while time.perf_counter() - start < 10:
-        frames += len(jax.block_until_ready(forward(model._network, variables, images)).attention)
+        # Two batches in flight, as in `attnjax predict`: one alone leaves a core partly idle.
+        finished, running = running, forward(model._network, variables, images)
+        jax.block_until_ready(finished)
+        frames += len(images)
+    jax.block_until_ready(running)
     return frames / (time.perf_counter() - start)
 
 
