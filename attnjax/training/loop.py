@@ -43,9 +43,6 @@ class Loop:
         self._mesh, self._config, self._workdir = mesh, config, workdir
         self._checkpoints = Checkpoints(workdir / "checkpoints")
         self._stop = StopRequest()
-        # Reading a loss waits for its step, so losses are read late and an accelerator stays busy.
-        # On a CPU, each step in flight would hold its own activations.
-        self._lag = 0 if jax.default_backend() == "cpu" else 4
         self._unread: deque[tuple[int, Any, Any]] = deque()
 
     def run(self, initial: State, epochs: int) -> tuple[Variables, Progress]:
@@ -82,7 +79,7 @@ class Loop:
             self._stop.listen()  # Not earlier: while the step compiles, there is nothing to save.
             self._progress.step += 1
             self._unread.append((self._progress.step, terms, self._requests()))
-            stop, due = self._read(leave=self._lag)
+            stop, due = self._read(leave=_steps_in_flight())
             if stop or (due and self._progress.step < last):
                 self._read(leave=0)
                 self._save(_to_host(self._state), stop)
@@ -144,6 +141,12 @@ class Loop:
             f"{subject} not finite at step {step}, on {names}. Nothing since the last checkpoint "
             "was saved. Try a lower config.train.learning_rate, in a new --workdir."
         )
+
+
+def _steps_in_flight() -> int:
+    """Reading a loss waits for its step, so losses are read late and an accelerator stays busy."""
+    # On a CPU, each step in flight would hold its own activations.
+    return 0 if jax.default_backend() == "cpu" else 4
 
 
 def _to_host(state: State) -> State:

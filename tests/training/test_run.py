@@ -22,6 +22,12 @@ def unfinished(run, tmp_path):
     return folder
 
 
+@pytest.fixture
+def late_losses(monkeypatch):
+    """The loop reads losses as it does on an accelerator."""
+    monkeypatch.setattr("attnjax.training.loop._steps_in_flight", lambda: 4)
+
+
 def test_a_run_learns_and_fills_its_folder(run):
     test = run.metrics["test"]
     assert test["accuracy"]["value"] >= 0.9
@@ -76,6 +82,7 @@ def test_another_config_or_other_data_never_overwrites_a_run(data, unfinished, t
         attnjax.train(tiny_config(data), unfinished)
 
 
+@pytest.mark.usefixtures("late_losses")
 def test_a_moved_run_falls_back_past_a_damaged_checkpoint(data, run, unfinished, tmp_path, capsys):
     files = (file for file in unfinished.glob("checkpoints/24/state/**/*") if file.is_file())
     largest = max(files, key=lambda file: file.stat().st_size)
@@ -83,6 +90,7 @@ def test_a_moved_run_falls_back_past_a_damaged_checkpoint(data, run, unfinished,
     moved = shutil.copytree(data, tmp_path / "elsewhere")
     assert attnjax.train(tiny_config(moved), unfinished).metrics == run.metrics
     assert weights_of(unfinished) == weights_of(run.workdir)
+    assert runs.read_history(unfinished) == runs.read_history(run.workdir)
     output = capsys.readouterr().out
     assert "checkpoint 24 is damaged" in output
     assert "Resuming from step 18" in output
@@ -102,6 +110,7 @@ def test_a_full_disk_keeps_the_last_good_state(tmp_path, monkeypatch):
     assert [file.name for file in tmp_path.iterdir()] == ["1"]
 
 
+@pytest.mark.usefixtures("late_losses")
 def test_a_loss_that_is_not_finite_names_its_images_and_is_not_saved(data, tmp_path):
     with pytest.raises(InputError, match=r"not finite at step \d, on Zephyrine/"):
         attnjax.train(tiny_config(data, train__learning_rate=1e30), tmp_path)
