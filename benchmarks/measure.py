@@ -1,9 +1,10 @@
-"""Runs a command as a user would, and measures its time and its peak memory. Linux only."""
+"""The time and peak memory of a command, run as a user would, and a call's rate. Linux only."""
 
 import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 
@@ -28,3 +29,12 @@ def measure(command: list[str]) -> Measured:
     if status:
         raise SystemExit(f"{' '.join(command)} failed:\n{output}")
     return Measured(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output)
+
+
+def calls_per_second(call: Callable[[], object], seconds: float = 15) -> float:
+    call()  # It may compile.
+    start, calls = time.perf_counter(), 0
+    while time.perf_counter() - start < seconds:
+        call()
+        calls += 1
+    return calls / (time.perf_counter() - start)

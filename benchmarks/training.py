@@ -4,12 +4,11 @@ import os
 import struct
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import contenders
 from data import write_images
-from measure import attnjax_command, measure
+from measure import attnjax_command, calls_per_second, measure
 from tensorboardX.proto.event_pb2 import Event
 
 from attnjax import process
@@ -28,21 +27,12 @@ def step_times(run: Path) -> list[float]:
     return list(times.values())
 
 
-def bare_rate(step: Callable[[], object]) -> float:
-    start, steps = time.perf_counter(), 0
-    while time.perf_counter() - start < 15:
-        step()
-        steps += 1
-    return steps / (time.perf_counter() - start)
-
-
 def main(root: Path) -> None:
     os.environ["ATTNJAX_CACHE"] = str(root / "own-cache")
     process.tune()
     case = contenders.CASES["tala_step"]
     step = contenders.ours(case, "float32")
-    step()
-    rates = [bare_rate(step)]
+    rates = [calls_per_second(step)]
 
     os.environ["ATTNJAX_CACHE"] = str(root / "cache")
     images = write_images(root / "images", 700, (320, 320))
@@ -50,7 +40,7 @@ def main(root: Path) -> None:
     for kind in ("cold", "warm"):
         start = time.time()
         result = measure(attnjax_command("train", *flags, f"--workdir={root / kind}"))
-        rates.append(bare_rate(step))
+        rates.append(calls_per_second(step))
         times = step_times(root / kind)
         last_epoch = times[-len(times) // _EPOCHS :]
         rate, bare = (len(last_epoch) - 1) / (last_epoch[-1] - last_epoch[0]), sum(rates[-2:]) / 2

@@ -2,14 +2,13 @@
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 
 import av
 import cv2
 import jax
 import numpy as np
-from measure import attnjax_command, measure
+from measure import attnjax_command, calls_per_second, measure
 
 import attnjax
 from attnjax import process
@@ -37,14 +36,14 @@ def bare_rate(model: Model) -> float:
     variables = jax.device_put(model._variables)
     images = jax.numpy.zeros((8, model.image_size, model.image_size, 3), np.uint8)
     running = jax.block_until_ready(forward(model._network, variables, images))
-    start, frames = time.perf_counter(), 0
-    while time.perf_counter() - start < 10:
+
+    def next_batch() -> None:
         # Two batches in flight, as in `attnjax predict`: one alone leaves a core partly idle.
+        nonlocal running
         finished, running = running, forward(model._network, variables, images)
         jax.block_until_ready(finished)
-        frames += len(images)
-    jax.block_until_ready(running)
-    return frames / (time.perf_counter() - start)
+
+    return len(images) * calls_per_second(next_batch)
 
 
 def main(run: str, frames: int, root: Path) -> None:
