@@ -66,7 +66,8 @@ def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
     if arguments.json:
         storage.write_json(Path(arguments.json).expanduser(), summary)
     flags = dict(overrides) | {"data.path": arguments.data}
-    if config.train.map_weight and not summary["boxes"] + summary["masks"]:
+    needs_boxes = config.train.map_weight and config.train.require_boxes
+    if needs_boxes and not summary["boxes"] + summary["masks"]:
         flags["train.map_weight"] = "0"
     command = ["attnjax", "train", f"--config={arguments.config or 'guided_resnet'}"]
     command += [f"--config.{name}={shlex.quote(value)}" for name, value in flags.items()]
@@ -151,7 +152,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=run)
         return sub.add_argument
 
-    recipe = "tala, tala_guided, guided, guided_resnet, a Python file, or a run's config.json"
+    recipe = "best, tala, tala_guided, guided, guided_resnet, a Python file, or a run's config.json"
     run = "a run folder, or its model/ folder"
 
     add = command(_train, "Train, evaluate and report. The same command resumes.", _ANY_FIELD)

@@ -15,13 +15,16 @@ _BACKBONES = {
     "resnet18": (4, 2, (3, 4)),
     "resnet50": (4, 2, (3, 4)),
     "densenet": (4, 0, (3, 4)),
+    "dinov2_small": (12, 12, (8, 10)),
 }
-_IMAGENET_WEIGHTS = {
+_PRETRAINED_WEIGHTS = {
     "vgg19": "timm/vgg19.tv_in1k",
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
     "densenet": "random",
+    "dinov2_small": "facebook/dinov2-small",
 }
+DINOV2_PATCH = 14
 
 
 @dataclass(slots=True, kw_only=True)
@@ -61,7 +64,7 @@ class DataConfig:
 class ModelConfig:
     """The architecture. Every ablation of both papers is a value here."""
 
-    backbone: Literal["vgg19", "resnet18", "resnet50", "densenet"] = "resnet18"
+    backbone: Literal["vgg19", "resnet18", "resnet50", "densenet", "dinov2_small"] = "resnet18"
     head: Literal["plain", "attention", "tala"] = "attention"
     weights: str | None = None
     frozen: int | None = None
@@ -69,6 +72,7 @@ class ModelConfig:
 
     attention_layers: tuple[int, ...] | None = None
     compatibility: Literal["linear", "tanh", "dot"] = "linear"
+    smooth_scores: bool = False
 
     attention: Literal["third_order", "channel_mean", "channel_max", "non_local"] = "third_order"
     zoom: Literal["gaussian", "inverse_cumulative", "saliency", "none"] = "gaussian"
@@ -87,6 +91,8 @@ class TrainConfig:
     schedule: Literal["constant", "step", "cosine"] = "cosine"
     weight_decay: float = 0.05
     map_weight: float = 0.0
+    map_loss: Literal["squared", "divergence"] = "squared"
+    require_boxes: bool = True
     balance: Literal["none", "weights", "sampling"] = "weights"
     select: Literal["last", "loss", "accuracy", "balanced_accuracy", "auc"] = "last"
     target_sensitivity: float | None = None
@@ -144,7 +150,7 @@ def resolve(config: Config) -> Config:
     if train.epochs is None:
         train.epochs = budget.epochs
     if model.weights is None:
-        model.weights = _IMAGENET_WEIGHTS[model.backbone]
+        model.weights = _PRETRAINED_WEIGHTS[model.backbone]
     if model.frozen is None:
         model.frozen = 0 if model.weights == "random" else frozen
     if model.attention_layers is None:
@@ -214,6 +220,11 @@ def _check_combinations(config: Config) -> None:
         raise InputError(
             "The DenseNet has no ImageNet weights: leave config.model.weights and "
             "config.model.frozen unset."
+        )
+    if model.backbone == "dinov2_small" and (size := config.data.image_size or 0) % DINOV2_PATCH:
+        raise InputError(
+            f"config.data.image_size is {size}; DINOv2 needs a multiple of {DINOV2_PATCH}, "
+            f"such as {size + -size % DINOV2_PATCH}."
         )
     if model.head == "plain" and config.train.map_weight:
         raise InputError(

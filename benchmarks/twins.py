@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from attnjax.models.weights import torch_name
+from attnjax.models.layouts import torch_name
 
 Outputs = tuple[list[Tensor], list[Tensor]]  # Logits by branch, and attention maps.
 

@@ -104,9 +104,9 @@ def weights_of(workdir):
 
 def untrained(size=32, **fields):
     """A model with random weights."""
-    network = networks.build(
-        resolve(Config(model=ModelConfig(weights="random", **fields))).model, 3
-    )
+    config = Config(model=ModelConfig(weights="random", **fields))
+    config.data.image_size = max(size, 32)
+    network = networks.build(resolve(config).model, 3)
     variables = weights.initial_variables(network, size, seed=0)
     return Model(network, variables, ("a", "b", "normal"), ("normal",), size, temperature=1.5)
 

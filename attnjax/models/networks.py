@@ -17,8 +17,10 @@ from attnjax.field_of_view import circle
 from attnjax.models.backbones import VGG19, ResNet
 from attnjax.models.convolution import max_pool
 from attnjax.models.densenet import AttentionAwareBranch, DenseNet
+from attnjax.models.dinov2 import DinoV2
 from attnjax.models.layers import BatchNorm, dense
 from attnjax.ops.sampling import amplify_on
+from attnjax.ops.soft import smooth
 
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
@@ -28,7 +30,9 @@ _BACKBONES: dict[str, Callable[..., nn.Module]] = {
     "resnet18": functools.partial(ResNet, (2, 2, 2, 2), False),
     "resnet50": functools.partial(ResNet, (3, 4, 6, 3), True),
     "densenet": DenseNet,
+    "dinov2_small": DinoV2,
 }
+_LAYER_NAMES = {"vgg19": "conv", "dinov2_small": "block"}
 
 
 class Outputs(NamedTuple):
@@ -100,8 +104,10 @@ class SoftAttention(Network):
             query = self._global_vector(layers[-1], train)
         pooled, maps = [], {}
         for number in numbers:
-            name = f"{'conv' if self.config.backbone == 'vgg19' else 'stage'}{number}"
+            name = f"{_LAYER_NAMES.get(self.config.backbone, 'stage')}{number}"
             scores = self._scores(layers[number - 1], query, name)
+            if self.config.smooth_scores:
+                scores = jax.vmap(smooth)(scores)
             vector, maps[name] = jax.vmap(ops.soft_attention)(layers[number - 1], scores)
             pooled.append(vector)
         return Outputs({"main": self._classify(jnp.concatenate(pooled, axis=-1))}, maps)

@@ -1,4 +1,4 @@
-"""A network's first weights: random, or ImageNet's from a file in timm's layout."""
+"""A network's first weights: random, or pretrained ones from a safetensors file."""
 
 import re
 from pathlib import Path
@@ -9,17 +9,16 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from attnjax.errors import InputError
+from attnjax.models import layouts
 from attnjax.models.networks import Network
 
 Variables = dict[str, Any]
 
-_VGG_INDICES = (0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34)
-_TORCH_LEAVES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
+# These relatives hold every tensor of the backbone and more, and would load without complaint.
+_MARKS_OF_A_RELATIVE = {
+    "resnet18": {"layer1.2.conv1.weight"},
+    "resnet50": {"layer3.6.conv1.weight"},
+    "dinov2_small": {"embeddings.register_tokens"},
 }
 _WAYS_OUT = (
     "Ways out: download model.safetensors elsewhere and pass --config.model.weights=FILE; "
@@ -50,7 +49,7 @@ def initial_variables(
 
 
 def _draw(path: tuple[str, ...], shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    if path[-1] in ("scale", "var"):
+    if path[-1] in ("scale", "var", "gain1", "gain2"):
         return np.ones(shape, np.float32)
     if path[-1] in ("bias", "mean"):
         return np.zeros(shape, np.float32)
@@ -64,51 +63,43 @@ def _draw(path: tuple[str, ...], shape: tuple[int, ...], random: np.random.Gener
 def _pretrained(source: str, backbone: str, wanted: dict[Any, np.ndarray]) -> dict[Any, np.ndarray]:
     from safetensors import SafetensorError, safe_open
 
-    file, found = _locate(source), {}
+    file = _locate(source)
     try:
         with safe_open(file, framework="numpy") as tensors:
-            stored = {name: tensors.get_tensor(name) for name in _backbone_keys(tensors.keys())}
+            return _convert(tensors, source, backbone, wanted)
     except (SafetensorError, OSError, TypeError) as error:
         raise InputError(
             f"{file} is not a safetensors file ({error}). PyTorch's .pth and .bin files are "
             f"pickles, which attnjax never opens. {_WAYS_OUT}"
         ) from None
+
+
+def _convert(
+    tensors: Any, source: str, backbone: str, wanted: dict[Any, np.ndarray]
+) -> dict[Any, np.ndarray]:
+    """Reads only the tensors that are wanted: VGG-19's ImageNet classifier alone is 500 MB."""
+    library, convert = (
+        ("Transformers", layouts.from_transformers)
+        if backbone == "dinov2_small"
+        else ("timm", layouts.from_timm)
+    )
+    names, verdict = set(tensors.keys()), f"it is no {backbone} in the layout of {library}."
+
+    def read(name: str) -> np.ndarray:
+        if name not in names:
+            raise InputError(f"{source} lacks {name}: {verdict}")
+        return np.asarray(tensors.get_tensor(name), np.float32)
+
+    found = {}
     for path, like in wanted.items():
-        if path[1] != "backbone":
-            continue
-        name = torch_name(path[2:])
-        value = stored.get(name)
-        if value is not None and value.ndim == 4:
-            value = value.transpose(2, 3, 1, 0)
-        if value is None or value.shape != like.shape:
-            fault = "lacks" if value is None else "has another shape for"
-            raise InputError(f"{source} {fault} {name}: it is no {backbone} in timm's layout.")
-        found[path] = np.ascontiguousarray(value, np.float32)
-    # A deeper ResNet holds every tensor of a shallower one, and would load without complaint.
-    if backbone == "resnet18" and "layer1.2.conv1.weight" in stored:
-        raise InputError(f"{source} holds a deeper ResNet than resnet18.")
-    if backbone == "resnet50" and "layer3.6.conv1.weight" in stored:
-        raise InputError(f"{source} holds a deeper ResNet than resnet50.")
+        if path[1] == "backbone":
+            value = convert(read, path[2:], like.shape)
+            if value.shape != like.shape:
+                raise InputError(f"{source} has another shape for {'/'.join(path[2:])}: {verdict}")
+            found[path] = np.ascontiguousarray(value, np.float32)
+    if extra := _MARKS_OF_A_RELATIVE.get(backbone, set()) & names:
+        raise InputError(f"{source} also holds {min(extra)}: {verdict}")
     return found
-
-
-def _backbone_keys(names: list[str]) -> list[str]:
-    # VGG-19's ImageNet classifier alone is 500 MB.
-    return [name for name in names if re.match(r"features|layer|conv1|bn1", name)]
-
-
-def torch_name(path: tuple[str, ...]) -> str:
-    """The name in timm and torchvision of a variable below `backbone`."""
-    layer, leaf = path[0], _TORCH_LEAVES[path[-1]]
-    if layer.startswith("conv"):
-        return f"features.{_VGG_INDICES[int(layer[4:]) - 1]}.{leaf}"
-    kind = "conv" if path[-2] == "conv" else "bn"
-    if layer == "stem":
-        return f"{kind}1.{leaf}"
-    block = layer.replace("stage", "layer").replace("_", ".")
-    if path[1] == "shortcut":
-        return f"{block}.downsample.{int(kind == 'bn')}.{leaf}"
-    return f"{block}.{kind}{path[1].removeprefix('unit')}.{leaf}"
 
 
 def _locate(source: str) -> Path:

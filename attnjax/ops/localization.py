@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import chex
 import jax.numpy as jnp
+from jax.scipy.special import xlogy
 
 from attnjax.ops._arrays import divide_or_zero, matmul, precise
 
@@ -53,3 +54,17 @@ def localization_loss(
     attention, mask = precise(attention, rank=2), precise(mask, rank=2)
     chex.assert_equal_shape([attention, mask])
     return jnp.mean(jnp.square(mask - divide_or_zero(attention, attention.max())))
+
+
+def localization_divergence(
+    attention: Float[ArrayLike, "h w"], mask: Float[ArrayLike, "h w"]
+) -> Float[Array, ""]:
+    """KL(mask ‖ attention), each scaled to sum to 1. An empty mask gives 0.
+
+    After a softmax its gradient is attention - mask, so it still pulls on a map that peaks in the
+    wrong place. There, that of `localization_loss` vanishes.
+    """
+    attention, mask = precise(attention, rank=2), precise(mask, rank=2)
+    chex.assert_equal_shape([attention, mask])
+    attention, mask = (divide_or_zero(values, values.sum()) for values in (attention, mask))
+    return jnp.sum(xlogy(mask, mask) - mask * jnp.log(attention + 1e-18))

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from attnjax.ops._arrays import floating, precise
+from attnjax.ops._arrays import floating, matmul, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -39,6 +40,18 @@ def dot_scores(
 ) -> Float[Array, "h w"]:
     """Jetley's compatibility l·g, where the global vector g is the query."""
     return linear_scores(features, query)
+
+
+def smooth(scores: Float[ArrayLike, "h w"]) -> Float[Array, "h w"]:
+    """A (1, 2, 1) / 4 blur along each axis, with repeated edges: one stray cell cannot win."""
+    scores = precise(scores, rank=2)
+
+    def blur(size: int) -> Array:
+        cells = np.pad(np.eye(size), ((1, 1), (0, 0)), mode="edge")
+        return jnp.asarray((cells[:-2] + 2 * cells[1:-1] + cells[2:]) / 4, scores.dtype)
+
+    down, across = map(blur, scores.shape)
+    return matmul(matmul(down, scores), across.T)
 
 
 def soft_attention(

@@ -11,8 +11,10 @@ from jax import Array
 
 from attnjax import ops
 from attnjax.models.networks import Outputs
+from attnjax.ops.localization import localization_divergence
 
 _LARGEST_WEIGHT_RATIO = 10
+_MAP_LOSSES = {"squared": ops.localization_loss, "divergence": localization_divergence}
 
 
 class Batch(NamedTuple):
@@ -22,7 +24,11 @@ class Batch(NamedTuple):
 
 
 def losses(
-    outputs: Outputs, batch: Batch, class_weights: np.ndarray, map_weight: float
+    outputs: Outputs,
+    batch: Batch,
+    class_weights: np.ndarray,
+    map_weight: float,
+    map_loss: str = "squared",
 ) -> dict[str, Array]:
     """`loss` and its terms. Means run over the whole batch, on however many devices it lies."""
     weights = jnp.asarray(class_weights)[batch.labels]
@@ -36,15 +42,18 @@ def losses(
     if not map_weight:
         return {"loss": terms["classification"], **terms}
     terms["localization"] = jnp.asarray(
-        sum(_localization(attention, batch.masks) for attention in outputs.attention.values())
+        sum(
+            _localization(attention, batch.masks, map_loss)
+            for attention in outputs.attention.values()
+        )
     )
     return {"loss": classification + map_weight * terms["localization"], **terms}
 
 
-def _localization(attention: Array, masks: Array) -> Array:
+def _localization(attention: Array, masks: Array, map_loss: str) -> Array:
     _, height, width = attention.shape
     targets = jax.vmap(lambda mask: ops.reduce_mask(mask, (height, width)))(masks)
-    errors = jax.vmap(ops.localization_loss)(attention, targets)
+    errors = jax.vmap(_MAP_LOSSES[map_loss])(attention, targets)
     boxed = (targets.max(axis=(1, 2)) > 0).astype(errors.dtype)
     return jnp.sum(boxed * errors) / jnp.maximum(boxed.sum(), 1)
 

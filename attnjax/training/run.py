@@ -82,10 +82,12 @@ def _trainable_data(config: Config, store: ImageStore) -> Dataset:
         "unreadable", "one_class", "fractional_boxes", "bad_boxes", "shared_groups", "missing_class"
     )
     if config.train.map_weight and not any(record.is_localized for record in data.split("train")):
-        raise InputError(
-            f"{data.root}: this recipe is guided by boxes, and no training image has a box or a "
-            "mask. Add some, or train without guidance: --config.train.map_weight=0."
-        )
+        if config.train.require_boxes:
+            raise InputError(
+                f"{data.root}: this recipe is guided by boxes, and no training image has a box or "
+                "a mask. Add some, or train without guidance: --config.train.map_weight=0."
+            )
+        console.say("No training image has a box or a mask, so the labels alone teach attention.")
     if config.train.select != "last" and len({record.label for record in data.split("val")}) < 2:
         raise InputError(
             "config.train.select needs validation images of two classes. Add some, or select last."
@@ -124,6 +126,7 @@ def _fit(
             counts if config.train.balance == "weights" else np.ones_like(counts)
         ),
         map_weight=config.train.map_weight,
+        map_loss=config.train.map_loss,
         seed=config.seed,
     )
     validate = functools.partial(_validate, model, data.split("val"), store)
@@ -230,8 +233,7 @@ def _announce(asked: Config, config: Config, folder: Path) -> None:
         f"on {devices}, into {folder}"
     )
     if config.model.weights != "random":
-        console.say(
-            f"Starting from {config.model.weights}. ImageNet's terms may bind these weights."
-        )
+        terms = "Its publisher's" if config.model.backbone == "dinov2_small" else "ImageNet's"
+        console.say(f"Starting from {config.model.weights}. {terms} terms may bind these weights.")
     elif config.model.backbone != "densenet":
         console.say("Starting from random weights, as asked.")

@@ -53,6 +53,7 @@ def make_step(
     *,
     class_weights: np.ndarray,
     map_weight: float,
+    map_loss: str = "squared",
     seed: int,
 ) -> Step:
     """The step for any network. It consumes the state that it is given."""
@@ -67,7 +68,7 @@ def make_step(
                 mutable="batch_stats",
                 rngs={"dropout": jax.random.fold_in(jax.random.key(seed), state.step)},
             )
-            terms = losses(outputs, batch, class_weights, map_weight)
+            terms = losses(outputs, batch, class_weights, map_weight, map_loss)
             return terms["loss"], (terms, updated["batch_stats"])
 
         gradients, (terms, batch_stats) = jax.grad(objective, has_aux=True)(state.trained)

@@ -25,12 +25,16 @@ def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
         tmp_path / "tala": samples.untrained(64, backbone="densenet", head="tala"),
         tmp_path / "guided": samples.untrained(64, backbone="resnet18", attention_layers=(1, 2)),
         tmp_path / "plain": samples.untrained(64, backbone="densenet", head="plain"),
+        tmp_path / "dinov2": samples.untrained(
+            70, backbone="dinov2_small", attention_layers=(1,), smooth_scores=True
+        ),
     }
     for folder, model in cases.items():
         models.save(model, folder)
     subprocess.run([sys.executable, "-c", SCRIPT, *cases], check=True)
-    images = np.stack([samples.noise(n, (8, 8)).repeat(8, 0).repeat(8, 1) for n in range(5)])
+    blocks = np.stack([samples.noise(n, (9, 9)).repeat(8, 0).repeat(8, 1) for n in range(5)])
     for folder, model in cases.items():
+        images = blocks[:, : model.image_size, : model.image_size]
         session, expected = onnxruntime.InferenceSession(f"{folder}.onnx"), model.predict(images)
         assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[-1] == "normal"
         for count in (1, 5):

@@ -53,6 +53,16 @@ def test_twelve_images_run_with_one_compilation_of_each_program(tmp_path, caplog
     assert run.metrics["val"]["loss"]["value"] == pytest.approx(min(losses), rel=1e-4)
 
 
+def test_a_recipe_that_does_not_require_boxes_learns_without_any(data, tmp_path, capsys):
+    manifest = shutil.copytree(data, tmp_path / "data") / "manifest.csv"
+    manifest.write_text(manifest.read_text().replace("xmin,ymin,xmax,ymax", "a,b,c,d"))
+    config = tiny_config(manifest, train__require_boxes=False, train__map_loss="divergence")
+    history = runs.read_history(attnjax.train(config, tmp_path / "run").workdir)
+    assert "the labels alone" in capsys.readouterr().out
+    assert {row["train/localization"] for row in history} == {0}
+    assert history[-1]["train/loss"] < history[0]["train/loss"]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "overrides", "message"),
     [

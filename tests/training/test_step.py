@@ -9,7 +9,7 @@ from flax.traverse_util import flatten_dict
 import attnjax
 from attnjax import sharding
 from attnjax.config import TrainConfig, resolve
-from attnjax.models import networks, weights
+from attnjax.models import layouts, networks, weights
 from attnjax.training import optimizer
 from attnjax.training.objective import Batch, class_weights, losses
 from attnjax.training.step import initial_state, make_step
@@ -75,7 +75,7 @@ def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_pat
     scratch = weights.initial_variables(networks.build(model_of("guided"), 3), 32, seed=1)
     stored = flatten_dict(scratch["params"]["backbone"])
     tensors = {
-        weights.torch_name(path): value.transpose(3, 2, 0, 1).copy() if value.ndim == 4 else value
+        layouts.torch_name(path): value.transpose(3, 2, 0, 1).copy() if value.ndim == 4 else value
         for path, value in stored.items()
     }
     safetensors.numpy.save_file(tensors, file := tmp_path / "vgg19.safetensors")
