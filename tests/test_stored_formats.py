@@ -63,8 +63,9 @@ def test_the_large_networks_keep_their_variables(case):
 
 
 def layout_digest(fields):
-    network = networks.build(resolve(Config(model=ModelConfig(**fields))).model, 3)
-    shapes = flatten_dict(weights.shapes(network, 64), sep="/")
+    config = Config(model=ModelConfig(**fields))
+    config.data.image_size = size = 70 if config.model.backbone == "dinov2_small" else 64
+    shapes = flatten_dict(weights.shapes(networks.build(resolve(config).model, 3), size), sep="/")
     return hashlib.sha256(
         str(sorted((k, v.shape) for k, v in shapes.items())).encode()
     ).hexdigest()[:16]

@@ -4,7 +4,8 @@ from sklearn.metrics import roc_auc_score
 
 import attnjax
 from attnjax import recipes
-from attnjax.study import tables
+from attnjax.data.records import Record
+from attnjax.study import outcomes, tables
 from attnjax.study.run import plan
 from tests.samples import TINY, command, rows, tiny_config
 
@@ -35,6 +36,16 @@ def test_a_study_is_shared_by_jobs_survives_a_failure_and_pairs_its_runs(data, t
     assert low <= gap == pytest.approx(auc("guided") - auc("attention"))
     assert gap <= high
     assert (tmp_path / "maps.png").is_file()
+
+
+def test_the_pictured_images_spread_over_groups_and_classes():
+    common = {"path": None, "name": "", "identity": "", "width": 9, "height": 9}
+    records = [
+        Record(digest=f"{n:02}", label="ab"[n >= 20], cluster=n // 2, **common) for n in range(30)
+    ]
+    pictured = outcomes.pictured(records)
+    assert [record.label for record in pictured] == list("ababab")
+    assert len({record.cluster for record in pictured}) == 6
 
 
 def test_folds_test_each_group_once_and_spare_the_test_split(data):

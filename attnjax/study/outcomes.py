@@ -1,5 +1,6 @@
 """What a study keeps of each run: its test images' scores, so that tables need no model."""
 
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -46,7 +47,6 @@ def record(workdir: Path) -> None:
     model, store = models.load(workdir), _store(workdir)
     result = assessment.assess(model, records, store, thorough=False)
     branches = {name: soften(p, model.temperature) for name, p in result.branches.items()}
-    pictured = sorted(records, key=lambda r: (not r.is_localized, r.digest))[:_PICTURED]
     content = {
         "task": models.task_of(model)._asdict(),
         "probabilities": {k: p.tolist() for k, p in {"": result.probabilities, **branches}.items()},
@@ -54,11 +54,26 @@ def record(workdir: Path) -> None:
         "maps": {
             digest: (255 * cv2.resize(scored.attention, (_MAP_SIDE,) * 2)).astype(int).tolist()
             for digest, scored in models.score(
-                model, ((r.digest, store.image(r)) for r in pictured)
+                model, ((r.digest, store.image(r)) for r in pictured(records))
             )
         },
     }
     storage.write_versioned(file, content, FORMAT_VERSION)
+
+
+def pictured(records: list[Record]) -> list[Record]:
+    """A few images, marked ones first, that spread over the groups and then over the classes."""
+    rest, chosen = list(records), list[Record]()
+    groups, classes = Counter[int](), Counter[str]()
+    while rest and len(chosen) < _PICTURED:
+        best = min(
+            rest, key=lambda r: (not r.is_localized, groups[r.cluster], classes[r.label], r.digest)
+        )
+        rest.remove(best)
+        chosen.append(best)
+        groups[best.cluster] += 1
+        classes[best.label] += 1
+    return chosen
 
 
 def read(workdir: Path) -> Outcome | None:
