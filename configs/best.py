@@ -1,4 +1,4 @@
-"""Guided attention on a frozen DINOv2-small: our own recipe. docs/results.md has its evidence."""
+"""Guided attention on a frozen DINOv2-small: our own recipe."""
 
 from attnjax.config import Budget, Config, ModelConfig, TrainConfig
 
