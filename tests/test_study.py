@@ -21,9 +21,11 @@ def test_a_study_is_shared_by_jobs_survives_a_failure_and_pairs_its_runs(data, t
     flags += ["--config.variants.attention=train.map_weight=0 train.learning_rate=1e-9"]
     assert command("study", *flags, f"--workdir={tmp_path}", "--jobs=3", "--job=1") == 0
     assert "Missing runs: attention/seed-0, broken" in (tmp_path / "results.md").read_text()
+    assert command("study", *flags, f"--workdir={tmp_path}", "--config.only=guided") == 0
+    assert "Paired" not in (tmp_path / "results.md").read_text()
     assert command("study", *flags, f"--workdir={tmp_path}") == 1
     output = capsys.readouterr().out
-    assert (output.count("already finished"), output.count("Epoch 1/1")) == (1, 2)
+    assert (output.count("already finished"), output.count("Epoch 1/1")) == (2, 2)
     assert "These runs failed: broken/seed-0" in output
 
     def auc(variant):

@@ -47,11 +47,12 @@ def write_tables(
         for row in rows
         if row["variant"] != baseline
     ]
-    tables = {
-        f"Scores on {kind}test images: mean ± s.d. over runs.": scores,
-        f"Paired differences from {baseline}, with 95% intervals from resampling test groups. "
-        "The intervals leave out the variation between seeds.": differences,
-    }
+    tables = {f"Scores on {kind}test images: mean ± s.d. over runs.": scores}
+    if differences[1:]:
+        tables[
+            f"Paired differences from {baseline}, with 95% intervals from resampling test groups. "
+            "The intervals leave out the variation between seeds."
+        ] = differences
     notes = [f"Missing runs: {', '.join(missing)}."] * bool(missing)
     markdown = [f"# {study.name}", *notes, *map(_markdown, tables, tables.values())]
     storage.write_bytes(out / "results.md", "\n\n".join([*markdown, "![](maps.png)\n"]).encode())
