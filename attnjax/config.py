@@ -73,6 +73,7 @@ class ModelConfig:
     attention_layers: tuple[int, ...] | None = None
     compatibility: Literal["linear", "tanh", "dot"] = "linear"
     smooth_scores: bool = False
+    centring: float = 0.0
 
     attention: Literal["third_order", "channel_mean", "channel_max", "non_local"] = "third_order"
     zoom: Literal["gaussian", "inverse_cumulative", "saliency", "none"] = "gaussian"
@@ -188,6 +189,7 @@ def _check_ranges(config: Config) -> None:
         "data.memory_cache_mb": (0, unbounded),
         "data.disk_cache_mb": (0, unbounded),
         "model.frozen": (0, _BACKBONES[config.model.backbone][0]),
+        "model.centring": (0, 1),
         "model.sigma": (0.001, 10),
         "model.floor": (0, 100),
         "train.epochs": (1, unbounded),

@@ -5,7 +5,9 @@ from attnjax.config import Budget, Config, ModelConfig, TrainConfig
 
 def get_config() -> Config:
     return Config(
-        model=ModelConfig(backbone="dinov2_small", head="attention", smooth_scores=True),
+        model=ModelConfig(
+            backbone="dinov2_small", head="attention", smooth_scores=True, centring=0.75
+        ),
         train=TrainConfig(
             batch_size=16,
             optimizer="adamw",

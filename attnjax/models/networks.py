@@ -105,10 +105,13 @@ class SoftAttention(Network):
         pooled, maps = [], {}
         for number in numbers:
             name = f"{_LAYER_NAMES.get(self.config.backbone, 'stage')}{number}"
-            scores = self._scores(layers[number - 1], query, name)
+            features = layers[number - 1]
+            scores = self._scores(features, query, name)
             if self.config.smooth_scores:
                 scores = jax.vmap(smooth)(scores)
-            vector, maps[name] = jax.vmap(ops.soft_attention)(layers[number - 1], scores)
+            vector, maps[name] = jax.vmap(ops.soft_attention)(features, scores)
+            if self.config.centring:  # What a whole image shares often tells only its source.
+                vector -= self.config.centring * features.mean(axis=(1, 2), dtype=jnp.float32)
             pooled.append(vector)
         return Outputs({"main": self._classify(jnp.concatenate(pooled, axis=-1))}, maps)
 

@@ -90,6 +90,18 @@ def test_the_second_loss_reaches_the_global_branch_by_both_paths(blocked, monkey
     assert gradients["last"]["scale"].any() == (blocked == "features")
 
 
+@pytest.mark.parametrize("share", [0.0, 0.75])
+def test_centring_follows_its_equation(share):
+    network = build(backbone="vgg19", attention_layers=(1,), centring=share)
+    variables = weights.initial_variables(network, 48, seed=0)
+    outputs, seen = network.apply(variables, IMAGES, capture_intermediates=True)
+    features = np.float64(seen["intermediates"]["backbone"]["__call__"][0][0])
+    pooled = np.einsum("bhw,bhwc->bc", np.float64(outputs.attention["conv1"]), features)
+    classifier = variables["params"]["classifier"]
+    expected = (pooled - share * features.mean((1, 2))) @ classifier["kernel"] + classifier["bias"]
+    np.testing.assert_allclose(outputs.logits["main"], expected, atol=1e-4)
+
+
 def test_the_circle_hides_the_corners():
     network = build("circle", backbone="vgg19", attention_layers=(1,))
     changed = IMAGES.copy()
