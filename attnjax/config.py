@@ -69,6 +69,7 @@ class ModelConfig:
     weights: str | None = None
     frozen: int | None = None
     dtype: Literal["float32", "bfloat16"] = "float32"
+    mirror: bool = False
 
     attention_layers: tuple[int, ...] | None = None
     compatibility: Literal["linear", "tanh", "dot"] = "linear"
@@ -148,6 +149,8 @@ def resolve(config: Config) -> Config:
         data.flips = "both" if data.field_of_view == "circle" else "horizontal"
     if data.rotation is None:
         data.rotation = 180.0 if data.flips == "both" else 14.0
+    if data.flips == "none":  # Left and right matter in these images.
+        model.mirror = False
     if train.epochs is None:
         train.epochs = budget.epochs
     if model.weights is None:

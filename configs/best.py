@@ -6,7 +6,11 @@ from attnjax.config import Budget, Config, ModelConfig, TrainConfig
 def get_config() -> Config:
     return Config(
         model=ModelConfig(
-            backbone="dinov2_small", head="attention", smooth_scores=True, centring=0.75
+            backbone="dinov2_small",
+            head="attention",
+            smooth_scores=True,
+            centring=0.75,
+            mirror=True,
         ),
         train=TrainConfig(
             batch_size=16,

@@ -32,6 +32,13 @@ def test_only_images_without_an_up_are_turned_upside_down(name, text, expected):
     assert (resolve(config).data.flips, resolve(config).data.rotation) == expected
 
 
+def test_images_that_must_not_be_flipped_are_not_mirrored():
+    config = attnjax.get_config("best")
+    assert resolve(config).model.mirror
+    config.data.flips = "none"
+    assert not resolve(config).model.mirror
+
+
 def test_the_synthetic_set_says_what_it_shortens_and_flags_win(tmp_path, capsys):
     config = attnjax.get_config("tala")
     config.train.epochs = 60

@@ -19,13 +19,29 @@ class Scores(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=0)
 def forward(network: Network, variables: dict[str, Any], images: Array) -> Scores:
-    outputs: Any = network.apply(variables, images)
-    logits, maps = outputs if outputs.attention else _with_grad_cam(network, variables, images)
+    probabilities, maps = _one_view(network, variables, images)
+    if network.config.mirror:
+        other, mirrored = _one_view(network, variables, _mirror(images))
+        probabilities, maps = jax.tree.map(
+            lambda a, b: (a + b) / 2,
+            (probabilities, maps),
+            (other, jax.tree.map(_mirror, mirrored)),
+        )
     maps = {name: peak_to_one(m, m.max(axis=(1, 2), keepdims=True)) for name, m in maps.items()}
     attention = sum(resize_map(m, images.shape[:3]) for m in maps.values()) / len(maps)
-    return Scores(
-        {name: jax.nn.softmax(z) for name, z in logits.items()}, maps, jnp.minimum(attention, 1)
-    )
+    return Scores(probabilities, maps, jnp.minimum(attention, 1))
+
+
+def _one_view(
+    network: Network, variables: dict[str, Any], images: Array
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    outputs: Any = network.apply(variables, images)
+    logits, maps = outputs if outputs.attention else _with_grad_cam(network, variables, images)
+    return {name: jax.nn.softmax(z) for name, z in logits.items()}, maps
+
+
+def _mirror(batch: Array) -> Array:
+    return jnp.flip(batch, axis=2)
 
 
 def _with_grad_cam(

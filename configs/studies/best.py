@@ -9,6 +9,7 @@ def get_config() -> attnjax.StudyConfig:
         variants={
             "best": "",
             "no_centring": "model.centring=0",
+            "no_mirror": "model.mirror=false",
             "no_smoothing": "model.smooth_scores=false",
             "squared_loss": "train.map_loss=squared train.map_weight=2.5",
             "last_block": "model.attention_layers=12",

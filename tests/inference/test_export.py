@@ -26,7 +26,12 @@ def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
         tmp_path / "guided": samples.untrained(64, backbone="resnet18", attention_layers=(1, 2)),
         tmp_path / "plain": samples.untrained(64, backbone="densenet", head="plain"),
         tmp_path / "dinov2": samples.untrained(
-            70, backbone="dinov2_small", attention_layers=(1,), smooth_scores=True, centring=0.75
+            70,
+            backbone="dinov2_small",
+            attention_layers=(1,),
+            smooth_scores=True,
+            centring=0.75,
+            mirror=True,
         ),
     }
     for folder, model in cases.items():

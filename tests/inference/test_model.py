@@ -35,6 +35,18 @@ def test_results_depend_on_neither_batch_size_nor_neighbours(run):
         np.testing.assert_allclose(scored.probabilities, first[seed].probabilities, atol=1e-5)
 
 
+def test_mirror_averages_an_image_with_its_reflection():
+    single, both = (samples.untrained(attention_layers=(1,), mirror=m) for m in (False, True))
+    image = samples.noise(0, (32, 32))
+    views = np.stack([image, image[:, ::-1]])
+    apart, found = single.predict(views), both.predict(views)
+    np.testing.assert_allclose(found.attention[0], found.attention[1, :, ::-1], atol=1e-5)
+    assert not np.allclose(apart.attention[0], apart.attention[1, :, ::-1], atol=1e-3)
+    raw = apart.probabilities**single.temperature
+    mean = (raw / raw.sum(axis=1, keepdims=True)).mean(axis=0) ** (1 / single.temperature)
+    np.testing.assert_allclose(found.probabilities, [mean / mean.sum()] * 2, atol=1e-5)
+
+
 def test_the_model_folder_predicts_alone_without_trainings_libraries(run, data, tmp_path):
     folder, file = shutil.copytree(run.workdir / "model", tmp_path / "m"), max(data.glob("*/*.png"))
     script = f"""
