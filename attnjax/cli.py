@@ -61,7 +61,8 @@ def _train(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 
 def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
-    config = _overridden(attnjax.get_config(arguments.config or "guided_resnet"), overrides)
+    recipe = arguments.config or "best"
+    config = _overridden(attnjax.get_config(recipe), overrides)
     summary = attnjax.check(arguments.data, config, out=arguments.out)
     if arguments.json:
         storage.write_json(Path(arguments.json).expanduser(), summary)
@@ -69,7 +70,7 @@ def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
     needs_boxes = config.train.map_weight and config.train.require_boxes
     if needs_boxes and not summary["boxes"] + summary["masks"]:
         flags["train.map_weight"] = "0"
-    command = ["attnjax", "train", f"--config={arguments.config or 'guided_resnet'}"]
+    command = ["attnjax", "train", f"--config={recipe}"]
     command += [f"--config.{name}={shlex.quote(value)}" for name, value in flags.items()]
     faulty = any(finding["severity"] == "error" for finding in summary["findings"])
     console.say(

@@ -1,4 +1,4 @@
-"""Guided attention on a frozen DINOv2-small: our own recipe."""
+"""Guided attention on a frozen DINOv2-small: the recipe to start with."""
 
 from attnjax.config import Budget, Config, ModelConfig, TrainConfig
 

@@ -37,7 +37,7 @@ def test_check_counts_draws_and_ends_with_a_command(data, tmp_path, capsys):
     assert summary["classes"] == {"normal": 52, "spot": 52}
     assert Image.open(tmp_path / "contact-sheet.png").width > 1000
     last = capsys.readouterr().out.splitlines()[-1]
-    assert last == f"attnjax train --config=guided_resnet --config.data.path={data}"
+    assert last == f"attnjax train --config=best --config.data.path={data}"
 
 
 def test_copies_and_near_copies_across_splits_and_labels(tmp_path):
