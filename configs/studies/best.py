@@ -14,6 +14,7 @@ def get_config() -> attnjax.StudyConfig:
             "squared_loss": "train.map_loss=squared train.map_weight=2.5",
             "last_block": "model.attention_layers=12",
             "no_boxes": "train.map_weight=0",
+            "class_weights": "train.balance=weights",
             "resnet18": "model.backbone=resnet18 train.learning_rate=1.5e-3",
         },
         seeds=(0,),
