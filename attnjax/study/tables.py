@@ -47,10 +47,11 @@ def write_tables(
         for row in rows
         if row["variant"] != baseline
     ]
-    tables = {f"Scores on {kind}test images: mean ± s.d. over runs.": scores}
+    scored = f"{kind}test images" if study.folds == 1 else f"{study.folds} held-out {kind}folds"
+    tables = {f"Scores on {scored}: mean ± s.d. over runs.": scores}
     if differences[1:]:
         tables[
-            f"Paired differences from {baseline}, with 95% intervals from resampling test groups. "
+            f"Paired differences from {baseline}, with 95% intervals from resampling groups. "
             "The intervals leave out the variation between seeds."
         ] = differences
     notes = [f"Missing runs: {', '.join(missing)}."] * bool(missing)
