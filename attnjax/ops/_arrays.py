@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -25,6 +27,28 @@ def precise(values: ArrayLike, *, rank: int) -> Array:
 def matmul(left: Array, right: Array) -> Array:
     """A product that accelerators may not round to bfloat16 or TF32."""
     return jnp.matmul(left, right, precision=jax.lax.Precision.HIGHEST)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def largest(values: Array, axis: int | None) -> Array:
+    """The maximum, with its gradient sent by index.
+
+    JAX's own rule divides by the number of values that equal the maximum. Where XLA computes the
+    values twice and rounds them differently, that number is zero.
+    """
+    return values.max(axis=axis)
+
+
+@largest.defjvp
+def _largest_jvp(
+    axis: int | None, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[Array, Array]:
+    (values,), (tangent,) = primals, tangents
+    if axis is None:
+        values, tangent, axis = values.ravel(), tangent.ravel(), 0
+    index = values.argmax(axis=axis)
+    chosen = jax.nn.one_hot(index, values.shape[axis], dtype=tangent.dtype, axis=axis)
+    return largest(values, axis), (chosen * tangent).sum(axis=axis)
 
 
 def divide_or_zero(numerator: Array, denominator: Array, *, below: ArrayLike = 1e-18) -> Array:

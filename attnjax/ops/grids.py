@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 
-from attnjax.ops._arrays import divide_or_zero, floating, matmul, precise
+from attnjax.ops._arrays import divide_or_zero, floating, largest, matmul, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -20,7 +20,7 @@ def marginals(attention: Float[ArrayLike, "h w"]) -> tuple[Float[Array, " h"], F
     """The strongest attention in each row and in each column (Eq. 4)."""
     attention = floating(attention, rank=2)
     # The maximum, not the mean: a lesion one cell wide must still claim its row.
-    return attention.max(axis=1), attention.max(axis=0)
+    return largest(attention, 1), largest(attention, 0)
 
 
 def gaussian_grid(

@@ -8,7 +8,7 @@ import chex
 import jax.numpy as jnp
 from jax.scipy.special import xlogy
 
-from attnjax.ops._arrays import divide_or_zero, matmul, precise
+from attnjax.ops._arrays import divide_or_zero, largest, matmul, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -53,7 +53,7 @@ def localization_loss(
     """The mean of (mask - attention / max(attention))² (Eq. 5, without its stray minus sign)."""
     attention, mask = precise(attention, rank=2), precise(mask, rank=2)
     chex.assert_equal_shape([attention, mask])
-    return jnp.mean(jnp.square(mask - divide_or_zero(attention, attention.max())))
+    return jnp.mean(jnp.square(mask - divide_or_zero(attention, largest(attention, None))))
 
 
 def localization_divergence(

@@ -11,7 +11,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from attnjax.ops._arrays import matmul, peak_to_one, precise
+from attnjax.ops._arrays import largest, matmul, peak_to_one, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -38,7 +38,7 @@ def channel_mean_attention(features: Float[ArrayLike, "h w c"]) -> Float[Array, 
 
 def channel_max_attention(features: Float[ArrayLike, "h w c"]) -> Float[Array, "h w"]:
     """The maximum over channels, rescaled (Table I, B5)."""
-    response = precise(features, rank=3).max(axis=-1)
+    response = largest(precise(features, rank=3), -1)
     return _rescale(response, jnp.abs(response).max())
 
 
@@ -61,6 +61,6 @@ def non_local_attention(
 
 def _rescale(response: Array, magnitude: Array) -> Array:
     """Min-max rescaling. A range within rounding error of the inputs is flat, and gives zeros."""
-    raised = response - response.min()
+    raised = response + largest(-response, None)
     noise = 8 * float(jnp.finfo(response.dtype).eps) * magnitude + 1e-18
-    return peak_to_one(raised, raised.max(), below=noise)
+    return peak_to_one(raised, largest(raised, None), below=noise)

@@ -55,6 +55,15 @@ def test_gradient_matches_finite_differences(name):
         check_grads(jax.jit(getattr(ops, name)), inputs(name), 1, modes=["rev"], eps=1e-7)
 
 
+@pytest.mark.parametrize("name", ["channel_mean_attention", "non_local_attention"])
+def test_gradient_does_not_depend_on_how_the_compiler_rounds(name):
+    # At this level, the maximum of a channel mean often equals none of its recomputed values.
+    gradient = jax.grad(lambda *arrays: jnp.square(getattr(ops, name)(*arrays)).sum())
+    unoptimised = jax.jit(gradient, compiler_options={"xla_backend_optimization_level": 0})
+    for arrays in (inputs(name, seed) for seed in range(10)):
+        np.testing.assert_allclose(unoptimised(*arrays), jax.jit(gradient)(*arrays), atol=1e-3)
+
+
 @each_op
 def test_a_black_frame_stays_finite(name):
     def total(*arrays):
