@@ -31,7 +31,7 @@ def matmul(left: Array, right: Array) -> Array:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def largest(values: Array, axis: int | None) -> Array:
-    """The maximum, with its gradient sent by index.
+    """The maximum, with its gradient sent by index, to the first of equal values.
 
     JAX's own rule divides by the number of values that equal the maximum. Where XLA computes the
     values twice and rounds them differently, that number is zero.

@@ -61,7 +61,8 @@ def test_gradient_does_not_depend_on_how_the_compiler_rounds(name):
     gradient = jax.grad(lambda *arrays: jnp.square(getattr(ops, name)(*arrays)).sum())
     unoptimised = jax.jit(gradient, compiler_options={"xla_backend_optimization_level": 0})
     for arrays in (inputs(name, seed) for seed in range(10)):
-        np.testing.assert_allclose(unoptimised(*arrays), jax.jit(gradient)(*arrays), atol=1e-3)
+        expected = jax.jit(gradient)(*arrays)
+        np.testing.assert_allclose(unoptimised(*arrays), expected, atol=1e-3, equal_nan=False)
 
 
 @each_op
