@@ -1,0 +1,123 @@
+"""What release 1 offered and stored still works. See fixtures/release-1/README.md."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import attnjax
+from tests import surface
+from tests.samples import ROOT, command, rows
+
+PINS = ROOT / "tests" / "fixtures" / "release-1"
+SURFACE, EXPECTED = (json.loads((PINS / f"{n}.json").read_text()) for n in ("surface", "expected"))
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    with tarfile.open(PINS / "runs.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def assert_predicts_as(name, workdir, atol=1e-4):
+    expected = EXPECTED["predictions"][name]
+    found = attnjax.load(workdir).predict(sorted(Path("data").glob("*.png"))[:8])
+    np.testing.assert_allclose(found.probabilities, expected["probabilities"], atol=atol)
+    assert found.maps.keys() == expected["maps"].keys()
+    for key, maps in expected["maps"].items():
+        np.testing.assert_allclose(found.maps[key][:2], maps, atol=20 * atol)
+
+
+def assert_keeps(found, released):
+    """Every released entry is there, in the released order."""
+    assert [entry for entry in found if entry in released] == released
+
+
+def test_names_and_signatures():
+    assert set(SURFACE["names"]) <= set(attnjax.__all__)
+    predict = surface.signature(attnjax.load("vgg").predict)
+    found = surface.functions() | {"Model.predict": predict}
+    for name, released in SURFACE["functions"].items():
+        assert found[name][: len(released)] == released
+        assert all(default != "required" for *_, default in found[name][len(released) :])
+
+
+def test_flags():
+    for name, released in SURFACE["flags"].items():
+        assert_keeps(surface.flags(name), released)
+
+
+def test_fields_and_the_papers_recipes():
+    assert set(SURFACE["study_fields"]) <= set(surface.fields(attnjax.StudyConfig()))
+    for recipe, released in SURFACE["recipes"].items():
+        found = surface.fields(attnjax.get_config(recipe))
+        assert released.keys() <= found.keys()
+        if recipe != "best":  # That one is whatever we know to be best.
+            assert {name: found[name] for name in released} == released
+
+
+def test_a_config_file_in_the_style_of_the_shipped_ones():
+    Path("own.py").write_text(
+        "from attnjax.config import Budget, Config, DataConfig, ModelConfig, TrainConfig\n"
+        "def get_config():\n"
+        "    return Config(data=DataConfig(), model=ModelConfig(), train=TrainConfig(epochs=3),"
+        " real=Budget())"
+    )
+    assert attnjax.get_config("own.py").train.epochs == 3
+
+
+def test_what_check_returns():
+    summary = attnjax.check("data")
+    found = {"summary": summary, "record": summary["records"][0], "finding": summary["findings"][0]}
+    for name, released in SURFACE["check"].items():
+        assert set(released) <= set(found[name])
+
+
+@pytest.mark.parametrize("name", EXPECTED["predictions"])
+def test_a_stored_model_predicts_as_it_did(name):
+    assert_predicts_as(name, name)
+
+
+def test_a_stored_run_is_evaluated_as_it_was():
+    stored = json.loads(Path("best/metrics.json").read_text())["test"]
+    run, model = attnjax.evaluate("best"), attnjax.load("best")
+    for key, estimate in stored.items():
+        assert run.metrics["test"][key]["value"] == pytest.approx(estimate["value"], abs=1e-4), key
+    found = {"Run": run, "Model": model, "Prediction": model.predict("data/00.png")}
+    for name, released in SURFACE["attributes"].items():
+        assert_keeps(surface.attributes(found[name]), released)
+
+
+def test_a_stopped_run_finishes_under_the_same_command(capsys):
+    assert command("train", *EXPECTED["commands"]["best"], "--workdir=best-stopped") == 0
+    assert "Resuming from step 3." in capsys.readouterr().out
+    assert_predicts_as("best", "best-stopped", atol=5e-4)
+    folder = Path("best-stopped")
+    assert set(SURFACE["files"]) <= {file.name for file in folder.iterdir()}
+    for split, released in SURFACE["metric_keys"]["best"].items():
+        assert set(released) <= set(json.loads((folder / "metrics.json").read_text())[split])
+    for file, released in SURFACE["columns"]["train"].items():
+        assert_keeps(surface.columns(folder)[file], released)
+
+
+def test_the_metric_keys_of_two_branches():
+    found = attnjax.evaluate("tala").metrics["test"]
+    assert set(SURFACE["metric_keys"]["tala"]["test"]) <= set(found)
+
+
+def test_the_columns_of_predictions():
+    assert command("predict", "best", "data/00.png", "data.mkv", "--overlays", "--out=p") == 0
+    for file, released in SURFACE["columns"]["predict"].items():
+        assert_keeps(surface.columns(Path("p"))[file], released)
+
+
+def test_a_stored_study_gives_its_tables_without_training(capsys):
+    released = rows(table := Path("study/results.csv"))
+    table.unlink()
+    assert command("study", *EXPECTED["commands"]["study"], "--workdir=study") == 0
+    assert capsys.readouterr().out.count("already finished") == 2
+    assert_keeps(list(rows(table)[0]), SURFACE["columns"]["study"]["results.csv"])
+    assert [row["auc"] for row in rows(table)] == [row["auc"] for row in released]
