@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from attnjax import ops
-    from attnjax.checking import check
+    from attnjax.commands.check import check
+    from attnjax.commands.evaluate import evaluate
+    from attnjax.commands.train import train
     from attnjax.config import StudyConfig
+    from attnjax.config.recipes import get_config
     from attnjax.errors import InputError
-    from attnjax.evaluation import evaluate
     from attnjax.inference.model import load
-    from attnjax.recipes import get_config
-    from attnjax.training.run import train
 
 __all__ = ["InputError", "StudyConfig", "check", "evaluate", "get_config", "load", "ops", "train"]
 __version__ = "0.1.0"
@@ -20,11 +20,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "StudyConfig": "config",
-    "check": "checking",
-    "evaluate": "evaluation",
-    "get_config": "recipes",
+    "check": "commands.check",
+    "evaluate": "commands.evaluate",
+    "get_config": "config.recipes",
     "load": "inference.model",
-    "train": "training.run",
+    "train": "commands.train",
 }
 
 

@@ -1,6 +1,7 @@
 """The command line: parses arguments and prints errors."""
 
 import argparse
+import contextlib
 import os
 import shlex
 import sys
@@ -10,9 +11,10 @@ from pathlib import Path
 from typing import NoReturn
 
 import attnjax
-from attnjax import console, fields, process, recipes, storage
-from attnjax.config import Config
+from attnjax.config import Config, recipes
+from attnjax.config.flags import overridden
 from attnjax.errors import InputError
+from attnjax.runtime import allocator, cache, console, storage
 
 Overrides = list[tuple[str, str]]
 Command = Callable[[argparse.Namespace, Overrides], int]
@@ -50,10 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(arguments: argparse.Namespace, overrides: Overrides) -> int:
-    config = _overridden(attnjax.get_config(arguments.config), overrides)
-    process.tune()
+    config = overridden(attnjax.get_config(arguments.config), overrides)
+    _tune()
     if _is_distributed(arguments):
-        from attnjax import hosts
+        from attnjax.runtime import hosts
 
         hosts.connect(arguments.coordinator, arguments.process_count, arguments.process_id)
     attnjax.train(config, arguments.workdir)
@@ -62,7 +64,7 @@ def _train(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
     recipe = arguments.config or "best"
-    config = _overridden(attnjax.get_config(recipe), overrides)
+    config = overridden(attnjax.get_config(recipe), overrides)
     summary = attnjax.check(arguments.data, config, out=arguments.out)
     if arguments.json:
         storage.write_json(Path(arguments.json).expanduser(), summary)
@@ -80,15 +82,15 @@ def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 
 def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
-    from attnjax.evaluation import reading_config
+    from attnjax.commands.evaluate import reading_config
 
     if any(not name.startswith("data.") for name, _ in overrides) or (
         overrides and not arguments.data
     ):
         raise InputError("evaluate takes only --config.data flags, which say how to read --data.")
-    process.tune()
+    _tune()
     reading = reading_config(Path(arguments.run).expanduser(), arguments.data)
-    data = _overridden(Config(data=reading), overrides).data if arguments.data else None
+    data = overridden(Config(data=reading), overrides).data if arguments.data else None
     attnjax.evaluate(
         arguments.run,
         data,
@@ -101,21 +103,22 @@ def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 
 def _study(arguments: argparse.Namespace, overrides: Overrides) -> int:
-    study = _overridden(recipes.get_study(arguments.config), overrides)
-    process.tune()
-    from attnjax.study.run import run_study
+    study = overridden(recipes.get_study(arguments.config), overrides)
+    _tune()
+    from attnjax.commands.study import run_study
 
     workdir = Path(arguments.workdir).expanduser()
     return int(bool(run_study(study, workdir, arguments.job, arguments.jobs)))
 
 
 def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
-    from attnjax.prediction import predict_files
+    from attnjax.commands.predict import predict_files
+    from attnjax.inference import saved
 
-    process.tune()
+    _tune()
     out = Path(arguments.out).expanduser()
     failures = predict_files(
-        attnjax.load(arguments.run), arguments.inputs, out, overlays=arguments.overlays
+        saved.read(arguments.run), arguments.inputs, out, overlays=arguments.overlays
     )
     console.say(f"Predictions: {out / 'predictions.csv'}")
     for file, cause in failures.items():
@@ -124,14 +127,9 @@ def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
 
 
 def _export(arguments: argparse.Namespace, _: Overrides) -> int:
-    from attnjax.inference.export import export_onnx
+    from attnjax.commands.export import export
 
-    model = attnjax.load(arguments.run)
-    console.say("Converting. For TALA-Net this takes a minute or two.")
-    difference = export_onnx(model, Path(arguments.out).expanduser())
-    console.say(
-        f"Wrote {arguments.out}. On test inputs, onnxruntime and JAX differ by {difference:.1e}."
-    )
+    export(arguments.run, Path(arguments.out).expanduser())
     return 0
 
 
@@ -217,10 +215,14 @@ def _split_overrides(argv: Sequence[str]) -> tuple[Overrides, list[str]]:
     return overrides, rest
 
 
-def _overridden(config: recipes.Kind, overrides: Overrides) -> recipes.Kind:
-    for name, value in overrides:
-        fields.assign(config, name, value)
-    return config
+def _tune() -> None:
+    """Process-wide settings for speed. Importing attnjax never applies them."""
+    allocator.tune()
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        import jax
+
+        with contextlib.suppress(OSError):
+            jax.config.update("jax_compilation_cache_dir", str(cache.folder("compiled")))
 
 
 def _is_distributed(arguments: argparse.Namespace | None) -> bool:

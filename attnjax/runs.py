@@ -3,19 +3,22 @@
 import contextlib
 import dataclasses
 import json
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from attnjax import recipes, storage
-from attnjax.config import Config, flatten
-from attnjax.data.files import Folder, mark_output
+from attnjax.config import Config, recipes
+from attnjax.config.flags import overridden
+from attnjax.config.schema import flatten
+from attnjax.data import matching
+from attnjax.data.files import Folder
 from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.errors import InputError, some
+from attnjax.metrics import History, Metrics
+from attnjax.runtime import storage
 
 RECORDS_VERSION = 1
 HISTORY_VERSION = 1
@@ -33,9 +36,6 @@ _FREE = (
 )
 _MEND = "Choose another --workdir, or delete that folder."
 
-Metrics = dict[str, dict[str, Any]]  # split -> key -> {"value", "low", "high"}
-History = list[dict[str, float | None]]  # One row for each epoch.
-
 
 @dataclass(frozen=True)
 class Run:
@@ -48,7 +48,7 @@ class Run:
 @contextlib.contextmanager
 def locked(workdir: Path) -> Iterator[None]:
     """The operating system holds the lock, so it dies with its process."""
-    mark_output(workdir)
+    storage.mark_output(workdir)
     lock = filelock.FileLock(workdir / ".lock")
     try:
         lock.acquire(blocking=False)
@@ -62,72 +62,70 @@ def locked(workdir: Path) -> Iterator[None]:
         lock.release()
 
 
-def claim(workdir: Path, config: Config, data: Catalogue) -> None:
-    """Records a new run, or checks that an existing one is the same and takes on its split."""
-    if (workdir / "config.json").exists():
-        _check_same_config(workdir, config)
-        stored = read_records(workdir)
-        if difference := data_difference(stored, data):
+def claim(workdir: Path, fields: Mapping[str, Any], data: matching.Data) -> matching.Data:
+    """Records a new run, or checks that an existing one is the same and takes on its split.
+
+    Of an existing run's files, only those that name a place which has moved are written again.
+    """
+    config, stored = overridden(Config(), fields.items()), read_config(workdir)
+    if stored is None:
+        if taken := [name for name in _RESULTS if (workdir / name).exists()]:
+            raise InputError(
+                f"{workdir} is no run folder, but holds {some(taken)}. Choose another --workdir."
+            )
+        write_records(workdir, data)
+    else:
+        _check_same_config(workdir, stored, config)
+        known = read_records(workdir)
+        if difference := matching.difference(known, data):
             raise InputError(f"{workdir} holds a run on other data: {difference}. {_MEND}")
-        adopt_split(stored, data)
-    elif taken := [name for name in _RESULTS if (workdir / name).exists()]:
-        raise InputError(
-            f"{workdir} is no run folder, but holds {some(taken)}. Choose another --workdir."
-        )
-    write_records(workdir, data)
-    recipes.write_config(config, workdir / "config.json")
+        data = matching.with_stored_split(known, data)
+        if known.records != data.records:
+            write_records(workdir, dataclasses.replace(data, findings=known.findings))
+    if stored != config:
+        recipes.write_config(config, workdir / "config.json")
+    return data
 
 
-def data_difference(stored: Catalogue, data: Catalogue) -> str:
-    """What differs in content, whatever the files' names and places; empty if nothing does."""
-    parts = []
-    for what, ours, theirs in (("new or changed", data, stored), ("gone or changed", stored, data)):
-        extra = Counter(r.identity for r in ours.records) - Counter(
-            r.identity for r in theirs.records
-        )
-        if names := [record.name for record in ours.records if record.identity in extra]:
-            parts.append(f"{len(names)} images are {what} ({some(names, 3)})")
-    return ", and ".join(parts)
-
-
-def adopt_split(stored: Catalogue, data: Catalogue) -> None:
-    twins = defaultdict(list)
-    for record in reversed(stored.records):
-        twins[record.identity].append(record)
-    for record in data.records:
-        twin = twins[record.identity].pop()
-        record.split, record.cluster, record.label = twin.split, twin.cluster, twin.label
-    data.classes = stored.classes
+def read_config(workdir: Path) -> Config | None:
+    file = workdir / "config.json"
+    return recipes.get_config(file) if file.is_file() else None
 
 
 def write_records(workdir: Path, data: Catalogue) -> None:
-    folder = Folder(data.root)
-    rows = [
-        dataclasses.asdict(record) | {"masks": list(map(folder.name, record.masks))}
-        for record in data.records
-    ]
+    def row(record: Record) -> dict[str, Any]:
+        cells = {key: value for key, value in dataclasses.asdict(record).items() if key != "path"}
+        masks = list(map(Folder(data.root).name, record.masks))
+        return cells | {"masks": masks, "split": data.split[record.name]}
+
     content = {
         "root": str(data.root),
         "layout": data.layout,
         "classes": data.classes,
         "findings": list(map(dataclasses.asdict, data.findings)),
-        "records": [{key: value for key, value in row.items() if key != "path"} for row in rows],
+        "records": list(map(row, data.records)),
     }
     storage.write_versioned(workdir / "records.json", content, RECORDS_VERSION)
 
 
 def read_records(workdir: Path, root: Path | None = None) -> Catalogue:
+    """`root` is where the images lie, if not where they did."""
     content = storage.read_versioned(workdir / "records.json", RECORDS_VERSION)
     try:
         root = root or Path(content["root"])
-        records = [Record(path=root / row["name"], **row) for row in content["records"]]
-        for record in records:
-            record.boxes = tuple((a, b, c, d) for a, b, c, d in record.boxes)
-            record.masks = tuple(root / mask for mask in record.masks)
-        findings = [Finding(**finding) for finding in content["findings"]]
-        return Catalogue(root, content["layout"], tuple(content["classes"]), records, findings)
+        split = {row["name"]: row.pop("split") for row in content["records"]}
+        records = tuple(_record(root, **row) for row in content["records"])
+        findings = tuple(Finding(**finding) for finding in content["findings"])
+        classes = tuple(content["classes"])
+        return Catalogue(root, content["layout"], classes, records, split, findings)
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{workdir / 'records.json'} is damaged.") from None
+
+
+def _record(root: Path, *, name: str, boxes: list[Any], masks: list[str], **rest: Any) -> Record:
+    corners = tuple((left, top, right, bottom) for left, top, right, bottom in boxes)
+    files = tuple(root / mask for mask in masks)
+    return Record(path=root / name, name=name, boxes=corners, masks=files, **rest)
 
 
 def write_history(workdir: Path, history: History) -> None:
@@ -146,8 +144,8 @@ def finished(workdir: Path) -> Run | None:
     return Run(workdir, json.loads((workdir / "metrics.json").read_bytes()))
 
 
-def _check_same_config(workdir: Path, config: Config) -> None:
-    old, new = flatten(recipes.get_config(workdir / "config.json")), flatten(config)
+def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
+    old, new = flatten(stored), flatten(config)
     for values in (old, new):  # A weights file may move with the run.
         values["model.weights"] = Path(values["model.weights"]).name
     changes = [

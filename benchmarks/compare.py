@@ -24,7 +24,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The GPU is sh
 import contenders
 from contenders import CASES, TORCH_MODES
 
-from attnjax import process
+from attnjax.runtime import allocator
 
 _run: Callable[[], Any]
 
@@ -95,7 +95,7 @@ def _worker() -> ProcessPoolExecutor:
 def _prepare(name: str, dtype: str, who: str) -> float:
     global _run
     case = CASES[name]
-    process.tune_allocator(for_jax=who == "attnjax")
+    allocator.tune(for_jax=who == "attnjax")
     _run = contenders.ours(case, dtype) if who == "attnjax" else contenders.theirs(case, dtype, who)
     return _seconds()
 

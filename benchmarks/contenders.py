@@ -1,5 +1,6 @@
 """Each benchmark case as a function that runs once and waits, in JAX and in PyTorch."""
 
+import dataclasses
 import timeit
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import attnjax
-from attnjax.config import Config, resolve
+from attnjax.config.settings import Settings
 
 CLASSES = 3
 
@@ -27,13 +28,22 @@ CASES = {
 TORCH_MODES = ("eager", "channels_last", "compile")
 
 
-def case_config(recipe: str, dtype: str = "float32") -> Config:
-    """The recipe as it runs on real data, with its frozen layers but with random weights."""
+def case_settings(recipe: str) -> Settings:
+    """The recipe as it runs on real data."""
+    from attnjax.models.setup import settle
+
     config = attnjax.get_config(recipe)
-    config.data.path, config.model.dtype = "benchmark", dtype
-    config = resolve(config)
-    config.model.weights = "random"
-    return config
+    config.data.path = "benchmark"
+    return settle(config)[0]
+
+
+def case_network(recipe: str, size: int, **changes: Any) -> Any:
+    """With the recipe's frozen layers, but with random weights."""
+    from attnjax.models import backbones, heads
+
+    changes = {"image_size": size, "weights": "random"} | changes
+    architecture = dataclasses.replace(case_settings(recipe).architecture, **changes)
+    return heads.build(architecture, backbones.named(architecture.backbone), CLASSES)
 
 
 def example_batch(size: int, batch: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -48,29 +58,31 @@ def ours(case: Case, dtype: str) -> Callable[[], Any]:
     import jax
     import optax
 
-    from attnjax import sharding
     from attnjax.inference.forward import forward
-    from attnjax.models import networks, weights
+    from attnjax.models import weights
+    from attnjax.runtime import sharding
     from attnjax.training.objective import Batch
     from attnjax.training.optimizer import optimizer
     from attnjax.training.step import initial_state, make_step
 
-    config = case_config(case.recipe, dtype)
-    network, mesh = networks.build(config.model, CLASSES), sharding.data_mesh(jax.devices()[:1])
-    variables = weights.initial_variables(network, config.data.image_size, seed=0)
-    batch = sharding.shard(Batch(*example_batch(config.data.image_size, case.batch)), mesh)
+    settings, mesh = case_settings(case.recipe), sharding.data_mesh(jax.devices()[:1])
+    network = case_network(case.recipe, settings.architecture.image_size, dtype=dtype)
+    variables = weights.initial_variables(network, seed=0)
+    batch = sharding.shard(
+        Batch(*example_batch(settings.architecture.image_size, case.batch)), mesh
+    )
     if not case.train:
         variables = sharding.replicate(variables, mesh)
         return lambda: jax.block_until_ready(forward(network, variables, batch.images))
 
-    update = optimizer(config.train, optax.constant_schedule(1e-5))
+    update = optimizer(settings.training, optax.constant_schedule(1e-5))
     state = sharding.replicate(initial_state(network, variables, update), mesh)
     step = make_step(
         network,
         update,
         mesh,
         class_weights=np.ones(CLASSES, np.float32),
-        map_weight=config.train.map_weight,
+        map_weight=settings.training.map_weight,
         seed=0,
     )
 
@@ -85,26 +97,26 @@ def theirs(case: Case, dtype: str, mode: str) -> Callable[[], Any]:
     import torch
     import twins
 
-    config = case_config(case.recipe)
+    settings = case_settings(case.recipe)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     layout = torch.contiguous_format if mode == "eager" else torch.channels_last
     model = twins.twin(case.recipe, CLASSES).train(case.train).to(device, memory_format=layout)
-    arrays = example_batch(config.data.image_size, case.batch)
+    arrays = example_batch(settings.architecture.image_size, case.batch)
     images, labels, masks = (torch.tensor(array, device=device) for array in arrays)
     images = images.permute(0, 3, 1, 2).contiguous(memory_format=layout)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    options = {"lr": 1e-5, "weight_decay": config.train.weight_decay, "fused": True}
-    if config.train.optimizer == "adamw":
+    options = {"lr": 1e-5, "weight_decay": settings.training.weight_decay, "fused": True}
+    if settings.training.optimizer == "adamw":
         update = torch.optim.AdamW(trained, **options)
     else:
-        nesterov = config.train.optimizer == "nesterov"
+        nesterov = settings.training.optimizer == "nesterov"
         update = torch.optim.SGD(trained, momentum=0.9, nesterov=nesterov, **options)
 
     def network(images: torch.Tensor) -> torch.Tensor:
         with torch.autocast(device, torch.bfloat16, enabled=dtype == "bfloat16"):
             outputs = model(twins.normalize(images))
         if case.train:
-            return twins.loss(outputs, labels.long(), masks, config.train.map_weight)
+            return twins.loss(outputs, labels.long(), masks, settings.training.map_weight)
         return torch.stack(outputs[0]).softmax(-1).mean()
 
     compiled = torch.compile(network, dynamic=False) if mode == "compile" else network

@@ -10,14 +10,14 @@ import cv2
 import numpy as np
 from measure import attnjax_command, measure
 
-from attnjax.config import DataConfig
-from attnjax.data.augment import augment
+from attnjax.config.settings import Augmentation
+from attnjax.data.images.augment import augment
 
 # Fails if anything is decoded.
 _WITHOUT_DECODER = """
 import sys
 from attnjax import cli
-from attnjax.data import decode
+from attnjax.data.images import decode
 del decode.decode
 sys.exit(cli.main(sys.argv[1:]))
 """
@@ -67,11 +67,12 @@ def main(root: Path) -> None:
         print(f"train, {count * 3 * 128**2 >> 20} MB of pixels, 16 MB cached: {result}", flush=True)
 
     cv2.setNumThreads(1)
+    usual = Augmentation(flips="horizontal", rotation=14, scale=0.15, shift=0.06)
     for size in (128, 224):
         random, start = np.random.default_rng(0), time.perf_counter()
         image = random.integers(256, size=(size, size, 3), dtype=np.uint8)
         for _ in range(2000):
-            augment(image, image[..., 0].copy(), DataConfig(rotation=14), random)
+            augment(image, image[..., 0].copy(), usual, random)
         print(f"augment, {size} px: {2000 / (time.perf_counter() - start):.0f} images/s on a core")
 
 

@@ -11,7 +11,7 @@ from data import write_images
 from measure import attnjax_command, calls_per_second, measure
 from tensorboardX.proto.event_pb2 import Event
 
-from attnjax import process
+from attnjax.runtime import allocator
 
 _EPOCHS = 2
 
@@ -29,7 +29,7 @@ def step_times(run: Path) -> list[float]:
 
 def main(root: Path) -> None:
     os.environ["ATTNJAX_CACHE"] = str(root / "own-cache")
-    process.tune()
+    allocator.tune()
     case = contenders.CASES["tala_step"]
     step = contenders.ours(case, "float32")
     rates = [calls_per_second(step)]

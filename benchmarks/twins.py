@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from attnjax.models.layouts import torch_name
+from attnjax.models.backbones import resnet, vgg
 
 Outputs = tuple[list[Tensor], list[Tensor]]  # Logits by branch, and attention maps.
 
@@ -229,7 +229,8 @@ def as_torch(params: dict[tuple[str, ...], Any], recipe: str) -> dict[str, Tenso
     converted = {}
     for path, value in params.items():
         if path[0] == "backbone" and recipe != "tala":
-            name = f"backbone.{torch_name(path[1:])}"
+            family = vgg if recipe == "guided" else resnet
+            name = f"backbone.{family.torch_name(path[1:])}"
         else:
             name = ".".join("weight" if key in ("kernel", "scale") else key for key in path)
         order = (3, 2, 0, 1) if value.ndim == 4 else None

@@ -10,11 +10,11 @@ import jax
 import numpy as np
 from measure import attnjax_command, calls_per_second, measure
 
-import attnjax
-from attnjax import process
 from attnjax.data import synthetic
+from attnjax.inference import saved
 from attnjax.inference.forward import forward
-from attnjax.inference.model import Model
+from attnjax.inference.predictor import Predictor
+from attnjax.runtime import allocator
 
 
 def write_video(file: Path, count: int) -> Path:
@@ -32,23 +32,23 @@ def write_video(file: Path, count: int) -> Path:
     return file
 
 
-def bare_rate(model: Model) -> float:
-    variables = jax.device_put(model._variables)
+def bare_rate(model: Predictor) -> float:
+    variables = jax.device_put(model.variables)
     images = jax.numpy.zeros((8, model.image_size, model.image_size, 3), np.uint8)
-    running = jax.block_until_ready(forward(model._network, variables, images))
+    running = jax.block_until_ready(forward(model.network, variables, images))
 
     def next_batch() -> None:
         # Two batches in flight, as in `attnjax predict`: one alone leaves a core partly idle.
         nonlocal running
-        finished, running = running, forward(model._network, variables, images)
+        finished, running = running, forward(model.network, variables, images)
         jax.block_until_ready(finished)
 
     return len(images) * calls_per_second(next_batch)
 
 
 def main(run: str, frames: int, root: Path) -> None:
-    process.tune()
-    model = attnjax.load(run)
+    allocator.tune()
+    model = saved.read(run)
     rates = [bare_rate(model)]
     for count in (frames // 10, frames):
         video = write_video(root / f"{count}.mp4", count)

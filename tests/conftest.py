@@ -6,19 +6,28 @@ import pytest
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ["NO_GCE_CHECK"] = "true"
+# Every process shares every compiled program, however small.
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 # The first process makes the cache; pytest's workers and the tests' children inherit it.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="attnjax-tests-")
     os.environ["ATTNJAX_CACHE"] = _cache.name
 
+import filelock
 import jax
 
 import attnjax
+from attnjax import runs
+from attnjax.runtime import allocator
 from tests import samples
+
+CACHE = Path(os.environ["ATTNJAX_CACHE"])
 
 # In this process everything is sharded four ways. Child processes have one device.
 jax.config.update("jax_num_cpu_devices", 4)
-jax.config.update("jax_compilation_cache_dir", f"{os.environ['ATTNJAX_CACHE']}/compiled")
+jax.config.update("jax_compilation_cache_dir", str(CACHE / "compiled"))
+jax.config.update("jax_numpy_rank_promotion", "raise")
+allocator.tune(for_jax=False)
 
 
 @pytest.fixture
@@ -30,17 +39,32 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def data(tmp_path_factory):
-    return samples.spots(tmp_path_factory.mktemp("data") / "spots")
+def once():
+    """`once(name, make)` is a folder that `make(folder)` filled, in whichever worker came first."""
+
+    def folder(name, make):
+        path = CACHE / "fixtures" / name
+        with filelock.FileLock(f"{path}.lock"):
+            if not (done := Path(f"{path}.done")).exists():
+                make(path)
+                done.touch()
+        return path
+
+    return folder
 
 
 @pytest.fixture(scope="session")
-def run(data, tmp_path_factory):
+def data(once):
+    return once("spots", samples.spots)
+
+
+@pytest.fixture(scope="session")
+def run(data, once):
     """A finished run that tests may read, and must not change."""
-    return attnjax.train(samples.tiny_config(data), tmp_path_factory.mktemp("runs") / "run")
+    return runs.finished(once("run", lambda path: attnjax.train(samples.tiny_config(data), path)))
 
 
 @pytest.fixture
 def shallow_densenet(monkeypatch):
     """One layer a block: the same wiring, at a tenth of the time to compile."""
-    monkeypatch.setattr("attnjax.models.densenet._LAYERS", (1, 1, 1, 1))
+    monkeypatch.setattr("attnjax.models.backbones.densenet._LAYERS", (1, 1, 1, 1))

@@ -10,12 +10,16 @@ import numpy as np
 from PIL import Image
 
 import attnjax
-from attnjax import cli, fields
-from attnjax.config import Config, DataConfig, ModelConfig, resolve
+from attnjax import cli
+from attnjax.config import Config, DataConfig, ModelConfig
+from attnjax.config.flags import overridden
+from attnjax.config.resolution import resolve_data
+from attnjax.config.settings import Caching
 from attnjax.data.dataset import read_dataset
-from attnjax.data.store import ImageStore
-from attnjax.inference.model import Model
-from attnjax.models import networks, weights
+from attnjax.data.images.store import ImageStore
+from attnjax.inference.predictor import Predictor
+from attnjax.metrics.classification import Task
+from attnjax.models import heads, setup, weights
 
 ROOT = Path(__file__).parents[1]
 PLANTED = "Zephyrine"  # Stands for a patient's name: it is in paths, groups, a column and EXIF.
@@ -31,10 +35,7 @@ TINY = {
 
 
 def tiny_config(data, **overrides):
-    config = attnjax.get_config("guided_resnet")
-    for name, value in _settings(data, overrides).items():
-        fields.assign(config, name, value)
-    return config
+    return overridden(attnjax.get_config("guided_resnet"), _settings(data, overrides).items())
 
 
 def tiny_flags(data, **overrides):
@@ -84,9 +85,16 @@ def spots(folder, splits=(("train", 48), ("val", 32), ("test", 24)), first_seed=
     return folder
 
 
-def read(path, **settings):
-    config = DataConfig(path=str(path), image_size=32, **settings)
-    return read_dataset(config, ImageStore.for_config(config))
+def data_settings(**fields):
+    return resolve_data(DataConfig(**fields))
+
+
+def store(size=32, memory_mb=0, disk_mb=0):
+    return ImageStore(size, Caching(memory_cache_mb=memory_mb, disk_cache_mb=disk_mb))
+
+
+def read(path, **fields):
+    return read_dataset(data_settings(path=str(path), **fields).source, store())
 
 
 def findings(dataset):
@@ -102,13 +110,17 @@ def weights_of(workdir):
     return (workdir / "model" / "model.safetensors").read_bytes()
 
 
+def network(size=32, field_of_view="full", **fields):
+    """For three classes, and with random weights unless others are named."""
+    data = DataConfig(image_size=size, field_of_view=field_of_view)
+    model = ModelConfig(**{"weights": "random"} | fields)
+    settings, spec = setup.settle(Config(data=data, model=model))
+    return heads.build(settings.architecture, spec, 3)
+
+
 def untrained(size=32, **fields):
-    """A model with random weights."""
-    config = Config(model=ModelConfig(weights="random", **fields))
-    config.data.image_size = max(size, 32)
-    network = networks.build(resolve(config).model, 3)
-    variables = weights.initial_variables(network, size, seed=0)
-    return Model(network, variables, ("a", "b", "normal"), ("normal",), size, temperature=1.5)
+    built, task = network(size, **fields), Task(("a", "b", "normal"), ("normal",))
+    return Predictor(built, weights.initial_variables(built, seed=0), task, temperature=1.5)
 
 
 def command(*arguments):

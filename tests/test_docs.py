@@ -6,7 +6,7 @@ import nbclient
 import nbformat
 import pytest
 
-from attnjax import recipes
+from attnjax.config import recipes
 from tests.samples import ROOT, tiny_config
 
 

@@ -9,8 +9,8 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import attnjax
-from attnjax.config import Config, ModelConfig, resolve
-from attnjax.models import networks, weights
+from attnjax.models import weights
+from tests import samples
 from tests.samples import ROOT, rows
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -63,9 +63,8 @@ def test_the_large_networks_keep_their_variables(case):
 
 
 def layout_digest(fields):
-    config = Config(model=ModelConfig(**fields))
-    config.data.image_size = size = 70 if config.model.backbone == "dinov2_small" else 64
-    shapes = flatten_dict(weights.shapes(networks.build(resolve(config).model, 3), size), sep="/")
+    size = 70 if fields["backbone"] == "dinov2_small" else 64
+    shapes = flatten_dict(weights.shapes(samples.network(size, **fields)), sep="/")
     return hashlib.sha256(
         str(sorted((k, v.shape) for k, v in shapes.items())).encode()
     ).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """The door: whatever the format, a list of records comes out, inspected, split and audited."""
 
+import dataclasses
 import hashlib
 import os
 from collections import defaultdict
@@ -10,14 +11,16 @@ from pathlib import Path
 
 import numpy as np
 
-from attnjax import console
-from attnjax.config import DataConfig
-from attnjax.data import audit, decode, duplicates, labels, readers, splits, synthetic
+from attnjax.config.settings import DataSettings, Source
+from attnjax.data import labels, readers, splits, synthetic
+from attnjax.data.audit import duplicates, leaks, shortcuts
 from attnjax.data.files import Folder, fold
+from attnjax.data.images import decode, limits
+from attnjax.data.images.store import ImageStore, Inspection, file_digest
 from attnjax.data.records import Annotation, Catalogue, Finding, Record
 from attnjax.data.regions import BoxCleaner, rescaling
-from attnjax.data.store import ImageStore, Inspection, file_digest
 from attnjax.errors import InputError, some
+from attnjax.runtime import console
 
 _MOST_CLASSES = 200
 _MENDS = {
@@ -28,7 +31,7 @@ _MENDS = {
 _Inspected = tuple[Inspection, dict[Path, str]] | str
 
 
-@dataclass
+@dataclass(frozen=True)
 class Dataset(Catalogue):
     thumbnails: np.ndarray
     likeness: duplicates.Likeness
@@ -39,8 +42,12 @@ class Dataset(Catalogue):
             if finding.kind in kinds and finding.severity == "error":
                 raise _refusal(self.root, finding)
 
+    def shortcuts(self, field_of_view: str) -> list[Finding]:
+        """The slow part of the audit."""
+        return shortcuts.shortcuts(self.records, self.thumbnails, self.likeness.near, field_of_view)
 
-def read_dataset(config: DataConfig, store: ImageStore, classes: Sequence[str] = ()) -> Dataset:
+
+def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ()) -> Dataset:
     """The records as the data has them. `classes` gives a run's spelling of its labels."""
     reading = readers.read(config.path or str(synthetic.manifest()), config)
     folder, by_image = Folder(reading.root), defaultdict(list)
@@ -68,7 +75,7 @@ def read_dataset(config: DataConfig, store: ImageStore, classes: Sequence[str] =
                 continue
             records.append(_record(rows, name, names[image], *result, cleaner))
             thumbnails.append(result[0].thumbnail)
-    findings = reading.findings + cleaner.findings() + _unreadable(unreadable, config)
+    findings = [*reading.findings, *cleaner.findings(), *_unreadable(unreadable, config)]
     if not records:
         raise _refusal(reading.root, findings[-1], "No image is left.")
     if labeller.unused_grades:
@@ -77,20 +84,21 @@ def read_dataset(config: DataConfig, store: ImageStore, classes: Sequence[str] =
 
     stacked = np.stack(thumbnails)
     likeness = duplicates.find_duplicates(stacked, [record.digest for record in records])
-    _set_clusters(records, likeness.near)
     classes = tuple(classes or sorted({record.label for record in records}))
     layout = reading.layout if config.path else synthetic.LAYOUT
-    return Dataset(reading.root, layout, classes, records, findings, stacked, likeness)
+    split = {r.name: named for r in records if (named := _named_split(by_image[r.path]))}
+    clustered = _with_clusters(records, likeness.near)
+    return Dataset(reading.root, layout, classes, clustered, split, (*findings,), stacked, likeness)
 
 
-def training_dataset(config: DataConfig, store: ImageStore) -> Dataset:
+def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     """The records and the split that training uses, with the findings of the cheap checks."""
-    dataset = read_dataset(config, store)
-    dataset.findings += splits.complete_splits(dataset.records, config)
-    splits.thin_boxes(dataset.records, config)
-    dataset.findings += audit.coverage(dataset.records, dataset.classes)
-    dataset.findings += audit.leaks(dataset.records, dataset.likeness, config.allow_shared_groups)
-    return dataset
+    data, splitting = read_dataset(settings.source, store), settings.splitting
+    split, findings = splits.complete(data.records, data.split, splitting)
+    records = splits.thin_boxes(data.records, split, splitting.box_fraction)
+    findings += leaks.coverage(records, split, data.classes)
+    findings += leaks.leaks(records, split, data.likeness, splitting.allow_shared_groups)
+    return dataclasses.replace(data, records=records, split=split).with_findings(findings)
 
 
 def _refusal(root: Path, finding: Finding, mend: str = "") -> InputError:
@@ -132,7 +140,7 @@ def _inspect(store: ImageStore, rows: list[Annotation]) -> _Inspected:
         inspection = store.inspect(rows[0].image)
         for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
             subject = f" (its mask, {mask})"
-            decode.check_file_size(mask)
+            limits.check_file_size(mask)
             if not any(row.box for row in rows) and (pixels := decode.decode_mask(mask)).any():
                 rescaling(
                     (pixels.shape[1], pixels.shape[0]),
@@ -140,7 +148,7 @@ def _inspect(store: ImageStore, rows: list[Annotation]) -> _Inspected:
                     str(mask),
                 )
                 used[mask] = file_digest(mask)
-    except decode.UnreadableError as error:
+    except limits.UnreadableError as error:
         return f"{error}{subject}"
     return inspection, used
 
@@ -155,7 +163,7 @@ def _record(
 ) -> Record:
     boxes = cleaner.boxes(rows, name, (image.width, image.height))
     group = next((row.group for row in rows if row.group), None)
-    split = next((row.split for row in rows if row.split), None)
+    split = _named_split(rows)
     content = (image.digest, fold(label), sorted(boxes), sorted(masks.values()), group, split)
     return Record(
         path=rows[0].image,
@@ -168,12 +176,15 @@ def _record(
         boxes=boxes,
         masks=tuple(masks),
         group=group,
-        split=split,
         metadata={k: v for row in reversed(rows) for k, v in row.metadata.items() if v},
     )
 
 
-def _unreadable(causes: dict[str, str], config: DataConfig) -> list[Finding]:
+def _named_split(rows: list[Annotation]) -> str | None:
+    return next((row.split for row in rows if row.split), None)
+
+
+def _unreadable(causes: dict[str, str], config: Source) -> list[Finding]:
     if not causes:
         return []
     details = tuple(f"{name}: {cause}" for name, cause in causes.items())
@@ -191,11 +202,15 @@ def _unreadable(causes: dict[str, str], config: DataConfig) -> list[Finding]:
     ]
 
 
-def _set_clusters(records: list[Record], near: np.ndarray) -> None:
+def _with_clusters(records: list[Record], near: np.ndarray) -> tuple[Record, ...]:
     leaders: dict[str, int] = {}
     first = [leaders.setdefault(fold(r.group), i) if r.group else i for i, r in enumerate(records)]
     clusters = duplicates.join(near, np.array(first), np.arange(len(records)))
     # Numbered by content, so that resampling does not depend on the order of the files.
     numbers: dict[int, int] = {}
     for index in sorted(range(len(records)), key=lambda index: records[index].digest):
-        records[index].cluster = numbers.setdefault(clusters[index], len(numbers))
+        numbers.setdefault(clusters[index], len(numbers))
+    return tuple(
+        dataclasses.replace(record, cluster=numbers[cluster])
+        for record, cluster in zip(records, clusters, strict=True)
+    )

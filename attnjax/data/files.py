@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from attnjax.data.decode import is_image
+from attnjax.data.images.decode import is_image
 from attnjax.errors import InputError, some
+from attnjax.runtime.storage import OUTPUT_MARKER
 
 MAX_TEXT_BYTES = 256 * 2**20
-OUTPUT_MARKER = ".attnjax-output"  # Keeps overlays and predictions from being read back as data.
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -64,13 +64,6 @@ def read_bytes(file: Path) -> bytes:
         return file.read_bytes()
     except OSError as error:
         raise InputError(f"{file}: {error.strerror}.") from None
-
-
-def mark_output(folder: Path) -> None:
-    """Creates a folder for results. If it is new, later searches for data pass over it."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if not any(folder.iterdir()):
-        (folder / OUTPUT_MARKER).touch()
 
 
 def walk(root: Path) -> Iterator[Path]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from attnjax.config import DataConfig
+from attnjax.config.settings import Source
 from attnjax.data.files import fold
 from attnjax.data.records import Annotation
 from attnjax.errors import InputError, suggestion
@@ -12,9 +12,10 @@ from attnjax.errors import InputError, suggestion
 _NEGATIVE = re.compile(r"normal|healthy|negative|non[ _-].+")
 
 
-def negative_classes(classes: Sequence[str], named: Sequence[str] | None) -> tuple[str, ...]:
+def negative_classes(classes: Sequence[str], source: Source) -> tuple[str, ...]:
     """The classes that mean "no finding"."""
-    if named is None:
+    named = source.negative_classes
+    if source.guess_negative:
         negative = tuple(name for name in classes if _NEGATIVE.fullmatch(fold(name)))
         return negative if len(negative) < len(classes) else ()
     known = {fold(name): name for name in classes}
@@ -33,7 +34,7 @@ class Labeller:
     """Labels that differ only in case or spacing are one, under the commonest spelling."""
 
     def __init__(
-        self, annotations: Iterable[Annotation], config: DataConfig, classes: Sequence[str] = ()
+        self, annotations: Iterable[Annotation], config: Source, classes: Sequence[str] = ()
     ) -> None:
         self._config = config
         self._map = {fold(grade): fold(name) for grade, name in config.label_map.items()}
@@ -88,8 +89,9 @@ class Labeller:
         return self._map.get(grade, grade)
 
     def _is_negative(self, name: str) -> bool:
-        named = self._config.negative_classes
-        return bool(_NEGATIVE.fullmatch(name)) if named is None else name in map(fold, named)
+        if self._config.guess_negative:
+            return bool(_NEGATIVE.fullmatch(name))
+        return name in map(fold, self._config.negative_classes)
 
 
 def by_annotator(annotations: Iterable[Annotation]) -> list[list[Annotation]]:

@@ -1,15 +1,18 @@
 """What readers produce, and what the rest of attnjax consumes."""
 
+import dataclasses
 from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax; maxima exclusive
+Split = Mapping[str, str]  # A record's name, to the split that it is in.
 SPLITS = ("train", "val", "test")
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Annotation:
     """One statement about an image, as read: a table row, or an object in an annotation file."""
 
@@ -23,10 +26,10 @@ class Annotation:
     group: str | None = None
     split: str | None = None
     annotator: str | None = None
-    metadata: dict[str, str] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Record:
     """One readable image with its one label. Boxes are in pixels of the upright image."""
 
@@ -40,8 +43,7 @@ class Record:
     boxes: tuple[Box, ...] = ()
     masks: tuple[Path, ...] = ()  # Not empty, and only where there is no box.
     group: str | None = None
-    split: str | None = None
-    metadata: dict[str, str] = field(default_factory=dict)
+    metadata: Mapping[str, str] = field(default_factory=dict)
     cluster: int = 0  # Shared with its group and its near-duplicates: the unit of independence.
 
     @property
@@ -63,32 +65,37 @@ class Finding:
     details: tuple[str, ...] = ()  # Lines that may name them.
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Reading:
     """A reader's result."""
 
     root: Path
     layout: str
-    annotations: list[Annotation]
-    findings: list[Finding] = field(default_factory=list)
+    annotations: tuple[Annotation, ...]
+    findings: tuple[Finding, ...] = ()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Catalogue:
-    """A data set's records, and what is known about them as a whole."""
+    """A data set's records, their split, and what is known about them as a whole."""
 
     root: Path
     layout: str
     classes: tuple[str, ...]
-    records: list[Record]
-    findings: list[Finding]
+    records: tuple[Record, ...]
+    split: Split  # Empty while the data names none, and none has been made.
+    findings: tuple[Finding, ...]
 
-    def split(self, name: str) -> list[Record]:
-        return [record for record in self.records if name in (record.split, "all")]
+    def part(self, name: str) -> list[Record]:
+        """The records of one split, or of `all`."""
+        return [record for record in self.records if name in (self.split.get(record.name), "all")]
+
+    def with_findings(self, findings: Iterable[Finding]) -> Self:
+        return dataclasses.replace(self, findings=(*self.findings, *findings))
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Images by split and class."""
-        counts = Counter((record.split, record.label) for record in self.records)
+        counts = Counter((self.split.get(record.name), record.label) for record in self.records)
         table = {split: {name: counts[split, name] for name in self.classes} for split in SPLITS}
         return {split: row for split, row in table.items() if any(row.values())}
 

@@ -1,58 +1,71 @@
 """Grouped, stratified splits, for whichever of them the data does not name."""
 
+import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 
-from attnjax.config import DataConfig
-from attnjax.data.records import SPLITS, Finding, Record
+from attnjax.config.settings import Splitting
+from attnjax.data.records import SPLITS, Finding, Record, Split
 from attnjax.errors import InputError
 
+Place = TypeVar("Place")
 
-def complete_splits(records: Sequence[Record], config: DataConfig) -> list[Finding]:
+
+def complete(
+    records: Sequence[Record], named: Split, settings: Splitting
+) -> tuple[Split, list[Finding]]:
     """Carves the missing splits out of the training images. Those that are named never change."""
-    findings = _hold_out_fold(records, config) if config.folds > 1 else []
-    named = {record.split for record in records}
-    pool = [record for record in records if record.split in (None, "train")]
-    wanted = {"test": config.test_fraction, "val": config.val_fraction}
-    wanted = {split: share for split, share in wanted.items() if split not in named}
+    split, findings = named, list[Finding]()
+    if settings.folds > 1:
+        split, findings = _hold_out_fold(records, named, settings)
+    pool = [record for record in records if split.get(record.name, "train") == "train"]
+    shares = {"test": settings.test_fraction, "val": settings.val_fraction}
+    wanted = {name: share for name, share in shares.items() if name not in set(split.values())}
     if not pool or not wanted:
-        return findings
-    _deal(pool, [("train", 1 - sum(wanted.values())), *wanted.items()], config.split_seed)
-    made = " and ".join(split for split in SPLITS if split in wanted)
-    source = "The data names no split, so" if None in named else "From the training images,"
+        return split, findings
+    dealt = deal(pool, [("train", 1 - sum(wanted.values())), *wanted.items()], settings.split_seed)
+    made = " and ".join(name for name in SPLITS if name in wanted)
+    source = "From the training images," if split else "The data names no split, so"
     message = (
         f"{source} {made} images were drawn by class, keeping groups and near-duplicates whole."
     )
-    return [*findings, Finding("split_made", "info", message)]
+    return {**split, **dealt}, [*findings, Finding("split_made", "info", message)]
 
 
-def thin_boxes(records: Sequence[Record], config: DataConfig) -> None:
-    """Leaves boxes and masks on only `box_fraction` of the training images that have them."""
-    marked = [record for record in records if record.split == "train" and record.is_localized]
+def thin_boxes(records: Sequence[Record], split: Split, fraction: float) -> tuple[Record, ...]:
+    """The records, with boxes and masks on only a fraction of the training images that had them."""
+    marked = [record for record in records if split[record.name] == "train" and record.is_localized]
     marked.sort(key=lambda record: record.digest)
-    for record in marked[math.ceil(config.box_fraction * len(marked)) :]:
-        record.boxes, record.masks = (), ()
+    bare = {record.name for record in marked[math.ceil(fraction * len(marked)) :]}
+    return tuple(
+        dataclasses.replace(record, boxes=(), masks=()) if record.name in bare else record
+        for record in records
+    )
 
 
-def _hold_out_fold(records: Sequence[Record], config: DataConfig) -> list[Finding]:
+def _hold_out_fold(
+    records: Sequence[Record], named: Split, settings: Splitting
+) -> tuple[Split, list[Finding]]:
     """Makes one fold the test split. The data's own is kept for a final figure."""
-    pool = [record for record in records if record.split != "test"]
-    if (groups := len({record.cluster for record in pool})) < config.folds:
-        raise InputError(f"{config.folds} folds need as many groups, and the data has {groups}.")
-    for record in records:
-        record.split = "unused"
-    names = ["test" if fold == config.fold else "train" for fold in range(config.folds)]
-    _deal(pool, [(name, 1 / config.folds) for name in names], config.split_seed)
-    message = f"The test images are fold {config.fold} of {config.folds}, counted from 0."
+    folds, pool = settings.folds, [record for record in records if named.get(record.name) != "test"]
+    if (groups := len({record.cluster for record in pool})) < folds:
+        raise InputError(f"{folds} folds need as many groups, and the data has {groups}.")
+    shares = [("test" if fold == settings.fold else "train", 1 / folds) for fold in range(folds)]
+    split = {record.name: "unused" for record in records} | deal(pool, shares, settings.split_seed)
+    message = f"The test images are fold {settings.fold} of {folds}, counted from 0."
     if len(pool) < len(records):
         message += f" The data's own {len(records) - len(pool)} test images are left out."
-    return [Finding("fold", "info", message)]
+    return split, [Finding("fold", "info", message)]
 
 
-def _deal(pool: list[Record], shares: list[tuple[str, float]], seed: int) -> None:
+def deal(
+    pool: Sequence[Record], shares: Sequence[tuple[Place, float]], seed: int
+) -> dict[str, Place]:
+    """A place for each record's name. Clusters stay whole, and each class keeps to the shares."""
     clusters = defaultdict(list)
     # Ordered by content, so that neither the names of the files nor their order decide anything.
     for record in sorted(pool, key=lambda record: record.digest):
@@ -65,9 +78,11 @@ def _deal(pool: list[Record], shares: list[tuple[str, float]], seed: int) -> Non
         ]
     )
     places = _assign(counts, np.array([share for _, share in shares]), seed)
-    for members, place in zip(clusters.values(), places, strict=True):
-        for record in members:
-            record.split = shares[place][0]
+    return {
+        record.name: shares[place][0]
+        for members, place in zip(clusters.values(), places, strict=True)
+        for record in members
+    }
 
 
 def _assign(counts: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from attnjax import console, storage
 from attnjax.data.records import Box
+from attnjax.runtime import cache, console, storage
 
 LAYOUT = "the built-in synthetic set"
 CLASSES = ("normal", "vascular", "inflammatory")
@@ -26,7 +26,7 @@ _Y, _X = np.mgrid[:_SIZE, :_SIZE].astype(np.float32) + 0.5
 
 def manifest() -> Path:
     """The set's manifest in the cache. The frames are drawn on first use."""
-    folder = storage.cache_folder(f"synthetic-{_VERSION}")
+    folder = cache.folder(f"synthetic-{_VERSION}")
     splits = [split for split, count in _COUNTS.items() for _ in range(count)]
     file = folder / "manifest.csv"
     if file.is_file() and len(list(folder.glob("*.png"))) == len(splits):

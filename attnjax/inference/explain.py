@@ -8,22 +8,22 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from attnjax.inference.model import Model
-from attnjax.models import networks
+from attnjax.inference.predictor import Predictor
+from attnjax.models.heads.network import Network
+from attnjax.models.heads.tala import zoom
 
 
-def zoom_views(model: Model, image: np.ndarray) -> dict[str, Any] | None:
+def zoom_views(predictor: Predictor, image: np.ndarray) -> dict[str, Any] | None:
     """`grid` [S, S, 2] as (x, y), and `before` and `after` for each block; None with no zoom."""
-    config = model._network.config
-    if config.head != "tala" or config.zoom == "none":
-        return None
-    return jax.device_get(_views(model._network, model._variables, image))
+    return jax.device_get(_views(predictor.network, predictor.variables, image))
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _views(network: networks.Network, variables: dict[str, Any], image: Array) -> dict[str, Any]:
+def _views(network: Network, variables: dict[str, Any], image: Array) -> dict[str, Any] | None:
     outputs: Any
     outputs, sown = network.apply(variables, image[None], mutable="intermediates")
+    if "amplification" not in sown.get("intermediates", {}):
+        return None
     before, after = (
         [jnp.abs(block[0].astype(jnp.float32)).mean(axis=-1) for block in blocks]
         for blocks in sown["intermediates"]["amplification"][0]
@@ -32,5 +32,5 @@ def _views(network: networks.Network, variables: dict[str, Any], image: Array) -
     axis = jnp.linspace(0, 1, len(image))
     coordinates = jnp.stack([*jnp.meshgrid(axis, axis), jnp.ones(image.shape[:2])], axis=-1)
     (attention,) = outputs.attention.values()
-    sampled = networks.zoom(network.config)(coordinates, attention[0])
+    sampled = zoom(network.architecture)(coordinates, attention[0])
     return {"grid": sampled[..., :2] / sampled[..., 2:], "before": before, "after": after}

@@ -13,23 +13,24 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
-from attnjax import storage
 from attnjax.errors import InputError, require
 from attnjax.inference.forward import forward
 from attnjax.inference.model import Model
+from attnjax.inference.predictor import Predictor
+from attnjax.runtime import storage
 
 _OPSET = 21
 _MORE_THAN_ROUNDING = 0.01
 
 
-def export_onnx(model: Model, file: Path) -> float:
+def export_onnx(model: Predictor, file: Path) -> float:
     """Writes the file, and returns how far onnxruntime's results are from JAX's on test inputs."""
     jax2onnx, runtime = (require(name, "Export") for name in ("jax2onnx", "onnxruntime"))
-    config = dataclasses.replace(model._network.config, dtype="float32")
-    model = dataclasses.replace(model, _network=model._network.clone(config=config))
+    architecture = dataclasses.replace(model.network.architecture, dtype="float32")
+    model = dataclasses.replace(model, network=model.network.clone(architecture=architecture))
 
     def predict(images: Array) -> tuple[Array, Array]:
-        scores = forward(model._network, model._variables, images)
+        scores = forward(model.network, model.variables, images)
         mean = sum(scores.branches.values()) / len(scores.branches)
         logits = jnp.log(jnp.maximum(mean, 1e-37)) / model.temperature
         return jax.nn.softmax(logits), scores.attention
@@ -48,14 +49,14 @@ def export_onnx(model: Model, file: Path) -> float:
         output_names=["probabilities", "attention"],
     )
     graph.graph.ClearField("value_info")  # Optional, and wrong after some broadcasts.
-    for key in ("classes", "negative_classes", "threshold", "image_size"):
-        graph.metadata_props.add(key=key, value=json.dumps(getattr(model, key)))
+    for key, value in (model.task._asdict() | {"image_size": model.image_size}).items():
+        graph.metadata_props.add(key=key, value=json.dumps(value))
     content = graph.SerializeToString()
 
     images = _test_images(model.image_size)
     found, expected = (
         runtime.InferenceSession(content).run(None, {"images": images}),
-        model.predict(images),
+        Model(model).predict(images),
     )
     pairs = zip(found, (expected.probabilities, expected.attention), strict=True)
     difference = float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))

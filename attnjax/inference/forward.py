@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from attnjax.models.networks import Network
-from attnjax.ops._arrays import peak_to_one, resize_map
+from attnjax.models.heads.network import Network
+from attnjax.ops.arrays import peak_to_one, resize_map
 
 
 class Scores(NamedTuple):
@@ -20,7 +20,7 @@ class Scores(NamedTuple):
 @functools.partial(jax.jit, static_argnums=0)
 def forward(network: Network, variables: dict[str, Any], images: Array) -> Scores:
     probabilities, maps = _one_view(network, variables, images)
-    if network.config.mirror:
+    if network.architecture.mirror:
         other, mirrored = _one_view(network, variables, _mirror(images))
         probabilities, maps = jax.tree.map(
             lambda a, b: (a + b) / 2,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from attnjax.data.decode import UnreadableError, check_pixels
+from attnjax.data.images.limits import UnreadableError, check_pixels
 from attnjax.errors import InputError, require
 
 SUFFIXES = (

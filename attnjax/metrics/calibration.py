@@ -39,7 +39,7 @@ def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> Fit:
 
 
 def fit_threshold(
-    labels: np.ndarray, probabilities: np.ndarray, task: Task, sensitivity: float | None = None
+    labels: np.ndarray, probabilities: np.ndarray, task: Task, sensitivity: float = 0
 ) -> Fit:
     """The most accurate threshold, or the highest one that reaches a wanted sensitivity."""
     if not task.negative_classes:
@@ -59,7 +59,7 @@ def fit_threshold(
     )
     # Halfway to the next score, so that rounding cannot move a validation image across it.
     cuts = (np.minimum(scores, 1) + np.r_[scores[1:], 0]) / 2
-    if sensitivity is not None:
+    if sensitivity:
         return Fit(float(cuts[np.argmax(true / true[-1] >= sensitivity)]))
     best = cuts[true - false == (true - false).max()]
     return Fit(float(best[np.abs(best - 0.5).argmin()]))

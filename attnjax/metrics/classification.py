@@ -4,7 +4,6 @@
 undefined. A bootstrap then costs a few matrix products, and not thousands of scikit-learn calls.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +13,8 @@ NO_NEGATIVE_CLASS = "no class is negative; name those that mean no finding in da
 
 
 class Task(NamedTuple):
-    classes: Sequence[str]
-    negative_classes: Sequence[str] = ()
+    classes: tuple[str, ...]
+    negative_classes: tuple[str, ...] = ()
     threshold: float = 0.5
 
     @property

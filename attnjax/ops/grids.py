@@ -10,14 +10,19 @@ from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
 
-from attnjax.ops._arrays import divide_or_zero, floating, largest, matmul, precise
+from attnjax.ops.arrays import divide_or_zero, floating, largest, matmul, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
 
 
 def marginals(attention: Float[ArrayLike, "h w"]) -> tuple[Float[Array, " h"], Float[Array, " w"]]:
-    """The strongest attention in each row and in each column (Eq. 4)."""
+    """The strongest attention in each row and in each column (Eq. 4).
+
+    >>> rows, columns = marginals(jnp.array([[0.0, 0.5, 0.0], [0.25, 1.0, 0.0]]))
+    >>> rows.tolist(), columns.tolist()
+    ([0.5, 1.0], [0.25, 1.0, 0.0])
+    """
     attention = floating(attention, rank=2)
     # The maximum, not the mean: a lesion one cell wide must still claim its row.
     return largest(attention, 1), largest(attention, 0)
@@ -26,7 +31,11 @@ def marginals(attention: Float[ArrayLike, "h w"]) -> tuple[Float[Array, " h"], F
 def gaussian_grid(
     marginal: Float[ArrayLike, " n"], *, sigma: float = 0.125, floor: float = 0.05
 ) -> Float[Array, " n"]:
-    """u(x) = Σ A(x')·k(x, x')·x' / Σ A(x')·k(x, x') for a Gaussian k of width sigma (Eq. 6)."""
+    """u(x) = Σ A(x')·k(x, x')·x' / Σ A(x')·k(x, x') for a Gaussian k of width sigma (Eq. 6).
+
+    >>> print(gaussian_grid(jnp.array([0, 0, 1, 0, 0])).round(2))  # Drawn to the middle.
+    [0.   0.42 0.5  0.58 1.  ]
+    """
     marginal = precise(marginal, rank=1)
     mass = _reflect(marginal + floor)
     positions, kernel, moment = _gaussian_convolution(marginal, sigma)
@@ -40,6 +49,9 @@ def inverse_cumulative_grid(
     """The exact solution of Eq. 5: positions that cut the marginal into parts of equal mass.
 
     Between two cells, the density is the mean of their values.
+
+    >>> print(inverse_cumulative_grid(jnp.array([3, 3, 1, 1]), floor=0).round(2))
+    [0.   0.22 0.5  1.  ]
     """
     marginal = precise(marginal, rank=1)
     mass = jnp.maximum((marginal[:-1] + marginal[1:]) / 2 + floor, 1e-12)
@@ -52,7 +64,12 @@ def inverse_cumulative_grid(
 def saliency_grid(
     attention: Float[ArrayLike, "h w"], *, sigma: float = 0.125, floor: float = 0.05
 ) -> tuple[Float[Array, "h w"], Float[Array, "h w"]]:
-    """Each cell's row and column under the 2-D form of Eq. 6 (Recasens et al.; Table I, B3)."""
+    """Each cell's row and column under the 2-D form of Eq. 6 (Recasens et al.; Table I, B3).
+
+    >>> rows, columns = saliency_grid(jnp.ones((2, 3)))  # A flat map moves nothing.
+    >>> print(columns[0].round(2))
+    [0.  0.5 1. ]
+    """
     attention = precise(attention, rank=2)
     mass = _reflect(attention + floor)
     rows, row_kernel, row_moment = _gaussian_convolution(attention[:, 0], sigma)

@@ -8,7 +8,7 @@ import chex
 import jax.numpy as jnp
 from jax.scipy.special import xlogy
 
-from attnjax.ops._arrays import divide_or_zero, largest, matmul, precise
+from attnjax.ops.arrays import divide_or_zero, largest, matmul, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -19,6 +19,9 @@ def box_mask(boxes: Float[ArrayLike, "n 4"], shape: tuple[int, int]) -> Float[Ar
 
     Boxes are (xmin, ymin, xmax, ymax) in pixels, maxima exclusive. A box without area marks
     nothing, so rows of zeros can pad a batch.
+
+    >>> box_mask(jnp.array([[1, 0, 3, 1]]), (2, 4)).tolist()
+    [[0.0, 1.0, 1.0, 0.0], [0.0, 0.0, 0.0, 0.0]]
     """
     boxes = precise(boxes, rank=2)
     chex.assert_shape(boxes, (None, 4))
@@ -33,7 +36,11 @@ def box_mask(boxes: Float[ArrayLike, "n 4"], shape: tuple[int, int]) -> Float[Ar
 
 
 def reduce_mask(mask: Float[ArrayLike, "H W"], shape: tuple[int, int]) -> Float[Array, "h w"]:
-    """A mask averaged by area to a map's shape, then divided by its maximum."""
+    """A mask averaged by area to a map's shape, then divided by its maximum.
+
+    >>> reduce_mask(jnp.array([[1, 1, 1, 0]]), (1, 2)).tolist()
+    [[1.0, 0.5]]
+    """
     mask = precise(mask, rank=2)
 
     def overlap(cells: int, pixels: int) -> Array:
@@ -50,7 +57,11 @@ def reduce_mask(mask: Float[ArrayLike, "H W"], shape: tuple[int, int]) -> Float[
 def localization_loss(
     attention: Float[ArrayLike, "h w"], mask: Float[ArrayLike, "h w"]
 ) -> Float[Array, ""]:
-    """The mean of (mask - attention / max(attention))² (Eq. 5, without its stray minus sign)."""
+    """The mean of (mask - attention / max(attention))² (Eq. 5, without its stray minus sign).
+
+    >>> float(localization_loss(jnp.array([[0.5, 0.25]]), jnp.array([[1, 0]])))
+    0.125
+    """
     attention, mask = precise(attention, rank=2), precise(mask, rank=2)
     chex.assert_equal_shape([attention, mask])
     return jnp.mean(jnp.square(mask - divide_or_zero(attention, largest(attention, None))))

@@ -11,14 +11,18 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from attnjax.ops._arrays import largest, matmul, peak_to_one, precise
+from attnjax.ops.arrays import largest, matmul, peak_to_one, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
 
 
 def third_order_attention(features: Float[ArrayLike, "h w c"]) -> Float[Array, "h w"]:
-    """softmax(M) · mean_c(X), rescaled, where M is the covariance of positions (Eq. 1 to 3)."""
+    """softmax(M) · mean_c(X), rescaled, where M is the covariance of positions (Eq. 1 to 3).
+
+    >>> print(third_order_attention(jnp.array([[[0, 1], [4, 0]]])).round(2))
+    [[0. 1.]]
+    """
     features = precise(features, rank=3)
     height, width, channels = features.shape
     positions = features.reshape(height * width, channels)
@@ -31,13 +35,21 @@ def third_order_attention(features: Float[ArrayLike, "h w c"]) -> Float[Array, "
 
 
 def channel_mean_attention(features: Float[ArrayLike, "h w c"]) -> Float[Array, "h w"]:
-    """The mean over channels, rescaled (Table I, B4)."""
+    """The mean over channels, rescaled (Table I, B4).
+
+    >>> channel_mean_attention(jnp.array([[[0, 0], [4, 0], [4, 4]]])).tolist()
+    [[0.0, 0.5, 1.0]]
+    """
     response = precise(features, rank=3).mean(axis=-1)
     return _rescale(response, jnp.abs(response).max())
 
 
 def channel_max_attention(features: Float[ArrayLike, "h w c"]) -> Float[Array, "h w"]:
-    """The maximum over channels, rescaled (Table I, B5)."""
+    """The maximum over channels, rescaled (Table I, B5).
+
+    >>> channel_max_attention(jnp.array([[[0, 0], [4, 0], [4, 4]]])).tolist()
+    [[0.0, 1.0, 1.0]]
+    """
     response = largest(precise(features, rank=3), -1)
     return _rescale(response, jnp.abs(response).max())
 
@@ -49,7 +61,12 @@ def non_local_attention(
     value: Float[ArrayLike, "c d"],
     output: Float[ArrayLike, "d c"],
 ) -> Float[Array, "h w"]:
-    """The channel mean of X + softmax(XQ · (XK)ᵀ) · XV · O, rescaled (Table I, B6)."""
+    """The channel mean of X + softmax(XQ · (XK)ᵀ) · XV · O, rescaled (Table I, B6).
+
+    >>> inward, outward = jnp.ones((8, 4)), jnp.ones((4, 8))
+    >>> non_local_attention(jnp.ones((5, 7, 8)), inward, inward, inward, outward).shape
+    (5, 7)
+    """
     features = precise(features, rank=3)
     query, key, value, output = (precise(kernel, rank=2) for kernel in (query, key, value, output))
     chex.assert_shape([query, key, value, output.T], (features.shape[-1], query.shape[1]))

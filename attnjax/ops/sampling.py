@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from attnjax.ops._arrays import floating, matmul, precise, resize_map
+from attnjax.ops.arrays import floating, matmul, precise, resize_map
 from attnjax.ops.grids import gaussian_grid, marginals, saliency_grid
 
 if TYPE_CHECKING:
@@ -21,7 +21,11 @@ def resample(
     rows: Float[ArrayLike, " p"],
     columns: Float[ArrayLike, " q"],
 ) -> Float[Array, "p q c"]:
-    """Bilinear samples where rows and columns cross (Eq. 7). Positions are clipped to [0, 1]."""
+    """Bilinear samples where rows and columns cross (Eq. 7). Positions are clipped to [0, 1].
+
+    >>> resample(jnp.array([[[0], [8]]]), jnp.zeros(1), jnp.array([0.25, 1])).tolist()
+    [[[2.0], [8.0]]]
+    """
     features = floating(features, rank=3)
     height, width, channels = features.shape
     down = _interpolation(precise(rows, rank=1), height).astype(features.dtype)
@@ -38,7 +42,11 @@ def amplify(
     sigma: float = 0.125,
     floor: float = 0.05,
 ) -> Float[Array, "h w c"]:
-    """(1 + A)·F, sampled on the Gaussian grid of A's marginals (Eq. 4 and 6 to 8)."""
+    """(1 + A)·F, sampled on the Gaussian grid of A's marginals (Eq. 4 and 6 to 8).
+
+    >>> print(amplify(jnp.array([[[1], [2], [3]]]), jnp.ones((1, 1))).round(2).ravel())
+    [2. 4. 6.]
+    """
     return amplify_on(lambda m: gaussian_grid(m, sigma=sigma, floor=floor), features, attention)
 
 
@@ -62,7 +70,11 @@ def saliency_sample(
     sigma: float = 0.125,
     floor: float = 0.05,
 ) -> Float[Array, "h w c"]:
-    """Plain bilinear samples of F on the 2-D saliency grid (Table I, B3)."""
+    """Plain bilinear samples of F on the 2-D saliency grid (Table I, B3).
+
+    >>> print(saliency_sample(jnp.array([[[1], [2], [3]]]), jnp.ones((1, 1))).round(2).ravel())
+    [1. 2. 3.]
+    """
     features = floating(features, rank=3)
     height, width, _ = features.shape
     attention = resize_map(precise(attention, rank=2), (height, width))

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from attnjax.ops._arrays import floating, matmul, precise
+from attnjax.ops.arrays import floating, matmul, precise
 
 if TYPE_CHECKING:
     from jaxtyping import Array, ArrayLike, Float
@@ -18,7 +18,11 @@ if TYPE_CHECKING:
 def linear_scores(
     features: Float[ArrayLike, "h w c"], weights: Float[ArrayLike, " c"]
 ) -> Float[Array, "h w"]:
-    """The paper's compatibility w·(l + g), less the constant w·g that Eq. 2 cancels (Eq. 1)."""
+    """The paper's compatibility w·(l + g), less the constant w·g that Eq. 2 cancels (Eq. 1).
+
+    >>> linear_scores(jnp.array([[[1, 0], [0, 1]]]), jnp.array([2, 3])).tolist()
+    [[2.0, 3.0]]
+    """
     features, weights = floating(features, rank=3), floating(weights, rank=1)
     chex.assert_shape(weights, features.shape[-1:])
     return features @ weights
@@ -29,7 +33,11 @@ def tanh_scores(
     query: Float[ArrayLike, " c"],
     weights: Float[ArrayLike, " c"],
 ) -> Float[Array, "h w"]:
-    """Bahdanau's compatibility w·tanh(l + g), where the global vector g is the query."""
+    """Bahdanau's compatibility w·tanh(l + g), where the global vector g is the query.
+
+    >>> print(tanh_scores(jnp.array([[[1], [2]]]), jnp.array([-1]), jnp.ones(1)).round(2))
+    [[0.   0.76]]
+    """
     features, query = floating(features, rank=3), floating(query, rank=1)
     chex.assert_shape(query, features.shape[-1:])
     return linear_scores(jnp.tanh(features + query[None, None]), weights)
@@ -38,7 +46,11 @@ def tanh_scores(
 def dot_scores(
     features: Float[ArrayLike, "h w c"], query: Float[ArrayLike, " c"]
 ) -> Float[Array, "h w"]:
-    """Jetley's compatibility l·g, where the global vector g is the query."""
+    """Jetley's compatibility l·g, where the global vector g is the query.
+
+    >>> dot_scores(jnp.array([[[1, 0], [0, 1]]]), jnp.array([2, 3])).tolist()
+    [[2.0, 3.0]]
+    """
     return linear_scores(features, query)
 
 
@@ -57,7 +69,12 @@ def smooth(scores: Float[ArrayLike, "h w"]) -> Float[Array, "h w"]:
 def soft_attention(
     features: Float[ArrayLike, "h w c"], scores: Float[ArrayLike, "h w"]
 ) -> tuple[Float[Array, " c"], Float[Array, "h w"]]:
-    """Features pooled as Σ a·l, and the weights a = softmax(scores) (Eq. 2 and 3)."""
+    """Features pooled as Σ a·l, and the weights a = softmax(scores) (Eq. 2 and 3).
+
+    >>> pooled, attention = soft_attention(jnp.array([[[2], [4]]]), jnp.zeros((1, 2)))
+    >>> pooled.tolist(), attention.tolist()
+    ([3.0], [[0.5, 0.5]])
+    """
     features, scores = floating(features, rank=3), precise(scores, rank=2)
     chex.assert_shape(scores, features.shape[:2])
     attention = jax.nn.softmax(scores.ravel())

@@ -10,11 +10,10 @@ import numpy as np
 from PIL import Image
 
 import attnjax
-from attnjax import storage
-from attnjax.config import flatten
 from attnjax.report import pictures
 from attnjax.report.charts import draw_charts
 from attnjax.report.results import TITLES, Case, Results
+from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.
 _PRIVATE = (
@@ -52,7 +51,6 @@ def write_report(results: Results, out: Path) -> None:
         pictures.sheet(views, 4).save(figures / f"case-{number:02}-{case.kind}.png")
     if cases:
         _attention_sheet(results).save(out / "attention.png")
-    settings = flatten(results.config) if results.config else {}
     hidden = ("real.", "synthetic.")
     write_page(
         "report.html",
@@ -68,7 +66,7 @@ def write_report(results: Results, out: Path) -> None:
         cases=cases,
         settings={
             k: v
-            for k, v in settings.items()
+            for k, v in results.fields.items()
             if not k.startswith(hidden) and not (results.shareable and k in _PRIVATE)
         },
         versions={"attnjax": attnjax.__version__, "Python": platform.python_version()}

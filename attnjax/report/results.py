@@ -1,13 +1,14 @@
 """What a report is made from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from attnjax.config import Config
 from attnjax.data.records import Finding, Record
+from attnjax.metrics import History
 from attnjax.metrics.classification import Task
 from attnjax.metrics.intervals import Estimate
 
@@ -43,7 +44,7 @@ TITLES = {
 }
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Case:
     kind: str  # right, wrong or unsure
     record: Record
@@ -56,7 +57,7 @@ class Case:
     zoom: dict[str, Any] | None
 
 
-@dataclass(kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class Results:
     split: str
     task: Task
@@ -65,9 +66,9 @@ class Results:
     metrics: dict[str, Estimate]
     subgroups: list[dict[str, Any]]
     cases: list[Case]
-    history: list[dict[str, float | None]]
+    history: History
     counts: dict[str, dict[str, int]]
     findings: list[Finding]
-    config: Config | None
+    fields: Mapping[str, Any]  # The run's config; empty for a model that came alone.
     synthetic: bool
     shareable: bool

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from attnjax import console
 from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import some
 from attnjax.report.results import TITLES
+from attnjax.runtime import console
 
 _SHOWN = (
     "accuracy",

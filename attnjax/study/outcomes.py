@@ -7,19 +7,23 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from attnjax import assessment, recipes, runs, storage
+from attnjax import runs
+from attnjax.config import recipes
+from attnjax.config.resolution import resolve_data
+from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
-from attnjax.data.store import ImageStore
 from attnjax.errors import InputError
-from attnjax.inference import model as models
+from attnjax.evaluation.scores import assess
+from attnjax.inference import saved
 from attnjax.metrics import classification
 from attnjax.metrics.calibration import soften
+from attnjax.runtime import storage
 
 FORMAT_VERSION = 1
 _PICTURED, _MAP_SIDE = 6, 56
 
 
-@dataclass
+@dataclass(frozen=True)
 class Outcome:
     records: list[Record]
     task: classification.Task
@@ -42,20 +46,18 @@ def record(workdir: Path) -> None:
     """Writes a finished run's outcome, unless it is there."""
     if (file := workdir / "outcome.json").is_file():
         return
-    if not (records := runs.read_records(workdir).split("test")):
+    if not (records := runs.read_records(workdir).part("test")):
         raise InputError("The data has too few groups for a test split.")
-    model, store = models.load(workdir), _store(workdir)
-    result = assessment.assess(model, records, store, thorough=False)
+    model, store = saved.read(workdir), _store(workdir)
+    result = assess(model, records, store)
     branches = {name: soften(p, model.temperature) for name, p in result.branches.items()}
     content = {
-        "task": models.task_of(model)._asdict(),
+        "task": model.task._asdict(),
         "probabilities": {k: p.tolist() for k, p in {"": result.probabilities, **branches}.items()},
         "pointing": [None if np.isnan(hit) else hit for hit in result.per_image["pointing"]],
         "maps": {
             digest: (255 * cv2.resize(scored.attention, (_MAP_SIDE,) * 2)).astype(int).tolist()
-            for digest, scored in models.score(
-                model, ((r.digest, store.image(r)) for r in pictured(records))
-            )
+            for digest, scored in model.score((r.digest, store.image(r)) for r in pictured(records))
         },
     }
     storage.write_versioned(file, content, FORMAT_VERSION)
@@ -81,7 +83,7 @@ def read(workdir: Path) -> Outcome | None:
         return None
     content = storage.read_versioned(workdir / "outcome.json", FORMAT_VERSION)
     # In the order in which they were assessed.
-    records = sorted(runs.read_records(workdir).split("test"), key=lambda record: record.identity)
+    records = sorted(runs.read_records(workdir).part("test"), key=lambda record: record.identity)
     return Outcome(
         records,
         classification.Task(**content["task"]),
@@ -93,4 +95,6 @@ def read(workdir: Path) -> Outcome | None:
 
 
 def _store(workdir: Path) -> ImageStore:
-    return ImageStore.for_config(recipes.get_config(workdir / "config.json").data)
+    config = recipes.get_config(workdir / "config.json")
+    size = config.data.image_size or config.real.image_size
+    return ImageStore(size, resolve_data(config.data).caching)

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from attnjax import console, storage
 from attnjax.config import StudyConfig
 from attnjax.metrics import intervals
 from attnjax.metrics.classification import Metric
 from attnjax.report import pictures
 from attnjax.report.results import TITLES
+from attnjax.runtime import console, storage
 from attnjax.study.outcomes import Outcome
 
 Repeats = dict[str, Outcome]

@@ -11,9 +11,9 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
-from attnjax import console, storage
 from attnjax.errors import InputError
-from attnjax.runs import History
+from attnjax.metrics import History
+from attnjax.runtime import console, storage
 
 FORMAT_VERSION = 1
 _KEPT = 2

@@ -13,11 +13,11 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from attnjax import console, hosts, process, sharding
-from attnjax.config import TrainConfig
+from attnjax.config.settings import Training
 from attnjax.data.pipeline import Arrays, Pipeline
 from attnjax.errors import InputError, some
 from attnjax.models.weights import Variables
+from attnjax.runtime import allocator, console, hosts, sharding
 from attnjax.training.checkpoints import Checkpoints, Progress
 from attnjax.training.interruption import Interrupted, StopRequest
 from attnjax.training.monitor import Monitor
@@ -36,7 +36,7 @@ class Loop:
         pipeline: Pipeline,
         validate: Validate,
         mesh: Mesh,
-        config: TrainConfig,
+        config: Training,
         workdir: Path,
     ) -> None:
         self._step, self._pipeline, self._validate = step, pipeline, validate
@@ -45,9 +45,10 @@ class Loop:
         self._stop = StopRequest()
         self._unread: deque[tuple[int, Any, Any]] = deque()
 
-    def run(self, initial: State, epochs: int) -> tuple[Variables, Progress]:
+    def run(self, initial: State) -> tuple[Variables, Progress]:
         """The weights that `train.select` picks, and the record of the run."""
         self._resume(initial)
+        epochs = self._config.epochs
         progress, per_epoch = self._progress, self._pipeline.steps_per_epoch
         batches = self._pipeline.batches(
             progress.step, epochs * per_epoch, jax.process_index(), jax.process_count()
@@ -126,7 +127,7 @@ class Loop:
         if hosts.is_leader():
             self._checkpoints.save((state, self._best), self._progress)
         self._saved_at = time.monotonic()
-        process.release_memory()  # Or holes pile up, as the step's buffers move about the heap.
+        allocator.release_memory()  # Or holes pile up, as the step's buffers move about the heap.
         if stop:
             hosts.total(np.zeros(1))  # No process may leave before the leader has saved.
             raise Interrupted(int(stop), self._progress.step)

@@ -9,7 +9,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
-from attnjax import console, hosts
+from attnjax.runtime import console, hosts
 
 
 class Monitor:

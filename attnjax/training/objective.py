@@ -10,7 +10,7 @@ import optax
 from jax import Array
 
 from attnjax import ops
-from attnjax.models.networks import Outputs
+from attnjax.models.heads.network import Outputs
 from attnjax.ops.localization import localization_divergence
 
 _LARGEST_WEIGHT_RATIO = 10

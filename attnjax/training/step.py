@@ -10,8 +10,8 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 from jax.sharding import Mesh
 
-from attnjax import sharding
-from attnjax.models.networks import Network
+from attnjax.models.heads.network import Network
+from attnjax.runtime import sharding
 from attnjax.training.objective import Batch, losses
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from attnjax import InputError, ops
 from attnjax.data.labels import negative_classes
-from tests.samples import image, read
+from tests.samples import data_settings, image, read
 
 GRADES = {
     "label_map": {"0": "normal", "1": "normal", "2": "refer", "3": "refer", "4": "refer"},
@@ -52,7 +52,7 @@ def test_boxes_merge_by_majority_or_else_by_union(marked, seed):
 
 def test_negative_classes():
     classes = ("Healthy", "non-bleeding", "nonspecific", "ulcer")
-    assert negative_classes(classes, None) == ("Healthy", "non-bleeding")
-    assert negative_classes(classes, ["ULCER"]) == ("ulcer",)
+    assert negative_classes(classes, data_settings().source) == ("Healthy", "non-bleeding")
+    assert negative_classes(classes, data_settings(negative_classes=["ULCER"]).source) == ("ulcer",)
     with pytest.raises(InputError, match="Did you mean ulcer"):
-        negative_classes(classes, ["ulcers"])
+        negative_classes(classes, data_settings(negative_classes=["ulcers"]).source)

@@ -8,21 +8,24 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from attnjax.config import DataConfig, resolve
-from attnjax.data import decode, synthetic
-from attnjax.data.augment import augment
+from attnjax.data import synthetic
 from attnjax.data.dataset import read_dataset
-from attnjax.data.pipeline import Pipeline
-from attnjax.data.store import ImageStore
-from attnjax.field_of_view import circle
+from attnjax.data.images import decode
+from attnjax.data.images.augment import augment
+from attnjax.data.images.field_of_view import circle
+from attnjax.data.pipeline import Pipeline, augmented_examples
+from attnjax.models.setup import settle
 from tests import samples
 
 
 def pipeline(data, keep=lambda records: records, **overrides):
-    config = resolve(samples.tiny_config(data, **overrides))
-    store = ImageStore.for_config(config.data)
-    dataset = read_dataset(config.data, store)
-    return Pipeline(keep(dataset.split("train")), dataset.classes, store, config)
+    settings, _ = settle(samples.tiny_config(data, **overrides))
+    store, described = samples.store(memory_mb=9), settings.data
+    dataset = read_dataset(described.source, store)
+    examples = augmented_examples(
+        store, dataset.classes, described.augmentation, described.field_of_view
+    )
+    return Pipeline(keep(dataset.part("train")), examples, settings.training)
 
 
 def take(source, *arguments):
@@ -34,7 +37,7 @@ def take(source, *arguments):
 def test_image_and_mask_move_together(seed):
     mask = np.zeros((40, 40), np.uint8)
     mask[10:18, 20:25] = 255
-    config = DataConfig(flips="both", rotation=180)
+    config = samples.data_settings(flips="both", rotation=180).augmentation
     image, moved = augment(np.dstack([mask] * 3), mask, config, np.random.default_rng(seed))
     assert abs(image[..., 0].astype(int) - moved).max() <= 1
     assert (moved != mask).any()

@@ -6,14 +6,15 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from attnjax.inference import model as models
+from attnjax.inference import saved
+from attnjax.inference.model import Model
 from tests import samples
 
 # In a process of its own, since jax2onnx leaves JAX patched. The DenseNet has one layer a block.
 SCRIPT = """
 import sys
 from attnjax import cli
-from attnjax.models import densenet
+from attnjax.models.backbones import densenet
 densenet._LAYERS = (1, 1, 1, 1)
 sys.exit(max(cli.main(["export", run, f"--out={run}.onnx"]) for run in sys.argv[1:]))
 """
@@ -35,12 +36,15 @@ def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
         ),
     }
     for folder, model in cases.items():
-        models.save(model, folder)
+        saved.write(model, folder)
     subprocess.run([sys.executable, "-c", SCRIPT, *cases], check=True)
     blocks = np.stack([samples.noise(n, (9, 9)).repeat(8, 0).repeat(8, 1) for n in range(5)])
     for folder, model in cases.items():
         images = blocks[:, : model.image_size, : model.image_size]
-        session, expected = onnxruntime.InferenceSession(f"{folder}.onnx"), model.predict(images)
+        session, expected = (
+            onnxruntime.InferenceSession(f"{folder}.onnx"),
+            Model(model).predict(images),
+        )
         assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[-1] == "normal"
         for count in (1, 5):
             found = session.run(["probabilities", "attention"], {"images": images[:count]})

@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 import attnjax
-from attnjax.inference import model as models
+from attnjax.inference import saved
 from attnjax.inference.explain import zoom_views
+from attnjax.inference.model import Model
 from tests import samples
 
 
@@ -28,10 +29,10 @@ def test_files_pictures_and_arrays_agree(run, data):
 
 
 def test_results_depend_on_neither_batch_size_nor_neighbours(run):
-    model = attnjax.load(run.workdir)
+    model = saved.read(run.workdir)
     images = [(seed, samples.noise(seed, (32, 32))) for seed in range(9)]
-    first = dict(models.score(model, images))
-    for seed, scored in models.score(model, images[::-1], per_device=1):
+    first = dict(model.score(images))
+    for seed, scored in model.score(images[::-1], per_device=1):
         np.testing.assert_allclose(scored.probabilities, first[seed].probabilities, atol=1e-5)
 
 
@@ -39,7 +40,7 @@ def test_mirror_averages_an_image_with_its_reflection():
     single, both = (samples.untrained(attention_layers=(1,), mirror=m) for m in (False, True))
     image = samples.noise(0, (32, 32))
     views = np.stack([image, image[:, ::-1]])
-    apart, found = single.predict(views), both.predict(views)
+    apart, found = Model(single).predict(views), Model(both).predict(views)
     np.testing.assert_allclose(found.attention[0], found.attention[1, :, ::-1], atol=1e-5)
     assert not np.allclose(apart.attention[0], apart.attention[1, :, ::-1], atol=1e-3)
     raw = apart.probabilities**single.temperature
@@ -67,10 +68,10 @@ def test_grad_cam_of_a_pooled_network_is_its_class_activation_map():
         samples.untrained(64, backbone="densenet", head="plain"),
         samples.noise(0, (64, 64)),
     )
-    apply = jax.jit(lambda x: model._network.apply(model._variables, x, mutable="intermediates"))
+    apply = jax.jit(lambda x: model.network.apply(model.variables, x, mutable="intermediates"))
     features = np.asarray(apply(image[None])[1]["intermediates"]["features"][0][0])
-    result = model.predict(image)
-    expected = features @ model._variables["params"]["classifier"]["kernel"]
+    result = Model(model).predict(image)
+    expected = features @ model.variables["params"]["classifier"]["kernel"]
     expected = np.maximum(expected[..., result.probabilities.argmax()], 0)
     np.testing.assert_allclose(result.maps["grad_cam"][0], expected / expected.max(), atol=1e-4)
 
@@ -81,7 +82,7 @@ def test_the_pictured_grid_is_the_networks():
         samples.untrained(64, backbone="densenet", head="tala"),
         samples.noise(0, (64, 64)),
     )
-    rows, columns = attnjax.ops.marginals(model.predict(image).attention[0])
+    rows, columns = attnjax.ops.marginals(Model(model).predict(image).attention[0])
     grid = zoom_views(model, image)["grid"]
     np.testing.assert_allclose(grid[:, 0, 1], attnjax.ops.gaussian_grid(rows), atol=0.01)
     np.testing.assert_allclose(grid[0, :, 0], attnjax.ops.gaussian_grid(columns), atol=0.01)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 
-from attnjax.models import networks, weights
+from attnjax.models import weights
 from attnjax.training.objective import Batch, losses
 
 torch = pytest.importorskip("torch")
@@ -20,10 +20,8 @@ def assert_close(ours, theirs, name):
 
 @pytest.mark.parametrize(("recipe", "size"), [("tala", 48), ("guided", 32), ("guided_resnet", 64)])
 def test_outputs_loss_and_gradients_agree(recipe, size):
-    config = contenders.case_config(recipe)
     # In float32, rounding flips a few ReLUs, and gradients then differ by percents.
-    config.model.dtype = "float64"
-    network = networks.build(config.model, 3)
+    network = contenders.case_network(recipe, size, dtype="float64")
     images, labels, masks = contenders.example_batch(size, 2)
 
     def objective(params):
@@ -34,7 +32,7 @@ def test_outputs_loss_and_gradients_agree(recipe, size):
         return terms["loss"], [list(part.values()) for part in outputs]
 
     with jax.enable_x64():
-        variables = weights.initial_variables(network, size, seed=0)
+        variables = weights.initial_variables(network, seed=0)
         random = np.random.default_rng(1)  # Scales of one and biases of zero would hide mistakes.
         variables = jax.tree.map(lambda x: x + random.uniform(-0.01, 0.01, x.shape), variables)
         (loss, outputs), gradients = jax.jit(jax.value_and_grad(objective, has_aux=True))(

@@ -4,13 +4,12 @@ import pytest
 import safetensors.numpy
 
 from attnjax import InputError
-from attnjax.config import Config, ModelConfig, resolve
-from attnjax.models import networks, weights
+from attnjax.models import backbones, pretrained, weights
+from tests import samples
 
 
-def network(backbone, source, head="plain"):
-    model = ModelConfig(backbone=backbone, head=head, weights=source and str(source))
-    return networks.build(resolve(Config(model=model)).model, 2)
+def network(backbone, source):
+    return samples.network(64, backbone=backbone, head="plain", weights=source and str(source))
 
 
 def assert_matches_pytorch(ours, twin):
@@ -19,7 +18,7 @@ def assert_matches_pytorch(ours, twin):
 
     images = np.random.default_rng(0).integers(256, size=(2, 64, 64, 3), dtype=np.uint8)
     apply = jax.jit(lambda variables: ours.apply(variables, images, mutable="intermediates")[1])
-    (found,) = apply(weights.initial_variables(ours, 64, seed=0))["intermediates"]["features"]
+    (found,) = apply(weights.initial_variables(ours, seed=0))["intermediates"]["features"]
     with torch.no_grad():
         expected = twin.eval()(twins.normalize(torch.tensor(images).permute(0, 3, 1, 2)))[-1]
     expected = expected.permute(0, 2, 3, 1).numpy()
@@ -38,7 +37,7 @@ def test_vgg_from_a_file_in_timms_layout_matches_pytorch(tmp_path):
     safetensors.numpy.save_file(tensors, tmp_path / "vgg.safetensors")
     assert_matches_pytorch(network("vgg19", tmp_path / "vgg.safetensors"), twin)
     with pytest.raises(InputError, match="no resnet18"):
-        weights.initial_variables(network("resnet18", tmp_path / "vgg.safetensors"), 32, seed=0)
+        weights.initial_variables(network("resnet18", tmp_path / "vgg.safetensors"), seed=0)
 
 
 @pytest.mark.parametrize(
@@ -48,9 +47,9 @@ def test_imagenet_resnets_match_pytorch(backbone, shape):
     twins, tensors = pytest.importorskip("twins"), pytest.importorskip("safetensors.torch")
     ours = network(backbone, None)
     try:
-        file = weights._locate(ours.config.weights)
+        (file,) = pretrained.weight_files(ours.architecture.weights)
     except InputError:
-        pytest.skip(f"{ours.config.weights} cannot be downloaded")
+        pytest.skip(f"{ours.architecture.weights} cannot be downloaded")
     twin = twins.ResNet(*shape)
     twin.load_state_dict({k: v for k, v in tensors.load_file(file).items() if k[:3] != "fc."})
     assert_matches_pytorch(ours, twin)
@@ -64,4 +63,13 @@ def test_weights_that_cannot_be_had_name_the_ways_out(tmp_path, monkeypatch):
     (tmp_path / "weights.pth").write_bytes(b"PK\3\4 not safetensors")
     for source in ("nobody/nothing", tmp_path / "absent.safetensors", tmp_path / "weights.pth"):
         with pytest.raises(InputError, match=r"model\.weights=FILE.*model\.weights=random"):
-            weights.initial_variables(network("resnet18", source), 32, seed=0)
+            weights.initial_variables(network("resnet18", source), seed=0)
+
+
+@pytest.mark.parametrize("name", backbones.REGISTRY)
+def test_a_spec_tells_the_truth_about_its_network(name):
+    spec, images = backbones.REGISTRY[name], jax.ShapeDtypeStruct((1, 224, 224, 3), np.float32)
+    init = spec.network(spec.depth).init_with_output
+    layers, _ = jax.eval_shape(lambda x: init(jax.random.key(0), x, False), images)
+    assert tuple(layer.shape[-1] for layer in layers) == spec.widths
+    assert tuple(224 // layer.shape[1] for layer in layers) == spec.strides

@@ -4,5 +4,6 @@ import pytest
 
 @pytest.fixture(autouse=True)
 def strict_promotion():
-    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+    """For the ops alone: Optax and Flax mix dtypes themselves."""
+    with jax.numpy_dtype_promotion("strict"):
         yield

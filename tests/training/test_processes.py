@@ -39,9 +39,8 @@ def first_losses(workdir):
 
 
 @pytest.fixture(scope="module")
-def undisturbed(data, tmp_path_factory):
-    finish(launch(*flags(data, workdir := tmp_path_factory.mktemp("undisturbed"))))
-    return workdir
+def undisturbed(data, once):
+    return once("undisturbed", lambda workdir: finish(launch(*flags(data, workdir))))
 
 
 def test_signals_and_a_kill_in_mid_save_change_no_bit(data, undisturbed, tmp_path):

@@ -1,3 +1,5 @@
+import dataclasses
+
 import contenders
 import jax
 import numpy as np
@@ -6,28 +8,28 @@ import pytest
 import safetensors.numpy
 from flax.traverse_util import flatten_dict
 
-import attnjax
-from attnjax import sharding
-from attnjax.config import TrainConfig, resolve
-from attnjax.models import layouts, networks, weights
+from attnjax.models import weights
+from attnjax.models.backbones import vgg
+from attnjax.models.heads.network import Outputs
+from attnjax.runtime import sharding
 from attnjax.training import optimizer
 from attnjax.training.objective import Batch, class_weights, losses
 from attnjax.training.step import initial_state, make_step
 
 
-def prepare(model, size, update, devices=None):
+def prepare(network, update, devices=None):
     """A step and its first state."""
-    network, mesh = networks.build(model, 3), sharding.data_mesh(devices or jax.devices()[:1])
-    state = initial_state(network, weights.initial_variables(network, size, seed=0), update)
+    mesh = sharding.data_mesh(devices or jax.devices()[:1])
+    state = initial_state(network, weights.initial_variables(network, seed=0), update)
     options = {"class_weights": np.float32([0.5, 1, 3]), "map_weight": 2.5, "seed": 0}
     return make_step(network, update, mesh, **options), sharding.replicate(state, mesh)
 
 
-def model_of(recipe, **fields):
-    config = contenders.case_config(recipe).model
-    for name, value in fields.items():
-        setattr(config, name, value)
-    return config
+network_of = contenders.case_network
+
+
+def training_of(recipe, **fields):
+    return dataclasses.replace(contenders.case_settings(recipe).training, **fields)
 
 
 def batch_of(size, count):
@@ -41,7 +43,7 @@ def test_four_devices_give_what_one_does_when_one_shard_has_the_boxes():
     # In float64, so that rounding flips no ReLU. With a rate of 1, the update is the gradient.
     with jax.enable_x64():
         for devices in (jax.devices()[:1], jax.devices()):
-            step, state = prepare(model_of("tala", dtype="float64"), 32, optax.sgd(1.0), devices)
+            step, state = prepare(network_of("tala", 32, dtype="float64"), optax.sgd(1.0), devices)
             results.append(jax.device_get(step(state, batch)))
             assert state.trained["classifier"]["kernel"].is_deleted()
     assert (len(devices), results[0][1]["localization"] > 0) == (4, True)
@@ -52,7 +54,7 @@ def test_the_objective_is_equation_6():
     random = np.random.default_rng(0)
     logits, maps = random.normal(size=(3, 2)), random.random((2, 3, 2, 2))
     masks, labels, by_class = np.zeros((3, 4, 4), np.uint8), np.array([0, 1, 1]), np.array([2, 0.5])
-    outputs = networks.Outputs({"main": logits}, {"first": maps[0], "second": maps[1]})
+    outputs = Outputs({"main": logits}, {"first": maps[0], "second": maps[1]})
     entropy = np.log(np.exp(logits).sum(axis=1)) - logits[range(3), labels]
     expected = np.mean(by_class[labels] * entropy)
     assert losses(outputs, Batch(None, labels, masks), by_class, 2.5)["loss"] == pytest.approx(
@@ -72,17 +74,15 @@ def test_class_weights_are_capped_and_average_one():
 
 
 def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_path):
-    scratch = weights.initial_variables(networks.build(model_of("guided"), 3), 32, seed=1)
+    scratch = weights.initial_variables(network_of("guided", 32), seed=1)
     stored = flatten_dict(scratch["params"]["backbone"])
     tensors = {
-        layouts.torch_name(path): value.transpose(3, 2, 0, 1).copy() if value.ndim == 4 else value
+        vgg.torch_name(path): value.transpose(3, 2, 0, 1).copy() if value.ndim == 4 else value
         for path, value in stored.items()
     }
     safetensors.numpy.save_file(tensors, file := tmp_path / "vgg19.safetensors")
-    config = attnjax.get_config("guided")
-    config.model.weights = str(file)
-    update = optimizer.optimizer(config.train, optax.constant_schedule(1e-3))
-    step, state = prepare(resolve(config).model, 32, update)
+    update = optimizer.optimizer(training_of("guided"), optax.constant_schedule(1e-3))
+    step, state = prepare(network_of("guided", 32, weights=str(file)), update)
     batch = batch_of(32, 3)._replace(labels=np.arange(3, dtype=np.int32))
     batch.images[:] *= np.eye(3, dtype=np.uint8)[:, None, None]
     for _ in range(30):
@@ -94,7 +94,7 @@ def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_pat
 
 def test_frozen_layers_cost_no_backward_pass():
     def flops(frozen):
-        step, state = prepare(model_of("guided_resnet", frozen=frozen), 224, optax.sgd(1.0))
+        step, state = prepare(network_of("guided_resnet", 224, frozen=frozen), optax.sgd(1.0))
         return step.lower(state, batch_of(224, 2)).cost_analysis()["flops"]
 
     assert flops(4) < 0.45 * flops(0)
@@ -102,7 +102,7 @@ def test_frozen_layers_cost_no_backward_pass():
 
 @pytest.mark.usefixtures("shallow_densenet")
 def test_bfloat16_learns_and_keeps_float32_weights():
-    step, state = prepare(model_of("tala", dtype="bfloat16"), 32, optax.sgd(0.02))
+    step, state = prepare(network_of("tala", 32, dtype="bfloat16"), optax.sgd(0.02))
     history = []
     for _ in range(15):
         state, terms = step(state, batch_of(32, 4))
@@ -114,7 +114,7 @@ def test_bfloat16_learns_and_keeps_float32_weights():
 @pytest.mark.usefixtures("shallow_densenet")
 @pytest.mark.parametrize(("recipe", "platform"), [("tala", "tpu"), ("guided_resnet", "cuda")])
 def test_the_step_lowers_for_accelerators_to_plain_convolutions(recipe, platform):
-    step, state = prepare(model_of(recipe, dtype="bfloat16"), 32, optax.sgd(1.0), jax.devices())
+    step, state = prepare(network_of(recipe, 32, dtype="bfloat16"), optax.sgd(1.0), jax.devices())
     lowered = jax.export.export(step, platforms=[platform])(state, batch_of(32, 8))
     assert lowered.nr_devices == 4
     assert "pad = [[1, 1], [1, 1]]" in lowered.mlir_module()
@@ -128,7 +128,7 @@ def test_the_step_lowers_for_accelerators_to_plain_convolutions(recipe, platform
 def test_an_accelerator_agrees_with_the_cpu(recipe):
     found = []
     for devices in (jax.devices()[:1], jax.devices("cpu")[:1]):
-        step, state = prepare(model_of(recipe), 64, optax.sgd(0.01), devices)
+        step, state = prepare(network_of(recipe, 64), optax.sgd(0.01), devices)
         with jax.default_matmul_precision("highest"):
             found.append(float(step(state, batch_of(64, 8))[1]["loss"]))
     assert found[0] == pytest.approx(found[1], rel=1e-3)
@@ -145,7 +145,9 @@ def test_optimisers_match_pytorch_and_decay_only_kernels(name):
         if name == "adamw"
         else torch.optim.SGD(groups, 0.1, momentum=0.9, nesterov=name == "nesterov")
     )
-    update = optimizer.optimizer(TrainConfig(optimizer=name, weight_decay=0.3), lambda _: 0.1)
+    update = optimizer.optimizer(
+        training_of("tala", optimizer=name, weight_decay=0.3), lambda _: 0.1
+    )
     slots = jax.tree.map(np.zeros_like, update.init(ours))
     for _ in range(4):
         gradients = {key: random.normal(size=4).astype(np.float32) for key in ours}
@@ -159,7 +161,7 @@ def test_optimisers_match_pytorch_and_decay_only_kernels(name):
 
 
 def test_schedules():
-    step = optimizer.schedule(attnjax.get_config("tala").train, 60, 10)
+    step = optimizer.schedule(training_of("tala"), 10)
     assert [step(n) for n in (0, 399, 400)] == pytest.approx([0.01, 0.01, 0.001])
-    cosine = optimizer.schedule(TrainConfig(learning_rate=1), 10, 10)
+    cosine = optimizer.schedule(training_of("guided_resnet", learning_rate=1, epochs=10), 10)
     assert [cosine(n) for n in (0, 20, 60, 100)] == pytest.approx([0.04, 1, 0.5, 0], abs=1e-6)

@@ -2,9 +2,10 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
-from attnjax.config import DataConfig
+from attnjax.config.settings import Source
 from attnjax.data import files
 from attnjax.data.files import Folder
 from attnjax.data.readers import boxes, folders, manifest, split_lists, tables, tfds
@@ -14,7 +15,7 @@ from attnjax.errors import InputError, some
 _NUMBERED_PART = re.compile(r"(?:split|fold)[ _-]?(\d+)", re.IGNORECASE)
 
 
-def read(source: str, config: DataConfig) -> Reading:
+def read(source: str, config: Source) -> Reading:
     path = Path(os.path.abspath(Path(source).expanduser()))
     if source.startswith("tfds:"):
         reading = tfds.read_tfds(source.removeprefix("tfds:"), config)
@@ -24,12 +25,10 @@ def read(source: str, config: DataConfig) -> Reading:
         reading = tfds.read_tfds(prepared, config)
     else:
         reading = _read_files(path, config)
-    if config.group_pattern:
-        _group_by_pattern(reading, config.group_pattern)
-    return reading
+    return _grouped(reading, config.group_pattern) if config.group_pattern else reading
 
 
-def _read_files(path: Path, config: DataConfig) -> Reading:
+def _read_files(path: Path, config: Source) -> Reading:
     if (path / "manifest.csv").is_file():
         path /= "manifest.csv"
     elif path.is_file() and path.suffix.lower() in (".yaml", ".yml"):  # YOLO's data.yaml
@@ -40,7 +39,7 @@ def _read_files(path: Path, config: DataConfig) -> Reading:
     if path.is_dir():
         reading = _read_tables(folder, config) or folders.read_folder(folder, config)
     elif path.suffix.lower() == ".json":
-        reading = Reading(folder.root, "COCO boxes", list(boxes.read_coco(folder, path)))
+        reading = Reading(folder.root, "COCO boxes", tuple(boxes.read_coco(folder, path)))
         if not reading.annotations:
             raise InputError(f"{path} lists no COCO images. For LabelMe, name the whole folder.")
     elif path.suffix.lower() in (*tables.SUFFIXES, ".txt"):
@@ -50,16 +49,14 @@ def _read_files(path: Path, config: DataConfig) -> Reading:
 
     lists = split_lists.configured_lists(folder, config)
     if not lists and not any(annotation.split for annotation in reading.annotations):
-        for annotation in reading.annotations:
-            annotation.split = folder.split_of(annotation.image)
+        placed = (replace(row, split=folder.split_of(row.image)) for row in reading.annotations)
+        reading = replace(reading, annotations=tuple(placed))
         if path.is_dir() and not any(annotation.split for annotation in reading.annotations):
             lists = split_lists.found_lists(folder)
-    if lists:
-        split_lists.apply_lists(reading, folder, lists, config)
-    return reading
+    return split_lists.with_lists(reading, folder, lists, config) if lists else reading
 
 
-def _read_tables(folder: Folder, config: DataConfig) -> Reading | None:
+def _read_tables(folder: Folder, config: Source) -> Reading | None:
     """One table for everything, or one for each split."""
     found = [
         file
@@ -82,27 +79,33 @@ def _read_tables(folder: Folder, config: DataConfig) -> Reading | None:
         splits.update(zip(numbered, ("train", "test"), strict=True))
     used = whole or found
     parts = [manifest.read_manifest(file, folder, config.columns) for file in used]
-    reading = Reading(folder.root, f"{parts[0].layout} in {some(map(folder.name, used))}", [])
-    for file, part in zip(used, parts, strict=True):
-        for annotation in part.annotations:
-            annotation.split = annotation.split or splits[file]
-        reading.annotations += part.annotations
-        reading.findings += part.findings
+    annotations = tuple(
+        replace(row, split=row.split or splits[file])
+        for file, part in zip(used, parts, strict=True)
+        for row in part.annotations
+    )
+    findings = [finding for part in parts for finding in part.findings]
     if whole and numbered and not config.split_files:
         message = (
             "Numbered split files are not used unless you name them, for example "
             f"--config.data.split_files=train={numbered[0].name},test={numbered[-1].name}."
         )
-        reading.findings.append(Finding("split_files", "info", message))
-    return reading
+        findings.append(Finding("split_files", "info", message))
+    layout = f"{parts[0].layout} in {some(map(folder.name, used))}"
+    return Reading(folder.root, layout, annotations, tuple(findings))
 
 
-def _group_by_pattern(reading: Reading, pattern: str) -> None:
+def _grouped(reading: Reading, pattern: str) -> Reading:
     """The pattern is tried on the file's name, then on its path below the data's folder."""
     folder = Folder(reading.root)
-    for annotation in reading.annotations:
-        name = folder.name(annotation.image)
-        match = re.search(pattern, annotation.image.name) or re.search(pattern, name)
+
+    def group(image: Path) -> str:
+        match = re.search(pattern, image.name) or re.search(pattern, folder.name(image))
         if not match:
-            raise InputError(f"config.data.group_pattern, {pattern}, does not match {name}.")
-        annotation.group = match[1] if match.re.groups else match[0]
+            raise InputError(
+                f"config.data.group_pattern, {pattern}, does not match {folder.name(image)}."
+            )
+        return match[1] if match.re.groups else match[0]
+
+    grouped = (replace(row, group=group(row.image)) for row in reading.annotations)
+    return replace(reading, annotations=tuple(grouped))

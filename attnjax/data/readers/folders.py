@@ -4,9 +4,10 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
-from attnjax.config import DataConfig
+from attnjax.config.settings import Source
 from attnjax.data import files
 from attnjax.data.files import Folder, fold
 from attnjax.data.readers import boxes
@@ -23,7 +24,7 @@ _BOX_READERS: dict[str, Callable[[Folder], Iterator[Annotation]]] = {
 _CONTAINERS = {"image", "images", "img", "imgs", "jpegimages", "frames", "photos", "data"}
 
 
-def read_folder(folder: Folder, config: DataConfig) -> Reading:
+def read_folder(folder: Folder, config: Source) -> Reading:
     source, annotations, findings = _best_boxes(folder)
     listed = dict.fromkeys(annotation.image for annotation in annotations)
     unlisted = [f for f in folder.pictures if f not in listed and not folder.is_mask(f)]
@@ -39,10 +40,10 @@ def read_folder(folder: Folder, config: DataConfig) -> Reading:
         unlisted = []
     annotations += [Annotation(image=image, source=str(image)) for image in unlisted]
     if by_folder:
-        findings += _label_by_folder(annotations, classes)
+        annotations = [_labelled_by_folder(row, classes[row.image]) for row in annotations]
+        findings += _subfolders(classes)
     masks, unpaired = _pair_masks(folder, [*listed, *unlisted])
-    for annotation in annotations:
-        annotation.masks = masks.get(annotation.image, ())
+    annotations = [replace(row, masks=masks.get(row.image, ())) for row in annotations]
     if unpaired:
         message = f"{len(unpaired)} files are named like masks but match no image, and are unused."
         findings.append(
@@ -51,7 +52,7 @@ def read_folder(folder: Folder, config: DataConfig) -> Reading:
     parts = (
         ["class folders"] * by_folder + [f"{source} boxes"] * bool(source) + ["masks"] * bool(masks)
     )
-    return Reading(folder.root, " with ".join(parts), annotations, findings)
+    return Reading(folder.root, " with ".join(parts), tuple(annotations), tuple(findings))
 
 
 def _best_boxes(folder: Folder) -> tuple[str, list[Annotation], list[Finding]]:
@@ -88,7 +89,7 @@ def _class_folders(folder: Folder, images: list[Path]) -> dict[Path, list[str]]:
 
 
 def _folders_are_classes(
-    classes: dict[Path, list[str]], annotations: list[Annotation], config: DataConfig
+    classes: dict[Path, list[str]], annotations: list[Annotation], config: Source
 ) -> bool:
     """Beside labelled boxes, folders may as well be patients."""
     if not annotations:
@@ -103,17 +104,17 @@ def _folders_are_classes(
     )
 
 
-def _label_by_folder(
-    annotations: list[Annotation], classes: dict[Path, list[str]]
-) -> list[Finding]:
-    for annotation in annotations:
-        if not classes[annotation.image]:
-            raise InputError(
-                f"{annotation.image} has no label: it is in no class folder, and there is no "
-                "table with image and label columns. Move it into its class's folder, add a "
-                "manifest.csv, or name your table's columns with --config.data.columns."
-            )
-        annotation.label = classes[annotation.image][0]
+def _labelled_by_folder(annotation: Annotation, folders: list[str]) -> Annotation:
+    if not folders:
+        raise InputError(
+            f"{annotation.image} has no label: it is in no class folder, and there is no "
+            "table with image and label columns. Move it into its class's folder, add a "
+            "manifest.csv, or name your table's columns with --config.data.columns."
+        )
+    return replace(annotation, label=folders[0])
+
+
+def _subfolders(classes: dict[Path, list[str]]) -> list[Finding]:
     if all(len(chain) == 1 for chain in classes.values()):
         return []
     message = (

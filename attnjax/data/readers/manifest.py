@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from attnjax.data import files
@@ -42,7 +43,7 @@ _CENTRED = ("x_center", "y_center", "width", "height")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "–", "—"}
 
 
-def read_rows(file: Path, columns: dict[str, str], *needed: str) -> tables.Table | None:
+def read_rows(file: Path, columns: Mapping[str, str], *needed: str) -> tables.Table | None:
     """The table, if it has a column for each needed role."""
     for role in columns:
         if role not in _HEADERS:
@@ -52,7 +53,7 @@ def read_rows(file: Path, columns: dict[str, str], *needed: str) -> tables.Table
     return tables.read_table(file, lambda cells: set(needed) <= set(roles(cells, columns)))
 
 
-def roles(header: list[str], columns: dict[str, str]) -> dict[str, int]:
+def roles(header: list[str], columns: Mapping[str, str]) -> dict[str, int]:
     """The position of each role that the header fills. `columns` overrules the usual names."""
     keys, claimed = [_key(cell) for cell in header], {_key(name) for name in columns.values()}
     found = {}
@@ -67,7 +68,7 @@ def roles(header: list[str], columns: dict[str, str]) -> dict[str, int]:
     return found
 
 
-def read_manifest(file: Path, folder: files.Folder, columns: dict[str, str]) -> Reading:
+def read_manifest(file: Path, folder: files.Folder, columns: Mapping[str, str]) -> Reading:
     table = read_rows(file, columns, "image", "label")
     if table is None:
         raise InputError(
@@ -78,14 +79,14 @@ def read_manifest(file: Path, folder: files.Folder, columns: dict[str, str]) -> 
     if not table.rows:
         raise InputError(f"{file} has a header but no rows.")
     layout = _Layout(file, table, columns)
-    annotations = [layout.annotation(*row, folder) for row in table.rows]
+    annotations = tuple(layout.annotation(*row, folder) for row in table.rows)
     return Reading(folder.root, f"a manifest ({layout.describe()})", annotations, layout.findings())
 
 
 class _Layout:
     """What each column of one table means."""
 
-    def __init__(self, file: Path, table: tables.Table, columns: dict[str, str]) -> None:
+    def __init__(self, file: Path, table: tables.Table, columns: Mapping[str, str]) -> None:
         self.file, self.header, self.at = file, table.header, roles(table.header, columns)
         for role, name in columns.items():
             if name and role not in self.at:
@@ -137,12 +138,12 @@ class _Layout:
             metadata={self.header[at]: cells[at] for at in self.metadata},
         )
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> tuple[Finding, ...]:
         unread = [self.header[at] for at in self.metadata if "box" in _key(self.header[at])]
         if self.box or not unread:
-            return []
+            return ()
         message = f"The column {unread[0]} is not read as boxes. Use xmin, ymin, xmax and ymax."
-        return [Finding("unread_boxes", "warning", message)]
+        return (Finding("unread_boxes", "warning", message),)
 
     def describe(self) -> str:
         named = [role for role in ("image", "label", "group", "annotator") if role in self.at]

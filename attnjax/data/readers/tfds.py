@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from attnjax import storage
-from attnjax.config import DataConfig
+from attnjax.config.settings import Source
 from attnjax.data import files
 from attnjax.data.readers import manifest
 from attnjax.data.records import Annotation, Reading
 from attnjax.errors import InputError
+from attnjax.runtime import cache, storage
 
 
 def prepared_folder(folder: Path) -> Path | None:
@@ -28,7 +28,7 @@ def prepared_folder(folder: Path) -> Path | None:
     return max(found, key=lambda f: [n.zfill(9) for n in f.name.split(".")], default=None)
 
 
-def read_tfds(source: str | Path, config: DataConfig) -> Reading:
+def read_tfds(source: str | Path, config: Source) -> Reading:
     import grain
     import tensorflow_datasets as tfds
 
@@ -49,7 +49,7 @@ def read_tfds(source: str | Path, config: DataConfig) -> Reading:
             f"TFDS could not open {source}: {str(error).strip().splitlines()[0]} Without "
             "TensorFlow it reads only data prepared with file_format='array_record'."
         ) from error
-    root, annotations = storage.cache_folder("tfds") / builder.info.name, []
+    root, annotations = cache.folder("tfds") / builder.info.name, []
     for name, examples in sources.items():
         split = files.split_named(name)
         if split is None and len(sources) > 1:
@@ -74,7 +74,7 @@ def read_tfds(source: str | Path, config: DataConfig) -> Reading:
             for label, box in _objects(tfds, features, example) or [(None, None)]:
                 label = row.get("label", label)
                 annotations.append(Annotation(label=label, box=box, in_fractions=True, **shared))
-    return Reading(root, f"the TFDS data set {builder.info.full_name}", annotations)
+    return Reading(root, f"the TFDS data set {builder.info.full_name}", tuple(annotations))
 
 
 def _builder(tfds: Any, source: str | Path) -> Any:
@@ -91,7 +91,7 @@ def _builder(tfds: Any, source: str | Path) -> Any:
     return builder
 
 
-def _roles(tfds: Any, features: Any, config: DataConfig) -> dict[str, str]:
+def _roles(tfds: Any, features: Any, config: Source) -> dict[str, str]:
     keys = list(features)
     named = manifest.roles(keys, config.columns)
     roles: dict[str, str] = {

@@ -1,0 +1,1 @@
+"""One file for each command. Each only joins the parts below it."""

@@ -1,0 +1,192 @@
+"""`attnjax.train`: from a config to a finished run folder."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from attnjax import runs
+from attnjax.config import Config
+from attnjax.config.resolution import resolve
+from attnjax.config.settings import Settings
+from attnjax.data import labels
+from attnjax.data.dataset import Dataset, training_dataset
+from attnjax.data.images.store import ImageStore
+from attnjax.data.pipeline import Pipeline, augmented_examples
+from attnjax.errors import InputError
+from attnjax.evaluation import scores, validation
+from attnjax.evaluation.results import write_results
+from attnjax.inference import saved
+from attnjax.inference.predictor import Predictor
+from attnjax.metrics import History
+from attnjax.metrics.classification import Task
+from attnjax.models import heads, setup, weights
+from attnjax.models.backbones.spec import Backbone
+from attnjax.report import terminal
+from attnjax.runtime import console, hosts, sharding
+from attnjax.training.fit import fit
+
+
+def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs.Run:
+    """Trains, calibrates, evaluates and reports. Called again, it resumes.
+
+    Args:
+        config: From `attnjax.get_config`. It is not changed.
+        workdir: The run folder; by default runs/<recipe>-<data name>.
+    """
+    spec = _leaders_spec(config)
+    settings = resolve(config, spec)
+    folder = Path(workdir or _default_workdir(settings)).expanduser()
+    sharding.check_batch_size(settings.training.batch_size, jax.device_count())
+    if hosts.is_leader():
+        announce(config, settings, spec, folder)
+    store = ImageStore(settings.architecture.image_size, settings.data.caching)
+    data = _trainable_data(settings, store)
+    negative = labels.negative_classes(data.classes, settings.data.source)
+    fields = {**settings.fields, **_settled_by_data(settings, negative)}
+
+    network = heads.build(settings.architecture, spec, len(data.classes))
+    # Where a checkpoint will replace them, pretrained weights need not be within reach.
+    pretrained = hosts.is_leader() and not any((folder / "checkpoints").glob("[0-9]*"))
+    variables = weights.initial_variables(network, settings.training.seed, pretrained=pretrained)
+
+    with runs.locked(folder) if hosts.is_leader() else contextlib.nullcontext():
+        if hosts.is_leader():
+            data = runs.claim(folder, fields, data)
+            terminal.print_data(data, negative)
+        data = _with_leaders_split(data)
+        finished = runs.finished(folder) if hosts.is_leader() else None
+        if hosts.json_from_leader(finished is not None):
+            run = finished or runs.Run(folder, {})
+            console.say("This run is already finished.")
+        else:
+            model = Predictor(network, variables, Task(data.classes, negative))
+            model, history = _fit(model, data, store, settings, folder)
+            if not hosts.is_leader():
+                return runs.Run(folder, {})
+            run = _conclude(model, history, data, store, settings, fields, folder)
+    terminal.print_results(run.metrics, folder, negative, not settings.data.source.path)
+    return run
+
+
+def _leaders_spec(config: Config) -> Backbone:
+    """Only the leader needs the weights, and so the files that describe them."""
+    name = config.model.backbone
+    fields = setup.spec_to_json(name, setup.spec_of(config)) if hosts.is_leader() else {}
+    return setup.spec_from_json(name, hosts.json_from_leader(fields))
+
+
+def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
+    data, training = training_dataset(settings.data, store), settings.training
+    data.refuse(
+        "unreadable", "one_class", "fractional_boxes", "bad_boxes", "shared_groups", "missing_class"
+    )
+    if training.map_weight and not any(record.is_localized for record in data.part("train")):
+        if training.require_boxes:
+            raise InputError(
+                f"{data.root}: this recipe is guided by boxes, and no training image has a box or "
+                "a mask. Add some, or train without guidance: --config.train.map_weight=0."
+            )
+        console.say("No training image has a box or a mask, so the labels alone teach attention.")
+    if training.select != "last" and len({record.label for record in data.part("val")}) < 2:
+        raise InputError(
+            "config.train.select needs validation images of two classes. Add some, or select last."
+        )
+    return data
+
+
+def _settled_by_data(settings: Settings, negative: tuple[str, ...]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"data.negative_classes": negative}
+    if (path := settings.data.source.path) and not path.startswith("tfds:"):
+        fields["data.path"] = os.path.abspath(os.path.expanduser(path))
+    return fields
+
+
+def _with_leaders_split(data: Dataset) -> Dataset:
+    """Checks that all processes hold the same data, and takes the split that the leader stored."""
+    records = sorted(data.records, key=lambda record: record.identity)
+    content = hashlib.sha256("".join(record.identity for record in records).encode()).hexdigest()
+    leaders, splits = hosts.json_from_leader([content, [data.split[r.name] for r in records]])
+    if leaders != content:
+        raise InputError(f"{data.root} differs from the data that process 0 holds.")
+    split = {record.name: name for record, name in zip(records, splits, strict=True)}
+    return dataclasses.replace(data, split=split)
+
+
+def _fit(
+    model: Predictor, data: Dataset, store: ImageStore, settings: Settings, folder: Path
+) -> tuple[Predictor, History]:
+    def validate(variables: weights.Variables) -> dict[str, float | None]:
+        current = dataclasses.replace(model, variables=variables)
+        return validation.epoch_scores(current, data.part("val"), store)
+
+    augmentation, training = settings.data.augmentation, settings.training
+    examples = augmented_examples(store, data.classes, augmentation, settings.data.field_of_view)
+    pipeline = Pipeline(data.part("train"), examples, training)
+    counts = list(data.counts()["train"].values())
+    variables, history = fit(
+        model.network, model.variables, pipeline, counts, validate, training, folder
+    )
+    return dataclasses.replace(model, variables=variables), history
+
+
+def _conclude(
+    model: Predictor,
+    history: History,
+    data: Dataset,
+    store: ImageStore,
+    settings: Settings,
+    fields: dict[str, Any],
+    folder: Path,
+) -> runs.Run:
+    sensitivity = settings.training.target_sensitivity
+    model = validation.calibrated(model, data.part("val"), store, sensitivity)
+    saved.write(model, folder / "model")
+    runs.write_history(folder, history)
+    shortcuts = data.shortcuts(settings.data.field_of_view)
+    terminal.print_findings([finding for finding in shortcuts if finding.severity != "info"])
+    data = data.with_findings(shortcuts)
+    runs.write_records(folder, data)
+    splits = [split for split in ("val", "test") if data.part(split)] or ["train"]
+    assessed = {split: scores.assess(model, data.part(split), store) for split in splits}
+    metrics = write_results(model, data, store, assessed, folder, fields=fields, history=history)
+    return runs.Run(folder, metrics)
+
+
+def _default_workdir(settings: Settings) -> Path:
+    path = Path(os.path.abspath(settings.data.source.path or "synthetic"))
+    name = path.stem if path.is_file() else path.name
+    if path.stem.lower() == "manifest":
+        name = path.parent.name
+    return Path("runs") / re.sub(r"[^\w.-]+", "_", f"{settings.name}-{name}")
+
+
+def announce(asked: Config, settings: Settings, spec: Backbone, folder: Path) -> None:
+    architecture, training = settings.architecture, settings.training
+    size, epochs = architecture.image_size, training.epochs
+    if not settings.data.source.path:
+        console.say("No data.path is set: training on the built-in synthetic set.")
+        shortened = [
+            f"{used} {unit} instead of {real}"
+            for given, used, real, unit in (
+                (asked.data.image_size, size, asked.real.image_size, "px"),
+                (asked.train.epochs, epochs, asked.real.epochs, "epochs"),
+            )
+            if given is None and used != real
+        ]
+        if shortened:
+            console.say(f"To be quick, it runs {' and '.join(shortened)}, which real data gets.")
+    devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+    console.say(
+        f"{settings.name}: {size} px, {epochs} epochs, batch {training.batch_size}, "
+        f"on {devices}, into {folder}"
+    )
+    if architecture.weights != "random":
+        console.say(f"Starting from {architecture.weights}. {spec.licence}")
+    elif spec.weights != "random":
+        console.say("Starting from random weights, as asked.")

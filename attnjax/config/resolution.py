@@ -1,0 +1,187 @@
+"""From the user's `Config` to `Settings`: once, and with every check that needs no image."""
+
+import copy
+import dataclasses
+import re
+from types import MappingProxyType
+from typing import Any, Protocol, TypeVar
+
+from attnjax.config import settings
+from attnjax.config.flags import typed
+from attnjax.config.schema import Config, DataConfig, ModelConfig, flatten
+from attnjax.errors import InputError
+
+Piece = TypeVar("Piece")
+
+
+class BackboneDefaults(Protocol):
+    """What resolving needs of a backbone's spec."""
+
+    @property
+    def weights(self) -> str: ...
+    @property
+    def depth(self) -> int: ...
+    @property
+    def frozen(self) -> int: ...
+    @property
+    def attention_layers(self) -> tuple[int, ...]: ...
+    @property
+    def patch(self) -> int: ...
+
+
+def validated(config: Config) -> Config:
+    """A copy whose fields have their types and lie in their ranges."""
+    config = typed(Config, copy.deepcopy(config), "config")
+    _check_ranges(config)
+    if config.model.head == "plain" and config.train.map_weight:
+        raise InputError(
+            "config.model.head=plain has no attention map to guide: "
+            "add --config.train.map_weight=0."
+        )
+    if config.data.path == "":
+        raise InputError("config.data.path is empty. Name your data, or leave the field out.")
+    try:
+        re.compile(config.data.group_pattern or "")
+    except re.error as error:
+        raise InputError(f"config.data.group_pattern is no regular expression: {error}.") from None
+    return config
+
+
+def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
+    """The settings of a run. `backbone` is the one that `config.model` names."""
+    config = validated(config)
+    data, train = _with_augmentation(config.data), config.train
+    budget = config.synthetic if data.path is None else config.real
+    data.image_size = _image_size(data.image_size, budget.image_size, backbone.patch)
+    train.epochs = train.epochs or budget.epochs
+    # Where left and right matter, a mirrored image is another image.
+    model = dataclasses.replace(config.model, mirror=config.model.mirror and data.flips != "none")
+    model = with_defaults(model, backbone)
+    filled = dataclasses.replace(config, data=data, model=model)
+    _check_ranges(filled)
+    return settings.Settings(
+        name=config.name,
+        data=resolve_data(data),
+        architecture=resolve_architecture(model, data.image_size, data.field_of_view),
+        training=_piece(
+            settings.Training,
+            train,
+            seed=config.seed,
+            target_sensitivity=train.target_sensitivity or 0.0,
+        ),
+        fields=MappingProxyType(flatten(filled)),
+    )
+
+
+def resolve_data(data: DataConfig) -> settings.DataSettings:
+    """The part that needs no model."""
+    data = _with_augmentation(validated(Config(data=data)).data)
+    return settings.DataSettings(
+        source=_piece(
+            settings.Source,
+            data,
+            path=data.path or "",
+            group_pattern=data.group_pattern or "",
+            unboxed_class=data.unboxed_class or "",
+            negative_classes=data.negative_classes or (),
+            guess_negative=data.negative_classes is None,
+        ),
+        splitting=_piece(settings.Splitting, data),
+        caching=_piece(settings.Caching, data),
+        augmentation=_piece(settings.Augmentation, data),
+        field_of_view=data.field_of_view,
+    )
+
+
+def resolve_architecture(
+    model: ModelConfig, image_size: int, field_of_view: str
+) -> settings.Architecture:
+    """For a `model` that has its defaults."""
+    return _piece(settings.Architecture, model, image_size=image_size, field_of_view=field_of_view)
+
+
+def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig:
+    """A copy in which the backbone has answered each None."""
+    weights = backbone.weights if model.weights is None else model.weights
+    usually_frozen = 0 if weights == "random" else backbone.frozen
+    frozen = usually_frozen if model.frozen is None else model.frozen
+    layers = backbone.attention_layers if model.attention_layers is None else model.attention_layers
+    if not 0 <= frozen <= backbone.depth:
+        raise InputError(f"config.model.frozen is {frozen}; it must be from 0 to {backbone.depth}.")
+    known = set(range(1, backbone.depth + 1))
+    if not layers or len(set(layers)) < len(layers) or not set(layers) <= known:
+        raise InputError(
+            f"config.model.attention_layers is {layers}; {model.backbone} needs one or more "
+            f"different layers from 1 to {backbone.depth}."
+        )
+    if model.head == "tala" and model.backbone != "densenet":
+        raise InputError("config.model.head=tala needs config.model.backbone=densenet.")
+    if backbone.weights == "random" and (weights != "random" or frozen):
+        raise InputError(
+            f"{model.backbone} has no pretrained weights: leave config.model.weights and "
+            "config.model.frozen unset."
+        )
+    return dataclasses.replace(model, weights=weights, frozen=frozen, attention_layers=layers)
+
+
+def _image_size(asked: int | None, usual: int, patch: int) -> int:
+    size = asked or usual
+    whole_patches = size + -size % patch
+    if asked and asked != whole_patches:
+        raise InputError(
+            f"config.data.image_size is {size}; this backbone needs a multiple of {patch}, "
+            f"such as {whole_patches}."
+        )
+    return whole_patches
+
+
+def _with_augmentation(data: DataConfig) -> DataConfig:
+    # A round frame has no up. Anything else may have one: ultrasound's shadows fall downward.
+    flips = data.flips or ("both" if data.field_of_view == "circle" else "horizontal")
+    usual_rotation = 180.0 if flips == "both" else 14.0
+    rotation = usual_rotation if data.rotation is None else data.rotation
+    return dataclasses.replace(data, flips=flips, rotation=rotation)
+
+
+def _piece(kind: type[Piece], section: object, **given: Any) -> Piece:
+    """A `kind` whose fields, but for those given, are the section's of the same name."""
+    values = {
+        name: given[name] if name in given else getattr(section, name)
+        for name in kind.__annotations__
+    }
+    return kind(**{k: MappingProxyType(v) if isinstance(v, dict) else v for k, v in values.items()})
+
+
+def _check_ranges(config: Config) -> None:
+    unbounded = float("inf")
+    ranges = {
+        "seed": (0, 2**31 - 1),
+        "data.split_seed": (0, 2**31 - 1),
+        "data.val_fraction": (0.01, 0.45),
+        "data.test_fraction": (0.01, 0.45),
+        "data.folds": (1, 100),
+        "data.fold": (0, config.data.folds - 1),
+        "data.box_fraction": (0, 1),
+        "data.image_size": (32, 1024),
+        "data.rotation": (0, 180),
+        "data.scale": (0, 0.9),
+        "data.shift": (0, 0.5),
+        "data.memory_cache_mb": (0, unbounded),
+        "data.disk_cache_mb": (0, unbounded),
+        "model.centring": (0, 1),
+        "model.sigma": (0.001, 10),
+        "model.floor": (0, 100),
+        "train.epochs": (1, unbounded),
+        # Batch norm over a single vector silently gives zeros.
+        "train.batch_size": (2, unbounded),
+        "train.learning_rate": (1e-12, unbounded),
+        "train.weight_decay": (0, unbounded),
+        "train.map_weight": (0, unbounded),
+        "train.target_sensitivity": (0.01, 1),
+        "train.checkpoint_minutes": (0, unbounded),
+    }
+    values = flatten(config)
+    for name, (low, high) in ranges.items():
+        if values[name] is not None and not low <= values[name] <= high:
+            allowed = f"at least {low}" if high == unbounded else f"from {low} to {high}"
+            raise InputError(f"config.{name} is {values[name]}; it must be {allowed}.")

@@ -1,0 +1,1 @@
+"""Looks in the data for what would make results false."""

@@ -1,0 +1,1 @@
+"""From a file to pixels: the decoders, the store and augmentation."""

@@ -1,0 +1,103 @@
+"""Decodes each image once: small squares stay in memory, and shrunk photos on disk."""
+
+import hashlib
+import threading
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from attnjax.config.settings import Caching
+from attnjax.data.images import decode, limits
+from attnjax.data.records import Record
+from attnjax.runtime.cache import DiskCache
+
+THUMBNAIL = 32
+
+
+class Inspection(NamedTuple):
+    digest: str
+    width: int
+    height: int
+    thumbnail: np.ndarray  # uint8 [32, 32, 3]: all that the audit needs
+
+
+class ImageStore:
+    """Images as uint8 [size, size, 3]. Safe to share between threads."""
+
+    def __init__(self, size: int, caching: Caching) -> None:
+        self.size = size
+        self._side = decode.working_side(size)
+        self._disk = DiskCache("images-1", caching.disk_cache_mb * 2**20)
+        # Filled once and never evicted: under shuffling, eviction would gain nothing.
+        self._memory: dict[object, np.ndarray] = {}
+        self._room = caching.memory_cache_mb * 2**20
+        self._lock = threading.Lock()
+
+    def inspect(self, file: Path) -> Inspection:
+        """Reads a file for the first time. Raises `UnreadableError`."""
+        digest = file_digest(file)
+        image, (width, height) = self._decoded(file, digest)
+        if self._room > 0:
+            self._keep(digest, decode.square(image, self.size))
+        return Inspection(digest, width, height, decode.square(image, THUMBNAIL))
+
+    def image(self, record: Record) -> np.ndarray:
+        if (kept := self._memory.get(record.digest)) is not None:
+            return kept
+        return self._keep(record.digest, decode.square(self.picture(record), self.size))
+
+    def picture(self, record: Record) -> Image.Image:
+        """The image before it is made square."""
+        with limits.naming(record.path):
+            return self._decoded(record.path, record.digest)[0]
+
+    def mask(self, record: Record) -> np.ndarray:
+        """uint8 [size, size]: 255 in the boxes, or else in the masks."""
+        if not record.masks:
+            return _draw_boxes(record, self.size)
+        if (kept := self._memory.get(record.masks)) is not None:
+            return kept
+        return self._keep(record.masks, np.max([self._mask(file) for file in record.masks], axis=0))
+
+    def _mask(self, file: Path) -> np.ndarray:
+        with limits.naming(file):
+            full = Image.fromarray(decode.decode_mask(file).astype(np.float32))
+        # Like a box, it claims every pixel that it touches.
+        touched = np.asarray(full.resize((self.size, self.size), Image.Resampling.BOX)) > 0
+        return touched.astype(np.uint8) * np.uint8(255)
+
+    def _decoded(self, file: Path, digest: str) -> tuple[Image.Image, decode.Size]:
+        key = f"{digest}-{self._side}"
+        if cached := self._disk.get(key):
+            return Image.fromarray(cached["pixels"]), tuple(cached["size"].tolist())
+        image, size = decode.decode(file, self._side)
+        if size[0] * size[1] > 2 * self._side**2:
+            self._disk.put(key, {"pixels": np.asarray(image), "size": np.array(size)})
+        return image, size
+
+    def _keep(self, key: object, pixels: np.ndarray) -> np.ndarray:
+        with self._lock:
+            if key not in self._memory and self._room > 0:
+                self._memory[key] = pixels
+                self._room -= pixels.nbytes
+        return pixels
+
+
+def file_digest(file: Path) -> str:
+    limits.check_file_size(file)
+    try:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+    except OSError as error:
+        raise limits.UnreadableError(str(error.strerror)) from None
+
+
+def _draw_boxes(record: Record, size: int) -> np.ndarray:
+    """`ops.box_mask` in NumPy: the input pipeline's threads must stay off the device."""
+    mask = np.zeros((size, size), np.uint8)
+    for box in np.array(record.boxes).reshape(-1, 2, 2) * size / (record.width, record.height):
+        (left, top), (right, bottom) = np.floor(box[0]).astype(int), np.ceil(box[1]).astype(int)
+        mask[top:bottom, left:right] = 255
+    return mask

@@ -1,0 +1,1 @@
+"""Measuring a model on records: scores, occlusion, subgroups, cases and calibration."""

@@ -1,0 +1,48 @@
+"""The cases that a report shows."""
+
+import numpy as np
+
+from attnjax.data.images.store import ImageStore
+from attnjax.evaluation.scores import Assessment
+from attnjax.inference.explain import zoom_views
+from attnjax.inference.predictor import Predictor
+from attnjax.report.results import Case
+
+_CASES_OF_EACH_KIND = 4
+
+
+def gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[Case]:
+    """Right cases of each class at random, the most confident errors, and the least sure."""
+    confidence, right = (
+        result.probabilities.max(axis=1),
+        result.probabilities.argmax(axis=1) == result.labels,
+    )
+    by_confidence = np.argsort(confidence, kind="stable")
+    unsure = by_confidence[: min(_CASES_OF_EACH_KIND, len(right) // 3)]
+    rest = np.setdiff1d(np.arange(len(right)), unsure)
+    hits = rest[right[rest]]
+    turn = [
+        (result.labels[hits[:index]] == result.labels[row]).sum() for index, row in enumerate(hits)
+    ]
+    hits = hits[np.lexsort((~model.task.is_finding[result.labels[hits]], turn))]
+    errors = [row for row in by_confidence[::-1] if not right[row] and row not in unsure]
+    kinds = {"right": hits, "wrong": errors, "unsure": unsure}
+    chosen = [
+        (kind, result.records[row])
+        for kind, rows in kinds.items()
+        for row in rows[:_CASES_OF_EACH_KIND]
+    ]
+    return [
+        Case(
+            kind=kind,
+            record=record,
+            predicted=model.task.classes[scored.probabilities.argmax()],
+            confidence=float(scored.probabilities.max()),
+            picture=store.picture(record),
+            mask=store.mask(record) if record.masks else None,
+            attention=scored.attention,
+            maps=scored.maps,
+            zoom=zoom_views(model, store.image(record)),
+        )
+        for (kind, record), scored in model.score((case, store.image(case[1])) for case in chosen)
+    ]

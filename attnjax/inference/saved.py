@@ -1,0 +1,92 @@
+"""The model/ folder: enough to predict offline, and nothing about any single record."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from attnjax.config import ModelConfig
+from attnjax.config.flags import typed
+from attnjax.config.resolution import resolve_architecture
+from attnjax.errors import InputError
+from attnjax.inference.predictor import Predictor
+from attnjax.metrics.classification import Task
+from attnjax.models import heads, pretrained, setup, weights
+from attnjax.runtime import storage
+
+FORMAT_VERSION = 2  # Version 1 has no "backbone", since no spec then depended on its weights.
+
+
+def write(predictor: Predictor, folder: Path) -> None:
+    tensors = {
+        name: np.ascontiguousarray(value)
+        for name, value in flatten_dict(predictor.variables, sep="/").items()
+    }
+    storage.write_bytes(folder / "model.safetensors", safetensors.numpy.save(tensors))
+    spec, architecture = predictor.network.spec, dataclasses.asdict(predictor.network.architecture)
+    # The origin of the weights decides their licence. A local path is nobody's business.
+    if architecture["weights"] != "random" and pretrained.is_local(architecture["weights"]):
+        architecture["weights"] = "a local file"
+    preprocessing = {key: architecture.pop(key) for key in ("image_size", "field_of_view")}
+    description = {
+        "architecture": architecture,
+        "backbone": setup.spec_to_json(architecture["backbone"], spec),
+        "classes": predictor.task.classes,
+        "negative_classes": predictor.task.negative_classes,
+        "preprocessing": preprocessing | {"mean": spec.mean, "std": spec.std},
+        "temperature": predictor.temperature,
+        "threshold": predictor.task.threshold,
+        "unfitted": predictor.unfitted,
+    }
+    storage.write_versioned(folder / "model.json", description, FORMAT_VERSION)
+
+
+def read(path: str | os.PathLike[str]) -> Predictor:
+    """From a run folder, or its model/ folder alone."""
+    folder = Path(path).expanduser()
+    if not (folder / "model.json").is_file():
+        folder /= "model"
+    if not (folder / "model.json").is_file():
+        unfinished = (folder.parent / "config.json").is_file()
+        mend = (
+            "Run its training command again to finish it." if unfinished else "Name a run folder."
+        )
+        raise InputError(f"{path} holds no trained model. {mend}")
+    file = folder / "model.json"
+    try:
+        return _predictor(storage.read_versioned(file, FORMAT_VERSION), file)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged: {error} is missing or wrong.") from None
+
+
+def _predictor(described: dict[str, Any], file: Path) -> Predictor:
+    model = typed(ModelConfig, described["architecture"], f"{file}: architecture")
+    preprocessing, classes = described["preprocessing"], tuple(described["classes"])
+    size, field_of_view = int(preprocessing["image_size"]), preprocessing["field_of_view"]
+    network = heads.build(
+        resolve_architecture(model, size, field_of_view),
+        setup.spec_from_json(model.backbone, described.get("backbone", {})),
+        len(classes),
+    )
+    return Predictor(
+        network,
+        _read_weights(file.with_name("model.safetensors"), weights.shapes(network)),
+        Task(classes, tuple(described["negative_classes"]), float(described["threshold"])),
+        float(described["temperature"]),
+        described["unfitted"],
+    )
+
+
+def _read_weights(file: Path, expected: weights.Variables) -> weights.Variables:
+    try:
+        tensors = safetensors.numpy.load_file(file)
+    except (safetensors.SafetensorError, OSError) as error:
+        raise InputError(f"{file} is missing or damaged: {error}.") from None
+    shapes = {name: value.shape for name, value in flatten_dict(expected, sep="/").items()}
+    if shapes != {name: value.shape for name, value in tensors.items()}:
+        raise InputError(f"{file} does not fit the architecture in the model.json beside it.")
+    return {"batch_stats": {}, **unflatten_dict(tensors, sep="/")}

@@ -1,0 +1,14 @@
+"""The heads by name. Each is one file."""
+
+from attnjax.config.settings import Architecture
+from attnjax.models.backbones.spec import Backbone
+from attnjax.models.heads.attention import SoftAttention
+from attnjax.models.heads.network import Network
+from attnjax.models.heads.plain import Plain
+from attnjax.models.heads.tala import Tala
+
+REGISTRY: dict[str, type[Network]] = {"plain": Plain, "attention": SoftAttention, "tala": Tala}
+
+
+def build(architecture: Architecture, spec: Backbone, classes: int) -> Network:
+    return REGISTRY[architecture.head](architecture, spec, classes)

@@ -1,0 +1,48 @@
+"""What every head is: a backbone's features in, `Outputs` out."""
+
+import re
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from attnjax.config.settings import Architecture
+from attnjax.data.images.field_of_view import circle
+from attnjax.models.backbones.spec import Backbone
+from attnjax.models.layers import dense
+
+
+class Outputs(NamedTuple):
+    logits: dict[str, Array]  # branch -> [batch, class]
+    attention: dict[str, Array]  # map -> [batch, h, w]
+
+
+class Network(nn.Module):
+    """A head subclasses this. It is called on RGB values from 0 to 255, and returns `Outputs`."""
+
+    architecture: Architecture
+    spec: Backbone
+    classes: int
+
+    def is_frozen(self, path: tuple[str, ...]) -> bool:
+        """Whether the parameter at this path lies in the first `architecture.frozen` layers."""
+        if path[0] != "backbone" or not self.architecture.frozen:
+            return False
+        number = re.search(r"\d+", path[1])
+        return number is None or int(number[0]) <= self.architecture.frozen
+
+    @nn.nowrap
+    def layers(self, images: Array, train: bool, depth: int | None = None) -> list[Array]:
+        """The output of each of the backbone's layers, or of the first `depth`."""
+        x = images.astype(jnp.float32)
+        if self.architecture.field_of_view == "circle":
+            x *= circle(x.shape[1]).astype(np.float32)[None, :, :, None]
+        mean, std = (255 * np.array([[[v]]], np.float32) for v in (self.spec.mean, self.spec.std))
+        x = ((x - mean) / std).astype(self.architecture.dtype)
+        return self.spec.network(depth or self.spec.depth, name="backbone")(x, train)
+
+    @nn.nowrap
+    def classify(self, vector: Array, name: str = "classifier") -> Array:
+        return dense(vector.astype(jnp.float32), self.classes, name)

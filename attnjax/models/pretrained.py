@@ -1,0 +1,124 @@
+"""Published weights and their descriptions: in a file, in a folder or on the Hugging Face hub."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from attnjax.errors import InputError
+
+_WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
+_FLOATS = ("F64", "F32", "F16", "BF16")
+_TORCH_LEAVES = {
+    "kernel": "weight",
+    "scale": "weight",
+    "mean": "running_mean",
+    "var": "running_var",
+}
+_WAYS_OUT = (
+    "Ways out: download model.safetensors elsewhere and pass --config.model.weights=FILE "
+    "(for vit, the model's whole folder); "
+    "use another recipe, such as --config=guided_resnet or --config=tala; "
+    "or train from scratch with --config.model.weights=random."
+)
+_NO_PICKLES = "PyTorch's .pth and .bin files are pickles, which attnjax never opens."
+
+
+class Tensors:
+    """The tensors that a source holds, in one file or in shards. Each is read when asked for."""
+
+    def __init__(self, source: str, expected: str) -> None:
+        self.source, self.verdict = source, f"it is no {expected}."
+        opened = [_open(file) for file in weight_files(source)]
+        self._homes = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
+        self.names = frozenset(self._homes)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """In float32, and with a kernel's [out, in, ...] as stored."""
+        if name not in self.names:
+            raise InputError(f"{self.source} lacks {name}: {self.verdict}")
+        if (dtype := self._homes[name].get_slice(name).get_dtype()) not in _FLOATS:
+            raise InputError(f"{self.source} holds {name} as {dtype}; attnjax reads only floats.")
+        return np.asarray(self._homes[name].get_tensor(name), np.float32)
+
+    def refuse(self, unexpected: set[str]) -> None:
+        """A relative may hold every tensor of a backbone and more, and must not load in part."""
+        if extra := unexpected & self.names:
+            raise InputError(f"{self.source} also holds {min(extra)}: {self.verdict}")
+
+
+def torch_leaf(name: str) -> str:
+    """PyTorch's word for the last part of a variable's path."""
+    return _TORCH_LEAVES.get(name, name)
+
+
+def outputs_last(value: np.ndarray) -> np.ndarray:
+    """PyTorch's [out, in, ...] kernel as Flax's [..., in, out]."""
+    return np.moveaxis(value, (1, 0), (-2, -1)) if value.ndim > 1 else value
+
+
+def is_local(source: str) -> bool:
+    path = Path(source).expanduser()
+    is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", source) and path.suffix not in _FILE_SUFFIXES
+    return path.exists() or not is_hub_name
+
+
+def weight_files(source: str) -> list[Path]:
+    if (file := Path(source).expanduser()).is_file():
+        return [file]
+    if (file := _locate(source, _WHOLE, _INDEX)).name == _WHOLE:
+        return [file]
+    shards = read_json(source, _INDEX).get("weight_map", {}).values()
+    return [_locate(source, Path(name).name) for name in sorted(set(shards))]
+
+
+def read_json(source: str, name: str) -> dict[str, Any]:
+    """A file such as config.json, from beside the weights."""
+    file = _locate(source, name)
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (ValueError, TypeError):
+        raise InputError(f"{file} is damaged: it is no JSON object.") from None
+
+
+def _open(file: Path) -> Any:
+    try:
+        return safe_open(file, framework="numpy")
+    except (SafetensorError, OSError) as error:
+        raise InputError(
+            f"{file} is not a safetensors file ({error}). {_NO_PICKLES} {_WAYS_OUT}"
+        ) from None
+
+
+def _locate(source: str, *names: str) -> Path:
+    """The first of these files that the source has."""
+    if not is_local(source):
+        return _download(source, names)
+    if not (path := Path(source).expanduser()).exists():
+        raise InputError(f"{path}: no such weights file or folder. {_WAYS_OUT}")
+    folder = path if path.is_dir() else path.parent
+    for name in names:
+        if (folder / name).is_file():
+            return folder / name
+    advice = f" {_NO_PICKLES} {_WAYS_OUT}" if _WHOLE in names else ""
+    raise InputError(f"{folder} holds no {names[0]}.{advice}")
+
+
+def _download(repository: str, names: tuple[str, ...]) -> Path:
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    for name in names:
+        if isinstance(cached := try_to_load_from_cache(repository, name), str):
+            return Path(cached)
+    causes = []
+    for name in names:
+        try:
+            return Path(hf_hub_download(repository, name))
+        except Exception as error:  # The hub's errors share no base class across its releases.
+            causes.append(type(error).__name__)
+    raise InputError(f"Could not download {names[0]} of {repository} ({causes[0]}). {_WAYS_OUT}")

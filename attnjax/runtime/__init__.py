@@ -1,0 +1,1 @@
+"""The machine: the terminal, files, the cache, processes, devices and memory."""
