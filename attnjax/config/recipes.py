@@ -11,7 +11,7 @@ from attnjax.config.schema import Config, StudyConfig
 from attnjax.errors import InputError, suggestion
 from attnjax.runtime import storage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 lacks some fields, whose defaults do what it did.
 Kind = TypeVar("Kind", Config, StudyConfig)
 
 

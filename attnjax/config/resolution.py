@@ -41,6 +41,13 @@ def validated(config: Config) -> Config:
     if config.data.path == "":
         raise InputError("config.data.path is empty. Name your data, or leave the field out.")
     try:
+        "".encode(config.data.encoding or "utf-8")
+    except LookupError:
+        raise InputError(
+            f"config.data.encoding is {config.data.encoding!r}, which is no known encoding. "
+            "Examples: utf-8, cp1251, mac_roman, gbk."
+        ) from None
+    try:
         re.compile(config.data.group_pattern or "")
     except re.error as error:
         raise InputError(f"config.data.group_pattern is no regular expression: {error}.") from None
@@ -81,6 +88,7 @@ def resolve_data(data: DataConfig) -> settings.DataSettings:
             settings.Source,
             data,
             path=data.path or "",
+            encoding=data.encoding or "",
             group_pattern=data.group_pattern or "",
             unboxed_class=data.unboxed_class or "",
             negative_classes=data.negative_classes or (),

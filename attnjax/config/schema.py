@@ -11,6 +11,7 @@ class DataConfig:
 
     path: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
+    encoding: str | None = None
     group_pattern: str | None = None
     split_files: dict[str, str] = field(default_factory=dict)
     label_map: dict[str, str] = field(default_factory=dict)

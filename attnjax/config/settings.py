@@ -14,6 +14,7 @@ class Source:
 
     path: str  # Empty for the synthetic set.
     columns: Mapping[str, str]
+    encoding: str  # Empty where it is to be recognised.
     group_pattern: str
     split_files: Mapping[str, str]
     label_map: Mapping[str, str]

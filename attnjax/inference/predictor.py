@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import numpy as np
 
+from attnjax.data.images import decode
+from attnjax.errors import InputError
 from attnjax.inference.forward import forward
 from attnjax.metrics.calibration import soften
 from attnjax.metrics.classification import Task
@@ -38,6 +40,7 @@ class Predictor:
     task: Task
     temperature: float = 1.0
     unfitted: Mapping[str, str] = field(default_factory=dict)  # Why a default was kept, by name.
+    decoding: int = decode.VERSION
 
     @property
     def image_size(self) -> int:
@@ -71,6 +74,11 @@ class Predictor:
         def collect(chunk: list[tuple[Tag, Any]], scores: Any) -> Iterator[tuple[Tag, Scored]]:
             branches, maps, attention = jax.device_get(scores)
             probabilities = soften(np.mean(list(branches.values()), axis=0), self.temperature)
+            if not np.isfinite(probabilities[: len(chunk)]).all():
+                raise InputError(
+                    "The model's scores are not finite, so its weights are damaged. "
+                    "Copy model.safetensors again from its source."
+                )
             batch = Scored(probabilities, branches, attention, maps)
             for row, (tag, _) in enumerate(chunk):
                 yield tag, jax.tree.map(operator.itemgetter(row), batch)

@@ -1,6 +1,8 @@
 """The model/ folder: enough to predict offline, and nothing about any single record."""
 
 import dataclasses
+import hashlib
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from attnjax.metrics.classification import Task
 from attnjax.models import heads, pretrained, setup, weights
 from attnjax.runtime import storage
 
-FORMAT_VERSION = 2  # Version 1 has no "backbone", since no spec then depended on its weights.
+FORMAT_VERSION = 2  # Version 1 lacks "backbone", "sha256" and the preprocessing's "decoding".
 
 
 def write(predictor: Predictor, folder: Path) -> None:
@@ -26,7 +28,7 @@ def write(predictor: Predictor, folder: Path) -> None:
         name: np.ascontiguousarray(value)
         for name, value in flatten_dict(predictor.variables, sep="/").items()
     }
-    storage.write_bytes(folder / "model.safetensors", safetensors.numpy.save(tensors))
+    storage.write_bytes(folder / "model.safetensors", content := safetensors.numpy.save(tensors))
     spec, architecture = predictor.network.spec, dataclasses.asdict(predictor.network.architecture)
     # The origin of the weights decides their licence. A local path is nobody's business.
     if architecture["weights"] != "random" and pretrained.is_local(architecture["weights"]):
@@ -37,10 +39,12 @@ def write(predictor: Predictor, folder: Path) -> None:
         "backbone": setup.spec_to_json(architecture["backbone"], spec),
         "classes": predictor.task.classes,
         "negative_classes": predictor.task.negative_classes,
-        "preprocessing": preprocessing | {"mean": spec.mean, "std": spec.std},
+        "preprocessing": preprocessing
+        | {"mean": spec.mean, "std": spec.std, "decoding": predictor.decoding},
         "temperature": predictor.temperature,
         "threshold": predictor.task.threshold,
         "unfitted": predictor.unfitted,
+        "sha256": hashlib.sha256(content).hexdigest(),
     }
     storage.write_versioned(folder / "model.json", description, FORMAT_VERSION)
 
@@ -72,20 +76,33 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         setup.spec_from_json(model.backbone, described.get("backbone", {})),
         len(classes),
     )
+    temperature, threshold = float(described["temperature"]), float(described["threshold"])
+    if not (0 < temperature < math.inf and math.isfinite(threshold)):
+        raise InputError(f"{file} is damaged: its temperature or threshold is out of range.")
+    tensors = file.with_name("model.safetensors")
     return Predictor(
         network,
-        _read_weights(file.with_name("model.safetensors"), weights.shapes(network)),
-        Task(classes, tuple(described["negative_classes"]), float(described["threshold"])),
-        float(described["temperature"]),
+        _read_weights(tensors, weights.shapes(network), described.get("sha256")),
+        Task(classes, tuple(described["negative_classes"]), threshold),
+        temperature,
         described["unfitted"],
+        int(preprocessing.get("decoding", 1)),
     )
 
 
-def _read_weights(file: Path, expected: weights.Variables) -> weights.Variables:
+def _read_weights(
+    file: Path, expected: weights.Variables, checksum: str | None
+) -> weights.Variables:
     try:
-        tensors = safetensors.numpy.load_file(file)
+        tensors = safetensors.numpy.load(content := file.read_bytes())
     except (safetensors.SafetensorError, OSError) as error:
         raise InputError(f"{file} is missing or damaged: {error}.") from None
+    if checksum and checksum != hashlib.sha256(content).hexdigest():
+        raise InputError(
+            f"{file} is damaged: its checksum is wrong. Copy it again from its source."
+        )
+    if not all(np.isfinite(value).all() for value in tensors.values()):
+        raise InputError(f"{file} is damaged: some weights are not finite. Copy it again.")
     shapes = {name: value.shape for name, value in flatten_dict(expected, sep="/").items()}
     if shapes != {name: value.shape for name, value in tensors.items()}:
         raise InputError(f"{file} does not fit the architecture in the model.json beside it.")

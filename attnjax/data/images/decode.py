@@ -11,6 +11,7 @@ from attnjax.data.images.levels import to_8_bits, to_rgb
 from attnjax.data.images.limits import MAX_PIXELS, UnreadableError, check_file_size, check_pixels
 from attnjax.errors import InputError, require
 
+VERSION = 1  # Of how files become pixels. A model keeps the one that it was trained with.
 _HEIF = (".heic", ".heif")
 _DICOM = (".dcm", ".dicom")
 _SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", *_HEIF, *_DICOM)
