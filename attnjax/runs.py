@@ -32,8 +32,11 @@ _FREE = (
     "data.memory_cache_mb",
     "data.disk_cache_mb",
     "data.split_files",
+    "data.encoding",
     "train.checkpoint_minutes",
 )
+# Besides `model.members`, these tell today's `best` from release 1's.
+_CHANGED_IN_BEST = ("model.mirror", "train.balance", "real.epochs", "synthetic.epochs")
 _MEND = "Choose another --workdir, or delete that folder."
 
 
@@ -77,7 +80,7 @@ def claim(workdir: Path, fields: Mapping[str, Any], data: matching.Data) -> matc
     else:
         _check_same_config(workdir, stored, config)
         known = read_records(workdir)
-        if difference := matching.difference(known, data):
+        if difference := matching.difference(known, data, config.data.fold_by):
             raise InputError(f"{workdir} holds a run on other data: {difference}. {_MEND}")
         data = matching.with_stored_split(known, data)
         if known.records != data.records:
@@ -85,6 +88,16 @@ def claim(workdir: Path, fields: Mapping[str, Any], data: matching.Data) -> matc
     if stored != config:
         recipes.write_config(config, workdir / "config.json")
     return data
+
+
+def inherited_fields(workdir: Path, config: Config) -> dict[str, Any]:
+    """What a run that release 1 began under `best` keeps, where the user has set nothing else."""
+    stored = read_config(workdir)
+    if not (stored and config.model.members and recipes.version_of(workdir / "config.json") == 1):
+        return {}
+    then, asked, usual = map(flatten, (stored, config, recipes.get_config("best")))
+    kept = ("model.members", *_CHANGED_IN_BEST)
+    return {name: then[name] for name in kept if asked[name] == usual[name]}
 
 
 def read_config(workdir: Path) -> Config | None:

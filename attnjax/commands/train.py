@@ -11,25 +11,23 @@ from typing import Any
 import jax
 
 from attnjax import runs
+from attnjax.commands import fitting
 from attnjax.config import Config
+from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve
 from attnjax.config.settings import Settings
 from attnjax.data import labels
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.store import ImageStore
-from attnjax.data.pipeline import Pipeline, augmented_examples
 from attnjax.errors import InputError
-from attnjax.evaluation import scores, validation
+from attnjax.evaluation import cross_validation, scores, validation
 from attnjax.evaluation.results import write_results
 from attnjax.inference import saved
-from attnjax.inference.predictor import Predictor
-from attnjax.metrics import History
 from attnjax.metrics.classification import Task
-from attnjax.models import heads, setup, weights
+from attnjax.models import setup
 from attnjax.models.backbones.spec import Backbone
 from attnjax.report import terminal
 from attnjax.runtime import console, hosts, sharding
-from attnjax.training.fit import fit
 
 
 def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs.Run:
@@ -40,20 +38,19 @@ def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs
         workdir: The run folder; by default runs/<recipe>-<data name>.
     """
     spec = _leaders_spec(config)
+    folder = Path(workdir or _default_workdir(resolve(config, spec))).expanduser()
+    inherited = runs.inherited_fields(folder, config) if hosts.is_leader() else {}
+    config = overridden(config, hosts.json_from_leader(inherited).items())
     settings = resolve(config, spec)
-    folder = Path(workdir or _default_workdir(settings)).expanduser()
     sharding.check_batch_size(settings.training.batch_size, jax.device_count())
     if hosts.is_leader():
         announce(config, settings, spec, folder)
-    store = ImageStore(settings.architecture.image_size, settings.data.caching)
+    store = ImageStore(settings.architecture.image_size, fitting.caching(settings))
     data = _trainable_data(settings, store)
     negative = labels.negative_classes(data.classes, settings.data.source)
     fields = {**settings.fields, **_settled_by_data(settings, negative)}
-
-    network = heads.build(settings.architecture, spec, len(data.classes))
-    # Where a checkpoint will replace them, pretrained weights need not be within reach.
-    pretrained = hosts.is_leader() and not any((folder / "checkpoints").glob("[0-9]*"))
-    variables = weights.initial_variables(network, settings.training.seed, pretrained=pretrained)
+    # Before the folder is claimed, so that bad weights or folds leave nothing to clear away.
+    untrained = fitting.prepare(settings, spec, data, Task(data.classes, negative), folder)
 
     with runs.locked(folder) if hosts.is_leader() else contextlib.nullcontext():
         if hosts.is_leader():
@@ -65,11 +62,10 @@ def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs
             run = finished or runs.Run(folder, {})
             console.say("This run is already finished.")
         else:
-            model = Predictor(network, variables, Task(data.classes, negative))
-            model, history = _fit(model, data, store, settings, folder)
+            fitted = fitting.fit_model(untrained, data, store, settings, folder)
             if not hosts.is_leader():
                 return runs.Run(folder, {})
-            run = _conclude(model, history, data, store, settings, fields, folder)
+            run = _conclude(fitted, data, store, settings, fields, folder)
     terminal.print_results(run.metrics, folder, negative, not settings.data.source.path)
     return run
 
@@ -118,43 +114,34 @@ def _with_leaders_split(data: Dataset) -> Dataset:
     return dataclasses.replace(data, split=split)
 
 
-def _fit(
-    model: Predictor, data: Dataset, store: ImageStore, settings: Settings, folder: Path
-) -> tuple[Predictor, History]:
-    def validate(variables: weights.Variables) -> dict[str, float | None]:
-        current = dataclasses.replace(model, variables=variables)
-        return validation.epoch_scores(current, data.part("val"), store)
-
-    augmentation, training = settings.data.augmentation, settings.training
-    examples = augmented_examples(store, data.classes, augmentation, settings.data.field_of_view)
-    pipeline = Pipeline(data.part("train"), examples, training)
-    counts = list(data.counts()["train"].values())
-    variables, history = fit(
-        model.network, model.variables, pipeline, counts, validate, training, folder
-    )
-    return dataclasses.replace(model, variables=variables), history
-
-
 def _conclude(
-    model: Predictor,
-    history: History,
+    fitted: fitting.Fitted,
     data: Dataset,
     store: ImageStore,
     settings: Settings,
     fields: dict[str, Any],
     folder: Path,
 ) -> runs.Run:
-    sensitivity = settings.training.target_sensitivity
-    model = validation.calibrated(model, data.part("val"), store, sensitivity)
+    model, held_out, history, folds, findings = fitted
+    model = validation.calibrated(model, held_out, store, settings.training.target_sensitivity)
     saved.write(model, folder / "model")
     runs.write_history(folder, history)
     shortcuts = data.shortcuts(settings.data.field_of_view)
     terminal.print_findings([finding for finding in shortcuts if finding.severity != "info"])
-    data = data.with_findings(shortcuts)
+    data = data.with_findings([*findings, *shortcuts])
     runs.write_records(folder, data)
-    splits = [split for split in ("val", "test") if data.part(split)] or ["train"]
-    assessed = {split: scores.assess(model, data.part(split), store) for split in splits}
-    metrics = write_results(model, data, store, assessed, folder, fields=fields, history=history)
+
+    assessed, wanted = {}, ("val", "test")
+    if folds:
+        pooled, wanted = cross_validation.pooled(model, held_out, store), ("test",)
+        if val := data.part("val"):
+            assessed["val"] = cross_validation.restricted(pooled, val)
+        assessed["cv"] = pooled
+    for split in [split for split in wanted if data.part(split)] or ["train"]:
+        assessed[split] = scores.assess(model, data.part(split), store)
+    metrics = write_results(
+        model, data, store, assessed, folder, fields=fields, history=history, folds=folds
+    )
     return runs.Run(folder, metrics)
 
 
@@ -186,6 +173,11 @@ def announce(asked: Config, settings: Settings, spec: Backbone, folder: Path) ->
         f"{settings.name}: {size} px, {epochs} epochs, batch {training.batch_size}, "
         f"on {devices}, into {folder}"
     )
+    if asked.model.members and not architecture.members:
+        console.say(
+            "With these settings no features can be stored, so one network trains on the pixels, "
+            "without cross-validation. That is much slower."
+        )
     if architecture.weights != "random":
         console.say(f"Starting from {architecture.weights}. {spec.licence}")
     elif spec.weights != "random":

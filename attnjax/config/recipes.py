@@ -1,6 +1,7 @@
 """Finds a config: a recipe by its name, a Python file, or a run's config.json."""
 
 import dataclasses
+import json
 import os
 import runpy
 from pathlib import Path
@@ -11,7 +12,9 @@ from attnjax.config.schema import Config, StudyConfig
 from attnjax.errors import InputError, suggestion
 from attnjax.runtime import storage
 
-FORMAT_VERSION = 2  # Version 1 lacks some fields, whose defaults do what it did.
+FORMAT_VERSION = 2
+# Version 1 lacks these fields, whose defaults do what it did.
+_SINCE_VERSION_2 = (("data", "encoding"), ("data", "fold_by"), ("model", "members"))
 Kind = TypeVar("Kind", Config, StudyConfig)
 
 
@@ -32,7 +35,20 @@ def get_study(study: str) -> StudyConfig:
 
 
 def write_config(config: Config, file: Path) -> None:
-    storage.write_versioned(file, dataclasses.asdict(config), FORMAT_VERSION)
+    """A run keeps the version that it began with, which says what its recipe meant."""
+    fields, version = dataclasses.asdict(config), version_of(file)
+    if version == 1:
+        for section, name in _SINCE_VERSION_2:
+            del fields[section][name]
+    storage.write_versioned(file, fields, version)
+
+
+def version_of(file: Path) -> int:
+    """The format of a run's config.json, or the one that it will have."""
+    if not file.is_file():
+        return FORMAT_VERSION
+    _read(file)  # It words the error for a damaged file.
+    return int(json.loads(file.read_bytes())["format_version"])
 
 
 def _read(file: Path) -> Config:

@@ -12,6 +12,7 @@ from attnjax.config.schema import Config, DataConfig, ModelConfig, flatten
 from attnjax.errors import InputError
 
 Piece = TypeVar("Piece")
+MEMBERS = ("attention", "patches", "locator", "zoom")
 
 
 class BackboneDefaults(Protocol):
@@ -37,6 +38,12 @@ def validated(config: Config) -> Config:
         raise InputError(
             "config.model.head=plain has no attention map to guide: "
             "add --config.train.map_weight=0."
+        )
+    members = config.model.members
+    if members and not ("attention" in members and set(members) <= set(MEMBERS)):
+        raise InputError(
+            f"config.model.members is {','.join(members)}. It must be empty, or name attention "
+            f"and any of {', '.join(MEMBERS[1:])}."
         )
     if config.data.path == "":
         raise InputError("config.data.path is empty. Name your data, or leave the field out.")
@@ -64,6 +71,11 @@ def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
     # Where left and right matter, a mirrored image is another image.
     model = dataclasses.replace(config.model, mirror=config.model.mirror and data.flips != "none")
     model = with_defaults(model, backbone)
+    if data.fold_by and not model.members:
+        raise InputError(
+            "config.data.fold_by needs a recipe that cross-validates: --config=fast or "
+            "--config=best, with its backbone frozen."
+        )
     filled = dataclasses.replace(config, data=data, model=model)
     _check_ranges(filled)
     return settings.Settings(
@@ -94,7 +106,7 @@ def resolve_data(data: DataConfig) -> settings.DataSettings:
             negative_classes=data.negative_classes or (),
             guess_negative=data.negative_classes is None,
         ),
-        splitting=_piece(settings.Splitting, data),
+        splitting=_piece(settings.Splitting, data, fold_by=data.fold_by or ""),
         caching=_piece(settings.Caching, data),
         augmentation=_piece(settings.Augmentation, data),
         field_of_view=data.field_of_view,
@@ -129,7 +141,16 @@ def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig
             f"{model.backbone} has no pretrained weights: leave config.model.weights and "
             "config.model.frozen unset."
         )
-    return dataclasses.replace(model, weights=weights, frozen=frozen, attention_layers=layers)
+    # Stored features serve only a head that reads frozen layers, and needs nothing beyond them.
+    can_store = (model.head, model.compatibility) == ("attention", "linear")
+    members = tuple(
+        m for m in MEMBERS if m in model.members and can_store and frozen >= max(layers)
+    )
+    if members and model.attention_layers is None:  # Small lesions show best in early layers.
+        layers = tuple(sorted({max(backbone.depth // 2, 1), *layers}))
+    return dataclasses.replace(
+        model, weights=weights, frozen=frozen, attention_layers=layers, members=members
+    )
 
 
 def _image_size(asked: int | None, usual: int, patch: int) -> int:

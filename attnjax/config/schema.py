@@ -26,6 +26,7 @@ class DataConfig:
     test_fraction: float = 0.2
     folds: int = 1
     fold: int = 0
+    fold_by: str | None = None
     box_fraction: float = 1.0
 
     image_size: int | None = None
@@ -49,6 +50,7 @@ class ModelConfig:
     frozen: int | None = None
     dtype: Literal["float32", "bfloat16"] = "float32"
     mirror: bool = False
+    members: tuple[str, ...] = ()
 
     attention_layers: tuple[int, ...] | None = None
     compatibility: Literal["linear", "tanh", "dot"] = "linear"

@@ -32,6 +32,7 @@ class Splitting:
     test_fraction: float
     folds: int
     fold: int
+    fold_by: str  # Empty for grouped, stratified folds.
     box_fraction: float
     allow_shared_groups: bool
 
@@ -62,6 +63,7 @@ class Architecture:
     frozen: int
     dtype: str
     mirror: bool
+    members: tuple[str, ...]  # Empty for one network that trains on pixels.
     attention_layers: tuple[int, ...]
     compatibility: str
     smooth_scores: bool

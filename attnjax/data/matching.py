@@ -6,19 +6,23 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from attnjax.data.files import fold
+from attnjax.data.folds import cell
 from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.errors import some
 
 Data = TypeVar("Data", bound=Catalogue)
 
 
-def difference(stored: Catalogue, data: Catalogue) -> str:
+def difference(stored: Catalogue, data: Catalogue, fold_by: str | None = None) -> str:
     """What differs in anything that training reads; empty if nothing does."""
+
+    def content(record: Record) -> tuple[str, str]:
+        return record.identity, cell(record, fold_by) if fold_by else ""
+
     parts = []
     for what, ours, theirs in (("new or changed", data, stored), ("gone or changed", stored, data)):
-        extra = Counter(r.identity for r in ours.records)
-        extra -= Counter(r.identity for r in theirs.records)
-        if names := [record.name for record in ours.records if record.identity in extra]:
+        extra = Counter(map(content, ours.records)) - Counter(map(content, theirs.records))
+        if names := [record.name for record in ours.records if content(record) in extra]:
             parts.append(f"{len(names)} images are {what} ({some(names, 3)})")
     return ", and ".join(parts)
 

@@ -1,6 +1,7 @@
 """Training batches through Grain. A batch depends only on the seed and its step's number."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import grain
 import numpy as np
@@ -11,7 +12,7 @@ from attnjax.data.images.field_of_view import circle
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
 
-Arrays = tuple[np.ndarray, ...]  # images, labels, masks
+Arrays = tuple[Any, ...]  # Inputs, labels, masks and perhaps more: arrays, or tuples of them.
 Example = Callable[[Record, np.random.Generator], Arrays]
 
 
@@ -40,11 +41,19 @@ class Pipeline:
 
         def batch(step: int) -> Arrays:
             first = step * self._batch_size + process * share
-            examples = (self._examples[index] for index in range(first, first + share))
-            return tuple(map(np.stack, zip(*examples, strict=True)))
+            return _stacked([self._examples[index] for index in range(first, first + share)])
 
         options = grain.ReadOptions(num_threads=4, prefetch_buffer_size=4)
         return iter(grain.MapDataset.range(start, stop).map(batch).to_iter_dataset(options))
+
+
+def _stacked(examples: Sequence[Any]) -> Any:
+    if examples[0] is None:
+        return None
+    if not isinstance(examples[0], tuple):
+        return np.stack(examples)
+    parts = map(_stacked, zip(*examples, strict=True))
+    return getattr(examples[0], "_make", tuple)(parts)
 
 
 def augmented_examples(

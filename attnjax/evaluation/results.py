@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from attnjax.data import synthetic
+from attnjax.data.folds import Folds
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
 from attnjax.evaluation import scores
+from attnjax.evaluation.cross_validation import write_cross_validation
 from attnjax.evaluation.gallery import gallery
 from attnjax.evaluation.occlusion import with_occlusion
 from attnjax.evaluation.subgroups import subgroups
@@ -28,10 +30,14 @@ def write_results(
     *,
     fields: Mapping[str, Any],
     history: History,
+    folds: Folds | None = None,
     by: Sequence[str] = (),
     shareable: bool = False,
 ) -> Metrics:
-    """Measures each assessed split, and reports on the last of them."""
+    """Measures each assessed split, and reports on the last of them.
+
+    With `folds`, one of the splits is `cv`.
+    """
     split = list(assessed)[-1]
     main = with_occlusion(assessed[split], model, store)
     metrics: Metrics = {
@@ -47,7 +53,12 @@ def write_results(
         storage.write_csv(out / "subgroups.csv", by_column)
     storage.write_csv(out / "confusion.csv", scores.confusion_rows(main, model))
     if not shareable:
-        storage.write_csv(out / "predictions.csv", _prediction_rows(main, model))
+        storage.write_csv(out / "predictions.csv", scores.prediction_rows(main, model))
+    cross_validated = None
+    if folds:
+        cross_validated = write_cross_validation(
+            assessed["cv"], metrics["cv"], folds, model, store, out
+        )
     results = Results(
         split=split,
         task=model.task,
@@ -56,6 +67,7 @@ def write_results(
         metrics=metrics[split],
         subgroups=by_column,
         cases=[] if shareable else gallery(main, model, store),
+        cross_validated=cross_validated,
         history=history,
         counts=data.counts(),
         findings=[*data.findings, *warnings],
@@ -76,11 +88,3 @@ def _few_groups(result: scores.Assessment, split: str) -> list[Finding]:
         "so the intervals may be too narrow."
     )
     return [Finding("few_groups", "warning", message)]
-
-
-def _prediction_rows(result: scores.Assessment, model: Predictor) -> list[dict[str, object]]:
-    rows = [
-        {"image": record.name, "label": record.label, **model.columns(probabilities)}
-        for record, probabilities in zip(result.records, result.probabilities, strict=True)
-    ]
-    return sorted(rows, key=lambda row: row["image"])

@@ -100,3 +100,11 @@ def confusion_rows(result: Assessment, model: Predictor) -> list[dict[str, Any]]
             strict=True,
         )
     ]
+
+
+def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, object]]:
+    rows = [
+        {"image": record.name, "label": record.label, **model.columns(probabilities)}
+        for record, probabilities in zip(result.records, result.probabilities, strict=True)
+    ]
+    return sorted(rows, key=lambda row: row["image"])

@@ -33,23 +33,32 @@ def subgroups(
             _MOST_AUTOMATIC_VALUES, len(values) / 2
         ):
             continue
-        for value in sorted(set(values)):
-            members = np.flatnonzero([value == other for other in values])
-            measured = estimates(result, model, members)
-            row: dict[str, Any] = {
-                "column": column,
-                "value": value or "(blank)",
-                "images": len(members),
+        rows += subgroup_rows(result, model, column, values)
+    return rows
+
+
+def subgroup_rows(
+    result: Assessment, model: Predictor, column: str, values: Sequence[str]
+) -> list[dict[str, Any]]:
+    """A row for each distinct one of `values`, which has one for each record."""
+    rows = []
+    for value in sorted(set(values)):
+        members = np.flatnonzero([value == other for other in values])
+        measured = estimates(result, model, members)
+        row: dict[str, Any] = {
+            "column": column,
+            "value": value or "(blank)",
+            "images": len(members),
+        }
+        row["groups"] = len({result.records[member].cluster for member in members})
+        for key in _SUBGROUP_KEYS:
+            found = measured[key]
+            row |= {
+                key: found["value"],
+                f"{key}_low": found["low"],
+                f"{key}_high": found["high"],
             }
-            row["groups"] = len({result.records[member].cluster for member in members})
-            for key in _SUBGROUP_KEYS:
-                found = measured[key]
-                row |= {
-                    key: found["value"],
-                    f"{key}_low": found["low"],
-                    f"{key}_high": found["high"],
-                }
-            rows.append(row)
+        rows.append(row)
     return rows
 
 

@@ -10,11 +10,13 @@ from jax import Array
 
 from attnjax.inference.predictor import Predictor
 from attnjax.models.heads.network import Network
-from attnjax.models.heads.tala import zoom
+from attnjax.models.heads.tala import Tala, zoom
 
 
 def zoom_views(predictor: Predictor, image: np.ndarray) -> dict[str, Any] | None:
     """`grid` [S, S, 2] as (x, y), and `before` and `after` for each block; None with no zoom."""
+    if not isinstance(predictor.network, Tala):
+        return None
     return jax.device_get(_views(predictor.network, predictor.variables, image))
 
 

@@ -1,13 +1,16 @@
 """From a network's outputs to probabilities and maps, as pure functions of a batch."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from attnjax.models.heads.network import Network
+from attnjax.models.heads.ensemble import Ensemble
+from attnjax.models.heads.members import Features
+from attnjax.models.heads.network import Network, Outputs
 from attnjax.ops.arrays import peak_to_one, resize_map
 
 
@@ -19,34 +22,43 @@ class Scores(NamedTuple):
 
 @functools.partial(jax.jit, static_argnums=0)
 def forward(network: Network, variables: dict[str, Any], images: Array) -> Scores:
-    probabilities, maps = _one_view(network, variables, images)
-    if network.architecture.mirror:
-        other, mirrored = _one_view(network, variables, _mirror(images))
-        probabilities, maps = jax.tree.map(
-            lambda a, b: (a + b) / 2,
-            (probabilities, maps),
-            (other, jax.tree.map(_mirror, mirrored)),
-        )
+    views = [images, _mirror(images)] if network.architecture.mirror else [images]
+    return _combined([_one_view(network, variables, view) for view in views], images.shape[1])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def from_features(
+    network: Ensemble, variables: dict[str, Any], views: Sequence[Features]
+) -> Scores:
+    """`forward` from after the backbone, whose variables it does not need."""
+    outputs: Any = [network.apply(variables, view, method="read") for view in views]
+    return _combined(outputs, network.architecture.image_size)
+
+
+def _combined(views: Sequence[Outputs], size: int) -> Scores:
+    """From the outputs for a batch and, if there are two, for its mirror image."""
+    probabilities = _mean([jax.tree.map(jax.nn.softmax, view.logits) for view in views])
+    first, *mirrored = (view.attention for view in views)
+    maps = _mean([first, *jax.tree.map(_mirror, mirrored)])
     maps = {name: peak_to_one(m, m.max(axis=(1, 2), keepdims=True)) for name, m in maps.items()}
-    attention = sum(resize_map(m, images.shape[:3]) for m in maps.values()) / len(maps)
+    attention = _mean([resize_map(m, (m.shape[0], size, size)) for m in maps.values()])
     return Scores(probabilities, maps, jnp.minimum(attention, 1))
 
 
-def _one_view(
-    network: Network, variables: dict[str, Any], images: Array
-) -> tuple[dict[str, Array], dict[str, Array]]:
+def _one_view(network: Network, variables: dict[str, Any], images: Array) -> Outputs:
     outputs: Any = network.apply(variables, images)
-    logits, maps = outputs if outputs.attention else _with_grad_cam(network, variables, images)
-    return {name: jax.nn.softmax(z) for name, z in logits.items()}, maps
+    return outputs if outputs.attention else _with_grad_cam(network, variables, images)
+
+
+def _mean(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: sum(leaves) / len(leaves), *trees)
 
 
 def _mirror(batch: Array) -> Array:
     return jnp.flip(batch, axis=2)
 
 
-def _with_grad_cam(
-    network: Network, variables: dict[str, Any], images: Array
-) -> tuple[dict[str, Array], dict[str, Array]]:
+def _with_grad_cam(network: Network, variables: dict[str, Any], images: Array) -> Outputs:
     """Selvaraju et al.'s map for each image's predicted class, on the last convolution."""
 
     def top_logits(offset: Array | None) -> tuple[Array, tuple[dict[str, Array], Array]]:
@@ -58,4 +70,5 @@ def _with_grad_cam(
     like = jax.eval_shape(top_logits, None)[1][1]
     gradient, (logits, features) = jax.grad(top_logits, has_aux=True)(jnp.zeros_like(like))
     weights = gradient.astype(jnp.float32).mean(axis=(1, 2), keepdims=True)
-    return logits, {"grad_cam": jax.nn.relu((weights * features.astype(jnp.float32)).sum(axis=-1))}
+    evidence = (weights * features.astype(jnp.float32)).sum(axis=-1)
+    return Outputs(logits, {"grad_cam": jax.nn.relu(evidence)})

@@ -1,23 +1,25 @@
 """A trained network with its calibration, and streaming images through it."""
 
+import dataclasses
 import functools
-import itertools
-import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
-import jax
 import numpy as np
 
+from attnjax.config.settings import Caching
 from attnjax.data.images import decode
+from attnjax.data.records import Record
 from attnjax.errors import InputError
-from attnjax.inference.forward import forward
+from attnjax.inference import batching
+from attnjax.inference.features import NO_CACHING, FeatureStore
+from attnjax.inference.forward import forward, from_features
 from attnjax.metrics.calibration import soften
 from attnjax.metrics.classification import Task
+from attnjax.models.heads.ensemble import Ensemble
 from attnjax.models.heads.network import Network
 from attnjax.models.weights import Variables
-from attnjax.runtime import sharding
 
 Tag = TypeVar("Tag")
 
@@ -41,6 +43,7 @@ class Predictor:
     temperature: float = 1.0
     unfitted: Mapping[str, str] = field(default_factory=dict)  # Why a default was kept, by name.
     decoding: int = decode.VERSION
+    store: FeatureStore | None = field(default=None, repr=False)  # See `remembering`.
 
     @property
     def image_size(self) -> int:
@@ -56,43 +59,53 @@ class Predictor:
             row |= {"finding_score": score, "finding": int(score >= self.task.threshold)}
         return row
 
-    def score(
-        self, items: Iterable[tuple[Tag, np.ndarray]], per_device: int | None = None
-    ) -> Iterator[tuple[Tag, Scored]]:
+    def score(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Scored]]:
         """Streams tagged [S, S, 3] images through the model, in order."""
-        mesh, variables = self._placed
-        size = (per_device or (8 if jax.default_backend() == "cpu" else 64)) * mesh.size
-
-        def launch(chunk: list[tuple[Tag, np.ndarray]]) -> Any:
-            # Always a full batch: it compiles once, and no result depends on its neighbours.
-            images = np.zeros((size, self.image_size, self.image_size, 3), np.uint8)
-            for row, (_, image) in enumerate(chunk):
-                images[row] = image
-            placed = jax.device_put(images, sharding.by_example(mesh))
-            return chunk, forward(self.network, variables, placed)
-
-        def collect(chunk: list[tuple[Tag, Any]], scores: Any) -> Iterator[tuple[Tag, Scored]]:
-            branches, maps, attention = jax.device_get(scores)
-            probabilities = soften(np.mean(list(branches.values()), axis=0), self.temperature)
-            if not np.isfinite(probabilities[: len(chunk)]).all():
+        if isinstance(self.network, Ensemble):
+            function, inputs = from_features, self.features(items)
+        else:
+            function, inputs = forward, iter(items)
+        compute = functools.partial(function, self.network, self._placed)
+        for tag, scores in batching.batched(compute, inputs, batching.batch_size(on_a_cpu=8)):
+            probabilities = soften(np.mean([*scores.branches.values()], axis=0), self.temperature)
+            if not np.isfinite(probabilities).all():
                 raise InputError(
                     "The model's scores are not finite, so its weights are damaged. "
                     "Copy model.safetensors again from its source."
                 )
-            batch = Scored(probabilities, branches, attention, maps)
-            for row, (tag, _) in enumerate(chunk):
-                yield tag, jax.tree.map(operator.itemgetter(row), batch)
+            yield tag, Scored(probabilities, scores.branches, scores.attention, scores.maps)
 
-        # The device works on one batch while the host reads the next.
-        items, running = iter(items), None
-        while chunk := list(itertools.islice(items, size)):
-            finished, running = running, launch(chunk)
-            if finished:
-                yield from collect(*finished)
-        if running:
-            yield from collect(*running)
+    def features(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Any]]:
+        """For an ensemble: each image's `Features`, as a list with one for each view."""
+        store = self.store or self._own_store
+        views = ((tag, view) for tag, image in items for view in store.views(image))
+        stream = store.features(views, self.variables["batch_stats"]["locator_readout"])
+        for tag, first in stream:
+            mirrored = [next(stream)[1]] if self.network.architecture.mirror else []
+            yield tag, [first, *mirrored]
+
+    def remembering(self, caching: Caching) -> Self:
+        """The same model. If it is an ensemble, it keeps the features that it computes."""
+        if not isinstance(self.network, Ensemble):
+            return self
+        return dataclasses.replace(self, store=FeatureStore(self.network, self.variables, caching))
 
     @functools.cached_property
-    def _placed(self) -> tuple[jax.sharding.Mesh, Variables]:
-        mesh = sharding.data_mesh(jax.local_devices())
-        return mesh, jax.device_put(self.variables, sharding.replicated(mesh))
+    def _own_store(self) -> FeatureStore:
+        assert isinstance(self.network, Ensemble)
+        return FeatureStore(self.network, self.variables, NO_CACHING)
+
+    @functools.cached_property
+    def _placed(self) -> Variables:
+        # An ensemble's backbone runs in its store.
+        skipped = "backbone" if isinstance(self.network, Ensemble) else None
+        return batching.on_devices(
+            {
+                kind: {name: part for name, part in tree.items() if name != skipped}
+                for kind, tree in self.variables.items()
+            }
+        )
+
+
+# Models, each with records that it did not learn from: one a fold, or one with a validation split.
+HeldOut = Sequence[tuple[Predictor, Sequence[Record]]]

@@ -18,9 +18,11 @@ from attnjax.errors import InputError
 from attnjax.inference.predictor import Predictor
 from attnjax.metrics.classification import Task
 from attnjax.models import heads, pretrained, setup, weights
+from attnjax.models.heads.ensemble import Ensemble
 from attnjax.runtime import storage
 
-FORMAT_VERSION = 2  # Version 1 lacks "backbone", "sha256" and the preprocessing's "decoding".
+# Version 1 lacks "backbone", "ensemble", "sha256" and the preprocessing's "decoding".
+FORMAT_VERSION = 2
 
 
 def write(predictor: Predictor, folder: Path) -> None:
@@ -34,9 +36,13 @@ def write(predictor: Predictor, folder: Path) -> None:
     if architecture["weights"] != "random" and pretrained.is_local(architecture["weights"]):
         architecture["weights"] = "a local file"
     preprocessing = {key: architecture.pop(key) for key in ("image_size", "field_of_view")}
+    ensemble = {}
+    if isinstance(predictor.network, Ensemble):
+        ensemble = {"folds": predictor.network.folds, "boxed": predictor.network.boxed}
     description = {
         "architecture": architecture,
         "backbone": setup.spec_to_json(architecture["backbone"], spec),
+        "ensemble": ensemble,
         "classes": predictor.task.classes,
         "negative_classes": predictor.task.negative_classes,
         "preprocessing": preprocessing
@@ -71,10 +77,13 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
     model = typed(ModelConfig, described["architecture"], f"{file}: architecture")
     preprocessing, classes = described["preprocessing"], tuple(described["classes"])
     size, field_of_view = int(preprocessing["image_size"]), preprocessing["field_of_view"]
+    ensemble = dict(described.get("ensemble", {}))
     network = heads.build(
         resolve_architecture(model, size, field_of_view),
         setup.spec_from_json(model.backbone, described.get("backbone", {})),
         len(classes),
+        int(ensemble.get("folds", 1)),
+        tuple(ensemble.get("boxed", ())),
     )
     temperature, threshold = float(described["temperature"]), float(described["threshold"])
     if not (0 < temperature < math.inf and math.isfinite(threshold)):

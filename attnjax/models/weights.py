@@ -33,11 +33,12 @@ def initial_variables(network: Network, seed: int, *, pretrained: bool = True) -
 
 
 def _draw(path: tuple[str, ...], shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-    if path[-1] in ("scale", "var", "gain1", "gain2"):
+    kind = path[-1].rpartition("_")[2]
+    if kind in ("scale", "var", "gain1", "gain2"):
         return np.ones(shape, np.float32)
-    if path[-1] in ("bias", "mean"):
+    if kind in ("bias", "mean", "readout"):
         return np.zeros(shape, np.float32)
-    if path[-1].endswith("_score"):
+    if kind == "score":
         deviation = 0.01  # The map starts near flat, so that every position gets a gradient.
     else:  # He for convolutions, LeCun for matrices.
         deviation = np.sqrt((2 if len(shape) == 4 else 1) / np.prod(shape[:-1]))

@@ -12,7 +12,7 @@ from PIL import Image
 import attnjax
 from attnjax.report import pictures
 from attnjax.report.charts import draw_charts
-from attnjax.report.results import TITLES, Case, Results
+from attnjax.report.results import TITLES, Case, Results, Suspect
 from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.
@@ -20,6 +20,7 @@ _PRIVATE = (
     "name",
     "data.path",
     "data.columns",
+    "data.fold_by",
     "data.group_pattern",
     "data.split_files",
     "model.weights",
@@ -51,6 +52,7 @@ def write_report(results: Results, out: Path) -> None:
         pictures.sheet(views, 4).save(figures / f"case-{number:02}-{case.kind}.png")
     if cases:
         _attention_sheet(results).save(out / "attention.png")
+    suspects = results.cross_validated.suspects if results.cross_validated else []
     hidden = ("real.", "synthetic.")
     write_page(
         "report.html",
@@ -64,6 +66,7 @@ def write_report(results: Results, out: Path) -> None:
         ),
         charts=draw_charts(results, figures),
         cases=cases,
+        suspects=[(s, pictures.marked(_tile(s), s.record, s.mask)) for s in suspects],
         settings={
             k: v
             for k, v in results.fields.items()
@@ -74,7 +77,7 @@ def write_report(results: Results, out: Path) -> None:
     )
 
 
-def _tile(case: Case) -> Image.Image:
+def _tile(case: Case | Suspect) -> Image.Image:
     return pictures.tile(case.picture, (case.record.width, case.record.height))
 
 

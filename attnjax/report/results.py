@@ -58,6 +58,25 @@ class Case:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Suspect:
+    """An image whose out-of-fold prediction contradicts its label."""
+
+    record: Record
+    predicted: str
+    confidence: float
+    picture: Image.Image
+    mask: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class CrossValidated:
+    metrics: dict[str, Estimate]
+    folds: int
+    held_out: list[dict[str, Any]]  # Subgroup rows, where a column made the folds.
+    suspects: list[Suspect]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results:
     split: str
     task: Task
@@ -66,6 +85,7 @@ class Results:
     metrics: dict[str, Estimate]
     subgroups: list[dict[str, Any]]
     cases: list[Case]
+    cross_validated: CrossValidated | None
     history: History
     counts: dict[str, dict[str, int]]
     findings: list[Finding]

@@ -1,17 +1,19 @@
 """The user's cache. It only saves time, so all of it is safe to delete between runs."""
 
 import contextlib
-import io
 import os
 import threading
-import zipfile
+import time
+import uuid
+import zlib
 from pathlib import Path
 
 import numpy as np
-
-from attnjax.runtime import storage
+import safetensors.numpy
 
 Arrays = dict[str, np.ndarray]
+# Images and features share one folder, and so one limit. Release 1 gave it this name.
+_FOLDER = "images-1"
 
 
 def folder(name: str) -> Path:
@@ -23,43 +25,83 @@ def folder(name: str) -> Path:
 
 
 class DiskCache:
-    """Arrays by key, with a checksum. A full or read-only disk is no error."""
+    """Arrays by key, with a checksum. Processes may share it, and a failing disk is no error.
 
-    def __init__(self, name: str, limit: int) -> None:
+    Room is made by removing what was used longest ago, but nothing that was used since this
+    object was made: a run that outgrows the limit would only chase its own tail.
+    """
+
+    def __init__(self, limit: int) -> None:
         self._limit, self._lock = limit, threading.Lock()
         self._folder: Path | None = None
-        self._used: int | None = None
+        self._allowance = 0  # Bytes that may be written before the folder is measured again.
+        self._is_full = False
+        self._born = time.time_ns()
         with contextlib.suppress(OSError):
-            self._folder = folder(name) if limit else None
+            self._folder = folder(_FOLDER) if limit else None
 
     def get(self, key: str) -> Arrays | None:
         if self._folder is None:
             return None
         try:
-            with (self._folder / key).open("rb") as stream, np.load(stream) as entry:
-                return dict(entry)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile):
+            content = (self._folder / key).read_bytes()
+        except OSError:
             return None
+        if content[:4] != _checksum(key, body := content[4:]):
+            return None
+        with contextlib.suppress(OSError):
+            _mark_used(self._folder / key)
+        return safetensors.numpy.load(body)
 
-    def put(self, key: str, arrays: Arrays) -> None:
+    def put(self, key: str, arrays: Arrays) -> bool:
+        """Whether they were kept."""
         if self._folder is None:
-            return
-        content = io.BytesIO()
-        np.savez(content, allow_pickle=False, **arrays)
-        with self._lock, contextlib.suppress(OSError):
-            storage.write_bytes(self._folder / key, content.getvalue())
-            if self._used is None or self._used + content.tell() > self._limit:
-                self._used = self._evict(self._folder)
-            else:
-                self._used += content.tell()
+            return False
+        body = safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
+        partial = self._folder / f".{uuid.uuid4().hex}.partial"
+        try:
+            if not self._reserve(self._folder, len(body) + 4):
+                return False
+            partial.write_bytes(_checksum(key, body) + body)
+            _mark_used(partial)
+            partial.replace(self._folder / key)
+        except OSError:
+            with contextlib.suppress(OSError):
+                partial.unlink()
+            return False
+        return True
 
-    def _evict(self, folder: Path) -> int:
-        """Removes the oldest entries to leave a tenth free, and returns the bytes in use."""
-        entries = sorted(((f.stat(), f) for f in folder.iterdir()), key=lambda e: e[0].st_mtime_ns)
-        used = sum(status.st_size for status, _ in entries)
-        for status, file in entries:
-            if used <= 0.9 * self._limit:
+    def _reserve(self, folder: Path, size: int) -> bool:
+        with self._lock:
+            if size > self._allowance and not self._is_full:
+                # A little at a time, since others may be writing too.
+                wanted = max(size, self._limit // 20)
+                self._allowance = min(wanted, self._make_room(folder, wanted))
+                self._is_full = size > self._allowance
+            if size > self._allowance:
+                return False
+            self._allowance -= size
+            return True
+
+    def _make_room(self, folder: Path, wanted: int) -> int:
+        """Returns the bytes that are free."""
+        entries = []
+        for file in folder.iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                entries.append(((status := file.stat()).st_mtime_ns, status.st_size, file))
+        free = self._limit - sum(size for _, size, _ in entries)
+        for used_at, size, file in sorted(entries):
+            if free >= wanted or used_at >= self._born:
                 break
             file.unlink(missing_ok=True)
-            used -= status.st_size
-        return used
+            free += size
+        return free
+
+
+def _checksum(key: str, body: bytes) -> bytes:
+    return zlib.crc32(body, zlib.crc32(key.encode())).to_bytes(4)
+
+
+def _mark_used(file: Path) -> None:
+    now = time.time_ns()  # The file system's own clock is coarser, or another machine's.
+    os.utime(file, ns=(now, now))

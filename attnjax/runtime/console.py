@@ -2,6 +2,7 @@
 
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 T = TypeVar("T")
+_SECONDS_BETWEEN_LINES = 30
 
 
 def say(text: str = "") -> None:
@@ -49,11 +51,16 @@ def progress_bar() -> progress.Progress:
 
 
 def track(items: Iterable[T], total: int | None, description: str) -> Iterator[T]:
+    """Shows progress as a bar or, in a log, as a line now and then."""
     with progress_bar() as bar:
         task = bar.add_task(printable(description), total=total, note="")
-        for item in items:
+        said_at = time.monotonic()
+        for done, item in enumerate(items, start=1):
             yield item
             bar.advance(task)
+            if bar.disable and total and time.monotonic() - said_at > _SECONDS_BETWEEN_LINES:
+                say(f"{description}: {done} of {total}")
+                said_at = time.monotonic()
 
 
 def _console() -> Console:

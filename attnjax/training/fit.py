@@ -1,6 +1,5 @@
 """Joins the objective, the optimiser, the step and the loop."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,33 +7,34 @@ import numpy as np
 from attnjax.config.settings import Training
 from attnjax.data.pipeline import Pipeline
 from attnjax.metrics import History
-from attnjax.models.heads.network import Network
 from attnjax.models.weights import Variables
 from attnjax.runtime import sharding
 from attnjax.training import objective, optimizer
 from attnjax.training.loop import Loop, Validate
-from attnjax.training.step import initial_state, make_step
+from attnjax.training.step import Trainable, initial_state, make_step
 
 
 def fit(
-    network: Network,
+    network: Trainable,
     variables: Variables,
     pipeline: Pipeline,
-    class_counts: Sequence[int],
+    class_counts: np.ndarray,
     validate: Validate,
     training: Training,
     workdir: Path,
 ) -> tuple[Variables, History]:
-    """Trains from these variables, or from the newest checkpoint in `workdir`."""
-    mesh, counts = sharding.data_mesh(), np.array(class_counts)
+    """Trains from these variables, or from the newest checkpoint in `workdir`.
+
+    `class_counts` is [class], or [fold, class] where each fold has a head of its own.
+    """
+    mesh = sharding.data_mesh()
     update = optimizer.optimizer(training, optimizer.schedule(training, pipeline.steps_per_epoch))
+    counts = class_counts if training.balance == "weights" else np.ones_like(class_counts)
     step = make_step(
         network,
         update,
         mesh,
-        class_weights=objective.class_weights(
-            counts if training.balance == "weights" else np.ones_like(counts)
-        ),
+        class_weights=np.apply_along_axis(objective.class_weights, -1, counts),
         map_weight=training.map_weight,
         map_loss=training.map_loss,
         seed=training.seed,

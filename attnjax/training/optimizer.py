@@ -30,4 +30,6 @@ def optimizer(config: Training, rate: optax.Schedule) -> optax.GradientTransform
 
 
 def _kernels(params: Any) -> Any:
-    return jax.tree.map_with_path(lambda path, _: path[-1].key not in ("bias", "scale"), params)
+    return jax.tree.map_with_path(
+        lambda path, _: not path[-1].key.endswith(("bias", "scale")), params
+    )

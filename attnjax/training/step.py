@@ -10,9 +10,12 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 from jax.sharding import Mesh
 
+from attnjax.models.heads.members import Heads
 from attnjax.models.heads.network import Network
 from attnjax.runtime import sharding
 from attnjax.training.objective import Batch, losses
+
+Trainable = Network | Heads
 
 
 class State(NamedTuple):
@@ -34,7 +37,7 @@ Step = Callable[[State, Batch], tuple[State, dict[str, Array]]]
 
 
 def initial_state(
-    network: Network, variables: dict[str, Any], optimizer: optax.GradientTransformation
+    network: Trainable, variables: dict[str, Any], optimizer: optax.GradientTransformation
 ) -> State:
     """The state before the first step, on the host."""
     params = flatten_dict(variables["params"])
@@ -47,7 +50,7 @@ def initial_state(
 
 
 def make_step(
-    network: Network,
+    network: Trainable,
     optimizer: optax.GradientTransformation,
     mesh: Mesh,
     *,
@@ -63,7 +66,7 @@ def make_step(
             outputs: Any
             outputs, updated = network.apply(
                 state._replace(trained=trained).variables,
-                batch.images,
+                batch.inputs,
                 train=True,
                 mutable="batch_stats",
                 rngs={"dropout": jax.random.fold_in(jax.random.key(seed), state.step)},

@@ -29,7 +29,7 @@ class ImageStore:
     def __init__(self, size: int, caching: Caching) -> None:
         self.size = size
         self._side = decode.working_side(size)
-        self._disk = DiskCache("images-1", caching.disk_cache_mb * 2**20)
+        self._disk = DiskCache(caching.disk_cache_mb * 2**20)
         # Filled once and never evicted: under shuffling, eviction would gain nothing.
         self._memory: dict[object, np.ndarray] = {}
         self._room = caching.memory_cache_mb * 2**20

@@ -17,6 +17,7 @@ from attnjax.models.layers import dense
 class Outputs(NamedTuple):
     logits: dict[str, Array]  # branch -> [batch, class]
     attention: dict[str, Array]  # map -> [batch, h, w]
+    patches: Array | None = None  # [batch, h, w, class]: logits that a cell shows such a lesion
 
 
 class Network(nn.Module):
@@ -36,12 +37,21 @@ class Network(nn.Module):
     @nn.nowrap
     def layers(self, images: Array, train: bool, depth: int | None = None) -> list[Array]:
         """The output of each of the backbone's layers, or of the first `depth`."""
+        backbone = self.spec.network(depth or self.spec.depth, name="backbone")
+        return backbone(self.standardised(self.visible(images)), train)
+
+    @nn.nowrap
+    def visible(self, images: Array) -> Array:
+        """In float32, and black outside the field of view."""
         x = images.astype(jnp.float32)
         if self.architecture.field_of_view == "circle":
             x *= circle(x.shape[1]).astype(np.float32)[None, :, :, None]
+        return x
+
+    @nn.nowrap
+    def standardised(self, x: Array) -> Array:
         mean, std = (255 * np.array([[[v]]], np.float32) for v in (self.spec.mean, self.spec.std))
-        x = ((x - mean) / std).astype(self.architecture.dtype)
-        return self.spec.network(depth or self.spec.depth, name="backbone")(x, train)
+        return ((x - mean) / std).astype(self.architecture.dtype)
 
     @nn.nowrap
     def classify(self, vector: Array, name: str = "classifier") -> Array:

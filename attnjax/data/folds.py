@@ -1,0 +1,109 @@
+"""The folds of cross-validation, over all images outside the test split."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from attnjax.config.settings import Splitting
+from attnjax.data import splits
+from attnjax.data.files import fold
+from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.errors import InputError, some, suggestion
+
+_FOLDS, _MOST_VALUES = 5, 20
+
+
+@dataclass(frozen=True)
+class Folds:
+    parts: Mapping[str, tuple[Record, ...]]  # By name: a number from 1, or a value of the column.
+    column: str  # Empty if they were dealt.
+    findings: tuple[Finding, ...]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for part in self.parts.values() for record in part]
+
+    @property
+    def index(self) -> dict[str, int]:
+        """Each record's name, to its fold's position."""
+        return {r.name: place for place, part in enumerate(self.parts.values()) for r in part}
+
+
+def make_folds(data: Catalogue, settings: Splitting) -> Folds:
+    """Fewer than two folds mean that the data cannot be cross-validated."""
+    # Training learns from validation images too, so their boxes are as scarce as was asked.
+    val = data.part("val")
+    val = list(splits.thin_boxes(val, {r.name: "train" for r in val}, settings.box_fraction))
+    pool = sorted(data.part("train") + val, key=lambda record: record.identity)
+    if settings.fold_by:
+        parts, findings = _by_column(pool, settings.fold_by)
+    else:
+        parts, findings = _dealt(pool, settings.split_seed)
+    lonely = [
+        name
+        for name in data.classes
+        if sum(any(record.label == name for record in part) for part in parts.values()) == 1
+    ]
+    if lonely and len(parts) > 1:
+        message = (
+            f"All images of {some(lonely)} lie in one fold, so no head that has seen such a class "
+            "can be scored on it. Its cross-validated scores are too low."
+        )
+        findings.append(Finding("class_in_one_fold", "warning", message))
+    frozen = {name: tuple(part) for name, part in parts.items()}
+    return Folds(frozen, settings.fold_by, tuple(findings))
+
+
+def cell(record: Record, column: str) -> str:
+    """A record's value in a column, whose name may be in any letter case."""
+    return next((value for key, value in record.metadata.items() if fold(key) == fold(column)), "")
+
+
+def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], list[Finding]]:
+    places = splits.deal(pool, [(place, 1 / _FOLDS) for place in range(_FOLDS)], seed)
+    parts = {
+        str(number): [record for record in pool if places[record.name] == place]
+        for number, place in enumerate(sorted(set(places.values())), start=1)
+    }
+    if len(parts) == _FOLDS:
+        return parts, []
+    outcome = f"cross-validation has {len(parts)} folds instead of {_FOLDS}"
+    if len(parts) == 1:
+        outcome = "nothing is cross-validated, and one head trains on the pixels"
+    groups = len({record.cluster for record in pool})
+    message = f"Independent groups outside the test split: only {groups}. So {outcome}."
+    return parts, [Finding("few_folds", "warning", message)]
+
+
+def _by_column(
+    pool: Sequence[Record], column: str
+) -> tuple[dict[str, list[Record]], list[Finding]]:
+    subject, spellings = f"config.data.fold_by is {column}", dict[str, str]()
+    parts, places = defaultdict(list), defaultdict(set)
+    for record in pool:
+        value = cell(record, column)
+        name = spellings.setdefault(fold(value), value)
+        parts[name].append(record)
+        places[record.cluster].add(name)
+    if set(parts) == {""}:
+        columns = {key for record in pool for key in record.metadata}
+        advice = suggestion(column, columns) if columns else ""
+        raise InputError(f"{subject}, and the data has no such column. {advice}".strip())
+    if blank := [record.name for record in parts.get("", ())]:
+        raise InputError(f"{subject}, which is blank for {some(blank, 3)}. Fill it in.")
+    if not 2 <= len(parts) <= _MOST_VALUES:
+        raise InputError(
+            f"{subject}, which needs from 2 to {_MOST_VALUES} values outside the test split. "
+            f"It has {len(parts)}: {some(sorted(parts))}."
+        )
+    findings = []
+    if shared := tuple(record.name for record in pool if len(places[record.cluster]) > 1):
+        message = (
+            f"{len(shared)} images share a group or a near-duplicate with another fold, so the "
+            "cross-validated scores may be too high."
+        )
+        findings.append(Finding("groups_across_folds", "warning", message, shared))
+    return dict(sorted(parts.items())), findings

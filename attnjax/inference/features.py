@@ -1,0 +1,152 @@
+"""A frozen backbone's features, computed once for each view of an image and then kept."""
+
+import dataclasses
+import functools
+import hashlib
+import itertools
+import threading
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from attnjax.config.settings import Caching
+from attnjax.inference import batching
+from attnjax.models.heads import locator
+from attnjax.models.heads.ensemble import Ensemble
+from attnjax.models.heads.members import Features
+from attnjax.models.weights import Variables
+from attnjax.runtime import console
+from attnjax.runtime.cache import DiskCache
+
+Tag = TypeVar("Tag")
+Inputs = tuple[np.ndarray, ...]
+
+_VERSION = 1  # Raise it whenever the same weights and pixels give other features.
+NO_CACHING = Caching(memory_cache_mb=0, disk_cache_mb=0)
+
+
+class FeatureStore:
+    """Streams tagged [S, S, 3] images to their features, in order. Threads may share it."""
+
+    def __init__(self, network: Ensemble, variables: Variables, caching: Caching) -> None:
+        self._network, self._caching = network, caching
+        self._backbone = {
+            kind: {"backbone": tree.get("backbone", {})} for kind, tree in variables.items()
+        }
+        self._disk = DiskCache(caching.disk_cache_mb * 2**20)
+        # Filled once and never evicted: under shuffling, eviction would gain nothing.
+        self._memory: dict[str, np.ndarray] = {}
+        self._room = caching.memory_cache_mb * 2**20
+        self._lock, self._warned = threading.Lock(), False
+        self.computed = 0
+
+    def patches(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, np.ndarray]]:
+        return self._remembered("look", ((tag, (image,)) for tag, image in items))
+
+    def features(
+        self, items: Iterable[tuple[Tag, np.ndarray]], locator_weights: np.ndarray
+    ) -> Iterator[tuple[Tag, Any]]:
+        """Each image's `Features`, without their batch axis."""
+
+        def aimed() -> Iterator[tuple[tuple[Tag, Features], Inputs]]:
+            for (tag, image), patches in self.patches((item, item[1]) for item in items):
+                located, region = jax.device_get(_aim(patches, locator_weights))
+                features: Any = (patches, located if self._network.locates else None)
+                yield (tag, Features(*features)), (image, region)
+
+        if not self._network.zooms:
+            return (first for first, _ in aimed())
+        second: Any = self._remembered("look_again", aimed())
+        return ((tag, first._replace(zoomed=zoomed)) for (tag, first), zoomed in second)
+
+    def views(self, image: np.ndarray) -> list[np.ndarray]:
+        """What the network sees of an image. It serves for a mask too."""
+        return [image, image[:, ::-1]] if self._network.architecture.mirror else [image]
+
+    def _remembered(
+        self, stage: str, items: Iterable[tuple[Tag, Inputs]]
+    ) -> Iterator[tuple[Tag, np.ndarray]]:
+        def compute(batch: Inputs) -> Array:
+            return _run(self._network, stage, self._placed, *batch)
+
+        size, items = batching.batch_size(on_a_cpu=2), iter(items)
+        while chunk := list(itertools.islice(items, max(16, 2 * size))):
+            keys = [self._key(stage, inputs) for _, inputs in chunk]
+            found = {key: kept for key in keys if (kept := self._get(key)) is not None}
+            missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if k not in found}
+            for key, computed in batching.batched(compute, missing.items(), size):
+                found[key] = self._put(key, np.array(computed))
+            yield from ((tag, found[key]) for (tag, _), key in zip(chunk, keys, strict=True))
+
+    def _key(self, stage: str, inputs: Inputs) -> str:
+        return f"{stage}-{_digest(self._fingerprint, *inputs)}"
+
+    def _get(self, key: str) -> np.ndarray | None:
+        if key in self._memory:
+            return self._memory[key]
+        entry = self._disk.get(key)
+        if entry:
+            self._keep(key, entry["features"])
+        return entry["features"] if entry else None
+
+    def _put(self, key: str, features: np.ndarray) -> np.ndarray:
+        on_disk, in_memory = self._disk.put(key, {"features": features}), self._keep(key, features)
+        self.computed += 1
+        if not (on_disk or self._warned or self._caching is NO_CACHING):
+            self._warned = True
+            console.say(
+                f"Warning: the cache on disk, of {self._caching.disk_cache_mb} MB, has no room for "
+                f"more features, so {'later runs' if in_memory else 'this run and later ones'} "
+                "will be slower. Raise config.data.disk_cache_mb, or free some space."
+            )
+        return features
+
+    def _keep(self, key: str, features: np.ndarray) -> bool:
+        with self._lock:
+            if key not in self._memory and features.nbytes <= self._room:
+                self._memory[key] = features
+                self._room -= features.nbytes
+        return key in self._memory
+
+    @functools.cached_property
+    def _placed(self) -> Variables:
+        return batching.on_devices(self._backbone)
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        """All but the pixels that decides the features. The weights count by their values."""
+        if self._caching is NO_CACHING:
+            return ""
+        architecture = self._network.architecture
+        settings = (
+            _VERSION,
+            dataclasses.astuple(dataclasses.replace(self._network.spec, weights="")),
+            architecture.attention_layers,
+            architecture.field_of_view,
+            architecture.dtype,
+            jax.default_backend(),  # Accelerators round their products differently.
+            jax.config.jax_default_matmul_precision,
+        )
+        return _digest(repr(settings), *jax.tree.leaves(self._backbone))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _run(network: Ensemble, stage: str, variables: Variables, *inputs: Array) -> Any:
+    return network.apply(variables, *inputs, method=stage)
+
+
+@jax.jit
+def _aim(patches: Array, weights: Array) -> tuple[Array, Array]:
+    located = locator.locate(patches, weights)
+    return located, locator.aim(located)
+
+
+def _digest(text: str, *arrays: np.ndarray) -> str:
+    digest = hashlib.blake2b(text.encode(), digest_size=16)
+    for array in arrays:
+        digest.update(repr(array.shape).encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

@@ -1,0 +1,115 @@
+"""The small heads that read stored features: a set of members for each fold."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from attnjax import ops
+from attnjax.config.settings import Architecture
+from attnjax.models.backbones.spec import Backbone
+from attnjax.models.heads.network import Outputs
+from attnjax.ops.soft import smooth
+
+_STRONGEST_CELLS = 3  # Few, so that a small lesion counts as much as a large one.
+_PATCH_CENTRING = 0.5
+# Under Adam, a gain on the input is a factor on the learning rate, and one rate must suit all.
+_PATCH_GAIN, _PROBE_GAIN = 1 / 3, 4.0
+
+
+class Features(NamedTuple):
+    """All that the heads see of a batch. A part that no member needs is None."""
+
+    patches: Array  # float16 [batch, h, w, c]: the attended layers, side by side
+    located: Array | None = None  # [batch, h, w]
+    zoomed: Array | None = None  # [batch, c]
+
+
+class Heads(nn.Module):
+    """Every fold's members at once. Each array of its `Outputs` is [batch, fold, ...]."""
+
+    architecture: Architecture
+    spec: Backbone
+    classes: int
+    folds: int
+
+    def is_frozen(self, path: tuple[str, ...]) -> bool:
+        return False
+
+    @nn.compact
+    def __call__(self, features: Features, train: bool = False) -> Outputs:
+        vectors = {}
+        for name, vector in probed(features, self.architecture.members).items():
+            mean = self.variable("batch_stats", f"{name}_mean", jnp.zeros, vector.shape[1:])
+            variance = self.variable("batch_stats", f"{name}_var", jnp.ones, vector.shape[1:])
+            vectors[name] = (vector - mean.value[None]) / jnp.sqrt(variance.value[None] + 1e-12)
+        each_fold = nn.vmap(
+            _Members,
+            variable_axes={"params": 0},
+            split_rngs={"params": True},
+            in_axes=None,
+            out_axes=1,
+            axis_size=self.folds,
+        )
+        members = each_fold(self.architecture, self.spec, self.classes, name="folds")
+        return members(features.patches.astype(jnp.float32), vectors)
+
+
+def probed(features: Features, members: tuple[str, ...]) -> dict[str, Array]:
+    """The [batch, n] input of each member that is a plain linear classifier."""
+    vectors = {}
+    if features.located is not None and "locator" in members:
+        vectors["locator"] = _strongest(features.located)[:, None]
+    if features.zoomed is not None:
+        vectors["zoom"] = features.zoomed
+    return vectors
+
+
+class _Members(nn.Module):
+    architecture: Architecture
+    spec: Backbone
+    classes: int
+
+    @nn.compact
+    def __call__(self, patches: Array, vectors: Mapping[str, Array]) -> Outputs:
+        pooled, maps = self._attend(patches)
+        logits, cells = {"attention": self._linear(pooled, "attention")}, None
+        if "patches" in self.architecture.members:
+            centred = patches - _PATCH_CENTRING * patches.mean(axis=(1, 2), keepdims=True)
+            cells = _PATCH_GAIN * self._linear(centred, "cells")
+            strongest = _strongest(jnp.moveaxis(cells, -1, 1))
+            logits["patches"] = strongest + _PATCH_GAIN * self._bias("patches")[None]
+        for name, vector in vectors.items():
+            logits[name] = self._linear(_PROBE_GAIN * vector.shape[1] ** -0.5 * vector, name)
+        return Outputs(logits, maps, cells)
+
+    def _attend(self, patches: Array) -> tuple[Array, dict[str, Array]]:
+        """Soft attention on each layer, as in `SoftAttention`."""
+        pooled, maps, start = [], {}, 0
+        for number in self.architecture.attention_layers:
+            name, width = f"{self.spec.layer_name}{number}", self.spec.widths[number - 1]
+            layer, start = patches[..., start : start + width], start + width
+            weights = self.param(f"{name}_score", nn.initializers.normal(0.01), (width,))
+            scores = jax.vmap(ops.linear_scores, (0, None))(layer, weights)
+            if self.architecture.smooth_scores:
+                scores = jax.vmap(smooth)(scores)
+            vector, maps[name] = jax.vmap(ops.soft_attention)(layer, scores)
+            pooled.append(vector - self.architecture.centring * layer.mean(axis=(1, 2)))
+        return jnp.concatenate(pooled, axis=-1), maps
+
+    def _linear(self, x: Array, name: str) -> Array:
+        shape = (x.shape[-1], self.classes)
+        product = x @ self.param(f"{name}_readout", nn.initializers.zeros, shape)
+        return product + jnp.broadcast_to(self._bias(name), product.shape)
+
+    def _bias(self, name: str) -> Array:
+        return self.param(f"{name}_bias", nn.initializers.zeros, (self.classes,))
+
+
+def _strongest(maps: Array) -> Array:
+    """The mean of each [..., h, w] map's highest cells."""
+    cells = maps.reshape(*maps.shape[:-2], maps.shape[-2] * maps.shape[-1])
+    return jax.lax.top_k(cells, min(_STRONGEST_CELLS, cells.shape[-1]))[0].mean(axis=-1)

@@ -1,0 +1,28 @@
+"""Cross-validated heads on a frozen DINOv2-small's stored features: for trying things."""
+
+from attnjax.config import Budget, Config, ModelConfig, TrainConfig
+
+
+def get_config() -> Config:
+    return Config(
+        model=ModelConfig(
+            backbone="dinov2_small",
+            head="attention",
+            members=("attention", "patches", "locator"),
+            smooth_scores=True,
+            centring=0.75,
+        ),
+        train=TrainConfig(
+            batch_size=16,
+            optimizer="adamw",
+            learning_rate=3e-3,
+            schedule="cosine",
+            weight_decay=0.05,
+            map_loss="divergence",
+            map_weight=1.0,
+            require_boxes=False,
+            balance="weights",
+        ),
+        real=Budget(image_size=224, epochs=8),
+        synthetic=Budget(image_size=168, epochs=3),
+    )
