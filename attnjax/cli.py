@@ -13,7 +13,7 @@ from typing import NoReturn
 import attnjax
 from attnjax.config import Config, recipes
 from attnjax.config.flags import overridden
-from attnjax.errors import InputError
+from attnjax.errors import InputError, flag
 from attnjax.runtime import allocator, cache, console, storage
 
 Overrides = list[tuple[str, str]]
@@ -72,8 +72,8 @@ def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
     needs_boxes = config.train.map_weight and config.train.require_boxes
     if needs_boxes and not summary["boxes"] + summary["masks"]:
         flags["train.map_weight"] = "0"
-    command = ["attnjax", "train", f"--config={recipe}"]
-    command += [f"--config.{name}={shlex.quote(value)}" for name, value in flags.items()]
+    command = ["attnjax", "train", f"--config={shlex.quote(recipe)}"]
+    command += [flag(name, value) for name, value in flags.items()]
     faulty = any(finding["severity"] == "error" for finding in summary["findings"])
     console.say(
         f"\n{'Mend the errors above, then train' if faulty else 'Train'} with:\n{' '.join(command)}"
@@ -163,7 +163,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--process-id", type=int, metavar="I", help="this one's number, from 0")
 
     add = command(_check, "See data as training will, and audit it.", _ANY_FIELD)
-    add("data", help="a folder, a table, a COCO file or tfds:NAME")
+    add("data", help="a folder, a table, an annotation file, a data.yaml or tfds:NAME")
     add("--config", help=recipe)
     add("--json", metavar="FILE", help="write counts, findings and records here")
     add("--out", default="runs/check", help="the contact sheet's folder (default: %(default)s)")

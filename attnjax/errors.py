@@ -2,8 +2,11 @@
 
 import difflib
 import importlib
+import shlex
 from collections.abc import Iterable
 from types import ModuleType
+
+INSTALL_ALL = 'In the attnjax checkout, run: pip install ".[all]"'
 
 
 class InputError(ValueError):
@@ -15,10 +18,16 @@ def require(module: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(
-            f"{purpose} needs the module {error.name}. "
-            'In the attnjax checkout, run: pip install ".[all]"'
-        ) from error
+        raise InputError(f"{purpose} needs the module {error.name}. {INSTALL_ALL}") from error
+
+
+def flag(field: str, value: str | Iterable[str]) -> str:
+    """The flag that sets a config field, quoted so that it can be pasted into a shell."""
+    if not isinstance(value, str):
+        items = list(value)
+        is_plain = not any(mark in item for item in items for mark in ",([")
+        value = ",".join(items) if is_plain else repr(items)
+    return f"--config.{shlex.quote(field)}={shlex.quote(value) if value else ''}"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """Small synthetic data, a small network, and ways to run the command line."""
 
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -99,6 +100,30 @@ def read(path, **fields):
 
 def findings(dataset):
     return {finding.kind: finding for finding in dataset.findings}
+
+
+def write(file, content):
+    """Text, bytes, or anything else as JSON."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    content = content if isinstance(content, str | bytes) else json.dumps(content)
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    return file
+
+
+def images(folder, *names):
+    for name in names:
+        image(folder / name)
+    return folder
+
+
+def labels(dataset):
+    return {record.name: record.label for record in dataset.records}
+
+
+def warned(dataset):
+    """All that the warnings and errors say and name."""
+    loud = (finding for finding in dataset.findings if finding.severity != "info")
+    return "\n".join(line for f in loud for line in (f.message, *f.images, *f.details))
 
 
 def rows(file):

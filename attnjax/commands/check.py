@@ -30,7 +30,7 @@ def check(
     """Reads, splits and audits data as `train` would, then prints and returns a summary.
 
     Args:
-        data: A folder, a table, a COCO file or tfds:NAME.
+        data: A folder, a table, an annotation file, a data.yaml or tfds:NAME.
         config: Its `data` fields say how to read and split.
         out: A folder for a contact sheet; by default none is drawn.
     """
@@ -76,6 +76,7 @@ def _summary(data: Dataset, negative: tuple[str, ...]) -> dict[str, Any]:
         "masks": sum(bool(record.masks) for record in data.records),
         "classes": {name: classes[name] for name in data.classes},
         "negative_classes": list(negative),
+        "files": {"used": data.account.used, "passed_over": data.account.counts()},
         "splits": data.counts(),
         "box_area": {
             "smallest": min(areas),

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import re
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,11 +18,12 @@ from attnjax.data.files import split_named
 from attnjax.data.images.limits import UnreadableError
 from attnjax.data.images.store import ImageStore, file_digest
 from attnjax.data.records import Catalogue, Finding, Record
-from attnjax.errors import InputError, some, suggestion
+from attnjax.errors import InputError, flag, some, suggestion
 from attnjax.evaluation.results import write_results
 from attnjax.evaluation.scores import assess
 from attnjax.inference import saved
 from attnjax.report import terminal
+from attnjax.runtime import console, outputs
 
 # What a run knows about its labels and the machine holds for other data too. Its layout does not.
 _KEPT_FOR_OTHER_DATA = (
@@ -60,7 +62,7 @@ def evaluate(
     has_records = (workdir / "records.json").is_file()
     config = runs.read_config(workdir) if has_records else None
     settings = resolve_data(data if isinstance(data, DataConfig) else reading_config(workdir, data))
-    store = ImageStore(model.image_size, settings.caching)
+    store = ImageStore(model.image_size, settings.caching, model.decoding)
     if data is not None:
         own = runs.read_records(workdir) if has_records else None
         catalogue = _other_data(settings.source, store, model.task.classes, own)
@@ -80,26 +82,30 @@ def evaluate(
                 f"The data has no column {column}. {suggestion(column, columns) if columns else ''}"
             )
 
-    source = [re.sub(r"[^\w.-]+", "_", catalogue.root.name)] if data is not None else []
-    name = "-".join(["shareable" if shareable else "evaluation", *source, split])
+    name = _default_name(None if data is None else catalogue.root, split, shareable)
     folder = Path(out).expanduser() if out else workdir / name
-    if folder.resolve() == workdir.resolve() and has_records:
-        raise InputError(f"{folder} holds the run's own results. Choose another --out.")
-    if shareable and ((folder / "predictions.csv").exists() or any(folder.glob("figures/case*"))):
-        raise InputError(f"{folder} holds results that name or show images. Choose another --out.")
+    _check_folder(folder, shareable)
     negative = model.task.negative_classes
     terminal.print_data(catalogue, negative)
-    metrics = write_results(
-        model,
-        catalogue,
-        store,
-        {split: assess(model, catalogue.part(split), store)},
-        folder,
-        fields=flatten(config) if config else {},
-        history=runs.read_history(workdir),
-        by=by,
-        shareable=shareable,
-    )
+    # In a draft first, so that a failure leaves the earlier results as they are.
+    with tempfile.TemporaryDirectory() as draft:
+        metrics = write_results(
+            model,
+            catalogue,
+            store,
+            {split: assess(model, catalogue.part(split), store)},
+            Path(draft),
+            fields=flatten(config) if config else {},
+            history=runs.read_history(workdir),
+            by=by,
+            shareable=shareable,
+        )
+        outputs.publish(Path(draft), folder, apart=shareable)
+    if shareable and (strangers := outputs.strangers(folder)):
+        console.say(
+            f"Warning: {folder} also holds files that this command did not write: "
+            f"{some(strangers)}. Take them out before you share it."
+        )
     terminal.print_results(metrics, folder, negative, catalogue.layout == synthetic.LAYOUT)
     return runs.Run(folder, metrics)
 
@@ -109,6 +115,22 @@ def reading_config(workdir: Path, data: object) -> DataConfig:
     own = config.data if (config := runs.read_config(workdir)) else DataConfig()
     kept = {name: getattr(own, name) for name in _KEPT_FOR_OTHER_DATA}
     return DataConfig(path=None if data is None else str(data), **kept)
+
+
+def _default_name(root: Path | None, split: str, shareable: bool) -> str:
+    if root is None:
+        return f"{'shareable' if shareable else 'evaluation'}-{split}"
+    if shareable:  # The data's folder may be named after a patient.
+        return f"shareable-other-{split}"
+    return re.sub(r"[^\w.-]+", "_", f"evaluation-{root.name}-{split}")
+
+
+def _check_folder(folder: Path, shareable: bool) -> None:
+    if (folder / "records.json").is_file() and (folder / "config.json").is_file():
+        raise InputError(f"{folder} holds a run's own results. Choose another --out.")
+    if shareable and ((folder / "predictions.csv").exists() or any(folder.glob("figures/case*"))):
+        raise InputError(f"{folder} holds results that name or show images. Choose another --out.")
+    outputs.refuse_strangers(folder, ("metrics.json", "report.html", "predictions.csv"))
 
 
 def _own_data(workdir: Path, split: str, *, is_synthetic: bool) -> Catalogue:
@@ -136,7 +158,7 @@ def _other_data(
     if unknown := sorted({record.label for record in data.records} - set(classes)):
         raise InputError(
             f"{data.root} has the labels {some(unknown)}, and the model knows {some(classes, 20)}. "
-            f"Fold them, for example --config.data.label_map='{unknown[0]}={classes[0]}'."
+            f"Fold them, for example {flag('data.label_map', [f'{unknown[0]}={classes[0]}'])}"
         )
     if own and matching.is_copy(own, data):
         return _copy_of_own_data(own, data)

@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,15 +12,15 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from attnjax.data import files
+from attnjax.data import inputs
 from attnjax.data.images import decode
 from attnjax.data.records import Box
 from attnjax.errors import InputError
 from attnjax.inference import video
 from attnjax.inference.predictor import Predictor
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS
-from attnjax.report import page, pictures
-from attnjax.runtime import console, storage
+from attnjax.report import page, pictures, terminal
+from attnjax.runtime import console, outputs, storage
 
 _PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
 
@@ -37,31 +37,44 @@ class _Item(NamedTuple):
 
 
 def predict_files(
-    model: Predictor, inputs: Sequence[str], out: Path, *, overlays: bool = False
+    model: Predictor, given: Sequence[str], out: Path, *, overlays: bool = False
 ) -> dict[Path, str]:
     """Writes the results to `out`, and returns why each unreadable file is so."""
-    sources = _expand(inputs)
+    sources = inputs.gather(given)
     if (out / "metrics.json").exists():
-        raise InputError(
-            f"{out} holds an evaluation, whose predictions.csv would be lost. Choose another --out."
-        )
-    storage.mark_output(out)
-    task, videos = model.task, [file for file in sources if _is_video(file)]
-    reviews = {
-        file: video.Review(str(file), model.task.threshold)
-        for file in videos
-        if task.negative_classes
-    }
+        raise InputError(f"{out} holds an evaluation. Choose another --out.")
+    terminal.print_findings(sources.account.findings())
+    reviewed = sources.clips if model.task.negative_classes else []
+    reviews = {file: video.Review(str(file), model.task.threshold) for file in reviewed}
+    names = ["predictions.csv", *(["findings.csv", "review.html"] if reviews else [])]
+    with outputs.renewed(out, names) as output:
+        failures = _write_rows(model, sources, reviews, output, overlays)
+        if reviews:
+            _write_review(reviews, failures, model, output)
+        elif sources.clips:
+            console.say(f"There are no findings to review: {NO_NEGATIVE_CLASS}.")
+    return failures
+
+
+def _write_rows(
+    model: Predictor,
+    sources: inputs.Inputs,
+    reviews: dict[Path, video.Review],
+    output: outputs.Output,
+    overlays: bool,
+) -> dict[Path, str]:
+    task, failures = model.task, {}
     header = [
         "image",
-        *(["frame", "time"] if videos else []),
+        *(["frame", "time"] if sources.clips else []),
         *model.columns(np.ones(len(task.classes))),
     ]
     header += [*_PEAK_COLUMNS, *(["overlay"] if overlays else []), "error"]
-    failures, names = {}, set[str]()
-    with storage.csv_writer(out / "predictions.csv", header) as write:
-        stream = model.score(_squares(sources, model.image_size))
-        for item, scored in console.track(stream, None if videos else len(sources), "Predicting"):
+    total, copies = None if sources.clips else len(sources.files), Counter[str]()
+    with storage.csv_writer(output.claim("predictions.csv"), header) as write:
+        for item, scored in console.track(
+            model.score(_squares(sources, model)), total, "Predicting"
+        ):
             row: dict[str, Any] = {"image": str(item.file), "frame": item.frame, "time": item.time}
             if item.picture is None:
                 failures[item.file] = item.error
@@ -70,7 +83,9 @@ def predict_files(
             peak = peak_box(scored.attention, item.size)
             row |= model.columns(scored.probabilities) | dict(zip(_PEAK_COLUMNS, peak, strict=True))
             if overlays and (item.frame is None or row.get("finding")):
-                row["overlay"] = _save_overlay(item, scored.attention, peak, out, names)
+                row["overlay"] = _overlay_name(item, output, copies)
+                drawn = _overlay(_full_picture(item, model), scored.attention, peak, item.size)
+                drawn.save(output.claim(row["overlay"]), compress_level=1)
             write(row)
             if item.file in reviews:
                 likeliest = task.classes[
@@ -78,10 +93,6 @@ def predict_files(
                 ]
                 draw = functools.partial(_review_pictures, item.picture, scored.attention, peak)
                 reviews[item.file].add(item.time or 0, row["finding_score"], likeliest, draw)
-    if reviews:
-        _write_review(reviews, failures, model, out)
-    elif videos:
-        console.say(f"There are no findings to review: {NO_NEGATIVE_CLASS}.")
     return failures
 
 
@@ -100,41 +111,16 @@ def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
     )
 
 
-def _is_video(file: Path) -> bool:
-    return file.suffix.lower() in video.SUFFIXES
-
-
-def _expand(inputs: Sequence[str]) -> list[Path]:
-    sources = []
-    for path in (Path(text).expanduser() for text in inputs):
-        if not path.is_dir():
-            sources.append(path)
-            continue
-        folder = files.Folder(path)
-        found = [
-            f
-            for f in folder.files
-            if _is_video(f) or (decode.is_image(f) and not folder.is_mask(f))
-        ]
-        if not found:
-            raise InputError(f"{path} holds no images or videos.")
-        if masks := sum(map(folder.is_mask, folder.pictures)):
-            console.say(f"{path}: passing over {masks} files that are named like masks.")
-        sources += found
-    if not any(file.exists() for file in sources):
-        raise InputError(f"{sources[0]}: no such file or folder.")
-    return list(dict.fromkeys(sources))
-
-
-def _squares(sources: Sequence[Path], size: int) -> Iterator[tuple[_Item, np.ndarray]]:
+def _squares(sources: inputs.Inputs, model: Predictor) -> Iterator[tuple[_Item, np.ndarray]]:
+    size, clips = model.image_size, set(sources.clips)
     side = decode.working_side(size)
-    for file in sources:
+    for file in sources.files:
         try:
-            if not _is_video(file):
-                picture, full_size = decode.decode(file, side)
+            if file not in clips:
+                picture, full_size = decode.decode(file, side, model.decoding)
                 yield _Item(file, picture, full_size), decode.square(picture, size)
                 continue
-            for frame, (time, picture) in enumerate(video.frames(file)):
+            for frame, (time, picture) in enumerate(inputs.frames(file, model.decoding)):
                 square = decode.square(decode.shrink(picture, side), size)
                 yield _Item(file, picture, picture.size, frame, time), square
         except InputError as error:  # A blank keeps the failure's place in the order.
@@ -152,35 +138,39 @@ def _review_pictures(frame: Image.Image, attention: np.ndarray, peak: Box) -> li
     return [tile, _overlay(tile, attention, peak, frame.size)]
 
 
-def _save_overlay(item: _Item, attention: np.ndarray, peak: Box, out: Path, taken: set[str]) -> str:
-    picture = item.picture
-    if picture is None or picture.size != item.size:
-        picture = decode.decode(item.file, max(item.size))[0]
+def _full_picture(item: _Item, model: Predictor) -> Image.Image:
+    if item.picture is not None and item.picture.size == item.size:
+        return item.picture
+    return decode.decode(item.file, max(item.size), model.decoding)[0]
+
+
+def _overlay_name(item: _Item, output: outputs.Output, copies: Counter[str]) -> str:
+    """Counted by stem, since every patient's folder may use the same names."""
     stem = item.file.stem[:60] + ("" if item.frame is None else f"-{item.frame:06}")
-    names = (f"overlays/{stem}{f'-{copy}' if copy > 1 else ''}.png" for copy in itertools.count(1))
-    name = next(name for name in names if name.casefold() not in taken)
-    taken.add(name.casefold())
-    (out / "overlays").mkdir(exist_ok=True)
-    _overlay(picture, attention, peak, item.size).save(out / name, compress_level=1)
-    return name
+    while True:
+        copies[stem.casefold()] += 1
+        copy = copies[stem.casefold()]
+        if output.is_free(name := f"overlays/{stem}{f'-{copy}' if copy > 1 else ''}.png"):
+            return name
 
 
 def _write_review(
-    reviews: dict[Path, video.Review], failures: dict[Path, str], model: Predictor, out: Path
+    reviews: dict[Path, video.Review],
+    failures: dict[Path, str],
+    model: Predictor,
+    output: outputs.Output,
 ) -> None:
     header = ["video", "rank", *(field.name for field in dataclasses.fields(video.Finding))]
-    with storage.csv_writer(out / "findings.csv", header) as write:
+    with storage.csv_writer(output.claim("findings.csv"), header) as write:
         for file, review in reviews.items():
             review.error = failures.get(file, "")
             for rank, finding in enumerate(review.findings, start=1):
                 write({"video": review.name, "rank": rank, **dataclasses.asdict(finding)})
     page.write_page(
         "review.html",
-        out / "review.html",
+        file := output.claim("review.html"),
         videos=reviews.values(),
         threshold=model.task.threshold,
         negative_classes=model.task.negative_classes,
     )
-    console.say(
-        f"Findings: {sum(len(r.findings) for r in reviews.values())}. Review: {out / 'review.html'}"
-    )
+    console.say(f"Findings: {sum(len(r.findings) for r in reviews.values())}. Review: {file}")

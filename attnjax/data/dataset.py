@@ -8,33 +8,45 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from attnjax.config.settings import DataSettings, Source
 from attnjax.data import labels, readers, splits, synthetic
+from attnjax.data.accounting import Account, Reason
 from attnjax.data.audit import duplicates, leaks, shortcuts
 from attnjax.data.files import Folder, fold
-from attnjax.data.images import decode, limits
+from attnjax.data.images import limits
+from attnjax.data.images.masks import decode_mask
 from attnjax.data.images.store import ImageStore, Inspection, file_digest
+from attnjax.data.readers.reading import Reading
 from attnjax.data.records import Annotation, Catalogue, Finding, Record
 from attnjax.data.regions import BoxCleaner, rescaling
 from attnjax.errors import InputError, some
 from attnjax.runtime import console
 
 _MOST_CLASSES = 200
+_FULL_MASK = 0.9  # Of its image.
 _MENDS = {
-    "unreadable": "Mend them, or leave them out with --config.data.skip_unreadable=true.",
-    "shared_groups": "Mend the split, or accept it with --config.data.allow_shared_groups=true.",
+    "unreadable": "Mend them, or leave them out with --config.data.skip_unreadable=true",
+    "shared_groups": "Mend the split, or accept it with --config.data.allow_shared_groups=true",
 }
 
-_Inspected = tuple[Inspection, dict[Path, str]] | str
+
+class _Mask(NamedTuple):
+    digest: str
+    coverage: float
+
+
+_Inspected = tuple[Inspection, dict[Path, _Mask]] | str
 
 
 @dataclass(frozen=True)
 class Dataset(Catalogue):
     thumbnails: np.ndarray
     likeness: duplicates.Likeness
+    account: Account
 
     def refuse(self, *kinds: str) -> None:
         """Raises if the audit found an error of one of these kinds."""
@@ -49,13 +61,13 @@ class Dataset(Catalogue):
 
 def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ()) -> Dataset:
     """The records as the data has them. `classes` gives a run's spelling of its labels."""
-    reading = readers.read(config.path or str(synthetic.manifest()), config)
+    reading = readers.read(config.path or str(synthetic.manifest()), config, classes)
     folder, by_image = Folder(reading.root), defaultdict(list)
     for annotation in reading.annotations:
         by_image[annotation.image].append(annotation)
     # What needs no pixels comes first, so that a wrong row is refused at once.
     labeller = labels.Labeller(reading.annotations, config, classes)
-    names = {image: labeller.label(rows) for image, rows in by_image.items()}
+    names = {image: labeller.label(rows) for image, rows in by_image.items() if not rows[0].fault}
     if len(set(names.values())) > _MOST_CLASSES:
         raise InputError(
             f"{reading.root} has {len(set(names.values()))} classes, over the limit of "
@@ -63,7 +75,7 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
         )
     _check_splits_and_groups(by_image)
 
-    cleaner, records, thumbnails, unreadable = BoxCleaner(), [], [], {}
+    cleaner, records, thumbnails, unreadable, covered = BoxCleaner(), [], [], {}, []
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         inspected = console.track(
             _in_chunks(pool, store, list(by_image.values())), len(by_image), "Reading"
@@ -75,7 +87,12 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
                 continue
             records.append(_record(rows, name, names[image], *result, cleaner))
             thumbnails.append(result[0].thumbnail)
-    findings = [*reading.findings, *cleaner.findings(), *_unreadable(unreadable, config)]
+            covered += [
+                folder.name(f) for f, mask in result[1].items() if mask.coverage > _FULL_MASK
+            ]
+    account = _account(reading, records)
+    findings = [*account.findings(), *reading.findings, *cleaner.findings(), *_full_masks(covered)]
+    findings += _unreadable(unreadable, config)
     if not records:
         raise _refusal(reading.root, findings[-1], "No image is left.")
     if labeller.unused_grades:
@@ -88,7 +105,9 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
     layout = reading.layout if config.path else synthetic.LAYOUT
     split = {r.name: named for r in records if (named := _named_split(by_image[r.path]))}
     clustered = _with_clusters(records, likeness.near)
-    return Dataset(reading.root, layout, classes, clustered, split, (*findings,), stacked, likeness)
+    return Dataset(
+        reading.root, layout, classes, clustered, split, (*findings,), stacked, likeness, account
+    )
 
 
 def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
@@ -96,9 +115,34 @@ def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     data, splitting = read_dataset(settings.source, store), settings.splitting
     split, findings = splits.complete(data.records, data.split, splitting)
     records = splits.thin_boxes(data.records, split, splitting.box_fraction)
+    findings += labels.guess_findings(data.classes, settings.source)
     findings += leaks.coverage(records, split, data.classes)
     findings += leaks.leaks(records, split, data.likeness, splitting.allow_shared_groups)
     return dataclasses.replace(data, records=records, split=split).with_findings(findings)
+
+
+def _account(reading: Reading, records: Sequence[Record]) -> Account:
+    """Completes the reader's account with what the pixels showed."""
+    used, passed_over = set(reading.sources), dict(reading.passed_over)
+    readable = {record.path for record in records}
+    boxed = {row.image for row in reading.annotations if row.box}
+    for row in reading.annotations:
+        if row.image not in readable:
+            present = filter(os.path.lexists, (row.image, *row.masks))
+            passed_over |= dict.fromkeys(present, Reason.UNREADABLE)
+        elif row.image in boxed:
+            passed_over |= dict.fromkeys(row.masks, Reason.BOXED_MASK)
+        else:
+            used.update(row.masks)
+    return Account.of(used | readable, passed_over, Folder(reading.root).name)
+
+
+def _full_masks(names: list[str]) -> list[Finding]:
+    message = (
+        f"Masks that cover nearly their whole image: {len(names)}. "
+        "A mask must be black where there is no lesion."
+    )
+    return [Finding("full_masks", "warning", message, tuple(names))] if names else []
 
 
 def _refusal(root: Path, finding: Finding, mend: str = "") -> InputError:
@@ -135,19 +179,21 @@ def _in_chunks(
 
 def _inspect(store: ImageStore, rows: list[Annotation]) -> _Inspected:
     """What an image is, with the digests of the masks that it uses; or why it cannot be read."""
+    if rows[0].fault:
+        return rows[0].fault
     subject, used = "" if rows[0].image.exists() else f" ({rows[0].source})", {}
     try:
         inspection = store.inspect(rows[0].image)
         for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
             subject = f" (its mask, {mask})"
             limits.check_file_size(mask)
-            if not any(row.box for row in rows) and (pixels := decode.decode_mask(mask)).any():
+            if not any(row.box for row in rows) and (pixels := decode_mask(mask)).any():
                 rescaling(
                     (pixels.shape[1], pixels.shape[0]),
                     (inspection.width, inspection.height),
                     str(mask),
                 )
-                used[mask] = file_digest(mask)
+                used[mask] = _Mask(file_digest(mask), pixels.mean())
     except limits.UnreadableError as error:
         return f"{error}{subject}"
     return inspection, used
@@ -158,13 +204,14 @@ def _record(
     name: str,
     label: str,
     image: Inspection,
-    masks: dict[Path, str],
+    masks: dict[Path, _Mask],
     cleaner: BoxCleaner,
 ) -> Record:
     boxes = cleaner.boxes(rows, name, (image.width, image.height))
     group = next((row.group for row in rows if row.group), None)
     split = _named_split(rows)
-    content = (image.digest, fold(label), sorted(boxes), sorted(masks.values()), group, split)
+    digests = sorted(mask.digest for mask in masks.values())
+    content = (image.digest, fold(label), sorted(boxes), digests, group, split)
     return Record(
         path=rows[0].image,
         name=name,

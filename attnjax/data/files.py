@@ -1,37 +1,51 @@
-"""Finding files below a folder, and what their names say."""
+"""The files below a folder, and what their names say."""
 
-import codecs
 import functools
 import os
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from attnjax.data.images.decode import is_image
-from attnjax.errors import InputError, some
+from attnjax.data import kinds
+from attnjax.data.accounting import Reason
+from attnjax.data.images import formats, masks
+from attnjax.data.kinds import Kind
 from attnjax.runtime.storage import OUTPUT_MARKER
-
-MAX_TEXT_BYTES = 256 * 2**20
 
 _SPLIT_WORDS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+_CONTAINERS = {"image", "images", "img", "imgs", "jpegimages", "frames", "photos", "data"}
 _MASK_FOLDER = re.compile(
     r"(.*[ _-])?masks?|annotations?|labels?|gt|ground[ _-]?truths?"
     r"|segs?|segmentations?(class|object)?"
 )
 _MASK_SUFFIX = re.compile(r"[ _.-](mask|seg|segmentation|gt)([ _-]?\d+)?$")
+# What operating systems, network drives and editors leave in folders.
+_LITTER = re.compile(
+    r"\._.*|~\$.*|\.ds_store|__macosx|\.appledouble|(eh)?thumbs\.db|desktop\.ini|\.?_*thumbnails"
+    r"|@eadir|\.?@__thumb|@recycle|@recently-snapshot|[#.~]snapshot|#recycle|\$recycle\.bin"
+    r"|system volume information|\.wdmc|\.trash.*|\.git|\.ipynb_checkpoints",
+    re.IGNORECASE,
+)
+_UNUSED = {
+    Kind.FOREIGN_IMAGE: Reason.FOREIGN_IMAGE,
+    Kind.VIDEO: Reason.VIDEO,
+    Kind.TABLE: Reason.TABLE,
+}
 
 
+@functools.lru_cache(2**16)
 def fold(text: str) -> str:
     """What two spellings share if they differ only in case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
 
+@functools.lru_cache(2**16)
 def split_named(word: str) -> str | None:
     """The split that a whole word, such as `Valid`, `train2017` or `test_set`, stands for."""
     match = re.fullmatch(r"([a-z]+?)[ _-]?(\d{4}|set|data|images)?", fold(word))
@@ -44,42 +58,14 @@ def split_within(stem: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
-def read_text(file: Path) -> str:
-    """UTF-8, UTF-16 or Windows-1252."""
-    content = read_bytes(file)
-    if content[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return content.decode("utf-16", "replace")
-    if 0 in content[:2]:
-        return content.decode("utf-16-le" if content[0] else "utf-16-be", "replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", "replace")
+def is_container(name: str) -> bool:
+    """Whether a folder's name says only that it holds images, or which split they are."""
+    return fold(name) in _CONTAINERS or bool(split_named(name))
 
 
-def read_bytes(file: Path) -> bytes:
-    try:
-        if file.stat().st_size > MAX_TEXT_BYTES:
-            raise InputError(f"{file} is larger than the limit of {MAX_TEXT_BYTES >> 20} MB.")
-        return file.read_bytes()
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}.") from None
-
-
-def walk(root: Path) -> Iterator[Path]:
-    """Every file in a fixed order, less hidden ones, archive litter and attnjax's own results."""
-
-    def refuse(error: OSError) -> None:
-        raise InputError(f"{error.filename}: {error.strerror}.")
-
-    for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
-        here = Path(parent)
-        loops = here.is_symlink() and here.resolve() in {p.resolve() for p in here.parents}
-        if loops or (OUTPUT_MARKER in names and here != root):
-            folders.clear()
-            continue
-        folders[:] = sorted(name for name in folders if name[0] != "." and name != "__MACOSX")
-        yield from (here / name for name in sorted(names) if not name.startswith((".", "~$")))
+def masked_stem(mask: Path) -> str:
+    """The stem of the image that a mask such as `x_mask_1.png` belongs to."""
+    return _MASK_SUFFIX.sub("", fold(mask.stem))
 
 
 class Folder:
@@ -89,103 +75,118 @@ class Folder:
         self.root = root
 
     @functools.cached_property
-    def files(self) -> list[Path]:
-        return list(walk(self.root))
+    def files(self) -> dict[Path, Kind]:
+        """Those that may be data, in a fixed order."""
+        return {file: kinds.kind_of(file) for file, reason in self._listing.items() if not reason}
 
     @functools.cached_property
     def pictures(self) -> list[Path]:
         """Images and masks."""
-        return [file for file in self.files if is_image(file)]
+        return [file for file, kind in self.files.items() if kind is Kind.IMAGE]
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
-        return [file for file in self.files if file.suffix.lower() in suffixes]
+        return [
+            file
+            for file, kind in self.files.items()
+            if kind is not Kind.IMAGE and file.suffix.lower() in suffixes
+        ]
 
     def name(self, file: Path) -> str:
-        inside = file.is_relative_to(self.root)
-        return file.relative_to(self.root).as_posix() if inside else file.as_posix()
+        return "/".join(self._below(file)) or file.as_posix()
 
     def parents(self, file: Path) -> tuple[str, ...]:
         """The folders between the root and a file."""
-        return file.parts[len(self.root.parts) : -1] if file.is_relative_to(self.root) else ()
+        return self._below(file)[:-1]
 
     def split_of(self, file: Path) -> str | None:
         return next(filter(None, map(split_named, reversed(self.parents(file)))), None)
 
     def is_mask(self, file: Path) -> bool:
+        parents = self.parents(file)
         return bool(_MASK_SUFFIX.search(fold(file.stem))) or any(
-            map(is_mask_folder, self.parents(file))
+            self.is_mask_folder(parents[: depth + 1]) for depth in range(len(parents))
         )
 
-    def find(
-        self,
-        written: str,
-        beside: Path,
-        source: str,
-        *,
-        mask: bool = False,
-        split: str | None = None,
-    ) -> Path:
-        """The file that an annotation in the folder `beside` means.
+    def is_mask_folder(self, place: tuple[str, ...]) -> bool:
+        """Whether the last of these folders is for masks or annotations."""
+        return bool(_MASK_FOLDER.fullmatch(fold(place[-1]))) and place not in self._lookalikes
 
-        If there is none, the path as written, to be reported with the other missing ones.
-        """
-        text = written.strip().replace("\\", "/")
-        direct = Path(os.path.normpath(beside / text))
-        if os.path.isfile(direct):
-            return direct
-        parts = [fold(part) for part in PurePosixPath(text).parts if part not in ("/", "..")]
-        matches = self._by_name.get(parts[-1], []) if parts else []
-        # A path from another machine need only end like ours. A relative one must fit whole:
-        # benign/1.jpg, if missing, must not turn into malignant/1.jpg.
-        absolute = re.match(r"/|[A-Za-z]:/", text)
-        matches = [file for file in matches if self._fits(file, parts[:-1], bool(absolute))]
-        matches = [file for file in matches if self.is_mask(file) == mask] or matches * mask
-        return self._nearest(matches, beside, split, f"{source}: {written}") or direct
+    def locked(self) -> list[Path]:
+        return [file for file, reason in self._listing.items() if reason is Reason.LOCKED]
 
-    def named_like(self, annotation_file: Path) -> Path | None:
-        """The image that has an annotation file's stem."""
-        matches = [
-            f for f in self._by_name.get(fold(annotation_file.stem), []) if not self.is_mask(f)
-        ]
-        return self._nearest(matches, annotation_file.parent, None, str(annotation_file))
+    def why_unused(self, used: set[Path]) -> dict[Path, Reason]:
+        """For each other file, the reason that its looks give."""
+        return {
+            file: reason or self._reason_by_looks(file)
+            for file, reason in self._listing.items()
+            if file not in used
+        }
 
-    def _nearest(
-        self, matches: list[Path], beside: Path, split: str | None, subject: str
-    ) -> Path | None:
-        """The match in the annotation's own split and folders. A tie is an error."""
-        if len(matches) < 2:
-            return matches[0] if matches else None
+    def _reason_by_looks(self, file: Path) -> Reason:
+        kind = self.files[file]
+        if kind is Kind.IMAGE:
+            return Reason.MASK if self.is_mask(file) else Reason.UNLISTED
+        if kind is Kind.TEXT and (
+            fold(file.stem) in self._stems or kinds.looks_like_annotation(file)
+        ):
+            return Reason.ANNOTATION
+        return _UNUSED.get(kind, Reason.OTHER)
 
-        def shared(file: Path) -> tuple[bool, int]:
-            folders = set(self.parents(file)) & set(self.parents(beside / "_"))
-            return bool(split) and self.split_of(file) == split, len(folders)
-
-        best = [file for file in matches if shared(file) == max(map(shared, matches))]
-        if len(best) > 1:
-            raise InputError(
-                f"{subject} matches {len(best)} files: {some(map(self.name, best))}. "
-                "Write the path with its folders, or rename the files."
-            )
-        return best[0]
-
-    def _fits(self, file: Path, written: list[str], absolute: bool) -> bool:
-        actual = [fold(part) for part in file.parts[:-1]]
-        depth = min(len(self.parents(file)), len(written)) if absolute else len(written)
-        return not depth or actual[-depth:] == written[-depth:]
+    def _below(self, file: Path) -> tuple[str, ...]:
+        depth = len(self.root.parts)
+        return file.parts[depth:] if file.parts[:depth] == self.root.parts else ()
 
     @functools.cached_property
-    def _by_name(self) -> dict[str, list[Path]]:
-        index = defaultdict(list)
+    def _listing(self) -> dict[Path, Reason | None]:
+        return dict(_walk(self.root))
+
+    @functools.cached_property
+    def _stems(self) -> set[str]:
+        return {fold(name) for file in self.pictures for name in (file.stem, file.name)}
+
+    @functools.cached_property
+    def _lookalikes(self) -> set[tuple[str, ...]]:
+        """Folders such as GT/ that are named like masks, but hold a class of photographs."""
+        named, beside_images = defaultdict(list), set()
         for file in self.pictures:
-            for key in {fold(file.name), fold(file.stem)}:
-                index[key].append(file)
-        return index
+            parents = self.parents(file)
+            beside_images.add(parents or None)
+            for depth, name in enumerate(parents):
+                if is_container(name):
+                    beside_images.add(parents[:depth])
+                elif _MASK_FOLDER.fullmatch(fold(name)):
+                    named[parents[: depth + 1]].append(file)
+        return {
+            place
+            for place, pictures in named.items()
+            if place[:-1] not in beside_images and all(map(masks.is_photograph, pictures[:3]))
+        }
 
 
-def is_mask_folder(name: str) -> bool:
-    return bool(_MASK_FOLDER.fullmatch(fold(name)))
+def _walk(root: Path) -> Iterator[tuple[Path, Reason | None]]:
+    """Every file, and the reason if its name or place rules it out as data."""
+    errors: list[OSError] = []
+    ruled_out: dict[str, Reason | None] = {}
+    for parent, folders, names in os.walk(root, onerror=errors.append, followlinks=True):
+        here, inherited = Path(parent), ruled_out.pop(parent, None)
+        if here.is_symlink() and (inherited or here.resolve() in map(Path.resolve, here.parents)):
+            folders.clear()
+            continue
+        if OUTPUT_MARKER in names and here != root:
+            inherited = Reason.RESULT
+        folders.sort()
+        ruled_out |= {os.path.join(parent, name): _by_name(name, inherited) for name in folders}
+        for name in sorted(names):
+            file, reason = here / name, _by_name(name, inherited)
+            is_image = reason is Reason.HIDDEN and file.suffix.lower() in formats.suffixes()
+            yield file, Reason.HIDDEN_IMAGE if is_image else reason
+    for error in errors:
+        yield Path(error.filename), ruled_out.get(error.filename) or Reason.LOCKED
 
 
-def masked_stem(mask: Path) -> str:
-    """The stem of the image that a mask such as `x_mask_1.png` belongs to."""
-    return _MASK_SUFFIX.sub("", fold(mask.stem))
+def _by_name(name: str, inherited: Reason | None) -> Reason | None:
+    if inherited in (Reason.LITTER, Reason.RESULT):
+        return inherited
+    if _LITTER.fullmatch(name):
+        return Reason.LITTER
+    return Reason.HIDDEN if name.startswith(".") else inherited

@@ -27,6 +27,7 @@ class Annotation:
     split: str | None = None
     annotator: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
+    fault: str = ""  # Why the image cannot be used, whatever its pixels.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -63,16 +64,6 @@ class Finding:
     message: str
     images: tuple[str, ...] = ()
     details: tuple[str, ...] = ()  # Lines that may name them.
-
-
-@dataclass(frozen=True, slots=True)
-class Reading:
-    """A reader's result."""
-
-    root: Path
-    layout: str
-    annotations: tuple[Annotation, ...]
-    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)

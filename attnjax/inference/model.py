@@ -74,7 +74,7 @@ class Model:
 
     def _squares(self, images: Any) -> Iterator[np.ndarray]:
         shape: tuple[int, ...] = getattr(images, "shape", ())
-        side = decode.working_side(self.image_size)
+        side, version = decode.working_side(self.image_size), self._predictor.decoding
         is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
         if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
             images = [images]
@@ -82,9 +82,9 @@ class Model:
             is_path = isinstance(image, str | os.PathLike)
             with limits.naming(image if is_path else f"image {index}"):
                 if is_path:
-                    picture = decode.decode(Path(image).expanduser(), side)[0]
+                    picture = decode.decode(Path(image).expanduser(), side, version)[0]
                 else:
-                    picture = decode.shrink(decode.from_array(image), side)
+                    picture = decode.shrink(decode.from_array(image, version), side)
             yield decode.square(picture, self.image_size)
 
 

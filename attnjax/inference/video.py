@@ -1,62 +1,15 @@
-"""Reads videos frame by frame, and merges their suspicious frames into findings."""
+"""Merges a video's suspicious frames into findings."""
 
 import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from attnjax.data.images.limits import UnreadableError, check_pixels
-from attnjax.errors import InputError, require
-
-SUFFIXES = (
-    ".mp4",
-    ".m4v",
-    ".mov",
-    ".avi",
-    ".mkv",
-    ".webm",
-    ".mpg",
-    ".mpeg",
-    ".wmv",
-    ".mts",
-    ".ogv",
-)
-# Real containers only: FFmpeg would follow a playlist to other files and to the network.
-_CONTAINERS = "mov,avi,matroska,mpeg,mpegts,mpegvideo,asf,ogg"
 _LONGEST_GAP = 4  # Frames below the threshold that one finding may span.
 _MOST_PICTURES = 50
 _TIMELINE_POINTS = 1000
-
-
-def frames(file: Path) -> Iterator[tuple[float, Image.Image]]:
-    """Seconds from the first frame, and each upright frame. Raises `UnreadableError`."""
-    av = require("av", "Reading video")
-    try:
-        with av.open(str(file.absolute()), options={"format_whitelist": _CONTAINERS}) as container:
-            if not container.streams.video:
-                raise UnreadableError("it holds no video")
-            stream = container.streams.video[0]
-            check_pixels(stream.codec_context.width, stream.codec_context.height)
-            rate, start, count = float(stream.average_rate or 25), None, 0
-            converter = av.video.reformatter.VideoReformatter()
-            for count, frame in enumerate(container.decode(stream), start=1):
-                time = (count - 1) / rate if frame.time is None else frame.time
-                start = time if start is None else start
-                pixels = converter.reformat(frame, format="rgb24").to_ndarray()
-                yield time - start, Image.fromarray(np.rot90(pixels, round(frame.rotation / 90)))
-            # Cutting without re-encoding hides a few frames, so only a clear shortfall counts.
-            if not count or count < 0.9 * stream.frames:
-                raise UnreadableError(f"it ends after {count} of {stream.frames} frames")
-    except InputError:
-        raise
-    except (av.FFmpegError, OSError, ValueError) as error:
-        raise UnreadableError(
-            f"it is no readable video ({getattr(error, 'strerror', error)})"
-        ) from None
 
 
 @dataclass(slots=True, kw_only=True)

@@ -24,7 +24,7 @@ _WAYS_OUT = (
     "Ways out: download model.safetensors elsewhere and pass --config.model.weights=FILE "
     "(for vit, the model's whole folder); "
     "use another recipe, such as --config=guided_resnet or --config=tala; "
-    "or train from scratch with --config.model.weights=random."
+    "or train from scratch with --config.model.weights=random"
 )
 _NO_PICKLES = "PyTorch's .pth and .bin files are pickles, which attnjax never opens."
 

@@ -26,6 +26,7 @@ _STYLE = {
     "legend.frameon": False,
     "pdf.fonttype": 42,
     "svg.fonttype": "none",  # Text stays text, in any script that the browser has.
+    "svg.hashsalt": "attnjax",  # The same results give the same bytes.
     "text.parse_math": False,  # A class may be named $x$.
 }
 _UNIT = (-0.02, 1.02)
@@ -56,7 +57,7 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
                 svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
             )
             figure.set_layout_engine("none")
-            figure.savefig(folder / f"{name}.pdf")
+            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
             figure.savefig(folder / f"{name}.png", dpi=300)
             inline[name] = re.sub(
                 r' xmlns(:\w+)?="[^"]+"', "", svg.getvalue()[svg.getvalue().index("<svg") :]

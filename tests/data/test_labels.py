@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from attnjax import InputError, ops
-from attnjax.data.labels import negative_classes
+from attnjax.data.labels import guess_findings, negative_classes
 from tests.samples import data_settings, image, read
 
 GRADES = {
@@ -52,7 +52,27 @@ def test_boxes_merge_by_majority_or_else_by_union(marked, seed):
 
 def test_negative_classes():
     classes = ("Healthy", "non-bleeding", "nonspecific", "ulcer")
-    assert negative_classes(classes, data_settings().source) == ("Healthy", "non-bleeding")
     assert negative_classes(classes, data_settings(negative_classes=["ULCER"]).source) == ("ulcer",)
     with pytest.raises(InputError, match="Did you mean ulcer"):
         negative_classes(classes, data_settings(negative_classes=["ulcers"]).source)
+
+
+@pytest.mark.parametrize(
+    ("classes", "negative", "doubtful"),
+    [
+        (("Healthy", "nonspecific", "ulcer"), ("Healthy",), None),
+        (("bleeding", "non-bleeding"), ("non-bleeding",), None),
+        (("melanoma", "non-melanoma skin cancer", "normal"), ("normal",), "non-melanoma"),
+        (("melanoma", "non-melanoma skin cancer"), (), "non-melanoma"),
+        (("hodgkin", "non-hodgkin"), (), "non-hodgkin"),
+        (("small cell", "non-small cell"), (), "non-small"),
+    ],
+)
+def test_a_guess_at_the_negative_class_is_said_and_a_doubtful_one_is_not_made(
+    classes, negative, doubtful
+):
+    source = data_settings().source
+    assert negative_classes(classes, source) == negative
+    said = {finding.kind: finding.message for finding in guess_findings(classes, source)}
+    assert ("negative_guess" in said, "negative_doubt" in said) == (bool(negative), bool(doubtful))
+    assert not doubtful or doubtful in said["negative_doubt"]

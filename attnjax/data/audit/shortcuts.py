@@ -34,7 +34,7 @@ def shortcuts(
     mend = (
         "The circular field of view hides it from the model."
         if field_of_view == "circle"
-        else "For round frames, hide it with --config.data.field_of_view=circle."
+        else "For round frames, hide it with --config.data.field_of_view=circle"
     )
     cues = {
         "border": (

@@ -1,34 +1,92 @@
 """DICOM pixels as a viewer shows them (PS3.3, C.11)."""
 
+import io
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from attnjax.data.images.levels import stretch
-from attnjax.data.images.limits import UnreadableError, check_pixels
-from attnjax.errors import require
+from attnjax.data.images import formats
+from attnjax.data.images.levels import stretch, value_range
+from attnjax.data.images.limits import ClipError, UnreadableError, check_pixels
+from attnjax.errors import INSTALL_ALL, require
+
+_USUAL_FRAME_RATE = 25
 
 
-def read_dicom(file: Path) -> np.ndarray:
+def read_dicom(file: Path, version: int) -> np.ndarray:
+    header = _read(file)
+    if (count := _frame_count(header)) > 1:
+        raise ClipError(count)
+    return _shown(next(_stored_frames(header)), header, version)
+
+
+def frame_count(file: Path) -> int:
+    return _frame_count(_read(file))
+
+
+def frames(file: Path, version: int) -> Iterator[tuple[float, np.ndarray]]:
+    """Seconds from the start of a cine loop, and each frame."""
+    header = _read(file)
+    for time, values in zip(_times(header), _stored_frames(header), strict=False):
+        yield time, _shown(values, header, version)
+
+
+def _read(file: Path) -> Any:
     pydicom = require("pydicom", "Reading DICOM")
-    header = pydicom.dcmread(file, defer_size="1 MB")
+    lost_preamble = formats.head(file).startswith(b"DICM")
+    source = io.BytesIO(bytes(128) + file.read_bytes()) if lost_preamble else file
+    header = pydicom.dcmread(source, defer_size="1 MB", force=True)
     if "Rows" not in header:
-        raise UnreadableError("it is a DICOM file without an image")
+        raise UnreadableError("it is no DICOM file with an image")
     check_pixels(header.Columns, header.Rows)
-    if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
-        raise UnreadableError(f"it holds {frames} frames; export the ones to use as images")
-    values, kind = header.pixel_array, header.PhotometricInterpretation
+    if "TransferSyntaxUID" not in header.file_meta:  # It is stated only beside the preamble.
+        header.file_meta.TransferSyntaxUID = {
+            (True, True): pydicom.uid.ImplicitVRLittleEndian,
+            (False, True): pydicom.uid.ExplicitVRLittleEndian,
+            (False, False): pydicom.uid.ExplicitVRBigEndian,
+        }[header.original_encoding]
+    return header
+
+
+def _frame_count(header: Any) -> int:
+    return int(header.get("NumberOfFrames") or 1)
+
+
+def _stored_frames(header: Any) -> Iterator[np.ndarray]:
+    pixels, syntax = require("pydicom.pixels", "Reading DICOM"), header.file_meta.TransferSyntaxUID
+    try:
+        decoder = pixels.get_decoder(syntax)
+    except NotImplementedError:
+        raise UnreadableError(f"it is stored as {syntax.name}; export it uncompressed") from None
+    if not decoder.is_available:
+        raise UnreadableError(f"it is stored as {syntax.name}, which needs a codec. {INSTALL_ALL}")
+    return pixels.iter_pixels(header)
+
+
+def _times(header: Any) -> Iterator[float]:
+    steps = np.ravel(header.get("FrameTimeVector") or []).astype(float) / 1000
+    if len(steps) == _frame_count(header) and (steps[1:] > 0).all():
+        return iter((steps.cumsum() - steps[0]).tolist())
+    rate = header.get("CineRate") or header.get("RecommendedDisplayFrameRate") or _USUAL_FRAME_RATE
+    step = float(header.get("FrameTime") or 0) / 1000 or 1 / float(rate)
+    return (number * step for number in itertools.count())
+
+
+def _shown(values: np.ndarray, header: Any, version: int) -> np.ndarray:
+    pixels, kind = require("pydicom.pixels", "Reading DICOM"), header.PhotometricInterpretation
     if kind == "PALETTE COLOR":
-        values = pydicom.pixels.apply_color_lut(values, header)[..., :3]
+        values = pixels.apply_color_lut(values, header)[..., :3]
         return stretch(values, 0, 255 if values.max() < 256 else 65535)
     if values.ndim == 3:
         return stretch(values, 0, 2**header.BitsStored - 1)
-    grey = _windowed(pydicom.pixels.apply_modality_lut(values, header), header, pydicom)
+    grey = _windowed(pixels.apply_modality_lut(values, header), header, pixels, version)
     return 255 - grey if kind == "MONOCHROME1" else grey
 
 
-def _windowed(values: np.ndarray, header: Any, pydicom: Any) -> np.ndarray:
+def _windowed(values: np.ndarray, header: Any, pixels: Any, version: int) -> np.ndarray:
     if header.get("WindowCenter") is not None and header.get("WindowWidth"):
         # Of several windows, viewers open the first.
         centre, width = (
@@ -41,7 +99,7 @@ def _windowed(values: np.ndarray, header: Any, pydicom: Any) -> np.ndarray:
         return stretch(values, centre - width / 2, top)
     if header.get("VOILUTSequence"):
         bits = header.VOILUTSequence[0].LUTDescriptor[2]
-        return stretch(pydicom.pixels.apply_voi(values.astype(np.int32), header), 0, 2**bits - 1)
+        return stretch(pixels.apply_voi(values.astype(np.int32), header), 0, 2**bits - 1)
     if values.dtype == np.uint8:
         return values
-    return stretch(values, float(values.min()), float(values.max()))
+    return stretch(values, *value_range(values, version))

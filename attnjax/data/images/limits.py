@@ -14,6 +14,13 @@ class UnreadableError(InputError):
     """One file cannot be read. The message is the cause alone; whoever catches it has the name."""
 
 
+class ClipError(UnreadableError):
+    """One picture was wanted, and the file is a cine loop or an animation."""
+
+    def __init__(self, frames: int) -> None:
+        super().__init__(f"it holds {frames} frames; export the ones to use as images")
+
+
 @contextlib.contextmanager
 def naming(source: object) -> Iterator[None]:
     """Turns an `UnreadableError` into an error that names its source."""

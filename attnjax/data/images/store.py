@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from attnjax.config.settings import Caching
-from attnjax.data.images import decode, limits
+from attnjax.data.images import decode, limits, masks
 from attnjax.data.records import Record
 from attnjax.runtime.cache import DiskCache
 
@@ -26,8 +26,9 @@ class Inspection(NamedTuple):
 class ImageStore:
     """Images as uint8 [size, size, 3]. Safe to share between threads."""
 
-    def __init__(self, size: int, caching: Caching) -> None:
+    def __init__(self, size: int, caching: Caching, decoding: int = decode.VERSION) -> None:
         self.size = size
+        self.decoding = decoding
         self._side = decode.working_side(size)
         self._disk = DiskCache("images-1", caching.disk_cache_mb * 2**20)
         # Filled once and never evicted: under shuffling, eviction would gain nothing.
@@ -63,16 +64,16 @@ class ImageStore:
 
     def _mask(self, file: Path) -> np.ndarray:
         with limits.naming(file):
-            full = Image.fromarray(decode.decode_mask(file).astype(np.float32))
+            full = Image.fromarray(masks.decode_mask(file).astype(np.float32))
         # Like a box, it claims every pixel that it touches.
         touched = np.asarray(full.resize((self.size, self.size), Image.Resampling.BOX)) > 0
         return touched.astype(np.uint8) * np.uint8(255)
 
     def _decoded(self, file: Path, digest: str) -> tuple[Image.Image, decode.Size]:
-        key = f"{digest}-{self._side}"
+        key = f"{digest}-{self._side}-{self.decoding}"
         if cached := self._disk.get(key):
             return Image.fromarray(cached["pixels"]), tuple(cached["size"].tolist())
-        image, size = decode.decode(file, self._side)
+        image, size = decode.decode(file, self._side, self.decoding)
         if size[0] * size[1] > 2 * self._side**2:
             self._disk.put(key, {"pixels": np.asarray(image), "size": np.array(size)})
         return image, size

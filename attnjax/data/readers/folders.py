@@ -1,150 +1,125 @@
-"""Folders of images: classes from folder names or from box files, and masks by their names."""
+"""Folders of images, with labels from the folders' names or from the shapes drawn on them."""
 
-import itertools
-import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.config.settings import Source
-from attnjax.data import files
-from attnjax.data.files import Folder, fold
-from attnjax.data.readers import boxes
-from attnjax.data.records import Annotation, Finding, Reading
-from attnjax.errors import InputError
-
-# In order of trust. YOLO is last because exports to it lose boxes most often.
-_BOX_READERS: dict[str, Callable[[Folder], Iterator[Annotation]]] = {
-    "COCO": boxes.read_coco,
-    "Pascal VOC": boxes.read_voc,
-    "LabelMe": boxes.read_labelme,
-    "YOLO": boxes.read_yolo,
-}
-_CONTAINERS = {"image", "images", "img", "imgs", "jpegimages", "frames", "photos", "data"}
+from attnjax.data import kinds
+from attnjax.data.accounting import Reason
+from attnjax.data.files import fold
+from attnjax.data.kinds import Kind
+from attnjax.data.readers import class_folders, mask_files, split_lists
+from attnjax.data.readers.class_folders import Chain
+from attnjax.data.readers.reading import Context, Found
+from attnjax.data.readers.tools import Drawings
+from attnjax.data.readers.tools.yolo_config import YoloConfig
+from attnjax.data.records import Annotation
+from attnjax.errors import InputError, some
 
 
-def read_folder(folder: Folder, config: Source) -> Reading:
-    source, annotations, findings = _best_boxes(folder)
-    listed = dict.fromkeys(annotation.image for annotation in annotations)
-    unlisted = [f for f in folder.pictures if f not in listed and not folder.is_mask(f)]
-    if not listed and not unlisted:
-        raise InputError(
-            f"{folder.root} holds no images (JPEG, PNG, TIFF, BMP, WebP, HEIC, DICOM)."
-        )
-    classes = _class_folders(folder, [*listed, *unlisted])
-    by_folder = _folders_are_classes(classes, annotations, config)
-    if source == "COCO" and not by_folder and unlisted:  # COCO lists its images, boxed or not.
-        message = f"{len(unlisted)} images are not in the COCO file, and are left out."
-        findings.append(Finding("unlisted", "warning", message, tuple(map(folder.name, unlisted))))
-        unlisted = []
-    annotations += [Annotation(image=image, source=str(image)) for image in unlisted]
+def read_folder(context: Context, drawings: Drawings, described: YoloConfig | None) -> Found:
+    """`described` is a data.yaml, whose splits' folders are no classes."""
+    folder = context.folder
+    drawn_on = dict.fromkeys(markup.base.image for markup in drawings.markups)
+    plain = [file for file in folder.pictures if file not in drawn_on and not folder.is_mask(file)]
+    if not drawn_on and not plain:
+        raise InputError(f"{folder.root} holds no images that attnjax reads.{_unread(context)}")
+    places = [place for *_, place in described.places() if place] if described else []
+    of_splits = {name for place in places for name in folder.name(place).split("/")}
+    chains = class_folders.chains(folder, [*drawn_on, *plain], of_splits)
+    labels = drawings.labels()
+    by_folder = not drawn_on or class_folders.are_classes(context, chains, drawn_on, labels)
     if by_folder:
-        annotations = [_labelled_by_folder(row, classes[row.image]) for row in annotations]
-        findings += _subfolders(classes)
-    masks, unpaired = _pair_masks(folder, [*listed, *unlisted])
+        bare = [Annotation(image=image, source=str(image)) for image in plain]
+        annotations = _by_folder(context, drawings.unlabelled() + bare, chains)
+        _warn_of_disputes(context, drawings, annotations)
+    else:
+        annotations = _by_shapes(context, drawings, plain)
+        class_folders.warn_if_ungrouped(context, chains)
+    masks = mask_files.pair(context, [*drawn_on, *plain])
     annotations = [replace(row, masks=masks.get(row.image, ())) for row in annotations]
-    if unpaired:
-        message = f"{len(unpaired)} files are named like masks but match no image, and are unused."
-        findings.append(
-            Finding("unpaired_masks", "warning", message, tuple(map(folder.name, unpaired)))
+    parts = ["class folders" * by_folder, drawings.layout, "masks" * bool(masks)]
+    found = Found(" with ".join(filter(None, parts)), annotations)
+    return split_lists.with_yolo_splits(context, found, described) if described else found
+
+
+def _by_folder(
+    context: Context, annotations: list[Annotation], chains: dict[Path, Chain]
+) -> list[Annotation]:
+    places = class_folders.places(context, chains)
+    strays = [image for image in chains if image not in places]
+    if strays and (len(strays) > len(places) or len({p.label for p in places.values()}) < 2):
+        raise InputError(
+            f"{strays[0]} has no label: it is in no class folder, and there is no table with "
+            "image and label columns. Move it into its class's folder, add a manifest.csv, or "
+            f"name your table's columns in config.data.columns.{_unread(context)}"
         )
-    parts = (
-        ["class folders"] * by_folder + [f"{source} boxes"] * bool(source) + ["masks"] * bool(masks)
-    )
-    return Reading(folder.root, " with ".join(parts), tuple(annotations), tuple(findings))
-
-
-def _best_boxes(folder: Folder) -> tuple[str, list[Annotation], list[Finding]]:
-    found = {name: rows for name, read in _BOX_READERS.items() if (rows := list(read(folder)))}
-    if not found:
-        return "", [], []
-    counts = {name: sum(row.box is not None for row in rows) for name, rows in found.items()}
-    used = next((name for name in found if counts[name]), next(iter(found)))
-    others = ", ".join(f"{name} ({counts[name]} boxes)" for name in found if name != used)
-    message = f"Boxes come from the {used} files ({counts[used]} boxes). Not used: {others}."
-    return used, found[used], [Finding("box_source", "info", message)] * bool(others)
-
-
-def _meaningful(folder: Folder, file: Path) -> list[str]:
-    """A file's folders, less those that only say what kind of file it is, or its split."""
+    context.pass_over(strays, Reason.NO_CLASS)
     return [
-        name
-        for name in folder.parents(file)
-        if fold(name) not in _CONTAINERS
-        and not files.split_named(name)
-        and not files.is_mask_folder(name)
+        replace(row, label=place.label, group=row.group or place.group)
+        for row in annotations
+        if (place := places.get(row.image))
     ]
 
 
-def _class_folders(folder: Folder, images: list[Path]) -> dict[Path, list[str]]:
-    """Each image's folders from its class down. Those that wrap every image are dropped."""
-    chains = {image: _meaningful(folder, image) for image in images}
-    filled = [chain for chain in chains.values() if chain]
-    levels = zip(*filled, strict=False)
-    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
-    if filled and shared == max(map(len, filled)):
-        shared -= 1  # A single class.
-    return {image: chain[shared:] for image, chain in chains.items()}
+def _warn_of_disputes(context: Context, drawings: Drawings, annotations: list[Annotation]) -> None:
+    by_folder = {row.image: fold(row.label or "") for row in annotations}
+    classes = set(by_folder.values())
+    for markup in drawings.markups:
+        image = markup.base.image
+        drawn = {fold(label) for name in markup.fields() for label in markup.labels(name)} & classes
+        if drawn and image in by_folder and by_folder[image] not in drawn:
+            message = "Some annotations name another class than their folder. The folder counts."
+            context.warn("label_source", message, context.folder.name(image))
 
 
-def _folders_are_classes(
-    classes: dict[Path, list[str]], annotations: list[Annotation], config: Source
-) -> bool:
-    """Beside labelled boxes, folders may as well be patients."""
-    if not annotations:
-        return True
-    names = {fold(chain[0]) for chain in classes.values() if chain}
-    labels = {fold(annotation.label) for annotation in annotations if annotation.label}
-    if len(names) < 2 or not all(classes.values()):
-        return False
-    uninformative = len(labels) < 2 or all(label.isdigit() for label in labels)
-    return bool(names & labels) or (
-        uninformative and not (config.unboxed_class or config.label_map)
-    )
+def _by_shapes(context: Context, drawings: Drawings, plain: list[Path]) -> list[Annotation]:
+    folder, annotations = context.folder, drawings.annotations(context)
+    if drawings.lists_images:
+        plain = []
+    elif all(folder.parents(row.image) for row in annotations):  # Beside the folders: a poster.
+        plain = [image for image in plain if folder.parents(image)]
+    annotations += [Annotation(image=image, source=str(image)) for image in plain]
+    # An image counts as free of findings only if nothing unread may say otherwise.
+    marked = {row.image for row in annotations if row.label or row.box}
+    doubts = {image: file for image, file in drawings.overruled.items() if image not in marked}
+    doubts |= _unread_annotations(context, plain)
+    faults = {
+        image: f"its annotation in {folder.name(file)} could not be used"
+        for image, file in doubts.items()
+    }
+    return [replace(row, fault=faults.get(row.image, "")) for row in annotations]
 
 
-def _labelled_by_folder(annotation: Annotation, folders: list[str]) -> Annotation:
-    if not folders:
-        raise InputError(
-            f"{annotation.image} has no label: it is in no class folder, and there is no "
-            "table with image and label columns. Move it into its class's folder, add a "
-            "manifest.csv, or name your table's columns with --config.data.columns."
-        )
-    return replace(annotation, label=folders[0])
+def _unread_annotations(context: Context, images: list[Path]) -> dict[Path, Path]:
+    """For each image that may have one, a file that is named after it or gives it shapes."""
+    suffixes = {file.suffix.lower() for file in context.sources}
+    by_name: dict[str, list[Path]] = defaultdict(list)
+    for file in _unread_files(context) if images else ():
+        has_shapes = kinds.holds_shapes(file)
+        if has_shapes or file in context.failures or file.suffix.lower() in suffixes:
+            by_name[fold(file.stem)].append(file)
+        for name in kinds.images_named_in(file) if has_shapes else ():
+            by_name[fold(name)].append(file)
+    doubts: dict[Path, Path] = {}
+    for stem, found in by_name.items():
+        namesakes = context.index.namesakes((stem,))
+        for file in found:
+            doubts |= dict.fromkeys(namesakes.closest(file), file)
+    return {image: doubts[image] for image in images if image in doubts}
 
 
-def _subfolders(classes: dict[Path, list[str]]) -> list[Finding]:
-    if all(len(chain) == 1 for chain in classes.values()):
-        return []
-    message = (
-        "The class folders have subfolders. If these are patients or videos, keep each in one "
-        "split with --config.data.group_pattern='([^/]+)/[^/]+$'."
-    )
-    return [Finding("subfolders", "warning", message)]
+def _unread_files(context: Context) -> list[Path]:
+    return [
+        file
+        for file, kind in context.folder.files.items()
+        if kind in (Kind.TEXT, Kind.TABLE) and file not in context.sources
+    ]
 
 
-def _pair_masks(
-    folder: Folder, images: list[Path]
-) -> tuple[dict[Path, tuple[Path, ...]], list[Path]]:
-    def keys(file: Path, stem: str) -> list[tuple[object, ...]]:
-        """From the closest kind of match to the loosest."""
-        names = [re.sub(r"[ _-]masks?$", "", fold(name)) for name in folder.parents(file)]
-        place = (folder.split_of(file), *_meaningful(folder, folder.root.joinpath(*names, "_")))
-        number = re.sub(r"^\D+", "", stem) or stem  # img- (7) and ann- (7)
-        return [(0, file.parent, stem), (1, place, stem), (2, place, number), (3, stem)]
-
-    masks = sorted(set(filter(folder.is_mask, folder.pictures)) - set(images))
-    index = defaultdict(list)
-    for image in images if masks else ():
-        for key in keys(image, fold(image.stem)):
-            index[key].append(image)
-    paired: dict[Path, tuple[Path, ...]] = {}
-    unpaired = []
-    for mask in masks:
-        matches = (index[key] for key in keys(mask, files.masked_stem(mask)))
-        if owner := next((found[0] for found in matches if len(found) == 1), None):
-            paired[owner] = (*paired.get(owner, ()), mask)
-        else:
-            unpaired.append(mask)
-    return paired, unpaired
+def _unread(context: Context) -> str:
+    """For an error: the files that were probably meant to be read."""
+    unused = context.folder.why_unused({*context.sources, *context.folder.pictures})
+    names = [context.folder.name(file) for file, reason in unused.items() if reason.warning]
+    causes = "".join(f"\n  {cause}" for cause in list(context.failures.values())[:5])
+    return f" Not read: {some(names)}.{causes}" if names else ""

@@ -1,220 +1,213 @@
 """The manifest: one row per box, or one row for an image without any."""
 
-import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import files
-from attnjax.data.readers import tables
-from attnjax.data.records import Annotation, Box, Finding, Reading, bounding_box
-from attnjax.errors import InputError, suggestion
+from attnjax.data import files, lookup
+from attnjax.data.readers import columns, tables, workbooks
+from attnjax.data.readers.reading import Context, Found
+from attnjax.data.readers.table_boxes import BoxColumns
+from attnjax.data.readers.tables import Table
+from attnjax.data.readers.tools import label_studio, labelling, markup
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import InputError, flag, some, suggestion
 
-# For each role, the headers that fill it, best first, in lower case without punctuation.
-_HEADERS = {
-    "image": "image imagepath filepath path filename file imagefile imagefilename imagename "
-    "img imgpath imgname fname imageid",
-    "label": "label class classname classlabel findingclass labels category diagnosis dx grade "
-    "target finding",
-    "group": "group groupid patientid patient subjectid subject videoid video caseid case "
-    "studyid lesionid",
-    "split": "split subset set partition",
-    "mask": "mask maskpath maskfile maskfilename segmentation",
-    "annotator": "annotator annotatorid rater raterid reader readerid clinician grader",
-    "xmin": "xmin x1 left bboxxmin x bboxx",
-    "ymin": "ymin y1 top bboxymin y bboxy",
-    "xmax": "xmax x2 right bboxxmax",
-    "ymax": "ymax y2 bottom bboxymax",
-    "x3": "x3",
-    "y3": "y3",
-    "x4": "x4",
-    "y4": "y4",
-    "x_center": "xcenter xcentre centerx centrex cx",
-    "y_center": "ycenter ycentre centery centrey cy",
-    "width": "bboxwidth boxwidth bboxw w width",
-    "height": "bboxheight boxheight bboxh h height",
-    "image_width": "imagewidth imgwidth",
-    "image_height": "imageheight imgheight",
-}
-_POINTS = ("xmin", "ymin", "xmax", "ymax", "x3", "y3", "x4", "y4")
-_CORNERS = _POINTS[:4]
-_SIZED = ("xmin", "ymin", "width", "height")
-_CENTRED = ("x_center", "y_center", "width", "height")
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "–", "—"}
+_ROLES = ("image", "label", "group", "split", "mask", "annotator")
+_FAILED_FORMULA = re.compile(rf"#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|{workbooks.UNCALCULATED}")
+_SHAPE_HEADER = re.compile(r".*box.*|polygons?|points|regions?")
+_ANGLE_HEADER = re.compile(r"(b?box)?(rotation|angle|theta)")
 
 
-def read_rows(file: Path, columns: Mapping[str, str], *needed: str) -> tables.Table | None:
-    """The table, if it has a column for each needed role."""
-    for role in columns:
-        if role not in _HEADERS:
-            raise InputError(
-                f"config.data.columns has the role {role}. {suggestion(role, _HEADERS)}"
-            )
-    return tables.read_table(file, lambda cells: set(needed) <= set(roles(cells, columns)))
+def tables_with(context: Context, file: Path, *roles: str) -> list[Table]:
+    """The file's tables that have a column for each of these roles."""
+    named = context.config.columns
+    return tables.read_tables(
+        context, file, lambda cells: set(roles) <= set(columns.roles(cells, named))
+    )
 
 
-def roles(header: list[str], columns: Mapping[str, str]) -> dict[str, int]:
-    """The position of each role that the header fills. `columns` overrules the usual names."""
-    keys, claimed = [_key(cell) for cell in header], {_key(name) for name in columns.values()}
-    found = {}
-    for role, usual in _HEADERS.items():
-        names = (
-            [_key(columns[role])]
-            if role in columns
-            else [n for n in usual.split() if n not in claimed]
+def has_indirect_labels(table: Table, named: Mapping[str, str]) -> bool:
+    """Whether its labels are in one-hot columns, or in Label Studio's regions."""
+    is_drawn = "label" not in named and label_studio.region_columns(table)
+    return bool(is_drawn or columns.one_hot(table, named))
+
+
+def read_manifest(context: Context, file: Path) -> Found:
+    named = context.config.columns
+    if found := tables_with(context, file, "image", "label"):
+        return read_sheets(context, found)
+    unlabelled = tables_with(context, file, "image")
+    if found := [table for table in unlabelled if has_indirect_labels(table, named)]:
+        return read_sheets(context, found)
+    if unlabelled:
+        raise no_labels(unlabelled[0], named)
+    raise InputError(
+        f"{file} needs a column of images and one of labels; its header is "
+        f"{', '.join(tables.first_row(context, file))[:200] or 'empty'}. Name them, for example "
+        "--config.data.columns=image=photo,label=verdict"
+    )
+
+
+def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
+    if name := named.get("label"):
+        return InputError(f"{table.name} has no column {name}. {suggestion(name, table.header)}")
+    if len(switches := [table.header[at] for at in columns.switches(table, named)]) > 1:
+        return InputError(
+            f"{table.name}: the columns {some(switches)} look one-hot, but not every row has "
+            "exactly one 1. Name those that are classes, for example "
+            + flag("data.columns.label", "+".join(switches))
         )
-        if name := next((name for name in names if name and name in keys), None):
-            found[role] = keys.index(name)
-    return found
+    return InputError(
+        f"{table.name} needs a column of labels; its header is {', '.join(table.header)[:200]}. "
+        f"Name it, for example {flag('data.columns.label', table.header[-1])}"
+    )
 
 
-def read_manifest(file: Path, folder: files.Folder, columns: Mapping[str, str]) -> Reading:
-    table = read_rows(file, columns, "image", "label")
-    if table is None:
-        raise InputError(
-            f"{file} needs a column of images and one of labels; its header is "
-            f"{', '.join(tables.first_row(file))[:200] or 'empty'}. Name them, for example "
-            "--config.data.columns=image=photo,label=verdict."
-        )
-    if not table.rows:
+def read_sheets(context: Context, sheets: list[Table]) -> Found:
+    """One file's table, or its sheets if each is named after a split."""
+    file, filled = sheets[0].file, [table for table in sheets if table.rows]
+    if not filled:
         raise InputError(f"{file} has a header but no rows.")
-    layout = _Layout(file, table, columns)
-    annotations = tuple(layout.annotation(*row, folder) for row in table.rows)
-    return Reading(folder.root, f"a manifest ({layout.describe()})", annotations, layout.findings())
+    splits = [files.split_within(table.sheet) for table in filled]
+    if len(filled) > 1 and not all(splits):
+        raise InputError(
+            f"{file} has labels on several sheets: {some(table.sheet for table in filled)}. "
+            f"Name the one to use, for example {flag('data.columns.sheet', filled[0].sheet)}"
+        )
+    layouts = [_Layout(context, table) for table in filled]
+    annotations = [
+        replace(row, split=row.split or split) if len(filled) > 1 else row
+        for layout, split in zip(layouts, splits, strict=True)
+        for row in layout.annotations()
+    ]
+    return Found(f"a manifest ({layouts[0].describe()})", annotations)
 
 
 class _Layout:
     """What each column of one table means."""
 
-    def __init__(self, file: Path, table: tables.Table, columns: Mapping[str, str]) -> None:
-        self.file, self.header, self.at = file, table.header, roles(table.header, columns)
-        for role, name in columns.items():
-            if name and role not in self.at:
-                raise InputError(f"{file} has no column {name}. {suggestion(name, self.header)}")
-        keys = [_key(cell) for cell in self.header]
-        for position in self.at.values():
-            if keys.count(keys[position]) > 1:
-                raise InputError(f"{file} has two columns named {self.header[position]}.")
-        if "x0" in keys and "xmin" not in columns and "xmax" not in self.at:  # x0, y0, x1, y1
-            self.at |= roles(
-                self.header, dict(zip(_CORNERS, ("x0", "y0", "x1", "y1"), strict=True))
-            )
-        self.box = self._box_roles()
-        # Beside corners, width and height can only be the image's.
-        sizes = [("image_width", "image_height")]
-        sizes += [("width", "height")] if "xmax" in self.box else []
-        self.size = next((pair for pair in sizes if set(pair) <= set(self.at)), ())
-        numbers = [cells[self.at[role]] for _, cells in table.rows for role in self.box]
-        self.decimal_commas = any(
-            re.fullmatch(r"-?\d+,\d+", n) and not _grouped(n) for n in numbers
+    def __init__(self, context: Context, table: Table) -> None:
+        self._context, self._table, self._header = context, table, table.header
+        self._finder, named = context.finder(table.file), context.config.columns
+        self._regions = label_studio.region_columns(table)
+        plain = ["" if at in self._regions else name for at, name in enumerate(table.header)]
+        self._at = {role: at for role, at in columns.roles(plain, named).items() if role in _ROLES}
+        self._one_hot = (
+            [] if "label" in self._at or self._regions else columns.one_hot(table, named)
         )
-        used = {"image", "label", "group", "split", "mask", "annotator", *self.box, *self.size}
-        taken = {position for role, position in self.at.items() if role in used}
-        self.metadata = [at for at, name in enumerate(self.header) if name and at not in taken]
+        self._check_header(named)
+        self._boxes = BoxColumns(table, named)
+        taken = {*self._at.values(), *self._one_hot, *self._regions, *self._boxes.positions}
+        self._metadata = [at for at, name in enumerate(table.header) if name and at not in taken]
+        self._note_unused_columns(named)
 
-    def annotation(self, number: int, cells: list[str], folder: files.Folder) -> Annotation:
-        source = f"{self.file}, row {number}"
-        row = {role: cells[at] for role, at in self.at.items() if cells[at].lower() not in _BLANKS}
+    def annotations(self) -> list[Annotation]:
+        rows = [(self._annotation(number, cells), cells) for number, cells in self._table.rows]
+        if self._regions:
+            markups = [self._markup(row, cells) for row, cells in rows]
+            return labelling.annotations(self._context, markups)
+        return [
+            replace(row, label=label or None)
+            for row, cells in rows
+            for label in self._labels(row, cells) or ("",)
+        ]
+
+    def describe(self) -> str:
+        names = {role: self._header[at] for role, at in self._at.items()}
+        if self._one_hot:
+            names["label"] = "one-hot " + "+".join(self._header[at] for at in self._one_hot)
+        shown = ("image", "label", "group", "mask", "annotator")
+        return ", ".join(f"{role}={names[role]}" for role in shown if role in names)
+
+    def _check_header(self, named: Mapping[str, str]) -> None:
+        filled = columns.roles(self._header, named)
+        exempt = ("sheet", "label") if self._one_hot else ("sheet",)
+        for role, name in named.items():
+            if name and role not in (*filled, *exempt):
+                raise InputError(
+                    f"{self._table.name} has no column {name}. {suggestion(name, self._header)}"
+                )
+        keys = list(map(columns.key, self._header))
+        for at in filled.values():
+            if keys.count(keys[at]) > 1:
+                raise InputError(f"{self._table.name} has two columns named {self._header[at]}.")
+
+    def _annotation(self, number: int, cells: list[str]) -> Annotation:
+        source = f"{self._table.name}, row {number}"
+        for at in (*self._at.values(), *self._boxes.positions):
+            _refuse_failed_formula(cells[at], f"{source}: {self._header[at]}")
+        row = {role: cells[at] for role, at in self._at.items() if not columns.is_blank(cells[at])}
         if "image" not in row:
-            raise InputError(f"{source}: the column {self.header[self.at['image']]} is empty.")
+            raise InputError(f"{source}: the column {self._header[self._at['image']]} is empty.")
         split = files.split_named(row.get("split", ""))
         if "split" in row and split is None:
             raise InputError(
                 f"{source}: the split is {row['split']!r}; it must be train, val or test. "
-                "To ignore this column, add --config.data.columns.split= with no value."
+                f"To ignore this column, add {flag('data.columns.split', '')}"
             )
-        masks = [row["mask"]] if "mask" in row else []
-        size = self._numbers(self.size, row, source)
+        lookup.refuse_rounded(row.get("group", ""), source)
         return Annotation(
-            image=folder.find(row["image"], self.file.parent, source),
+            image=self._finder.find(row["image"], source),
             source=source,
             label=_identifier(row.get("label")),
-            box=self._box(row, source),
-            declared_size=(size[0], size[1]) if size else None,
-            masks=tuple(folder.find(mask, self.file.parent, source, mask=True) for mask in masks),
+            box=self._boxes.box(cells, source),
+            declared_size=self._boxes.size(cells, source),
+            masks=self._masks(row["mask"], source) if "mask" in row else (),
             group=_identifier(row.get("group")),
             split=split,
             annotator=row.get("annotator"),
-            metadata={self.header[at]: cells[at] for at in self.metadata},
+            metadata={
+                self._header[at]: "" if cells[at] == workbooks.UNCALCULATED else cells[at]
+                for at in self._metadata
+            },
         )
 
-    def findings(self) -> tuple[Finding, ...]:
-        unread = [self.header[at] for at in self.metadata if "box" in _key(self.header[at])]
-        if self.box or not unread:
-            return ()
-        message = f"The column {unread[0]} is not read as boxes. Use xmin, ymin, xmax and ymax."
-        return (Finding("unread_boxes", "warning", message),)
+    def _masks(self, cell: str, source: str) -> tuple[Path, ...]:
+        names = re.split(r"(?<=\.\w{3})\s*[&;|]\s*", cell)  # a.png&b.png
+        return tuple(self._finder.find(name, source, mask=True) for name in names if name)
 
-    def describe(self) -> str:
-        named = [role for role in ("image", "label", "group", "annotator") if role in self.at]
-        return ", ".join(f"{role}={self.header[self.at[role]]}" for role in named)
+    def _labels(self, row: Annotation, cells: list[str]) -> tuple[str, ...]:
+        if row.label:
+            return label_studio.choices_in(row.label, row.source)
+        return tuple(self._header[at] for at in self._one_hot if columns.is_on(cells[at]))
 
-    def _box_roles(self) -> tuple[str, ...]:
-        for form in (_POINTS, _CORNERS, _SIZED, _CENTRED):
-            if set(form) <= set(self.at):
-                return form
-        present = [self.header[self.at[role]] for role in _CORNERS if role in self.at]
-        if len(present) > 2 or any(len(name) > 1 for name in present):
-            raise InputError(
-                f"{self.file} has only the box columns {', '.join(present)}. A box needs xmin, "
-                "ymin, xmax, ymax, or x, y, width, height; name others in config.data.columns."
-            )
-        return ()
+    def _markup(self, row: Annotation, cells: list[str]) -> markup.Markup:
+        drawn = {self._header[at]: cells[at] for at in self._regions}
+        tags = {self._header[self._at["label"]]: self._labels(row, cells)} if row.label else {}
+        return label_studio.from_cells(self._context, self._table.file, row, drawn, tags)
 
-    def _box(self, row: dict[str, str], source: str) -> Box | None:
-        values = self._numbers(self.box, row, source)
-        if not values:
-            return None
-        if self.box == _POINTS:
-            return bounding_box(values[::2], values[1::2])
-        x, y, third, fourth = values
-        shown = ", ".join(f"{value:g}" for value in values)
-        if self.box == _CORNERS:
-            if third < x or fourth < y:
-                raise InputError(
-                    f"{source}: box ({shown}) has {'xmax < xmin' if third < x else 'ymax < ymin'}. "
-                    "If the columns are x, y, width, height, name them so."
+    def _note_unused_columns(self, named: Mapping[str, str]) -> None:
+        context, file = self._context, self._table.file
+        for at in self._metadata:
+            name, values = self._header[at], set(self._table.column(at))
+            if workbooks.UNCALCULATED in values:
+                message = "A column's formulas have no stored value, and are read as empty."
+                context.warn("formulas", message, name, about=file)
+            if _SHAPE_HEADER.fullmatch(columns.key(name)) and not self._boxes.has_boxes:
+                message = "A column is not read as boxes. Use xmin, ymin, xmax and ymax."
+                context.warn("unread_boxes", message, name, about=file)
+            is_turned = any(re.search("[1-9]", value) for value in values)
+            if _ANGLE_HEADER.fullmatch(columns.key(name)) and self._boxes.has_boxes and is_turned:
+                message = "A column of angles is not applied. Give a rotated box as x1, y1 to y4."
+                context.warn("unread_boxes", message, name, about=file)
+            if columns.is_usual(name, "label") and "label" not in named:
+                message, mend = (
+                    "Other columns could be the label.",
+                    flag("data.columns.label", name),
                 )
-            return x, y, third, fourth
-        if min(third, fourth) < 0:
-            raise InputError(f"{source}: box ({shown}) has a negative width or height.")
-        if self.box == _CENTRED:
-            x, y = x - third / 2, y - fourth / 2
-        return x, y, x + third, y + fourth
-
-    def _numbers(self, wanted: tuple[str, ...], row: dict[str, str], source: str) -> list[float]:
-        empty = [role for role in wanted if row.get(role, "none").lower() == "none"]
-        if len(empty) == len(wanted):
-            return []
-        if empty:
-            raise InputError(
-                f"{source}: {self.header[self.at[empty[0]]]} is empty. Fill in all of "
-                f"{', '.join(self.header[self.at[role]] for role in wanted)}, or none."
-            )
-        return [self._number(row[r], f"{source}: {self.header[self.at[r]]}") for r in wanted]
-
-    def _number(self, text: str, subject: str) -> float:
-        if _grouped(text) and ("." if self.decimal_commas else ",") in text:
-            raise InputError(
-                f"{subject} is {text}, which may or may not be thousands. "
-                "Write numbers without a thousands separator."
-            )
-        try:
-            value = float(text.replace(",", ".").replace("\u2212", "-"))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise InputError(f"{subject} is {text!r}, which is not a number.")
-        return value
+                context.note(Finding("label_source", "info", message, details=(mend,)), file)
 
 
-def _key(header: str) -> str:
-    return re.sub(r"[\W_]|\((px|pixels?)\)", "", files.fold(header))
-
-
-def _grouped(number: str) -> bool:
-    """Whether it could be a pixel coordinate with a thousands separator."""
-    return bool(re.fullmatch(r"(1\d|[1-9])[.,]\d{3}", number))
+def _refuse_failed_formula(cell: str, subject: str) -> None:
+    if cell == workbooks.UNCALCULATED:
+        raise InputError(
+            f"{subject} is a formula with no stored value. Open the workbook in a spreadsheet "
+            "program and save it, or paste the column as values."
+        )
+    if _FAILED_FORMULA.fullmatch(cell):
+        raise InputError(f"{subject} is {cell}, from a formula that failed. Fill in its value.")
 
 
 def _identifier(text: str | None) -> str | None:

@@ -1,81 +1,128 @@
-"""Splits that come as lists of file names."""
+"""Splits that come from folders, from lists of file names, or from YOLO's data.yaml."""
 
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.config.settings import Source
 from attnjax.data import files
-from attnjax.data.files import Folder
-from attnjax.data.readers import manifest
-from attnjax.data.records import Finding, Reading
+from attnjax.data.accounting import Reason
+from attnjax.data.readers import columns, manifest, tables
+from attnjax.data.readers.reading import Context, Found
+from attnjax.data.readers.tools.yolo_config import YoloConfig
+from attnjax.data.records import Annotation, Finding
 from attnjax.errors import InputError
 
+Placed = dict[Path, str]  # An image, to its split.
 
-def configured_lists(folder: Folder, config: Source) -> dict[Path, str]:
-    lists = {}
-    for word, name in config.split_files.items():
+
+def with_splits(context: Context, found: Found, *, search: bool) -> Found:
+    """The config's lists decide; else what was read, then the folders, then any lists found."""
+    lists = _configured_lists(context)
+    if not lists and not any(row.split for row in found.annotations):
+        placed = [replace(r, split=context.folder.split_of(r.image)) for r in found.annotations]
+        found = found._replace(annotations=placed)
+        if search and not any(row.split for row in placed):
+            lists = _found_lists(context)
+    return _with_lists(context, found, lists) if lists else found
+
+
+def with_yolo_splits(context: Context, found: Found, described: YoloConfig) -> Found:
+    context.sources.add(described.file)
+    if context.config.split_files:
+        return found
+    images, placed = dict.fromkeys(row.image for row in found.annotations), Placed()
+    for split, entry, place in described.places():
+        if place is None:
+            message = "YOLO's data file names places that do not exist."
+            context.warn("yolo_splits", message, f"{split}: {entry}")
+            continue
+        members = (
+            [image for image in images if image.is_relative_to(place)]
+            if place.is_dir()
+            else [image for _, image in _listed(context, place, split)]
+        )
+        if {placed.setdefault(image, split) for image in members} - {split}:
+            message = "YOLO's data file puts images in two splits. They stay in the first."
+            context.warn("yolo_splits", message, f"{split}: {entry}")
+    if images.keys().isdisjoint(placed):
+        return found
+    annotations = _place(context, found.annotations, placed, has_train="train" in placed.values())
+    return Found(f"{found.layout}, split by {described.file.name}", annotations)
+
+
+def _configured_lists(context: Context) -> dict[Path, str]:
+    lists, root = {}, context.folder.root
+    for word, name in context.config.split_files.items():
         if (split := files.split_named(word)) is None:
             raise InputError(f"config.data.split_files names {word}; use train, val or test.")
-        lists[folder.root / name if (folder.root / name).is_file() else Path(name)] = split
+        lists[root / name if (root / name).is_file() else Path(name).absolute()] = split
     return lists
 
 
-def found_lists(folder: Folder) -> dict[Path, str]:
+def _found_lists(context: Context) -> dict[Path, str]:
     """Files such as train.txt and ImageSets/Main/val.txt."""
     named = {
         file: split
-        for file in folder.with_suffix(".txt", ".csv", ".tsv")
+        for file in context.folder.with_suffix(".txt", ".csv", ".tsv")
         if (split := files.split_named(file.stem))
     }
     # VOC keeps a set of lists for each of its tasks.
     return {file: split for file, split in named.items() if file.parent.name == "Main"} or named
 
 
-def with_lists(reading: Reading, folder: Folder, lists: dict[Path, str], config: Source) -> Reading:
-    annotations = list(reading.annotations)
-    splits: dict[Path, tuple[str, Path]] = {}
-    known = {annotation.image for annotation in reading.annotations}
+def _with_lists(context: Context, found: Found, lists: dict[Path, str]) -> Found:
+    annotations, known = list(found.annotations), {row.image for row in found.annotations}
+    first_list: dict[Path, Path] = {}
     for file, split in lists.items():
-        if manifest.read_rows(file, config.columns, "image", "label"):  # It may bring more images.
-            rows = manifest.read_manifest(file, folder, config.columns).annotations
+        if sheets := manifest.tables_with(context, file, "image", "label"):  # It may bring more.
+            rows = manifest.read_sheets(context, sheets).annotations
             annotations += [row for row in rows if row.image not in known]
-        for source, name in _entries(file, config):
-            image = folder.find(name, file.parent, source, split=split)
-            if not image.is_file() and name.startswith("data/"):  # Darknet's own prefix.
-                image = folder.find(name.removeprefix("data/"), file.parent, source)
-            if splits.setdefault(image, (split, file))[0] != split:
-                raise InputError(f"{source}: {name} is also listed in {splits[image][1]}.")
-    images = dict.fromkeys(annotation.image for annotation in annotations)
-    if not any(image in splits for image in images):
+        for subject, image in _listed(context, file, split):
+            if lists[first_list.setdefault(image, file)] != split:
+                raise InputError(f"{subject} is also listed in {first_list[image]}.")
+    if not any(row.image in first_list for row in annotations):
         raise InputError(
             f"{', '.join(map(str, lists))}: no name there matches an image of the data."
         )
-    # With a list for training, an image on no list was left out on purpose.
-    rest = None if "train" in lists.values() else "train"
-    placed = tuple(
-        replace(row, split=splits[row.image][0] if row.image in splits else rest)
-        for row in annotations
-        if row.image in splits or rest
-    )
-    strays = {
-        "are on no split list": [image for image in images if image not in splits and not rest],
-        "are on a split list but not in the data": [i for i in splits if i not in images],
-    }
-    findings = list(reading.findings)
-    for what, paths in strays.items():
-        if paths:
-            message = f"{len(paths)} images {what}, and are left out."
-            findings.append(Finding("unlisted", "warning", message, tuple(map(folder.name, paths))))
-    layout = f"{reading.layout}, split by {', '.join(file.name for file in lists)}"
-    return Reading(reading.root, layout, placed, tuple(findings))
+    placed = {image: lists[file] for image, file in first_list.items()}
+    annotations = _place(context, annotations, placed, has_train="train" in lists.values())
+    return Found(f"{found.layout}, split by {', '.join(f.name for f in lists)}", annotations)
 
 
-def _entries(file: Path, config: Source) -> list[tuple[str, str]]:
-    for columns in (config.columns, {}):
-        if table := manifest.read_rows(file, columns, "image"):
-            at = manifest.roles(table.header, columns)["image"]
-            return [(f"{file}, row {number}", cells[at]) for number, cells in table.rows]
-    lines = enumerate(files.read_text(file).splitlines(), start=1)
+def _place(
+    context: Context, annotations: list[Annotation], placed: Placed, *, has_train: bool
+) -> list[Annotation]:
+    """With a list for training, an image on no list was left out on purpose."""
+    images = {row.image for row in annotations}
+    if absent := tuple(context.folder.name(image) for image in placed if image not in images):
+        message = f"{len(absent)} images are on a split list but not in the data, and are left out."
+        context.note(Finding("unlisted", "warning", message, absent))
+    if has_train:
+        context.pass_over(images - placed.keys(), Reason.NO_SPLIT)
+        annotations = [row for row in annotations if row.image in placed]
+    return [replace(row, split=placed.get(row.image, "train")) for row in annotations]
+
+
+def _listed(context: Context, file: Path, split: str) -> list[tuple[str, Path]]:
+    """Each entry of a list, in words for an error, and its image."""
+    context.sources.add(file)
+    finder, listed = context.finder(file, split), []
+    for source, name in _entries(context, file):
+        image = finder.find(name, source)
+        if not image.is_file() and name.startswith("data/"):  # Darknet's own prefix.
+            image = finder.find(name.removeprefix("data/"), source)
+        listed.append((f"{source}: {name}", image))
+    return listed
+
+
+def _entries(context: Context, file: Path) -> list[tuple[str, str]]:
+    def image_column(header: list[str]) -> int | None:
+        usual = columns.roles(header, {}).get("image")
+        return columns.roles(header, context.config.columns).get("image", usual)
+
+    if found := tables.read_tables(context, file, lambda cells: image_column(cells) is not None):
+        table, position = found[0], image_column(found[0].header) or 0
+        return [(f"{table.name}, row {number}", cells[position]) for number, cells in table.rows]
+    lines = enumerate(context.text.read(file).splitlines(), start=1)
     return [
         (f"{file}, line {number}", line.strip(' \t",;')) for number, line in lines if line.strip()
     ]

@@ -2,107 +2,118 @@
 
 import csv
 import io
-import re
-import zipfile
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from attnjax.data import files
-from attnjax.errors import InputError, require
+from attnjax.data.readers import workbooks
+from attnjax.data.readers.reading import Context
+from attnjax.data.readers.workbooks import Row
+from attnjax.data.records import Finding
+from attnjax.errors import InputError, suggestion
 
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls")
+SUFFIXES = (".csv", ".tsv", *workbooks.SUFFIXES)
 _MOST_TITLE_ROWS = 50
+_SEPARATORS = ",;\t|"
 
-Row = tuple[int, list[str]]  # Its number as a spreadsheet shows it, and its cells.
+IsHeader = Callable[[list[str]], bool]
 
 
 class Table(NamedTuple):
+    file: Path
+    sheet: str  # Empty unless the file has several.
     header: list[str]
     rows: list[Row]  # Each as long as the header.
 
+    @property
+    def name(self) -> str:
+        return f"{self.file}, sheet {self.sheet}" if self.sheet else str(self.file)
 
-def read_table(file: Path, is_header: Callable[[list[str]], bool]) -> Table | None:
-    """The rows below the first line that `is_header` accepts, if there is such a line."""
-    for rows in _readings(file):
-        for number, cells in rows:
-            if is_header(cells):
-                return Table(cells, list(_body(file, cells, rows)))
-            if number > _MOST_TITLE_ROWS:
+    def column(self, position: int) -> list[str]:
+        return [cells[position] for _, cells in self.rows]
+
+
+class _QuoteError(InputError):
+    """Under a wrong separator this says nothing about the file."""
+
+
+def read_tables(context: Context, file: Path, is_header: IsHeader) -> list[Table]:
+    """From each sheet that has a line which `is_header` accepts, the rows below that line."""
+    found = []
+    for sheet, rows in _cuts(context, file):
+        if header := next((cells for _, cells in _top(rows) if is_header(cells)), None):
+            table = Table(file, sheet, header, [])
+            found.append(table._replace(rows=list(_body(table, rows))))
+            if not sheet:
                 break
-    return None
+    return found
 
 
-def first_row(file: Path) -> list[str]:
+def first_row(context: Context, file: Path) -> list[str]:
     """The likeliest header of a table in which none was recognised."""
-    tops = (next((cells for _, cells in rows if any(cells)), []) for rows in _readings(file))
+    tops = (
+        next((cells for _, cells in _top(rows) if any(cells)), [])
+        for _, rows in _cuts(context, file)
+    )
     return max(tops, key=len, default=[])
 
 
-def _body(file: Path, header: list[str], rows: Iterator[Row]) -> Iterator[Row]:
+def _top(rows: Iterator[Row]) -> Iterator[Row]:
+    try:
+        yield from itertools.islice(rows, _MOST_TITLE_ROWS + 1)
+    except _QuoteError:
+        return
+
+
+def _body(table: Table, rows: Iterator[Row]) -> Iterator[Row]:
+    width = len(table.header)
     for number, cells in rows:
-        if any(cells[len(header) :]):
+        if any(cells[width:]):
             raise InputError(
-                f"{file}, row {number}: {len(cells)} fields under a header of {len(header)}. "
+                f"{table.name}, row {number}: {len(cells)} fields under a header of {width}. "
                 "Put quotes around any value that holds the separator."
             )
-        cells = (cells + [""] * len(header))[: len(header)]
+        cells = (cells + [""] * width)[:width]
         is_comment = cells[0].startswith("#") and not any(cells[1:])
-        if any(cells) and cells != header and not is_comment:
+        if any(cells) and cells != table.header and not is_comment:
             yield number, cells
 
 
-def _readings(file: Path) -> Iterator[Iterator[Row]]:
+def _cuts(context: Context, file: Path) -> list[tuple[str, Iterator[Row]]]:
     """Each way to cut the file into rows: by sheet, or by separator."""
-    if file.suffix.lower() == ".xls":
-        raise InputError(f"{file} is in Excel's old format. Save it as .xlsx or as CSV.")
-    if file.suffix.lower() in (".xlsx", ".xlsm"):
-        yield from _sheets(file)
-    else:
-        text = files.read_text(file)
-        yield from (_delimited(file, text, separator) for separator in ",;\t|")
-
-
-def _delimited(file: Path, text: str, separator: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    number = 0
-    try:
-        for number, cells in enumerate(reader, start=1):
-            # An unclosed quote swallows the rows below it, and they would vanish unnoticed.
-            if any(
-                re.search(rf"[\r\n].*\.(jpe?g|png|tiff?|bmp|dcm)\b.*[{separator}]", c, re.I)
-                for c in cells
-            ):
-                raise csv.Error("a quote is not closed")
-            yield number, [_text(cell) for cell in cells]
-    except csv.Error as error:
-        raise InputError(f"{file}, near row {max(number, 1)}: {error}.") from None
-
-
-def _sheets(file: Path) -> Iterator[Iterator[Row]]:
-    openpyxl = require("openpyxl", "Reading Excel")
-    content = io.BytesIO(files.read_bytes(file))
-    try:
-        unpacked = sum(entry.file_size for entry in zipfile.ZipFile(content).infolist())
-        if unpacked > files.MAX_TEXT_BYTES:
-            raise ValueError(f"it unpacks to more than {files.MAX_TEXT_BYTES >> 20} MB")
-        book = openpyxl.load_workbook(content, data_only=True)
-    except Exception as error:  # openpyxl passes on whatever its parsers raise.
-        raise InputError(f"{file} cannot be read as an Excel workbook: {error}") from error
-    for sheet in book.worksheets:
-        # A merged cell, such as one patient over several images, speaks for each of its rows.
-        merged = {
-            (row, area.min_col): sheet.cell(area.min_row, area.min_col).value
-            for area in sheet.merged_cells.ranges
-            for row in range(area.min_row, area.max_row + 1)
-        }
-        yield (
-            (number, [_text(merged.get((number, at), cell)) for at, cell in enumerate(cells, 1)])
-            for number, cells in enumerate(sheet.iter_rows(values_only=True), start=1)
+    if file.suffix.lower() not in workbooks.SUFFIXES:
+        lines = io.StringIO(context.text.read(file), newline="").readlines()
+        return [("", _delimited(file, lines, separator)) for separator in _SEPARATORS]
+    sheets = workbooks.read(file)
+    used = [sheet for sheet in sheets if sheet.is_visible]
+    if name := context.config.columns.get("sheet"):
+        used = [sheet for sheet in sheets if sheet.name == name]
+        if not used:
+            known = [sheet.name for sheet in sheets]
+            raise InputError(f"{file} has no sheet {name}. {suggestion(name, known)}")
+    elif hidden := tuple(f"{file.name}: {s.name}" for s in sheets if not s.is_visible):
+        context.note(
+            Finding("hidden_sheets", "info", "Hidden sheets are not read.", (), hidden), file
         )
+    return [(sheet.name if len(sheets) > 1 else "", iter(sheet.rows)) for sheet in used]
 
 
-def _text(cell: Any) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return "" if cell is None else re.sub("[\u200b\ufeff]", "", str(cell)).strip()
+def _delimited(file: Path, lines: list[str], separator: str) -> Iterator[Row]:
+    # The added line stays apart unless a quote is still open at the end of the file.
+    lines = [*lines, "\n"]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    number, start = 1, 0
+    try:
+        for cells in reader:
+            # Within a line a stray quote is harmless. Across lines it would swallow rows.
+            if reader.line_num - start > 1:
+                spanned = lines[start : reader.line_num]
+                list(csv.reader(spanned, reader.dialect, strict=True))
+            yield number, list(map(workbooks.cell_text, cells))
+            number, start = number + 1, reader.line_num
+    except csv.Error:
+        raise _QuoteError(
+            f"{file}, row {number}: a quote is not closed, or a cell is over the limit of "
+            f'{csv.field_size_limit():,} characters. Inside quotes, write a quote as "".'
+        ) from None

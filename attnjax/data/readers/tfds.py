@@ -9,8 +9,9 @@ import numpy as np
 
 from attnjax.config.settings import Source
 from attnjax.data import files
-from attnjax.data.readers import manifest
-from attnjax.data.records import Annotation, Reading
+from attnjax.data.readers import columns
+from attnjax.data.readers.reading import Reading
+from attnjax.data.records import Annotation
 from attnjax.errors import InputError
 from attnjax.runtime import cache, storage
 
@@ -93,7 +94,7 @@ def _builder(tfds: Any, source: str | Path) -> Any:
 
 def _roles(tfds: Any, features: Any, config: Source) -> dict[str, str]:
     keys = list(features)
-    named = manifest.roles(keys, config.columns)
+    named = columns.roles(keys, config.columns)
     roles: dict[str, str] = {
         role: keys[named[role]] for role in ("image", "label", "group", "mask") if role in named
     }

@@ -129,7 +129,7 @@ class AnyVit(Vit):
         if weights in (None, "random"):
             raise InputError(
                 "config.model.backbone=vit needs a hub name or a folder, such as "
-                "--config.model.weights=google/vit-base-patch16-224."
+                "--config.model.weights=google/vit-base-patch16-224"
             )
         try:
             fields = _network_fields(weights) | _normalisation(weights)

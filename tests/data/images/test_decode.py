@@ -4,7 +4,7 @@ import pydicom
 import pytest
 from PIL import Image
 
-from attnjax.data.images import decode, limits
+from attnjax.data.images import decode, formats, limits
 from tests import samples
 
 GREY = np.tile(np.arange(0, 256, 4, dtype=np.uint8), (32, 1))
@@ -57,7 +57,7 @@ def test_dicom_is_rescaled_windowed_and_inverted(tmp_path, kind):
     header.save_as(file := tmp_path / "IM0001", enforce_file_format=True)
     expected = np.clip((2.0 * stored - 1000 - 599.5) / 1999 + 0.5, 0, 1)  # PS3.3, C.11.2.1.2
     expected = 1 - expected if kind == "MONOCHROME1" else expected
-    assert decode.is_image(file)
+    assert formats.is_image(file)
     assert abs(pixels(file)[..., 0] - 255 * expected).max() <= 0.51
 
 

@@ -29,7 +29,9 @@ def test_class_folders_with_splits_litter_and_any_script(tmp_path):
         ("val", "良性"),
         ("test", "normal"),
     ]
-    assert not data.findings
+    assert [f.message for f in data.findings] == [
+        "Files: 3 used, 3 passed over (system files and thumbnails: 3)."
+    ]
 
 
 @pytest.mark.parametrize(
@@ -135,10 +137,3 @@ def test_the_source_of_boxes_is_said_when_there_are_two(pair):
     voc(pair, False)
     yolo(pair, False)
     assert "from the Pascal VOC" in findings(read(pair, **ORDER))["box_source"].message
-
-
-def test_an_image_outside_the_class_folders_is_refused(tmp_path):
-    for name in ("ill/a.png", "normal/b.png", "stray.png"):
-        image(tmp_path / name)
-    with pytest.raises(InputError, match=r"stray\.png has no label"):
-        read(tmp_path)

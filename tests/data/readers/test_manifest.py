@@ -145,7 +145,7 @@ def test_boxes_are_clipped_or_dropped_and_counted(table):
     header = "image,label,xmin,ymin,xmax,ymax\n"
     data = read(table(header + "a.png,x,40,-2,60,9\nd.png,x,5,5,5,9\n"))
     assert [record.boxes for record in data.records] == [((40, 0, 48, 9),), ()]
-    assert {k: f.images for k, f in findings(data).items()} == {
+    assert {k: f.images for k, f in findings(data).items() if "boxes" in k} == {
         "boxes_clipped": ("img/a.png",),
         "boxes_dropped": ("img/d.png",),
     }

@@ -1,0 +1,65 @@
+"""Accounts for every file under the data: each is used, or passed over for a reason."""
+
+import enum
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from attnjax.data.records import Finding
+
+
+class Reason(enum.Enum):
+    """Why a file was passed over: the words for its count, and the kind of warning that it gets."""
+
+    LITTER = "system files and thumbnails", ""
+    HIDDEN = "hidden files", ""
+    RESULT = "results of attnjax", ""
+    OTHER = "files that are no image, video, table or annotation", ""
+    UNREADABLE = "unreadable images and their masks", ""  # They have a finding of their own.
+    LOCKED = "folders that cannot be opened", "unread_files"
+    HIDDEN_IMAGE = "hidden images", "unlisted"
+    FOREIGN_IMAGE = "images in a format that attnjax does not read", "unlisted"
+    UNLISTED = "images that no table or annotation lists", "unlisted"
+    NO_CLASS = "images outside the class folders", "unlisted"
+    NO_SPLIT = "images that are in no listed split", "unlisted"
+    MASK = "files named like masks", "unread_masks"
+    UNPAIRED_MASK = "masks that belong to no image", "unpaired_masks"
+    BOXED_MASK = "masks of images that have boxes", "unread_masks"
+    VIDEO = "videos, which only predict reads", "unread_files"
+    TABLE = "tables that are not read", "unread_files"
+    ANNOTATION = "annotation files that are not read", "unread_files"
+    SECOND_FORMAT = "annotations of the same images in a second format", "unread_files"
+
+    def __init__(self, words: str, warning: str) -> None:
+        self.words, self.warning = words, warning
+
+
+@dataclass(frozen=True)
+class Account:
+    used: int
+    passed_over: Mapping[Reason, tuple[str, ...]]  # The files' names.
+
+    @classmethod
+    def of(
+        cls, used: Iterable[Path], passed_over: Mapping[Path, Reason], name: Callable[[Path], str]
+    ) -> "Account":
+        """A file that is among both was used."""
+        used, names = set(used), defaultdict(list)
+        for file, reason in passed_over.items():
+            if file not in used:
+                names[reason].append(name(file))
+        return cls(len(used), {reason: tuple(names[reason]) for reason in Reason if names[reason]})
+
+    def counts(self) -> dict[str, int]:
+        return {reason.words: len(names) for reason, names in self.passed_over.items()}
+
+    def findings(self) -> list[Finding]:
+        counts = self.counts()
+        reasons = "; ".join(f"{words}: {count}" for words, count in counts.items())
+        rest = f"{sum(counts.values())} passed over ({reasons})" if counts else "none passed over"
+        return [Finding("files", "info", f"Files: {self.used} used, {rest}.")] + [
+            Finding(reason.warning, "warning", f"Passed over {reason.words}: {len(names)}.", names)
+            for reason, names in self.passed_over.items()
+            if reason.warning
+        ]

@@ -1,0 +1,145 @@
+"""What the folders around the images stand for: classes, patients or nothing."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from attnjax.data import files
+from attnjax.data.files import Folder, fold
+from attnjax.data.readers.reading import Context
+from attnjax.data.records import Finding
+from attnjax.errors import InputError, flag, some
+
+OUTER, INNER = LEVELS = "folders", "subfolders"  # As values of data.columns.label.
+_CLASS_WORD = re.compile(
+    r"(non?[ _-]?)?(normal|abnormal|healthy|negative|positive|benign|malignant|lesion|tumou?r"
+    r"|cancer|polyp|ulcer|bleeding|melanoma)s?"
+)
+_PATIENT_ID = re.compile(r"(p|pt|pat|patient|case|sub|subj|subject|id)[ _-]*\d+|.*\d{3}.*")
+_MOST_NUMBERED_CLASSES = 10
+_BY_OUTER, _BY_INNER = (flag("data.columns.label", level) for level in LEVELS)
+_BY_LAST_FOLDER = flag("data.group_pattern", "([^/]+)/[^/]+$")
+
+Chain = list[str]  # An image's folders, from the outermost that tells images apart.
+
+
+class Place(NamedTuple):
+    label: str
+    group: str | None = None
+
+
+def meaningful(folder: Folder, parents: tuple[str, ...]) -> Chain:
+    """These folders, less those that only say what kind of file they hold, or its split."""
+    return [
+        name
+        for depth, name in enumerate(parents, start=1)
+        if not files.is_container(name) and not folder.is_mask_folder(parents[:depth])
+    ]
+
+
+def chains(
+    folder: Folder, images: Iterable[Path], ignored: Collection[str] = ()
+) -> dict[Path, Chain]:
+    found = {
+        image: [name for name in meaningful(folder, folder.parents(image)) if name not in ignored]
+        for image in images
+    }
+    filled = [chain for chain in found.values() if chain]
+    levels = zip(*filled, strict=False)
+    shared = len(list(itertools.takewhile(lambda names: len(set(names)) == 1, levels)))
+    if filled and shared == max(map(len, filled)):
+        shared -= 1  # A single class.
+    return {image: chain[shared:] for image, chain in found.items()}
+
+
+def are_patients(names: Collection[str]) -> bool:
+    if len(names) > _MOST_NUMBERED_CLASSES and all(name.isdigit() for name in names):
+        return True
+    return len(names) > 1 and all(_PATIENT_ID.fullmatch(name) for name in names)
+
+
+def are_classes(
+    context: Context, found: dict[Path, Chain], drawn_on: Iterable[Path], labels: set[str]
+) -> bool:
+    """Beside shapes with these labels, folders may as well be patients."""
+    config = context.config
+    if config.columns.get("label") in LEVELS:
+        return True
+    names = {fold(chain[0]) for chain in found.values() if chain}
+    if len(names) < 2 or not all(found[image] for image in drawn_on):
+        return False
+    if names & labels:
+        return True
+    uninformative = len(labels) < 2 or all(label.isdigit() for label in labels)
+    if not uninformative or config.unboxed_class or config.label_map:
+        return False
+    return not are_patients(names) or all(len(chain) > 1 for chain in found.values() if chain)
+
+
+def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
+    """The class of each image that lies in a class folder, and its patient if that is known."""
+    filled = {image: chain for image, chain in found.items() if chain}
+    if not _class_is_inner(context, list(filled.values())):
+        _warn_of_patients(context, list(filled.values()))
+        return {image: Place(chain[0]) for image, chain in filled.items()}
+    message = (
+        "The layout is read as PATIENT/CLASS: the inner folders are the classes, and the outer "
+        f"ones the groups. If the outer ones are the classes, add {_BY_OUTER}"
+    )
+    context.note(Finding("patient_folders", "info", message))
+    is_grouped = context.config.columns.get("group") != ""
+    return {
+        image: Place(chain[-1], chain[0] if is_grouped else None)
+        for image, chain in filled.items()
+        if len(chain) > 1
+    }
+
+
+def warn_if_ungrouped(context: Context, found: dict[Path, Chain]) -> None:
+    names = {fold(chain[-1]) for chain in found.values() if chain}
+    if are_patients(names) and not context.config.group_pattern:
+        message = f"The folders look like patients. Keep each in one split with {_BY_LAST_FOLDER}"
+        context.warn("subfolders", message)
+
+
+def _class_is_inner(context: Context, found: list[Chain]) -> bool:
+    if (named := context.config.columns.get("label")) in LEVELS:
+        return named == INNER
+    pairs = {(fold(chain[0]), fold(chain[-1])) for chain in found if len(chain) > 1}
+    outer, inner = {fold(chain[0]) for chain in found}, Counter(name for _, name in pairs)
+    if len(inner) < 2 or 2 * len({name for name, _ in pairs}) <= len(outer):
+        return False
+    known = set(map(fold, (*context.classes, *context.config.label_map)))
+    for is_class in (known.__contains__, _CLASS_WORD.fullmatch):
+        if any(map(is_class, outer)):
+            return False
+        if any(map(is_class, inner)):
+            return True
+    # Classes are few and recur in many patients. So do views, such as left, in many classes.
+    if len(inner) >= len(pairs) or are_patients(inner):
+        return False
+    if are_patients(outer):
+        return True
+    if len(outer) <= len(inner):
+        return False
+    raise InputError(
+        f"{context.folder.root}: the layout may be CLASS/PART, with the classes "
+        f"{some(sorted(outer))}, or PATIENT/CLASS, with {some(sorted(inner))}. For the first add "
+        f"{_BY_OUTER} and for the second {_BY_INNER}"
+    )
+
+
+def _warn_of_patients(context: Context, found: list[Chain]) -> None:
+    names = {fold(chain[0]) for chain in found}
+    if are_patients(names) and context.config.columns.get("label") != OUTER:
+        message = "The class folders are named like patients. If they are, give labels in a table."
+        context.warn("patient_folders", message)
+    if any(len(chain) > 1 for chain in found) and not context.config.group_pattern:
+        context.warn(
+            "subfolders",
+            "The class folders have subfolders. If these are patients or videos, keep each in one "
+            f"split with {_BY_LAST_FOLDER} or, if the layout is PATIENT/CLASS, add {_BY_INNER}",
+        )

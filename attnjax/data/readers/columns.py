@@ -1,0 +1,103 @@
+"""What the columns of a table mean, going by their headers and their values."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from attnjax.data.files import fold
+from attnjax.data.readers.tables import Table
+from attnjax.errors import InputError, suggestion
+
+# For each role, the headers that fill it, best first, in lower case without punctuation.
+_HEADERS = {
+    "image": "image imagepath filepath path filename file imagefile imagefilename imagename "
+    "img imgpath imgname fname imageid",
+    "label": "label class classname classlabel findingclass labels category diagnosis dx grade "
+    "target finding choice",
+    "group": "group groupid patientid patient subjectid subject videoid video caseid case "
+    "studyid lesionid",
+    "split": "split subset set partition",
+    "mask": "mask maskpath maskfile maskfilename segmentation",
+    "annotator": "annotator annotatorid rater raterid reader readerid clinician grader",
+    "xmin": "xmin x1 left bboxxmin x bboxx",
+    "ymin": "ymin y1 top bboxymin y bboxy",
+    "xmax": "xmax x2 right bboxxmax",
+    "ymax": "ymax y2 bottom bboxymax",
+    "x3": "x3",
+    "y3": "y3",
+    "x4": "x4",
+    "y4": "y4",
+    "x_center": "xcenter xcentre centerx centrex cx",
+    "y_center": "ycenter ycentre centery centrey cy",
+    "width": "bboxwidth boxwidth bboxw w width",
+    "height": "bboxheight boxheight bboxh h height",
+    "image_width": "imagewidth imgwidth",
+    "image_height": "imageheight imgheight",
+}
+_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "–", "—"}
+_ON, _OFF = re.compile(r"1([.,]0+)?|true", re.I), re.compile(r"0([.,]0+)?|false|", re.I)
+
+
+def roles(header: list[str], columns: Mapping[str, str]) -> dict[str, int]:
+    """The position of each role that the header fills. `columns` overrules the usual names."""
+    for role in columns.keys() - {*_HEADERS, "sheet"}:
+        raise InputError(f"config.data.columns has the role {role}. {suggestion(role, _HEADERS)}")
+    keys = list(map(key, header))
+    claimed = {key(name) for role, name in columns.items() if role != "sheet"}
+    found = {}
+    for role, usual in _HEADERS.items():
+        unclaimed = [name for name in usual.split() if name not in claimed]
+        names = [key(columns[role])] if role in columns else unclaimed
+        if name := next((name for name in names if name and name in keys), None):
+            found[role] = keys.index(name)
+    return found
+
+
+def key(header: str) -> str:
+    return re.sub(r"[\W_]|\((px|pixels?)\)", "", fold(header))
+
+
+def is_usual(header: str, role: str) -> bool:
+    return key(header) in _HEADERS[role].split()
+
+
+def is_blank(cell: str) -> bool:
+    return cell.lower() in _BLANKS
+
+
+def is_on(cell: str) -> bool:
+    return bool(_ON.fullmatch(cell))
+
+
+def switches(table: Table, columns: Mapping[str, str]) -> list[int]:
+    """The columns that have no role, and hold only 0 and 1."""
+    taken = set(roles(table.header, columns).values())
+    return [
+        position
+        for position, name in enumerate(table.header)
+        if name and position not in taken
+        if all(is_on(cell) or _OFF.fullmatch(cell) for cell in set(table.column(position)))
+        if any(table.column(position))
+    ]
+
+
+def one_hot(table: Table, columns: Mapping[str, str]) -> list[int]:
+    """The columns that stand for a class each: those named as A+B, or else the only
+    neighbouring ones of which every row has exactly one switched on.
+    """
+    candidates = switches(table, columns)
+    if "label" in columns:
+        by_key = {key(table.header[position]): position for position in candidates}
+        named = list(map(key, columns["label"].split("+")))
+        return [by_key[name] for name in named] if set(named) <= set(by_key) else []
+    on = np.array([list(map(is_on, table.column(position))) for position in candidates], int)
+    runs: dict[frozenset[int], list[int]] = {}  # The longest, by its columns that are ever on.
+    for start in range(len(candidates)):
+        totals = on[start:].cumsum(axis=0)
+        for last in start + np.flatnonzero((totals == 1).all(axis=1)):
+            used = frozenset(index for index in range(start, last + 1) if on[index].any())
+            runs[used] = max(runs.get(used, []), candidates[start : last + 1], key=len)
+    # One column that is always on says nothing, unless all others are classes that are absent.
+    telling = [run for used, run in runs.items() if len(used) > 1 or 1 < len(run) == len(on)]
+    return telling[0] if len(telling) == 1 else []

@@ -1,0 +1,87 @@
+"""What all readers share while they work, and the result that they leave."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from attnjax.config.settings import Source
+from attnjax.data.accounting import Reason
+from attnjax.data.files import Folder
+from attnjax.data.lookup import Finder, Index
+from attnjax.data.records import Annotation, Finding
+from attnjax.data.text import TextReader
+
+
+class Found(NamedTuple):
+    """One reader's result."""
+
+    layout: str
+    annotations: list[Annotation]
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """All that was read, and what became of the files that are not among the annotations."""
+
+    root: Path
+    layout: str
+    annotations: tuple[Annotation, ...]
+    findings: tuple[Finding, ...] = ()
+    sources: frozenset[Path] = frozenset()  # The tables and annotation files that were used.
+    passed_over: Mapping[Path, Reason] = field(default_factory=dict)
+
+
+class Context:
+    """One folder while it is read: ways into its files, and notes on what was done with them."""
+
+    def __init__(self, root: Path, config: Source, classes: Sequence[str] = ()) -> None:
+        self.config, self.classes = config, classes
+        self.folder = Folder(root)
+        self.index = Index(self.folder)
+        self.text = TextReader(config.encoding)
+        self.sources: set[Path] = set()
+        self.passed_over: dict[Path, Reason] = {}
+        self.failures: dict[Path, str] = {}  # Files that were tried in vain, and why.
+        self._notes: list[tuple[Path | None, Finding]] = []
+
+    def finder(self, file: Path, split: str | None = None) -> Finder:
+        return Finder(self.index, file, split)
+
+    def note(self, finding: Finding, about: Path | None = None) -> None:
+        """A note about a file is reported only if that file is used in the end."""
+        self._notes.append((about, finding))
+
+    def warn(self, kind: str, message: str, *details: str, about: Path | None = None) -> None:
+        self.note(Finding(kind, "warning", message, details=details), about)
+
+    def pass_over(self, files: Iterable[Path], reason: Reason) -> None:
+        self.passed_over |= dict.fromkeys(files, reason)
+
+    def finish(self, found: Found) -> Reading:
+        for file, cause in self.failures.items():
+            if file not in self.sources:
+                self.warn("unread_files", "Some files could not be understood.", cause)
+        pictures = {file for row in found.annotations for file in (row.image, *row.masks)}
+        unused = self.folder.why_unused(self.sources | pictures)
+        return Reading(
+            self.folder.root,
+            found.layout,
+            tuple(found.annotations),
+            (*self.text.findings(self.sources), *self._findings()),
+            frozenset(self.sources),
+            {file: self.passed_over.get(file, reason) for file, reason in unused.items()},
+        )
+
+    def _findings(self) -> list[Finding]:
+        """The notes, with those that say the same joined into one."""
+        details: dict[Finding, dict[str, None]] = defaultdict(dict)
+        for about, note in self._notes:
+            if about is None or about in self.sources:
+                heading = Finding(note.kind, note.severity, note.message, note.images)
+                details[heading] |= dict.fromkeys(note.details)
+        return [
+            Finding(note.kind, note.severity, note.message, note.images, tuple(lines))
+            for note, lines in details.items()
+        ]

@@ -1,0 +1,162 @@
+"""The files of labelling tools: which tool wrote each, and which to believe where several did."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from defusedxml import ElementTree
+
+from attnjax.data import kinds
+from attnjax.data.accounting import Reason
+from attnjax.data.files import fold
+from attnjax.data.images import formats
+from attnjax.data.readers.reading import Context
+from attnjax.data.readers.tools import coco, cvat, label_studio, labelling, labelme, via, voc, yolo
+from attnjax.data.readers.tools.markup import Markup, parsing
+from attnjax.data.readers.tools.yolo_config import YoloConfig
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import InputError
+
+SUFFIXES = (".json", ".xml")
+_XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["']((?!utf)[\w.:-]+)""", re.IGNORECASE)
+
+
+class _Format(NamedTuple):
+    suffix: str
+    recognises: Callable[[Any], bool]
+    read: Callable[[Context, Path, Any], Iterable[Markup]]
+    lists_images: bool  # Even those with no shapes, so that any other image was not looked at.
+
+
+# In order of trust. YOLO comes after all of them, because exports to it lose boxes most often.
+_FORMATS = {
+    "COCO": _Format(".json", coco.recognises, coco.read, True),
+    "Pascal VOC": _Format(".xml", voc.recognises, voc.read, False),
+    "LabelMe": _Format(".json", labelme.recognises, labelme.read, False),
+    "CVAT": _Format(".xml", cvat.recognises, cvat.read, True),
+    "Label Studio": _Format(".json", label_studio.recognises, label_studio.read, True),
+    "VIA": _Format(".json", via.recognises, via.read, True),
+}
+
+
+@dataclass(frozen=True)
+class Drawings:
+    """What labelling tools say about a folder's images."""
+
+    by_format: dict[str, list[Markup]]
+    overruled: dict[Path, Path] = field(default_factory=dict)  # An image, to unused shapes' file.
+
+    @property
+    def markups(self) -> list[Markup]:
+        return [markup for markups in self.by_format.values() for markup in markups]
+
+    @property
+    def layout(self) -> str:
+        return f"{' and '.join(self.by_format)} boxes" if self.by_format else ""
+
+    @property
+    def lists_images(self) -> bool:
+        return all(name in _FORMATS and _FORMATS[name].lists_images for name in self.by_format)
+
+    def labels(self) -> set[str]:
+        return _labels(self.markups)
+
+    def annotations(self, context: Context) -> list[Annotation]:
+        parts = (labelling.annotations(context, markups) for markups in self.by_format.values())
+        return [annotation for part in parts for annotation in part]
+
+    def unlabelled(self) -> list[Annotation]:
+        """The boxes alone."""
+        return [
+            replace(markup.base, box=box)
+            for markup in self.markups
+            for box in [shape.box for shape in markup.shapes] or [None]
+        ]
+
+
+def read_folder(context: Context) -> Drawings:
+    found: dict[str, list[Markup]] = {name: [] for name in _FORMATS}
+    for file in context.folder.with_suffix(*SUFFIXES):
+        try:
+            document = _parse(context, file)
+        except InputError as error:
+            if kinds.is_from_a_tool(file):
+                raise
+            context.failures[file] = str(error)
+            continue
+        if name := _format_of(file, document):
+            found[name] += _read(context, name, file, document)
+    return _most_trusted(context, found | {"YOLO": list(yolo.read(context, None))})
+
+
+def read_file(context: Context, file: Path) -> Drawings:
+    name = _format_of(file, document := _parse(context, file))
+    if not name or not _FORMATS[name].lists_images:
+        raise InputError(
+            f"{file} lists no images in the format of COCO, CVAT, Label Studio or VIA. "
+            "For Pascal VOC and LabelMe, name the whole folder."
+        )
+    if not (markups := _read(context, name, file, document)):
+        raise InputError(f"{file} lists no annotated images.")
+    return _most_trusted(context, {name: markups})
+
+
+def read_yolo(context: Context, described: YoloConfig) -> Drawings:
+    return _most_trusted(context, {"YOLO": list(yolo.read(context, described))})
+
+
+def _parse(context: Context, file: Path) -> Any:
+    is_xml = file.suffix.lower() == ".xml"
+    declared = _XML_ENCODING.match(formats.head(file, 200)) if is_xml else None
+    text = context.text.read(file, declared[1].decode() if declared else "").strip()
+    if not text:
+        raise InputError(f"{file} is empty.")
+    with parsing(file, "XML" if is_xml else "JSON"):
+        return ElementTree.fromstring(text) if is_xml else json.loads(text)
+
+
+def _format_of(file: Path, document: Any) -> str | None:
+    fitting = (name for name, known in _FORMATS.items() if known.suffix == file.suffix.lower())
+    return next((name for name in fitting if _FORMATS[name].recognises(document)), None)
+
+
+def _read(context: Context, name: str, file: Path, document: Any) -> list[Markup]:
+    with parsing(file, name):
+        return list(_FORMATS[name].read(context, file, document))
+
+
+def _most_trusted(context: Context, found: dict[str, list[Markup]]) -> Drawings:
+    """Each image keeps the first format that lists it. Formats with boxes come first."""
+    boxes = {name: _boxes(markups) for name, markups in found.items() if markups}
+    used: dict[str, list[Markup]] = defaultdict(list)
+    unused: dict[str, list[Markup]] = defaultdict(list)
+    for name in sorted(boxes, key=lambda name: not boxes[name]):
+        taken = {markup.base.image for markups in used.values() for markup in markups}
+        # Class numbers with no names cannot be told from the other formats' classes.
+        labels = _labels(found[name])
+        is_nameless = taken and labels and all(label.isdigit() for label in labels)
+        for markup in found[name]:
+            (unused if is_nameless or markup.base.image in taken else used)[name].append(markup)
+    spare = [markup for markups in unused.values() for markup in markups]
+    context.pass_over((markup.file for markup in spare), Reason.SECOND_FORMAT)
+    context.sources.update(markup.file for markups in used.values() for markup in markups)
+    if unused:
+        message = f"Boxes come from the {_counted(used)}. Not used: {_counted(unused)}."
+        context.note(Finding("box_source", "info", message))
+    return Drawings(dict(used), {m.base.image: m.file for m in spare if m.shapes})
+
+
+def _labels(markups: list[Markup]) -> set[str]:
+    return {fold(label) for m in markups for name in m.fields() for label in m.labels(name)}
+
+
+def _boxes(markups: list[Markup]) -> int:
+    return sum(shape.box is not None for markup in markups for shape in markup.shapes)
+
+
+def _counted(by_format: dict[str, list[Markup]]) -> str:
+    return ", ".join(f"{name} files ({_boxes(part)} boxes)" for name, part in by_format.items())

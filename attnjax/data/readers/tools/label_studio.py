@@ -1,0 +1,151 @@
+"""Label Studio's JSON, JSON-MIN and CSV. Coordinates are percentages of the image."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from attnjax.data import files
+from attnjax.data.readers import columns
+from attnjax.data.readers.reading import Context
+from attnjax.data.readers.tables import Table
+from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools.markup import SHAPES, Labels, Markup, Shape
+from attnjax.data.records import Annotation, Box
+
+_BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
+
+Region = dict[str, Any]  # A result's value, with the size of the image that it was drawn on.
+
+
+def recognises(document: Any) -> bool:
+    first = document[0] if isinstance(document, list) and document else None
+    if not isinstance(first, dict):
+        return False
+    is_full = isinstance(first.get("data"), dict) and "annotations" in first
+    return is_full or any(isinstance(task, dict) and "annotation_id" in task for task in document)
+
+
+def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
+    """A task that nobody annotated, or that was skipped, says nothing about its image."""
+    finder, named = context.finder(file), context.config.columns
+    for number, task in enumerate(document, start=1):
+        source, data = f"{file}, task {task.get('id', number)}", task.get("data", task)
+        keys = [key for key, value in data.items() if isinstance(value, str | int) and value != ""]
+        key_of = {role: keys[at] for role, at in columns.roles(keys, named).items()}
+        key_of.setdefault("image", keys[0] if len(keys) == 1 else named.get("image", "image"))
+        row = {role: str(data[key]) for role, key in key_of.items()}
+        base = Annotation(
+            image=finder.find(row["image"], source),
+            source=source,
+            group=row.get("group"),
+            split=files.split_named(row.get("split", "")) or files.split_within(file.stem),
+        )
+        if "data" not in task and task.get("annotation_id"):
+            taken = {*_BOOKKEEPING, *(key_of.get(role) for role in ("image", "group", "split"))}
+            fields = {key: value for key, value in task.items() if key not in taken}
+            yield _from_fields(context, file, replace(base, annotator=row.get("annotator")), fields)
+        for annotation in task.get("annotations", ()):
+            if not annotation.get("was_cancelled"):
+                own = replace(base, annotator=str(annotation.get("completed_by", "")))
+                yield _from_results(context, file, own, annotation["result"])
+
+
+def region_columns(table: Table) -> list[int]:
+    """The columns whose cells are lists of regions, in JSON."""
+    return [
+        position
+        for position in range(len(table.header))
+        if any(
+            cell.startswith("[") and '"original_width"' in cell for cell in table.column(position)
+        )
+    ]
+
+
+def choices_in(cell: str, source: str) -> tuple[str, ...]:
+    """A label cell's text, or the several choices that a CSV export writes there in JSON."""
+    if not cell.startswith('{"choices"'):
+        return (cell,)
+    with markup.parsing(source, "Label Studio"):
+        return _choices(json.loads(cell))
+
+
+def from_cells(
+    context: Context, file: Path, row: Annotation, cells: Mapping[str, str], tags: Labels
+) -> Markup:
+    """One row of a CSV export, given the cells of its region columns."""
+    with markup.parsing(row.source, "Label Studio"):
+        drawn = [json.loads(cell) for cell in cells.values() if not columns.is_blank(cell)]
+        regions = [region for part in drawn for region in part]
+        field = next(iter(cells))
+        return _markup(context, file, replace(row, label=None), regions, tags, field)
+
+
+def _from_results(context: Context, file: Path, base: Annotation, results: list[Any]) -> Markup:
+    regions: dict[object, Region] = {}
+    tags: dict[str, tuple[str, ...]] = {}
+    for number, result in enumerate(results):
+        if result["type"] in ("relation", "textarea", "rating", "number", "datetime"):
+            continue
+        value, field = result["value"], result.get("from_name", "choice")
+        choices = _choices(value)
+        if result["type"] in ("choices", "taxonomy") and len(value) == 1:
+            tags[field] = (*tags.get(field, ()), *choices)
+            continue
+        # A region's outline, labels and choices may be results of their own, under one id.
+        region = regions.setdefault(result.get("id", number), {"answers": {}})
+        region |= {key: result[key] for key in result if key.startswith("original_")} | value
+        region["answers"][field] = choices
+    return _markup(context, file, base, list(regions.values()), tags)
+
+
+def _from_fields(context: Context, file: Path, base: Annotation, fields: dict[str, Any]) -> Markup:
+    regions: list[Region] = []
+    tags = {}
+    for name, value in fields.items():
+        if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+            regions += value
+        elif isinstance(value, dict | str):
+            tags[name] = _choices(value) if isinstance(value, dict) else (value,)
+    return _markup(context, file, base, regions, tags)
+
+
+def _choices(value: dict[str, Any]) -> tuple[str, ...]:
+    return (*value.get("choices", ()), *(path[-1] for path in value.get("taxonomy", ())))
+
+
+def _markup(
+    context: Context,
+    file: Path,
+    base: Annotation,
+    regions: list[Region],
+    tags: Labels,
+    field: str = SHAPES,
+) -> Markup:
+    shapes, size = [], None
+    for region in regions:
+        size = markup.size(region.get("original_width"), region.get("original_height")) or size
+        if (box := _box(region, size)) is None:
+            markup.unread_shape(context, file, base.source, "a brush stroke or a key point")
+        names = tuple(name for key in region if key.endswith("labels") for name in region[key])
+        shapes.append(Shape(box, {field: names, **region.get("answers", {})}))
+    return Markup(file, replace(base, declared_size=size, in_fractions=not size), shapes, tags)
+
+
+def _box(region: Region, size: tuple[float, float] | None) -> Box | None:
+    """In pixels; without the image's size, in fractions."""
+    x_unit, y_unit = (side / 100 for side in size or (1, 1))
+    if "points" in region:
+        return geometry.around_points((x * x_unit, y * y_unit) for x, y in region["points"])
+    if "radiusX" not in region and "height" not in region:
+        return None
+    x, y = region["x"] * x_unit, region["y"] * y_unit
+    if (angle := math.radians(region.get("rotation") or 0)) and not size:
+        raise ValueError("a rotated region needs original_width and original_height")
+    if "radiusX" in region:
+        radii = region["radiusX"] * x_unit, region["radiusY"] * y_unit
+        return geometry.around_ellipse(x, y, *radii, angle)
+    box = x, y, x + region["width"] * x_unit, y + region["height"] * y_unit
+    return geometry.around_turned(box, angle, pivot=(x, y))

@@ -1,0 +1,79 @@
+"""What a labelling tool says about one image, before it is settled which part is the label."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+from defusedxml import DefusedXmlException
+
+from attnjax.data.readers.reading import Context
+from attnjax.data.records import Annotation, Box
+from attnjax.errors import InputError
+
+SHAPES = "shapes"  # The field for a shape's own label, as data.columns.label names it.
+_MALFORMED = (ValueError, TypeError, AttributeError, IndexError, SyntaxError, RecursionError)
+
+Labels = Mapping[str, tuple[str, ...]]  # By field.
+
+
+class Shape(NamedTuple):
+    box: Box | None
+    labels: Labels
+
+    @classmethod
+    def named(cls, label: object, box: Box | None) -> "Shape":
+        text = "" if label is None else str(label).strip()
+        return cls(box, {SHAPES: (text,)} if text else {})
+
+
+@dataclass(frozen=True, slots=True)
+class Markup:
+    file: Path
+    base: Annotation  # All but labels and boxes.
+    shapes: Sequence[Shape] = ()
+    tags: Labels = field(default_factory=dict)  # Of the whole image.
+
+    def __post_init__(self) -> None:
+        for box in filter(None, (shape.box for shape in self.shapes)):
+            if not (all(map(math.isfinite, box)) and box[0] <= box[2] and box[1] <= box[3]):
+                raise InputError(
+                    f"{self.base.source}: the box {box} is not xmin ≤ xmax and ymin ≤ ymax."
+                )
+
+    def fields(self) -> list[str]:
+        """Those that have a value, the shapes' first."""
+        parts = (*(shape.labels for shape in self.shapes), self.tags)
+        return list(dict.fromkeys(name for part in parts for name in part if part[name]))
+
+    def labels(self, name: str) -> frozenset[str]:
+        parts = (*(shape.labels for shape in self.shapes), self.tags)
+        return frozenset(label for part in parts for label in part.get(name, ()))
+
+
+def size(width: Any, height: Any) -> tuple[float, float] | None:
+    declared = float(width or 0), float(height or 0)
+    return declared if all(declared) else None
+
+
+def unread_shape(context: Context, file: Path, source: str, kind: str) -> None:
+    message = "Some shapes give no box. Their labels are kept."
+    context.warn("unread_shapes", message, f"{source}: {kind}", about=file)
+
+
+@contextlib.contextmanager
+def parsing(source: object, layout: str) -> Iterator[None]:
+    """Turns whatever a malformed file causes into an error that names it."""
+    try:
+        yield
+    except InputError:
+        raise
+    except DefusedXmlException:
+        raise InputError(f"{source} declares XML entities, which attnjax does not read.") from None
+    except KeyError as error:
+        raise InputError(f"{source} is not valid {layout}: {error} is missing.") from None
+    except (*_MALFORMED, ArithmeticError, yaml.YAMLError) as error:
+        raise InputError(f"{source} is not valid {layout}: {error}.") from None

@@ -1,0 +1,66 @@
+"""The VGG Image Annotator, versions 1 and 2: its exports and its projects."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from attnjax.data import files
+from attnjax.data.readers.reading import Context
+from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools.markup import Labels, Markup, Shape
+from attnjax.data.records import Annotation, Box
+
+
+def recognises(document: Any) -> bool:
+    entries = _entries(document) if isinstance(document, dict) else None
+    first = next(iter(entries.values()), None) if isinstance(entries, dict) else None
+    return isinstance(first, dict) and {"filename", "regions"} <= first.keys()
+
+
+def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
+    split = files.split_within(file.stem)
+    finder = context.finder(file, split)
+    for key, entry in _entries(document).items():
+        source, regions, shapes = f"{file}, image {key}", entry["regions"], []
+        for region in regions.values() if isinstance(regions, dict) else regions:
+            outline = region["shape_attributes"]
+            if (box := _box(outline)) is None:
+                markup.unread_shape(context, file, source, outline["name"])
+            shapes.append(Shape(box, _labels(region.get("region_attributes"))))
+        # The key is a name and the file's size. It may have folders that `filename` lacks.
+        keyed = key.removesuffix(str(entry.get("size")))
+        name = keyed if keyed.endswith(f"/{entry['filename']}") else entry["filename"]
+        base = Annotation(image=finder.find(name, source), source=source, split=split)
+        yield Markup(file, base, shapes, _labels(entry.get("file_attributes")))
+
+
+def _entries(document: dict[str, Any]) -> Any:
+    return document.get("_via_img_metadata", document)
+
+
+def _labels(attributes: dict[str, Any] | None) -> Labels:
+    def chosen(value: Any) -> tuple[str, ...]:
+        if isinstance(value, dict):  # Check boxes.
+            return tuple(option for option, is_set in value.items() if is_set)
+        return () if value is None or not str(value).strip() else (str(value).strip(),)
+
+    return {name: chosen(value) for name, value in (attributes or {}).items()}
+
+
+def _box(outline: dict[str, Any]) -> Box | None:
+    def numbers(*names: str) -> list[float]:
+        return [float(outline[name]) for name in names]
+
+    match outline["name"]:
+        case "rect":
+            x, y, width, height = numbers("x", "y", "width", "height")
+            return x, y, x + width, y + height
+        case "circle":
+            return geometry.around_centre(*numbers("cx", "cy", "r", "r"))
+        case "ellipse":
+            x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
+            return geometry.around_ellipse(x, y, x_radius, y_radius, float(outline.get("theta", 0)))
+        case "polygon" | "polyline":
+            points = zip(outline["all_points_x"], outline["all_points_y"], strict=True)
+            return geometry.around_points(points)
+    return None

@@ -1,0 +1,45 @@
+"""Pascal VOC. Coordinates are taken as written: tools disagree on whether they start at 0 or 1."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from attnjax.data.readers.reading import Context
+from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools.markup import Markup, Shape
+from attnjax.data.records import Annotation, Box, bounding_box
+
+
+def recognises(root: Any) -> bool:
+    return root.tag == "annotation"
+
+
+def read(context: Context, file: Path, root: Any) -> Iterator[Markup]:
+    # <filename> goes stale when images are renamed; the file's own name does not.
+    image = context.index.named_like(file) or context.finder(file).find_own(
+        root.findtext("filename") or file.stem
+    )
+    shapes = [Shape.named(entry.findtext("name"), _box(entry)) for entry in root.findall("object")]
+    if not all(shape.box for shape in shapes):
+        markup.unread_shape(context, file, str(file), "an object with no bndbox or polygon")
+    size = markup.size(root.findtext("size/width"), root.findtext("size/height"))
+    yield Markup(file, Annotation(image=image, source=str(file), declared_size=size), shapes)
+
+
+def _box(entry: Any) -> Box | None:
+    if (turned := entry.find("robndbox")) is not None:  # From roLabelImg.
+        x, y, width, height, angle = _numbers(turned, "cx", "cy", "w", "h", "angle")
+        return geometry.around_turned(geometry.around_centre(x, y, width / 2, height / 2), angle)
+    if (box := entry.find("bndbox")) is not None:
+        left, top, right, bottom = _numbers(box, "xmin", "ymin", "xmax", "ymax")
+        degrees = entry.findtext("attributes/attribute[name='rotation']/value")  # From CVAT.
+        return geometry.around_turned((left, top, right, bottom), math.radians(float(degrees or 0)))
+    points = [point for polygon in entry.findall("polygon") for point in polygon.iter()]
+    xs, ys = ([float(p.text) for p in points if p.tag.startswith(axis)] for axis in "xy")
+    return bounding_box(xs, ys) if xs else None
+
+
+def _numbers(element: Any, *tags: str) -> list[float]:
+    texts = {child.tag: child.text or "" for child in element}
+    return [float(texts[tag].replace(",", ".")) for tag in tags]

@@ -1,0 +1,66 @@
+"""Turns files into text, and remembers where it had to assume an encoding."""
+
+import math
+from collections.abc import Collection
+from pathlib import Path
+
+import charset_normalizer
+
+from attnjax.data.records import Finding
+from attnjax.errors import InputError, flag
+
+MAX_TEXT_BYTES = 256 * 2**20
+_RECOGNISED = ["utf_8", "utf_16", "cp1252"]
+_UNMARKED = {0: "utf_16_be", 1: "utf_16_le"}  # With no BOM, by the place of the first zero byte.
+_MEND = f"name it, for example {flag('data.encoding', 'cp1251')}"
+
+
+class UndecodableError(InputError):
+    """The file is not text in the encoding that was named, or in any that is recognised."""
+
+
+class TextReader:
+    def __init__(self, encoding: str) -> None:
+        self._encoding = encoding
+        self._assumed: list[Path] = []
+
+    def read(self, file: Path, declared: str = "") -> str:
+        """`declared` is the encoding that the file itself names."""
+        content = read_bytes(file)
+        if encoding := declared or self._encoding or _UNMARKED.get(content[:2].find(0)):
+            try:
+                return content.decode(encoding).removeprefix("\ufeff")
+            except LookupError:
+                raise InputError(f"{file}: {encoding} is no known encoding.") from None
+            except UnicodeError as error:
+                raise UndecodableError(
+                    f"{file} is not in the encoding {encoding}: {error}."
+                ) from None
+        # Every encoding that fits, and then the strictest: on a few rows, judging by how natural
+        # the text looks takes good UTF-8 for Windows-1252.
+        fitting = charset_normalizer.from_bytes(
+            content, cp_isolation=_RECOGNISED, threshold=math.inf
+        )
+        match = min(fitting, key=lambda match: _RECOGNISED.index(match.encoding), default=None)
+        if match is None:
+            raise UndecodableError(
+                f"{file} is not text in UTF-8, UTF-16 or Windows-1252. If its encoding is another, "
+                + _MEND
+            )
+        if match.encoding == "cp1252":
+            self._assumed.append(file)
+        return str(match)
+
+    def findings(self, used: Collection[Path]) -> list[Finding]:
+        names = tuple(dict.fromkeys(file.name for file in self._assumed if file in used))
+        message = f"The encoding Windows-1252 (cp1252) was assumed. If letters look wrong, {_MEND}"
+        return [Finding("encoding", "warning", message, names)] if names else []
+
+
+def read_bytes(file: Path) -> bytes:
+    try:
+        if file.stat().st_size > MAX_TEXT_BYTES:
+            raise InputError(f"{file} is larger than the limit of {MAX_TEXT_BYTES >> 20} MB.")
+        return file.read_bytes()
+    except OSError as error:
+        raise InputError(f"{file}: {error.strerror}.") from None

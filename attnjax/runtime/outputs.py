@@ -1,0 +1,163 @@
+"""A folder of results that is written again: earlier ones move aside, and nothing else is touched.
+
+A hidden list in the folder names the files that attnjax wrote there.
+"""
+
+import contextlib
+import csv
+import filecmp
+import itertools
+import json
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from attnjax.errors import InputError, some
+from attnjax.runtime import console, storage
+
+_LIST = ".attnjax-files"
+# Release 1 kept no list. Its files are known by their names, and by words near their start.
+_SIGNATURES = {
+    "predictions.csv": b",predicted,p_",
+    "findings.csv": b"video,rank,",
+    "review.html": b"<title>attnjax",
+    "report.html": b"<title>attnjax",
+    "confusion.csv": b"branch,label,predicted_",
+    "subgroups.csv": b"column,value,images,",
+}
+_CHARTS = (
+    "reliability",
+    "confusion",
+    "roc",
+    "precision_recall",
+    "training_loss",
+    "training_validation",
+)
+_WITH_A_REPORT = (
+    "metrics.json",
+    "attention.png",
+    "figures/case-[0-9][0-9]-*.png",
+    *(f"figures/{chart}.{suffix}" for chart in _CHARTS for suffix in ("pdf", "png")),
+)
+
+
+class Output:
+    """Hands out the paths of one command's results, and lists each before it is written."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def is_free(self, name: str) -> bool:
+        file = self.folder / name
+        return not (file.exists() or file.is_symlink())
+
+    def claim(self, name: str) -> Path:
+        if not self.is_free(name):
+            raise _in_the_way(self.folder, [name])
+        with (self.folder / _LIST).open("a", encoding="ascii") as stream:
+            stream.write(json.dumps(name) + "\n")
+        (self.folder / name).parent.mkdir(exist_ok=True, parents=True)
+        return self.folder / name
+
+
+@contextlib.contextmanager
+def renewed(folder: Path, names: Iterable[str], *, apart: bool = False) -> Iterator[Output]:
+    """Clears a folder of earlier results, and keeps them unless the new ones prove the same.
+
+    Args:
+        names: The files that will surely be written.
+        apart: Keep earlier results beside the folder, and not within it.
+    """
+    refuse_strangers(folder, names)
+    storage.mark_output(folder)
+    earlier = own_files(folder)
+    aside = _set_aside(folder, earlier, apart) if earlier else None
+    (folder / _LIST).unlink(missing_ok=True)
+    try:
+        yield Output(folder)
+    finally:
+        if aside and filecmp.cmpfiles(aside, folder, earlier, shallow=False)[0] == earlier:
+            shutil.rmtree(aside)
+        elif aside:
+            console.say(f"The earlier results are now in {aside}")
+
+
+def publish(draft: Path, folder: Path, *, apart: bool = False) -> None:
+    """Moves finished results into their folder."""
+    names = _files_below(draft)
+    with renewed(folder, names, apart=apart) as output:
+        for name in names:
+            shutil.move(draft / name, output.claim(name))
+
+
+def refuse_strangers(folder: Path, names: Iterable[str]) -> None:
+    """Raises if a file that attnjax did not write has one of these names."""
+    own = set(own_files(folder))
+    if taken := [name for name in names if name not in own and (folder / name).exists()]:
+        raise _in_the_way(folder, taken)
+
+
+def strangers(folder: Path) -> list[str]:
+    """The files that attnjax did not write."""
+    return sorted(set(_files_below(folder)) - set(own_files(folder)))
+
+
+def own_files(folder: Path) -> list[str]:
+    names = {*_listed(folder), *_recognised(folder)}
+    inside = folder.resolve()
+    return sorted(
+        name
+        for name in names
+        if (folder / name).is_file() and (folder / name).resolve() == inside / name
+    )
+
+
+def _listed(folder: Path) -> Iterator[str]:
+    with contextlib.suppress(FileNotFoundError, ValueError):  # A damaged list claims less.
+        yield from map(json.loads, (folder / _LIST).read_text("ascii").splitlines())
+
+
+def _recognised(folder: Path) -> Iterator[str]:
+    signed = [name for name, words in _SIGNATURES.items() if words in _start(folder / name)]
+    if (folder / _LIST).exists() and set(signed) <= set(_listed(folder)):
+        return
+    yield from signed
+    if "report.html" in signed:
+        found = (file for pattern in _WITH_A_REPORT for file in folder.glob(pattern))
+        yield from (file.relative_to(folder).as_posix() for file in found)
+    if "predictions.csv" in signed:
+        with (folder / "predictions.csv").open(encoding="utf-8", errors="replace") as stream:
+            yield from filter(None, (row.get("overlay") for row in csv.DictReader(stream)))
+
+
+def _start(file: Path) -> bytes:
+    if not file.is_file():
+        return b""
+    with file.open("rb") as stream:
+        return stream.read(1024)
+
+
+def _set_aside(folder: Path, names: list[str], apart: bool) -> Path:
+    stem = f"{folder.resolve()}-earlier" if apart else str(folder / "earlier")
+    places = (Path(f"{stem}-{number}") for number in itertools.count(1))
+    storage.mark_output(aside := next(place for place in places if not place.exists()))
+    output = Output(aside)
+    for name in names:
+        shutil.move(folder / name, output.claim(name))
+    for emptied in {(folder / name).parent for name in names} - {folder}:
+        if not any(emptied.iterdir()):
+            emptied.rmdir()
+    return aside
+
+
+def _files_below(folder: Path) -> list[str]:
+    found = (file for file in folder.rglob("*") if file.is_file())
+    own = (_LIST, storage.OUTPUT_MARKER)
+    return sorted(file.relative_to(folder).as_posix() for file in found if file.name not in own)
+
+
+def _in_the_way(folder: Path, names: list[str]) -> InputError:
+    return InputError(
+        f"{folder} holds {some(names)}, which attnjax did not write and will not replace. "
+        "Choose another --out."
+    )
