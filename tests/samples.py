@@ -90,8 +90,8 @@ def data_settings(**fields):
     return resolve_data(DataConfig(**fields))
 
 
-def store(size=32, memory_mb=0, disk_mb=0):
-    return ImageStore(size, Caching(memory_cache_mb=memory_mb, disk_cache_mb=disk_mb))
+def store(size=32, memory_mb=0, disk_mb=0, **more):
+    return ImageStore(size, Caching(memory_cache_mb=memory_mb, disk_cache_mb=disk_mb), **more)
 
 
 def read(path, **fields):

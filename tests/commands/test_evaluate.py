@@ -113,3 +113,27 @@ def test_a_copy_that_gained_lost_and_relabelled_images_keeps_it_too(grouped_run,
     assert set(found) == {*kept, "spot/relabelled.png", "spot/new.png"}
     assert found["spot/relabelled.png"] == "spot"
     assert "79 images are the run" in (out / "report.html").read_text()
+
+
+@pytest.fixture
+def model(run, tmp_path):
+    return shutil.copytree(run.workdir / "model", tmp_path / "model")
+
+
+def test_a_second_evaluation_keeps_the_first(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("attnjax.report.page.write_report", lambda *_: None)
+    for site, count in (("north", 4), ("south", 2)):
+        data = samples.spots(tmp_path / site / "images", [("test", count)])
+        out = attnjax.evaluate(model, data).workdir
+    assert out == model / "evaluation-images-test"
+    assert [len(rows(at / "predictions.csv")) for at in (out / "earlier-1", out)] == [4, 2]
+
+
+def test_a_shareable_folder_holds_only_what_its_command_wrote(model, tmp_path):
+    data = samples.spots(tmp_path / PLANTED, [("test", 2)])
+    for by in (["doctor"], [], []):
+        out = attnjax.evaluate(model, data, by=by, shareable=True).workdir
+    assert PLANTED not in out.name
+    assert not any(PLANTED.encode() in file.read_bytes() for file in out.rglob("*.*"))
+    (earlier,) = model.glob("*-earlier-*")  # The third gave the same as the second.
+    assert PLANTED in (earlier / "subgroups.csv").read_text()

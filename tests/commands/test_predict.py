@@ -1,8 +1,12 @@
+import json
+import shutil
+
 import av
 import numpy as np
 import pytest
 from PIL import Image
 
+import attnjax
 from attnjax.commands.predict import peak_box
 from attnjax.inference import video
 from tests import samples
@@ -72,3 +76,48 @@ def test_the_peak_box_holds_the_peaks_region_alone():
     attention = np.zeros((10, 10))
     attention[2:4, 5:8], attention[3, 6], attention[8, 0] = 0.6, 1, 0.9
     assert peak_box(attention, (200, 100)) == (100, 20, 160, 40)
+
+
+def test_a_second_prediction_keeps_the_first_and_counts_its_files(run, tmp_path, capsys):
+    samples.images(tmp_path, "p1/x.png", "p2/x.png", "p2/x_mask.png")
+    mine = samples.write((out := tmp_path / "out") / "overlays/x.png", "mine")
+    for patient in ("p1", "p2"):
+        assert (
+            command("predict", run.workdir, tmp_path / patient, "--overlays", f"--out={out}") == 0
+        )
+    printed = capsys.readouterr().out
+    for words in ("Files: 1 used, 1 passed over", "x_mask.png", str(out / "earlier-1")):
+        assert words in printed
+    for folder, patient in ((out / "earlier-1", "p1"), (out, "p2")):
+        (row,) = rows(folder / "predictions.csv")
+        assert row["image"] == str(tmp_path / patient / "x.png")
+        assert Image.open(folder / row["overlay"]).size == (48, 40)
+    assert mine.read_text() == "mine"
+
+
+def test_a_video_that_is_cut_short_is_scored_and_named(run, tmp_path, capsys):
+    write_video(file := tmp_path / "exam.mkv", map(samples.noise, range(8)))
+    file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+    assert command("predict", run.workdir, file, f"--out={tmp_path}") == 1
+    *scored, failure = rows(tmp_path / "predictions.csv")
+    assert [row["predicted"] for row in scored] == ["normal"] * 3
+    assert "cut short" in failure["error"]
+    assert "exam.mkv: it is cut short" in capsys.readouterr().err
+
+
+def test_a_model_decodes_as_it_was_trained_to(run, tmp_path):
+    model = shutil.copytree(run.workdir / "model", tmp_path / "model")
+    described = json.loads((model / "model.json").read_text())
+    assert described["preprocessing"].pop("decoding") == 2
+    samples.write(model / "model.json", described)
+    values = samples.noise(0)[..., 0].astype(np.uint16) * 16
+    values[0, :9] = 5000
+    Image.fromarray(values).save(file := tmp_path / "deep.png")
+    as_released = attnjax.load(run.workdir).predict((values / 257).round().astype(np.uint8))
+    assert (attnjax.load(model).predict(file).probabilities == as_released.probabilities).all()
+    assert (
+        attnjax.load(run.workdir).predict(file).probabilities != as_released.probabilities
+    ).any()
+    assert command("predict", model, file, f"--out={tmp_path}") == 0
+    (row,) = rows(tmp_path / "predictions.csv")
+    assert float(row["p_spot"]) == pytest.approx(as_released.probabilities[0, 1])

@@ -82,7 +82,10 @@ def _shown(values: np.ndarray, header: Any, version: int) -> np.ndarray:
         return stretch(values, 0, 255 if values.max() < 256 else 65535)
     if values.ndim == 3:
         return stretch(values, 0, 2**header.BitsStored - 1)
-    grey = _windowed(pixels.apply_modality_lut(values, header), header, pixels, version)
+    rescaled = pixels.apply_modality_lut(values, header)
+    # Some programs add a rescaling that changes nothing, and 8 bits must stay as they are.
+    is_plain = version > 1 and np.array_equal(rescaled, values)
+    grey = _windowed(values if is_plain else rescaled, header, pixels, version)
     return 255 - grey if kind == "MONOCHROME1" else grey
 
 

@@ -145,9 +145,10 @@ def _refuse_rival_folders(context: Context, found: Found, file: Path) -> None:
     names = _folder_names(context)
     labels = {fold(row.label) for row in found.annotations if row.label}
     is_settled = "label" in context.config.columns or names & labels
-    if len(names) > 1 and not is_settled and not class_folders.are_patients(names):
+    unnumbered = {re.sub(r"\d+", "", name) for name in names}  # part_1 and part_2 are no classes.
+    if len(unnumbered) > 1 and not is_settled and not class_folders.are_patients(names):
         raise InputError(
-            f"{file} has the labels {some(sorted(labels))}, and the folders have the names "
+            f"{file} has the one-hot or drawn labels {some(sorted(labels))}, and the folders are "
             f"{some(sorted(names))}. For the first, give the table's path; for the second, add "
             + flag("data.columns.label", class_folders.OUTER)
         )
