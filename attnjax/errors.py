@@ -6,8 +6,6 @@ import shlex
 from collections.abc import Iterable
 from types import ModuleType
 
-INSTALL_ALL = 'In the attnjax checkout, run: pip install ".[all]"'
-
 
 class InputError(ValueError):
     """Bad input. The message names the file or the field, the cause and the mend."""
@@ -18,7 +16,10 @@ def require(module: str, purpose: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise InputError(f"{purpose} needs the module {error.name}. {INSTALL_ALL}") from error
+        raise InputError(
+            f"{purpose} needs the module {error.name}. In the attnjax checkout, run: "
+            'pip install ".[all]"'
+        ) from error
 
 
 def flag(field: str, value: str | Iterable[str]) -> str:

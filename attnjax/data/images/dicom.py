@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from attnjax.data.images import formats
+from attnjax.data.images import dicom_codecs, formats
 from attnjax.data.images.levels import stretch, value_range
 from attnjax.data.images.limits import ClipError, UnreadableError, check_pixels
-from attnjax.errors import INSTALL_ALL, require
+from attnjax.errors import require
 
 _USUAL_FRAME_RATE = 25
 
@@ -61,9 +61,7 @@ def _stored_frames(header: Any) -> Iterator[np.ndarray]:
         decoder = pixels.get_decoder(syntax)
     except NotImplementedError:
         raise UnreadableError(f"it is stored as {syntax.name}; export it uncompressed") from None
-    if not decoder.is_available:
-        raise UnreadableError(f"it is stored as {syntax.name}, which needs a codec. {INSTALL_ALL}")
-    return pixels.iter_pixels(header)
+    return pixels.iter_pixels(header, decoding_plugin=dicom_codecs.plugin_for(decoder, header))
 
 
 def _times(header: Any) -> Iterator[float]:

@@ -42,7 +42,10 @@ def _from_background(colours: np.ndarray) -> np.ndarray:
     brightness = colours.max(axis=2)
     border = np.concatenate([colours[0], colours[-1], colours[:, 0], colours[:, -1]])
     background = np.sort(border, axis=0)[len(border) // 2].astype(np.int16)
-    if np.ptp(background) <= _NOISE // 4 or np.mean(brightness == 0) > 0.01:
+    # Some colour maps start a hair from black. A light grey is no colour map's start.
+    is_dark = background.max() <= _NOISE
+    is_grey = np.ptp(background) <= (0 if is_dark else _NOISE // 4)
+    if is_grey or (not is_dark and np.mean(brightness == 0) > 0.01):
         return brightness
     distance = np.abs(colours - background).max(axis=2)
     return distance if distance.max() > _NOISE else np.zeros_like(distance)

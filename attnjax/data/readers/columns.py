@@ -36,7 +36,9 @@ _HEADERS = {
     "image_height": "imageheight imgheight",
 }
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "–", "—"}
-_ON, _OFF = re.compile(r"1([.,]0+)?|true", re.I), re.compile(r"0([.,]0+)?|false|", re.I)
+_ON = re.compile(r"1([.,]0+)?(e\+?0+)?|true", re.IGNORECASE)
+_OFF = re.compile(r"0([.,]0+)?(e\+?0+)?|false|", re.IGNORECASE)
+MOSTLY = 0.6
 
 
 def roles(header: list[str], columns: Mapping[str, str]) -> dict[str, int]:
@@ -70,16 +72,19 @@ def is_on(cell: str) -> bool:
     return bool(_ON.fullmatch(cell))
 
 
-def switches(table: Table, columns: Mapping[str, str]) -> list[int]:
-    """The columns that have no role, and hold only 0 and 1."""
-    taken = set(roles(table.header, columns).values())
-    return [
-        position
-        for position, name in enumerate(table.header)
-        if name and position not in taken
-        if all(is_on(cell) or _OFF.fullmatch(cell) for cell in set(table.column(position)))
-        if any(table.column(position))
-    ]
+def is_switch(cell: str) -> bool:
+    return is_on(cell) or bool(_OFF.fullmatch(cell))
+
+
+def switches(table: Table, columns: Mapping[str, str], share: float = 1) -> list[int]:
+    """The columns that have no role, and hold 0 or 1 in at least this share of their cells."""
+    taken, found = set(roles(table.header, columns).values()), []
+    for position, name in enumerate(table.header):
+        cells = table.column(position)
+        fitting = [cell for cell in cells if is_switch(cell)]
+        if name and position not in taken and any(fitting) and len(fitting) >= share * len(cells):
+            found.append(position)
+    return found
 
 
 def one_hot(table: Table, columns: Mapping[str, str]) -> list[int]:

@@ -51,9 +51,20 @@ def read_manifest(context: Context, file: Path) -> Found:
 
 
 def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
-    if name := named.get("label"):
+    positions = columns.switches(table, named, columns.MOSTLY)
+    switches, name = [table.header[at] for at in positions], named.get("label", "")
+    if name and "+" not in name:
         return InputError(f"{table.name} has no column {name}. {suggestion(name, table.header)}")
-    if len(switches := [table.header[at] for at in columns.switches(table, named)]) > 1:
+    for number, cells in table.rows if len(switches) > 1 else ():
+        for at in positions:
+            if not columns.is_switch(cells[at]):
+                return InputError(
+                    f"{table.name}, row {number}: {table.header[at]} is {cells[at]!r}, "
+                    "and a one-hot column holds only 0 and 1."
+                )
+    if name:
+        return InputError(f"{table.name}: not all of {name} are columns of 0 and 1.")
+    if len(switches) > 1:
         return InputError(
             f"{table.name}: the columns {some(switches)} look one-hot, but not every row has "
             "exactly one 1. Name those that are classes, for example "

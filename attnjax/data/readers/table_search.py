@@ -49,7 +49,7 @@ def refuse_near_misses(context: Context) -> None:
     """Where a table was surely meant to give the labels, says why it does not."""
     named = context.config.columns
     for sheets in _with_images(context).values():
-        is_nearly_one_hot = len(columns.switches(sheets[0], named)) > 1
+        is_nearly_one_hot = len(columns.switches(sheets[0], named, columns.MOSTLY)) > 1
         if named.get("label") or (is_nearly_one_hot and len(_folder_names(context)) < 2):
             raise manifest.no_labels(sheets[0], named)
 

@@ -4,7 +4,7 @@ import io
 import struct
 
 import cv2
-import gdcm
+import imagecodecs
 import matplotlib
 import numpy as np
 import pydicom
@@ -12,7 +12,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from attnjax.data import inputs
-from attnjax.data.images import decode, masks
+from attnjax.data.images import decode, limits, masks
 from tests import samples
 from tests.samples import noise, write
 
@@ -83,7 +83,7 @@ def test_a_model_keeps_its_decoding_and_the_cache_tells_them_apart(tmp_path, mon
     assert old[16, 16, 0] == round(2000 / 65535 * 255) < new[16, 16, 0]
 
 
-@pytest.mark.parametrize("colours", ["viridis", "jet", "plasma", "gray"])
+@pytest.mark.parametrize("colours", ["viridis", "jet", "inferno", "gray"])
 def test_a_colour_mapped_mask(tmp_path, colours):
     for name, drawn in {"disc.png": DISC, "empty.png": DISC & False}.items():
         coloured = matplotlib.colormaps[colours](drawn * 1.0, bytes=True)
@@ -111,9 +111,9 @@ def test_a_mask_that_covers_its_image_is_named(tmp_path):
 
 
 def dicom(values=GREY, **fields):
-    header = pydicom.Dataset()
+    header, kind = pydicom.Dataset(), "RGB" if values.shape[-1] == 3 else "MONOCHROME2"
     header.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
-    header.set_pixel_data(values, "MONOCHROME2", 8)
+    header.set_pixel_data(values, kind, 8 if values.itemsize == 1 else 12)
     header.update(fields)
     header.save_as(content := io.BytesIO(), enforce_file_format=True)
     return content.getvalue()
@@ -130,26 +130,36 @@ def test_dicom_is_known_by_its_content(tmp_path, name, start):
     assert (pixels(file)[..., 0] == GREY).all()
 
 
-@pytest.mark.parametrize(
-    "syntax", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless", "RLELossless"]
-)
-def test_compressed_dicom(tmp_path, syntax):
-    reader, change, writer = (
-        gdcm.ImageReader(),
-        gdcm.ImageChangeTransferSyntax(),
-        gdcm.ImageWriter(),
-    )
-    reader.SetFileName(str(write(tmp_path / "plain.dcm", dicom())))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(file := tmp_path / "packed.dcm"))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write()
-    assert pydicom.dcmread(file).file_meta.TransferSyntaxUID.is_compressed
+ENCODERS = {
+    pydicom.uid.JPEGLosslessSV1: lambda values: imagecodecs.jpeg8_encode(
+        values, lossless=True, bitspersample=8 if values.itemsize == 1 else 12
+    ),
+    pydicom.uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    pydicom.uid.JPEG2000Lossless: lambda values: imagecodecs.jpeg2k_encode(
+        values, codecformat="j2k", mct=False
+    ),
+}
+
+
+@pytest.mark.parametrize("values", [GREY, GREY * np.uint16(16), noise(0), noise(0) * np.uint16(16)])
+@pytest.mark.filterwarnings("ignore:The number of bytes of compressed")
+@pytest.mark.parametrize("syntax", ENCODERS, ids=lambda syntax: syntax.keyword)
+def test_compressed_dicom_equals_plain_and_damage_is_an_error(tmp_path, syntax, values):
+    header = pydicom.dcmread(plain := write(tmp_path / "plain.dcm", dicom(values)))
+    header.file_meta.TransferSyntaxUID = syntax
+    packed = bytes(ENCODERS[syntax](np.ascontiguousarray(values)))
+    for name, content in {"whole.dcm": packed, "damaged.dcm": packed[:20] + bytes(40)}.items():
+        header.PixelData = pydicom.encaps.encapsulate([content])
+        header.save_as(tmp_path / name)
+    assert np.abs(pixels(tmp_path / "whole.dcm") - pixels(plain)).max() <= 1
+    with pytest.raises(limits.UnreadableError):
+        pixels(tmp_path / "damaged.dcm")
+
+
+def test_a_rescaling_that_changes_nothing_leaves_8_bits_as_they_are(tmp_path):
+    file = write(tmp_path / "a.dcm", dicom(RescaleSlope=1, RescaleIntercept=0))
     assert (pixels(file)[..., 0] == GREY).all()
+    assert pixels(file, version=1).max() == 255
 
 
 def test_a_cine_loop_and_an_animation_are_clips(tmp_path):

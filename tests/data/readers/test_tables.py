@@ -36,6 +36,7 @@ def workbook(**sheets):
     [
         "image,ulcer,normal\na,1.0,0.0\nb,0.0,1.0",
         "image;smoker;ulcer;normal;unknown;age\na;1;1;0;0;61\nb;1;0;1;0;47",
+        "image,ulcer,normal\na,1.00E+00,0.00E+00\nb,0,1",
         "image,ulcer,normal\na,TRUE,FALSE\nb,FALSE,TRUE",
     ],
 )
@@ -51,6 +52,12 @@ def test_columns_that_are_nearly_one_hot_are_named_with_their_flag(folder):
         read(folder)
     data = read(folder, columns={"label": "ulcer+polyp"}, unboxed_class="normal")
     assert list(labels(data).values()) == ["ulcer", "normal"]
+
+
+def test_a_one_hot_cell_that_is_neither_0_nor_1_is_named(folder):
+    write(folder / "truth.csv", "image,ulcer,polyp\na,1,0\nb,0,1\nc,1,0.5")
+    with pytest.raises(InputError, match=r"truth\.csv, row 4: polyp is '0\.5'"):
+        read(folder)
 
 
 def test_one_hot_notes_do_not_replace_class_folders(tmp_path):
