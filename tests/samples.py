@@ -1,6 +1,7 @@
 """Small synthetic data, a small network, and ways to run the command line."""
 
 import csv
+import json
 import os
 import subprocess
 import sys
@@ -89,8 +90,8 @@ def data_settings(**fields):
     return resolve_data(DataConfig(**fields))
 
 
-def store(size=32, memory_mb=0, disk_mb=0):
-    return ImageStore(size, Caching(memory_cache_mb=memory_mb, disk_cache_mb=disk_mb))
+def store(size=32, memory_mb=0, disk_mb=0, **more):
+    return ImageStore(size, Caching(memory_cache_mb=memory_mb, disk_cache_mb=disk_mb), **more)
 
 
 def read(path, **fields):
@@ -99,6 +100,30 @@ def read(path, **fields):
 
 def findings(dataset):
     return {finding.kind: finding for finding in dataset.findings}
+
+
+def write(file, content):
+    """Text, bytes, or anything else as JSON."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    content = content if isinstance(content, str | bytes) else json.dumps(content)
+    file.write_bytes(content.encode() if isinstance(content, str) else content)
+    return file
+
+
+def images(folder, *names):
+    for name in names:
+        image(folder / name)
+    return folder
+
+
+def labels(dataset):
+    return {record.name: record.label for record in dataset.records}
+
+
+def warned(dataset):
+    """All that the warnings and errors say and name."""
+    loud = (finding for finding in dataset.findings if finding.severity != "info")
+    return "\n".join(line for f in loud for line in (f.message, *f.images, *f.details))
 
 
 def rows(file):
