@@ -151,7 +151,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=run)
         return sub.add_argument
 
-    recipe = "best, tala, tala_guided, guided, guided_resnet, a Python file, or a run's config.json"
+    recipe = "best, fast, tala, tala_guided, guided, guided_resnet, a Python file, or a run's config.json"
     run = "a run folder, or its model/ folder"
 
     add = command(_train, "Train, evaluate and report. The same command resumes.", _ANY_FIELD)
@@ -185,7 +185,7 @@ def _parser() -> argparse.ArgumentParser:
         "Compare variants over seeds and folds. The same command resumes.",
         "Name the data with --config.base.data.path=DATA.",
     )
-    add("--config", required=True, help="guided_attention, tala or a Python file")
+    add("--config", required=True, help="guided_attention, tala, best or a Python file")
     add("--workdir", required=True, help="the folder for the runs and the tables")
     add("--jobs", type=int, default=1, metavar="N", help="how many jobs share the runs")
     add("--job", type=int, default=0, metavar="I", help="this one's number, from 0")

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import attnjax
 from attnjax.commands import fitting
+from attnjax.config import Config
 from attnjax.config.flags import overridden
 from attnjax.data import labels
 from attnjax.data.dataset import Dataset, read_dataset, training_dataset
@@ -34,7 +35,7 @@ VARIANTS = {
 }
 
 
-def measure(config: attnjax.Config, data: Dataset, other: Dataset | None, store: ImageStore) -> None:
+def measure(config: Config, data: Dataset, other: Dataset | None, store: ImageStore) -> None:
     settings, spec = setup.settle(config)
     task = Task(data.classes, labels.negative_classes(data.classes, settings.data.source))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):

@@ -1,9 +1,10 @@
 """`fast`, with a second look at the lesion: the recipe to rely on."""
 
 import attnjax
+from attnjax.config import Config
 
 
-def get_config() -> attnjax.Config:
+def get_config() -> Config:
     config = attnjax.get_config("fast")
     config.model.members += ("zoom",)
     return config

@@ -21,7 +21,7 @@ def get_config() -> Config:
             map_loss="divergence",
             map_weight=1.0,
             require_boxes=False,
-            balance="weights",
+            balance="none",
         ),
         real=Budget(image_size=224, epochs=8),
         synthetic=Budget(image_size=168, epochs=3),

@@ -64,6 +64,19 @@ def run(data, once):
     return runs.finished(once("run", lambda path: attnjax.train(samples.tiny_config(data), path)))
 
 
+@pytest.fixture(scope="session")
+def kinds(once):
+    return once("kinds", samples.two_kinds)
+
+
+@pytest.fixture(scope="session")
+def cv_run(kinds, once):
+    """A finished run of all members on stored features. Tests must not change it."""
+    return runs.finished(
+        once("cv", lambda path: attnjax.train(samples.ensemble_config(kinds), path))
+    )
+
+
 @pytest.fixture
 def shallow_densenet(monkeypatch):
     """One layer a block: the same wiring, at a tenth of the time to compile."""

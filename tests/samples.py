@@ -39,6 +39,13 @@ def tiny_config(data, **overrides):
     return overridden(attnjax.get_config("guided_resnet"), _settings(data, overrides).items())
 
 
+def ensemble_config(data, **overrides):
+    """`best` on three random convolutions, which stay frozen."""
+    frozen = {"model.backbone": "vgg19", "model.weights": "random", "model.frozen": "3"}
+    settings = _settings(data, {"model.attention_layers": 3} | frozen | overrides)
+    return overridden(attnjax.get_config("best"), settings.items())
+
+
 def tiny_flags(data, **overrides):
     settings = _settings(data, overrides).items()
     return ["--config=guided_resnet", *(f"--config.{name}={value}" for name, value in settings)]
@@ -81,6 +88,23 @@ def spots(folder, splits=(("train", 48), ("val", 32), ("test", 24)), first_seed=
         Image.fromarray(pixels).save(folder / name, exif=exif)
         label, site = ("normal", "spot")[index % 2], ("north", "south")[index // 2 % 2]
         cells = (name, label, f"{PLANTED}{index // 2}", split, site, f"{PLANTED}{index % 3}", *box)
+        rows.append(",".join(map(str, cells)))
+    (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
+    return folder
+
+
+def two_kinds(folder, count=108, first_seed=0, tint=0):
+    """A manifest of `normal`, `red` and `blue` images, three to a patient. A third is for tests."""
+    rows = ["image,label,group,split,site,xmin,ymin,xmax,ymax"]
+    folder.mkdir(parents=True)
+    for index in range(count):
+        label, seed, patient = ("normal", "red", "blue")[index % 3], first_seed + index, index // 3
+        pixels, box = (noise(seed), ("",) * 4) if label == "normal" else spot(seed)
+        pixels = pixels[..., ::-1] if label == "blue" else pixels
+        tinted = np.clip(pixels + np.array([tint, 0, 0]), 0, 255).astype(np.uint8)
+        Image.fromarray(tinted).save(folder / f"{PLANTED}-{index:03}.png")
+        split, site = ("train", "val", "test")[patient % 3], ("north", "South")[patient % 2]
+        cells = (f"{PLANTED}-{index:03}.png", label, f"{PLANTED}{seed // 3}", split, site, *box)
         rows.append(",".join(map(str, cells)))
     (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
     return folder
@@ -140,12 +164,24 @@ def network(size=32, field_of_view="full", **fields):
     data = DataConfig(image_size=size, field_of_view=field_of_view)
     model = ModelConfig(**{"weights": "random"} | fields)
     settings, spec = setup.settle(Config(data=data, model=model))
-    return heads.build(settings.architecture, spec, 3)
+    ensemble = (2, (0, 1)) if settings.architecture.members else ()
+    return heads.build(settings.architecture, spec, 3, *ensemble)
 
 
 def untrained(size=32, **fields):
     built, task = network(size, **fields), Task(("a", "b", "normal"), ("normal",))
     return Predictor(built, weights.initial_variables(built, seed=0), task, temperature=1.5)
+
+
+def ensemble(size=32, **fields):
+    """Two folds of all members, with every head's weight drawn at random."""
+    members = ("attention", "patches", "locator", "zoom")
+    frozen = {"backbone": "vgg19", "frozen": 3, "attention_layers": (2, 3), "members": members}
+    model, random = untrained(size, **frozen | fields), np.random.default_rng(0)
+    params, fitted = model.variables["params"], model.variables["batch_stats"]
+    for weight in [*params["heads"]["folds"].values(), fitted["locator_readout"]]:
+        weight += random.normal(0, 0.05, weight.shape)
+    return model
 
 
 def command(*arguments):

@@ -63,6 +63,7 @@ def evaluate(
     config = runs.read_config(workdir) if has_records else None
     settings = resolve_data(data if isinstance(data, DataConfig) else reading_config(workdir, data))
     store = ImageStore(model.image_size, settings.caching, model.decoding)
+    model = model.remembering(settings.caching)
     if data is not None:
         own = runs.read_records(workdir) if has_records else None
         catalogue = _other_data(settings.source, store, model.task.classes, own)

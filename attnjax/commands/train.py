@@ -131,9 +131,9 @@ def _conclude(
     data = data.with_findings([*findings, *shortcuts])
     runs.write_records(folder, data)
 
-    assessed, wanted = {}, ("val", "test")
+    assessed, wanted = {}, ["val", "test"]
     if folds:
-        pooled, wanted = cross_validation.pooled(model, held_out, store), ("test",)
+        pooled, wanted = cross_validation.pooled(model, held_out, store), ["test"]
         if val := data.part("val"):
             assessed["val"] = cross_validation.restricted(pooled, val)
         assessed["cv"] = pooled

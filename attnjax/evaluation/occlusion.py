@@ -11,6 +11,7 @@ from attnjax.inference.predictor import Predictor
 from attnjax.runtime import console
 
 _MOST_IMAGES = 200
+_MOST_IN_A_SHORT_RUN = 40  # On stored features, 200 would take a fifth of the whole run.
 _PATCH = 0.25  # Of the side.
 
 
@@ -18,7 +19,8 @@ def with_occlusion(result: Assessment, model: Predictor, store: ImageStore) -> A
     """Adds how far confidence falls with the map's peak hidden, and with a random patch hidden."""
     side = round(_PATCH * store.size)
     # The records are in the order of their hashes, so the first ones are a fair sample.
-    sample = result.records[:_MOST_IMAGES]
+    most = _MOST_IN_A_SHORT_RUN if model.network.architecture.members else _MOST_IMAGES
+    sample = result.records[:most]
 
     def hidden() -> Iterator[tuple[tuple[int, int], np.ndarray]]:
         for row, record in enumerate(sample):

@@ -128,7 +128,7 @@ class FeatureStore:
             architecture.field_of_view,
             architecture.dtype,
             jax.default_backend(),  # Accelerators round their products differently.
-            jax.config.jax_default_matmul_precision,
+            jax.config.values["jax_default_matmul_precision"],
         )
         return _digest(repr(settings), *jax.tree.leaves(self._backbone))
 

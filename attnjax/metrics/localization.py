@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from attnjax.metrics.classification import average_precision
-
 MEASURES = ("pointing", "attention_in_box", "pixel_ap")
 KEYS = tuple(f"{name}{suffix}" for name in MEASURES for suffix in ("", "_chance", "_centre"))
 
@@ -22,9 +20,11 @@ def localization(attention: np.ndarray, lesion: np.ndarray) -> dict[str, float]:
 def _scores(values: np.ndarray, lesion: np.ndarray) -> tuple[float, float, float]:
     if values.min() == values.max():  # A flat map points nowhere and weighs all pixels alike.
         return 0.0, float(lesion.mean()), float(lesion.mean())
-    precision = average_precision(lesion, values, np.ones((1, len(values))))[0]
+    # Each lesion pixel's precision, from two plain sorts: they are far quicker than an argsort.
+    inside = np.sort(values[lesion])
+    true, flagged = (len(s) - np.searchsorted(s, inside) for s in (inside, np.sort(values)))
     return (
         float(lesion[values.argmax()]),
         float(values[lesion].sum() / values.sum()),
-        float(precision),
+        float(np.mean(true / flagged)),
     )

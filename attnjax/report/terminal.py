@@ -74,11 +74,18 @@ def print_results(
     )
     if negative_classes:
         threshold = found["threshold"]
-        origin = threshold.get("reason", "fitted on validation data")
+        origin = threshold.get("reason", "fitted on held-out images")
         console.say(
             f"A finding is any class but {some(negative_classes)}, "
             f"at threshold {threshold['value']:.3f} ({origin})."
         )
+    if "cv" in metrics and split != "cv":
+        cv = metrics["cv"]
+        shown = ", ".join(
+            "{} {} ({})".format(name, *_cells(cv[key]))
+            for key, name in (("accuracy", "accuracy"), ("auc", "AUC"))
+        )
+        console.say(f"Cross-validated on the other {cv['images']['value']} images: {shown}.")
     console.say(f"Report: {folder / 'report.html'}")
 
 

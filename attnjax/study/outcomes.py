@@ -10,6 +10,7 @@ import numpy as np
 from attnjax import runs
 from attnjax.config import recipes
 from attnjax.config.resolution import resolve_data
+from attnjax.config.settings import Caching
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
 from attnjax.errors import InputError
@@ -48,7 +49,8 @@ def record(workdir: Path) -> None:
         return
     if not (records := runs.read_records(workdir).part("test")):
         raise InputError("The data has too few groups for a test split.")
-    model, store = saved.read(workdir), _store(workdir)
+    model = saved.read(workdir).remembering(caching := _caching(workdir))
+    store = ImageStore(model.image_size, caching, model.decoding)
     result = assess(model, records, store)
     branches = {name: soften(p, model.temperature) for name, p in result.branches.items()}
     content = {
@@ -97,4 +99,8 @@ def read(workdir: Path) -> Outcome | None:
 def _store(workdir: Path) -> ImageStore:
     config = recipes.get_config(workdir / "config.json")
     size = config.data.image_size or config.real.image_size
-    return ImageStore(size, resolve_data(config.data).caching)
+    return ImageStore(size, _caching(workdir))
+
+
+def _caching(workdir: Path) -> Caching:
+    return resolve_data(recipes.get_config(workdir / "config.json").data).caching

@@ -77,8 +77,8 @@ class CrossValidation:
             self.training,
             workdir,
         )
-        weights, biases = self._fusion(heads, extras)
-        model = self._with(heads, locator_readout=whole, fusion_scale=weights, fusion_bias=biases)
+        say, biases = self._fusion(heads, extras), self._prior_shift()
+        model = self._with(heads, locator_readout=whole, fusion_scale=say, fusion_bias=biases)
         return model, self._held_out(model, locators), history
 
     def _extract(self) -> None:
@@ -130,11 +130,11 @@ class CrossValidation:
         )
         ((_, patches),) = self._store.patches([(None, image)])
         label = np.array(self.model.task.classes.index(record.label), np.int32)
-        taught = np.arange(len(self.folds)) != self._index[record.name]
+        taught = self._taught[:, self._rows[record.name]]
         features: Any = extras[record.name, view]
         return features._replace(patches=patches), label, mask, taught.astype(np.float32)
 
-    def _fusion(self, heads: Variables, extras: "_Extras") -> tuple[np.ndarray, np.ndarray]:
+    def _fusion(self, heads: Variables, extras: "_Extras") -> np.ndarray:
         records = self.folds.records
         stream: Any = self._store.patches(((r.name, 0), self.images.image(r)) for r in records)
         features = ((key[0], extras[key]._replace(patches=patches)) for key, patches in stream)
@@ -150,6 +150,15 @@ class CrossValidation:
         logits = jax.tree.map(lambda *each: np.stack(each), *rows)
         weights = self._taught * by_class[:, self._labels]
         return fit_fusion(self._network, logits, self._labels, weights)
+
+    def _prior_shift(self) -> np.ndarray:
+        """[fold, class]: makes each class as likely beforehand as it is among the groups."""
+        if self.training.balance != "none":
+            return np.zeros(self._class_counts.shape, np.float32)
+        of_class = np.eye(self._network.classes)[self._labels]
+        groups = (self._taught > 0) / self._group_sizes @ of_class
+        shift = np.log((groups + 1e-9) / (self._class_counts + 1e-9))
+        return (shift - shift.mean(axis=1, keepdims=True)).astype(np.float32)
 
     def _with(self, heads: Variables, **fitted: np.ndarray) -> Predictor:
         """The model with these heads."""
@@ -206,14 +215,25 @@ class CrossValidation:
         return self.folds.index
 
     @functools.cached_property
+    def _rows(self) -> dict[str, int]:
+        return {record.name: row for row, record in enumerate(self.folds.records)}
+
+    @functools.cached_property
     def _labels(self) -> np.ndarray:
         return np.array([self.model.task.classes.index(r.label) for r in self.folds.records])
 
     @functools.cached_property
+    def _group_sizes(self) -> np.ndarray:
+        clusters = np.array([record.cluster for record in self.folds.records])
+        return np.bincount(clusters)[clusters]
+
+    @functools.cached_property
     def _taught(self) -> np.ndarray:
-        """[fold, image]"""
+        """[fold, image]: how much each image counts, and 0 in the fold that holds it out."""
         own = np.array([self._index[record.name] for record in self.folds.records])
-        return np.arange(len(self.folds))[:, None] != own
+        # Five hundred frames of one video are more than one case, but far fewer than five hundred.
+        weights = self._group_sizes**-0.5
+        return (np.arange(len(self.folds))[:, None] != own) * weights / weights.mean()
 
     @property
     def _class_counts(self) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Weighs an ensemble's members, and places its class boundaries, on out-of-fold logits."""
+"""Weighs an ensemble's members on out-of-fold logits."""
 
 from collections.abc import Mapping
 
@@ -11,14 +11,14 @@ from scipy.optimize import minimize
 
 from attnjax.models.heads.ensemble import Ensemble
 
-# Folds of one data set say little about other hospitals, where equal weights hold up best.
-_PULL_TO_EQUAL, _PULL_TO_NO_BIAS = 0.02, 0.05
+# Folds of one data set say little about other hospitals, where an equal say holds up best.
+_PULL_TO_ONE, _PULL_TOGETHER = 0.02, 0.2
 
 
 def fit_fusion(
     network: Ensemble, logits: Mapping[str, np.ndarray], labels: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each fold's [member] weights and [class] biases.
+) -> np.ndarray:
+    """[fold, member]: each member's say.
 
     Args:
         network: The ensemble.
@@ -30,20 +30,20 @@ def fit_fusion(
 
     @jax.jit
     @jax.value_and_grad
-    def objective(values: Array, logits: Mapping[str, Array], weights: Array) -> Array:
-        say, biases = values[:members], values[members:]
-        fused = network.fuse(logits, say, biases)
+    def objective(say: Array, logits: Mapping[str, Array], weights: Array) -> Array:
+        fused = network.fuse(logits, say, jnp.zeros(network.classes))
         errors = optax.softmax_cross_entropy_with_integer_labels(fused, jnp.asarray(labels))
-        pull = _PULL_TO_EQUAL * ((say - 1) ** 2).sum() + _PULL_TO_NO_BIAS * (biases**2).sum()
+        first_look = say[: members - network.zooms]
+        pull = _PULL_TO_ONE * ((say - 1) ** 2).sum()
+        pull += _PULL_TOGETHER * ((first_look - first_look.mean()) ** 2).sum()
         return weights @ errors / weights.sum() + pull
 
     def fit(weights: np.ndarray) -> np.ndarray:
         return minimize(
-            lambda values: jax.tree.map(np.float64, objective(values, logits, weights)),
-            np.r_[np.ones(members), np.zeros(network.classes)],
+            lambda say: jax.tree.map(np.float64, objective(say, logits, weights)),
+            np.ones(members),
             jac=True,
-            bounds=[(0, 2)] * members + [(None, None)] * network.classes,
+            bounds=[(0, 2)] * members,
         ).x
 
-    fitted = np.array([fit(row) for row in weights], np.float32)
-    return fitted[:, :members], fitted[:, members:]
+    return np.array([fit(row) for row in weights], np.float32)

@@ -21,7 +21,7 @@ class Batch(NamedTuple):
     inputs: Any  # uint8 images [batch, size, size, 3], or their stored features
     labels: Array  # int32 [batch]
     masks: Array  # uint8 [batch, size, size]; all zero for an image without boxes
-    taught: Array | None = None  # float32 [batch, fold]: 0 for the fold that holds an image out
+    taught: Array | None = None  # float32 [batch, fold]: an image's weight; 0 where it is held out
 
 
 def losses(

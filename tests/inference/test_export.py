@@ -34,6 +34,7 @@ def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
             centring=0.75,
             mirror=True,
         ),
+        tmp_path / "ensemble": samples.ensemble(64),
     }
     for folder, model in cases.items():
         saved.write(model, folder)

@@ -15,9 +15,10 @@ from attnjax.models.heads.network import Outputs
 from attnjax.ops.soft import smooth
 
 _STRONGEST_CELLS = 3  # Few, so that a small lesion counts as much as a large one.
-_PATCH_CENTRING = 0.5
+_PATCH_CENTRING = 0.75
 # Under Adam, a gain on the input is a factor on the learning rate, and one rate must suit all.
-_PATCH_GAIN, _PROBE_GAIN = 1 / 3, 4.0
+_PATCH_GAIN = 1 / 3
+_PROBE_GAINS = {"locator": 8.0, "zoom": 1.5}  # The zoom has many inputs, and soon overfits.
 
 
 class Features(NamedTuple):
@@ -83,7 +84,7 @@ class _Members(nn.Module):
             strongest = _strongest(jnp.moveaxis(cells, -1, 1))
             logits["patches"] = strongest + _PATCH_GAIN * self._bias("patches")[None]
         for name, vector in vectors.items():
-            logits[name] = self._linear(_PROBE_GAIN * vector.shape[1] ** -0.5 * vector, name)
+            logits[name] = self._linear(_PROBE_GAINS[name] * vector.shape[1] ** -0.5 * vector, name)
         return Outputs(logits, maps, cells)
 
     def _attend(self, patches: Array) -> tuple[Array, dict[str, Array]]:
