@@ -151,7 +151,7 @@ def _parser() -> argparse.ArgumentParser:
         sub.set_defaults(command=run)
         return sub.add_argument
 
-    recipe = "best, fast, tala, tala_guided, guided, guided_resnet, a Python file, or a run's config.json"
+    recipe = "best, fast, tala, tala_guided, guided, guided_resnet, a Python file or a config.json"
     run = "a run folder, or its model/ folder"
 
     add = command(_train, "Train, evaluate and report. The same command resumes.", _ANY_FIELD)

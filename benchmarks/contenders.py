@@ -73,7 +73,7 @@ def ours(case: Case, dtype: str) -> Callable[[], Any]:
     )
     if not case.train:
         variables = sharding.replicate(variables, mesh)
-        return lambda: jax.block_until_ready(forward(network, variables, batch.images))
+        return lambda: jax.block_until_ready(forward(network, variables, batch.inputs))
 
     update = optimizer(settings.training, optax.constant_schedule(1e-5))
     state = sharding.replicate(initial_state(network, variables, update), mesh)

@@ -60,7 +60,7 @@ def test_shuffled_labels_score_at_chance_and_reuse_every_feature(cv_run, kinds, 
         ]
 
     manifest = edited(kinds, tmp_path, shuffle)
-    run = attnjax.train(ensemble_config(manifest, train__epochs=12, seed=1), tmp_path / "run")
+    run = attnjax.train(ensemble_config(manifest, train__epochs=12), tmp_path / "run")
     assert "72 views are ready; 72 were stored already" in capsys.readouterr().out
     assert abs(run.metrics["cv"]["auc"]["value"] - 0.5) < 0.13
     # The same images score far higher with heads that saw them, so a leak would show.

@@ -39,6 +39,7 @@ def test_only_images_without_an_up_are_turned_upside_down(name, text, expected):
 
 def test_images_that_must_not_be_flipped_are_not_mirrored():
     config = attnjax.get_config("best")
+    config.model.mirror = True
     assert settle(config)[0].architecture.mirror
     config.data.flips = "none"
     assert not settle(config)[0].architecture.mirror

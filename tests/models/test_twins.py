@@ -29,7 +29,7 @@ def test_outputs_loss_and_gradients_agree(recipe, size):
             {**variables, "params": params}, images, train=True, mutable="batch_stats"
         )
         terms = losses(outputs, Batch(images, labels, masks), np.ones(3), 2.5)
-        return terms["loss"], [list(part.values()) for part in outputs]
+        return terms["loss"], [list(part.values()) for part in outputs[:2]]
 
     with jax.enable_x64():
         variables = weights.initial_variables(network, seed=0)

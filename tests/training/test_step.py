@@ -84,7 +84,7 @@ def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_pat
     update = optimizer.optimizer(training_of("guided"), optax.constant_schedule(1e-3))
     step, state = prepare(network_of("guided", 32, weights=str(file)), update)
     batch = batch_of(32, 3)._replace(labels=np.arange(3, dtype=np.int32))
-    batch.images[:] *= np.eye(3, dtype=np.uint8)[:, None, None]
+    batch.inputs[:] *= np.eye(3, dtype=np.uint8)[:, None, None]
     for _ in range(30):
         state, terms = step(state, batch)
     assert terms["classification"] < 0.05
