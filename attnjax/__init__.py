@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from attnjax import ops
+    from attnjax.commands.adapt import adapt
     from attnjax.commands.check import check
     from attnjax.commands.evaluate import evaluate
     from attnjax.commands.train import train
@@ -13,13 +14,24 @@ if TYPE_CHECKING:
     from attnjax.errors import InputError
     from attnjax.inference.model import load
 
-__all__ = ["InputError", "StudyConfig", "check", "evaluate", "get_config", "load", "ops", "train"]
+__all__ = [
+    "InputError",
+    "StudyConfig",
+    "adapt",
+    "check",
+    "evaluate",
+    "get_config",
+    "load",
+    "ops",
+    "train",
+]
 __version__ = "0.1.0"
 
 # Imported on first use, so that the ops need only JAX, and prediction none of training's libraries.
 _HOMES = {
     "InputError": "errors",
     "StudyConfig": "config",
+    "adapt": "commands.adapt",
     "check": "commands.check",
     "evaluate": "commands.evaluate",
     "get_config": "config.recipes",

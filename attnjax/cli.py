@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import attnjax
-from attnjax.config import Config, recipes
+from attnjax.config import Config, DataConfig, recipes
 from attnjax.config.flags import overridden
 from attnjax.errors import InputError, flag
 from attnjax.runtime import allocator, cache, console, storage
@@ -82,24 +82,38 @@ def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 
 def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
-    from attnjax.commands.evaluate import reading_config
-
-    if any(not name.startswith("data.") for name, _ in overrides) or (
-        overrides and not arguments.data
-    ):
-        raise InputError("evaluate takes only --config.data flags, which say how to read --data.")
     _tune()
-    reading = reading_config(Path(arguments.run).expanduser(), arguments.data)
-    data = overridden(Config(data=reading), overrides).data if arguments.data else None
     attnjax.evaluate(
         arguments.run,
-        data,
+        _other_data(arguments, overrides),
         split=arguments.split,
         out=arguments.out,
         by=arguments.by,
         shareable=arguments.shareable,
+        against=arguments.against,
+        prevalence=arguments.prevalence,
     )
     return 0
+
+
+def _adapt(arguments: argparse.Namespace, overrides: Overrides) -> int:
+    _tune()
+    data = _other_data(arguments, overrides) or ""
+    attnjax.adapt(arguments.run, data, arguments.out, unlabelled=arguments.unlabelled)
+    return 0
+
+
+def _other_data(arguments: argparse.Namespace, overrides: Overrides) -> DataConfig | None:
+    from attnjax.commands.other_data import reading_config
+
+    if any(not name.startswith("data.") for name, _ in overrides) or (
+        overrides and not arguments.data
+    ):
+        raise InputError(
+            "This command takes only --config.data flags, which say how to read --data."
+        )
+    reading = reading_config(Path(arguments.run).expanduser(), arguments.data)
+    return overridden(Config(data=reading), overrides).data if arguments.data else None
 
 
 def _study(arguments: argparse.Namespace, overrides: Overrides) -> int:
@@ -179,6 +193,16 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", help="the results' folder (default: a new one in the run's)")
     add("--by", action="append", default=[], metavar="COLUMN", help="tabulate by this column too")
     add("--shareable", action="store_true", help="write no pictures, file names, ids or paths")
+    add("--against", metavar="RUN", help="compare with this run, on the same images")
+    add("--prevalence", type=float, metavar="SHARE", help="give the PPV and NPV at this prevalence")
+
+    add = command(
+        _adapt, "Fit a model to a new site's images.", "--config.data flags say how to read --data."
+    )
+    add("run", help=run)
+    add("--data", required=True, help="the site's images, with or without labels")
+    add("--out", required=True, help="a new folder for the adapted run")
+    add("--unlabelled", action="store_true", help="use no labels, whatever the folder holds")
 
     add = command(
         _study,

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,10 +43,14 @@ _MEND = "Choose another --workdir, or delete that folder."
 
 @dataclass(frozen=True)
 class Run:
-    """What `attnjax.train` and `attnjax.evaluate` return."""
+    """What `attnjax.train`, `attnjax.evaluate` and `attnjax.adapt` return."""
 
     workdir: Path
     metrics: Metrics = dataclasses.field(repr=False)
+
+
+def folder_of(run: str | os.PathLike[str] | Run) -> Path:
+    return Path(run.workdir if isinstance(run, Run) else run).expanduser()
 
 
 @contextlib.contextmanager

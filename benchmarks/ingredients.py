@@ -41,7 +41,7 @@ def measure(config: Config, data: Dataset, other: Dataset | None, store: ImageSt
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         model = fitting.prepare(settings, spec, data, task, Path(folder))
         model, held_out, *_ = fitting.fit_model(model, data, store, settings, Path(folder))
-    model = validation.calibrated(model, held_out, store, 0)
+    model = validation.calibrated(model, held_out, store)
     results = {"cv": cross_validation.pooled(model, held_out, store)}
     if other:
         results["elsewhere"] = scores.assess(model, other.records, store)

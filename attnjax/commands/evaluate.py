@@ -8,32 +8,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from attnjax import runs
+from attnjax.commands import other_data
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
-from attnjax.config.settings import Source
+from attnjax.config.settings import Caching
 from attnjax.data import matching, synthetic
-from attnjax.data.dataset import read_dataset
 from attnjax.data.files import split_named
 from attnjax.data.images.limits import UnreadableError
 from attnjax.data.images.store import ImageStore, file_digest
 from attnjax.data.records import Catalogue, Finding, Record
-from attnjax.errors import InputError, flag, some, suggestion
+from attnjax.errors import InputError, some, suggestion
 from attnjax.evaluation.results import write_results
-from attnjax.evaluation.scores import assess
+from attnjax.evaluation.scores import Assessment, assess
 from attnjax.inference import saved
+from attnjax.inference.predictor import Predictor
 from attnjax.report import terminal
 from attnjax.runtime import console, outputs
-
-# What a run knows about its labels and the machine holds for other data too. Its layout does not.
-_KEPT_FOR_OTHER_DATA = (
-    "label_map",
-    "severity",
-    "unboxed_class",
-    "negative_classes",
-    "memory_cache_mb",
-    "disk_cache_mb",
-)
 
 
 def evaluate(
@@ -44,6 +35,8 @@ def evaluate(
     out: str | os.PathLike[str] | None = None,
     by: Sequence[str] = (),
     shareable: bool = False,
+    against: str | os.PathLike[str] | runs.Run | None = None,
+    prevalence: float | None = None,
 ) -> runs.Run:
     """Scores a trained model, with its temperature and threshold frozen.
 
@@ -54,19 +47,24 @@ def evaluate(
         out: Where the results go; by default, a new folder in the run's.
         by: Metadata columns to tabulate by, besides those with few values.
         shareable: Write no pictures of patients, file names, ids or paths.
+        against: Another run, to score on the same images and compare with.
+        prevalence: The share of images with a finding, at which to give the PPV and the NPV.
     """
-    workdir = Path(run.workdir if isinstance(run, runs.Run) else run).expanduser()
+    workdir = runs.folder_of(run)
     model = saved.read(workdir)
+    if prevalence is not None and not 0 < prevalence < 1:
+        raise InputError(f"The prevalence is {prevalence}; it must be a share, such as 0.05.")
     if (split := "all" if split == "all" else split_named(split) or "") == "":
         raise InputError("The split must be train, val, test or all.")
     has_records = (workdir / "records.json").is_file()
     config = runs.read_config(workdir) if has_records else None
-    settings = resolve_data(data if isinstance(data, DataConfig) else reading_config(workdir, data))
+    settings = resolve_data(other_data.reading_config(workdir, data))
     store = ImageStore(model.image_size, settings.caching, model.decoding)
     model = model.remembering(settings.caching)
     if data is not None:
         own = runs.read_records(workdir) if has_records else None
-        catalogue = _other_data(settings.source, store, model.task.classes, own)
+        catalogue = other_data.labelled(settings.source, store, model.task.classes)
+        catalogue = other_data.split_for(own, catalogue)
     elif config:
         catalogue = _own_data(workdir, split, is_synthetic=not config.data.path)
     else:
@@ -87,6 +85,10 @@ def evaluate(
     folder = Path(out).expanduser() if out else workdir / name
     _check_folder(folder, shareable)
     negative = model.task.negative_classes
+    rival = None
+    if against is not None:
+        rival, seen = _rival(runs.folder_of(against), model, catalogue, split, settings.caching)
+        catalogue = catalogue.with_findings(seen)
     terminal.print_data(catalogue, negative)
     # In a draft first, so that a failure leaves the earlier results as they are.
     with tempfile.TemporaryDirectory() as draft:
@@ -100,6 +102,8 @@ def evaluate(
             history=runs.read_history(workdir),
             by=by,
             shareable=shareable,
+            prevalence=prevalence,
+            against=rival,
         )
         outputs.publish(Path(draft), folder, apart=shareable)
     if shareable and (strangers := outputs.strangers(folder)):
@@ -109,13 +113,6 @@ def evaluate(
         )
     terminal.print_results(metrics, folder, negative, catalogue.layout == synthetic.LAYOUT)
     return runs.Run(folder, metrics)
-
-
-def reading_config(workdir: Path, data: object) -> DataConfig:
-    """How to read other data for a run."""
-    own = config.data if (config := runs.read_config(workdir)) else DataConfig()
-    kept = {name: getattr(own, name) for name in _KEPT_FOR_OTHER_DATA}
-    return DataConfig(path=None if data is None else str(data), **kept)
 
 
 def _default_name(root: Path | None, split: str, shareable: bool) -> str:
@@ -151,37 +148,19 @@ def _own_data(workdir: Path, split: str, *, is_synthetic: bool) -> Catalogue:
     return data
 
 
-def _other_data(
-    source: Source, store: ImageStore, classes: Sequence[str], own: Catalogue | None
-) -> Catalogue:
-    data = read_dataset(source, store, classes)
-    data.refuse("unreadable", "fractional_boxes", "bad_boxes")
-    if unknown := sorted({record.label for record in data.records} - set(classes)):
+def _rival(
+    workdir: Path, model: Predictor, data: Catalogue, split: str, caching: Caching
+) -> tuple[tuple[Predictor, Assessment], list[Finding]]:
+    """Another run's model with its scores on the same images, and whether it learned from them."""
+    rival, records = saved.read(workdir).remembering(caching), data.part(split)
+    if rival.task.classes != model.task.classes:
         raise InputError(
-            f"{data.root} has the labels {some(unknown)}, and the model knows {some(classes, 20)}. "
-            f"Fold them, for example {flag('data.label_map', [f'{unknown[0]}={classes[0]}'])}"
+            f"{workdir} has the classes {some(rival.task.classes, 20)}, and cannot be compared "
+            f"with a model of {some(model.task.classes, 20)}."
         )
-    if own and matching.is_copy(own, data):
-        return _copy_of_own_data(own, data)
-    split = {record.name: data.split.get(record.name, "test") for record in data.records}
-    data = dataclasses.replace(data, split=split)
-    if own:
-        return data.with_findings(matching.seen_in_training(own, data, data.records))
-    message = (
-        "The model came without its records, so overlap with its training data was not checked."
-    )
-    return data.with_findings([Finding("unchecked", "info", message)])
-
-
-def _copy_of_own_data(own: Catalogue, data: Catalogue) -> Catalogue:
-    data = matching.with_stored_split(own, data)
-    if not matching.difference(own, data):
-        return dataclasses.replace(data, findings=own.findings)
-    digests = {record.digest for record in own.records}
-    new = [record for record in data.records if record.digest not in digests]
-    message = (
-        f"{len(data.records) - len(new)} images are the run's own, and keep the split that they "
-        f"had there. {len(new)} are new."
-    )
-    known = Finding("own_images", "info", message, tuple(record.name for record in new))
-    return data.with_findings([known, *matching.seen_in_training(own, data, new)])
+    seen = []
+    if (workdir / "records.json").is_file():
+        seen = matching.seen_in_training(runs.read_records(workdir), data, records)
+    seen = [dataclasses.replace(f, message=f"For the other model: {f.message}") for f in seen]
+    store = ImageStore(rival.image_size, caching, rival.decoding)
+    return (rival, assess(rival, records, store)), seen

@@ -15,7 +15,7 @@ from attnjax.data.pipeline import Pipeline, augmented_examples
 from attnjax.data.records import Finding
 from attnjax.errors import some
 from attnjax.evaluation import validation
-from attnjax.inference.predictor import HeldOut, Predictor
+from attnjax.inference.predictor import Goals, HeldOut, Predictor
 from attnjax.metrics import History
 from attnjax.metrics.classification import Task
 from attnjax.models import heads, weights
@@ -55,7 +55,8 @@ def prepare(
     in_checkpoint = not architecture.members and any((folder / "checkpoints").glob("[0-9]*"))
     pretrained = hosts.is_leader() and not (in_checkpoint or runs.finished(folder))
     variables = weights.initial_variables(network, settings.training.seed, pretrained=pretrained)
-    return Predictor(network, variables, task)
+    goals = Goals(settings.training.target_sensitivity, settings.training.tolerated_error)
+    return Predictor(network, variables, task, goals=goals)
 
 
 def fit_model(

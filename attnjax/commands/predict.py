@@ -16,6 +16,7 @@ from attnjax.data import inputs
 from attnjax.data.images import decode
 from attnjax.data.records import Box
 from attnjax.errors import InputError
+from attnjax.evaluation.doubts import batch_findings
 from attnjax.inference import video
 from attnjax.inference.predictor import Predictor
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS
@@ -23,6 +24,7 @@ from attnjax.report import page, pictures, terminal
 from attnjax.runtime import console, outputs, storage
 
 _PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
+_LAST = ("decision", "unfamiliar")  # After release 1's columns, which keep their places.
 
 
 class _Item(NamedTuple):
@@ -67,9 +69,10 @@ def _write_rows(
     header = [
         "image",
         *(["frame", "time"] if sources.clips else []),
-        *model.columns(np.ones(len(task.classes))),
+        *(name for name in model.columns(np.ones(len(task.classes)), None) if name not in _LAST),
     ]
-    header += [*_PEAK_COLUMNS, *(["overlay"] if overlays else []), "error"]
+    header += [*_PEAK_COLUMNS, *(["overlay"] if overlays else []), "error", *_LAST]
+    counts = Counter[str]()
     total, copies = None if sources.clips else len(sources.files), Counter[str]()
     with storage.csv_writer(output.claim("predictions.csv"), header) as write:
         for item, scored in console.track(
@@ -81,7 +84,11 @@ def _write_rows(
                 write(row | {"error": item.error})
                 continue
             peak = peak_box(scored.attention, item.size)
-            row |= model.columns(scored.probabilities) | dict(zip(_PEAK_COLUMNS, peak, strict=True))
+            row |= model.columns(scored.probabilities, scored.unfamiliar)
+            row |= dict(zip(_PEAK_COLUMNS, peak, strict=True))
+            counts.update(
+                images=1, unfamiliar=row["unfamiliar"] or 0, elsewhere=bool(scored.elsewhere)
+            )
             if overlays and (item.frame is None or row.get("finding")):
                 row["overlay"] = _overlay_name(item, output, copies)
                 drawn = _overlay(_full_picture(item, model), scored.attention, peak, item.size)
@@ -92,7 +99,10 @@ def _write_rows(
                     np.where(task.is_finding, scored.probabilities, -1).argmax()
                 ]
                 draw = functools.partial(_review_pictures, item.picture, scored.attention, peak)
-                reviews[item.file].add(item.time or 0, row["finding_score"], likeliest, draw)
+                verdict = row["finding_score"], likeliest, row["decision"]
+                reviews[item.file].add(item.time or 0, *verdict, draw)
+    totals = (counts[key] for key in ("images", "unfamiliar", "elsewhere"))
+    terminal.print_findings(batch_findings(model, *totals))
     return failures
 
 

@@ -123,7 +123,7 @@ def _conclude(
     folder: Path,
 ) -> runs.Run:
     model, held_out, history, folds, findings = fitted
-    model = validation.calibrated(model, held_out, store, settings.training.target_sensitivity)
+    model = validation.calibrated(model, held_out, store)
     saved.write(model, folder / "model")
     runs.write_history(folder, history)
     shortcuts = data.shortcuts(settings.data.field_of_view)

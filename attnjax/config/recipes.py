@@ -14,7 +14,12 @@ from attnjax.runtime import storage
 
 FORMAT_VERSION = 2
 # Version 1 lacks these fields, whose defaults do what it did.
-_SINCE_VERSION_2 = (("data", "encoding"), ("data", "fold_by"), ("model", "members"))
+_SINCE_VERSION_2 = (
+    ("data", "encoding"),
+    ("data", "fold_by"),
+    ("model", "members"),
+    ("train", "tolerated_error"),
+)
 Kind = TypeVar("Kind", Config, StudyConfig)
 
 

@@ -87,6 +87,7 @@ def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
             train,
             seed=config.seed,
             target_sensitivity=train.target_sensitivity or 0.0,
+            tolerated_error=train.tolerated_error or 0.0,
         ),
         fields=MappingProxyType(flatten(filled)),
     )
@@ -207,6 +208,7 @@ def _check_ranges(config: Config) -> None:
         "train.weight_decay": (0, unbounded),
         "train.map_weight": (0, unbounded),
         "train.target_sensitivity": (0.01, 1),
+        "train.tolerated_error": (0.001, 0.5),
         "train.checkpoint_minutes": (0, unbounded),
     }
     values = flatten(config)

@@ -79,6 +79,7 @@ class TrainConfig:
     balance: Literal["none", "weights", "sampling"] = "weights"
     select: Literal["last", "loss", "accuracy", "balanced_accuracy", "auc"] = "last"
     target_sensitivity: float | None = None
+    tolerated_error: float | None = None
     checkpoint_minutes: float = 10.0
 
 

@@ -89,6 +89,7 @@ class Training:
     balance: str
     select: str
     target_sensitivity: float  # Zero for the most accurate threshold.
+    tolerated_error: float  # Zero where no close call goes to review.
     checkpoint_minutes: float
 
 

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -22,9 +23,10 @@ _MOST_SUSPECTS = 12
 
 
 def pooled(model: Predictor, held_out: HeldOut, store: ImageStore) -> Assessment:
-    """Every fold's predictions together, at `model`'s temperature."""
+    """Every fold's predictions together, with `model`'s temperature and summaries."""
+    fitted: Any = {"temperature": model.temperature, "familiarity": model.familiarity}
     parts = [
-        scores.assess(dataclasses.replace(own, temperature=model.temperature), records, store)
+        scores.assess(dataclasses.replace(own, **fitted), records, store)
         for own, records in held_out
     ]
     arrays = jax.tree.map(lambda *each: np.concatenate(each), *map(_arrays, parts))
@@ -81,4 +83,11 @@ def _suspects(result: Assessment, model: Predictor, store: ImageStore) -> list[S
 
 
 def _arrays(result: Assessment) -> tuple[object, ...]:
-    return result.labels, result.probabilities, result.branches, result.peaks, result.per_image
+    return (
+        result.labels,
+        result.probabilities,
+        result.branches,
+        result.peaks,
+        result.per_image,
+        result.vectors,
+    )

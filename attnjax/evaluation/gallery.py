@@ -27,22 +27,19 @@ def gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[Cas
     hits = hits[np.lexsort((~model.task.is_finding[result.labels[hits]], turn))]
     errors = [row for row in by_confidence[::-1] if not right[row] and row not in unsure]
     kinds = {"right": hits, "wrong": errors, "unsure": unsure}
-    chosen = [
-        (kind, result.records[row])
-        for kind, rows in kinds.items()
-        for row in rows[:_CASES_OF_EACH_KIND]
-    ]
+    chosen = [(kind, row) for kind, rows in kinds.items() for row in rows[:_CASES_OF_EACH_KIND]]
+    images = (((kind, row), store.image(result.records[row])) for kind, row in chosen)
     return [
         Case(
             kind=kind,
-            record=record,
-            predicted=model.task.classes[scored.probabilities.argmax()],
-            confidence=float(scored.probabilities.max()),
+            record=(record := result.records[row]),
+            predicted=model.task.classes[result.probabilities[row].argmax()],
+            confidence=float(confidence[row]),
             picture=store.picture(record),
             mask=store.mask(record) if record.masks else None,
             attention=scored.attention,
             maps=scored.maps,
             zoom=zoom_views(model, store.image(record)),
         )
-        for (kind, record), scored in model.score((case, store.image(case[1])) for case in chosen)
+        for (kind, row), scored in model.score(images)
     ]

@@ -4,20 +4,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from attnjax.data import synthetic
 from attnjax.data.folds import Folds
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
 from attnjax.evaluation import scores
 from attnjax.evaluation.cross_validation import write_cross_validation
+from attnjax.evaluation.doubts import batch_findings
 from attnjax.evaluation.gallery import gallery
 from attnjax.evaluation.occlusion import with_occlusion
 from attnjax.evaluation.subgroups import subgroups
 from attnjax.inference.predictor import Predictor
-from attnjax.metrics import History, Metrics
-from attnjax.metrics.intervals import FEW_GROUPS
+from attnjax.metrics import History, Metrics, intervals
 from attnjax.report import page, terminal
-from attnjax.report.results import Results
+from attnjax.report.results import Adapted, Results
 from attnjax.runtime import console, storage
 
 
@@ -33,17 +35,30 @@ def write_results(
     folds: Folds | None = None,
     by: Sequence[str] = (),
     shareable: bool = False,
+    prevalence: float | None = None,
+    against: tuple[Predictor, scores.Assessment] | None = None,
+    adapted: Adapted | None = None,
 ) -> Metrics:
     """Measures each assessed split, and reports on the last of them.
 
-    With `folds`, one of the splits is `cv`.
+    With `folds`, one of the splits is `cv`. `against` is another model, with what it said of the
+    last split's records.
     """
     split = list(assessed)[-1]
-    main = with_occlusion(assessed[split], model, store)
+    # Adapting leaves the maps as they are, and must be quick.
+    main = assessed[split] if adapted else with_occlusion(assessed[split], model, store)
     metrics: Metrics = {
         name: scores.summary(result, model) for name, result in {**assessed, split: main}.items()
     }
+    found = metrics[split]
+    if prevalence:
+        found |= intervals.at_prevalence(found["sensitivity"], found["specificity"], prevalence)
+    if against:
+        found |= scores.compared(main, model.task, against[1], against[0].task)
     warnings = _few_groups(main, split)
+    if not adapted:
+        elsewhere = int(np.nansum(main.per_image["unlike_training_site"]))
+        warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), elsewhere)
     terminal.print_findings(warnings)
 
     console.say("Writing the report.")
@@ -64,11 +79,17 @@ def write_results(
         task=model.task,
         labels=main.labels,
         probabilities=main.probabilities,
-        metrics=metrics[split],
+        unfamiliar=main.unfamiliar,
+        metrics=found,
         subgroups=by_column,
         cases=[] if shareable else gallery(main, model, store),
         cross_validated=cross_validated,
+        adapted=adapted,
         history=history,
+        architecture=model.network.architecture,
+        adaptations=model.adaptations,
+        groups={name: len({r.cluster for r in data.part(name)}) for name in data.counts()},
+        patients={name: len({r.group for r in data.part(name)} - {None}) for name in data.counts()},
         counts=data.counts(),
         findings=[*data.findings, *warnings],
         fields=fields,
@@ -81,7 +102,7 @@ def write_results(
 
 
 def _few_groups(result: scores.Assessment, split: str) -> list[Finding]:
-    if (groups := len({record.cluster for record in result.records})) >= FEW_GROUPS:
+    if (groups := len({record.cluster for record in result.records})) >= intervals.FEW_GROUPS:
         return []
     message = (
         f"The {split} images hold only {groups} independent groups, "

@@ -1,5 +1,6 @@
 """Runs a model over records, and measures it."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,11 +9,14 @@ import numpy as np
 
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
-from attnjax.inference.predictor import Predictor
-from attnjax.metrics import classification, intervals, localization
+from attnjax.inference.predictor import Predictor, stacked
+from attnjax.metrics import classification, clinical, intervals, localization
 from attnjax.metrics.calibration import soften
-from attnjax.metrics.classification import Metric
+from attnjax.metrics.classification import Metric, Task
 from attnjax.runtime import console
+
+_DOUBTS = ("unfamiliar", "unlike_training_site")
+_SHARES = ("pointing", "pointing_centre", *_DOUBTS)
 
 
 @dataclass(frozen=True)
@@ -25,17 +29,33 @@ class Assessment:
     branches: Mapping[str, np.ndarray]  # Empty for a model with one.
     peaks: np.ndarray  # [images, 2]: the row and column where attention is strongest.
     per_image: Mapping[str, np.ndarray]  # NaN where a measure does not apply.
+    vectors: Mapping[str, np.ndarray]  # Empty unless they were asked for.
+
+    @property
+    def groups(self) -> np.ndarray:
+        return np.array([record.cluster for record in self.records])
+
+    @property
+    def unfamiliar(self) -> np.ndarray:
+        """False where the model cannot tell."""
+        return self.per_image["unfamiliar"] == 1
 
 
-def assess(model: Predictor, records: Sequence[Record], store: ImageStore) -> Assessment:
+def assess(
+    model: Predictor, records: Sequence[Record], store: ImageStore, *, with_vectors: bool = False
+) -> Assessment:
     records = sorted(records, key=lambda record: record.identity)
-    per_image = {key: np.full(len(records), np.nan) for key in localization.KEYS}
-    probabilities, branches, peaks = [], [], []
+    per_image = {key: np.full(len(records), np.nan) for key in (*localization.KEYS, *_DOUBTS)}
+    probabilities, branches, peaks, vectors = [], [], [], []
     stream = model.score(enumerate(map(store.image, records)))
     for row, scored in console.track(stream, len(records), "Evaluating"):
         probabilities.append(scored.probabilities)
         branches.append(scored.branches)
         peaks.append(divmod(int(scored.attention.argmax()), store.size))
+        vectors.append(scored.vectors if with_vectors else {})
+        if model.familiarity:
+            per_image["unfamiliar"][row] = scored.unfamiliar
+            per_image["unlike_training_site"][row] = scored.elsewhere
         if records[row].is_localized:
             lesion = store.mask(records[row]) > 0
             for key, value in localization.localization(scored.attention, lesion).items():
@@ -48,45 +68,78 @@ def assess(model: Predictor, records: Sequence[Record], store: ImageStore) -> As
         {name: np.array([row[name] for row in branches]) for name in names},
         np.array(peaks),
         per_image,
+        stacked(vectors),
     )
+
+
+def rejudged(result: Assessment, model: Predictor, probabilities: np.ndarray) -> Assessment:
+    """With other probabilities, and this model's doubts. `result` must have its vectors."""
+    per_image = dict(result.per_image)
+    if known := model.familiarity:
+        doubts = known.is_unfamiliar(result.vectors), known.is_elsewhere(result.vectors)
+        per_image |= {key: flags.astype(float) for key, flags in zip(_DOUBTS, doubts, strict=True)}
+    return dataclasses.replace(result, probabilities=probabilities, per_image=per_image)
 
 
 def summary(result: Assessment, model: Predictor) -> dict[str, intervals.Estimate]:
     """One split's part of metrics.json."""
     records, task = result.records, model.task
     threshold = task.threshold if task.negative_classes else None
-    return estimates(result, model, np.arange(len(records))) | {
+    return estimates(result, model, np.arange(len(records)), brief=False) | {
         "images": intervals.exact(len(records)),
         "groups": intervals.exact(len({record.cluster for record in records})),
         "images_with_boxes": intervals.exact(sum(record.is_localized for record in records)),
         "temperature": intervals.exact(model.temperature, model.unfitted.get("temperature")),
         "threshold": intervals.exact(threshold, model.unfitted.get("threshold")),
+        "review_below": intervals.exact(task.review_below, model.unfitted.get("review_below")),
     }
 
 
 def estimates(
-    result: Assessment, model: Predictor, rows: np.ndarray
+    result: Assessment, model: Predictor, rows: np.ndarray, *, brief: bool = True
 ) -> dict[str, intervals.Estimate]:
-    """Every metric on these rows, with its interval."""
-    labels, task = result.labels[rows], model.task
+    """The metrics on these rows, with intervals. `brief` leaves out the slowest."""
+    labels, probabilities, task = result.labels[rows], result.probabilities[rows], model.task
+    decisions = task.decide(probabilities, result.unfamiliar[rows])
 
     def measure(weights: np.ndarray) -> dict[str, Metric]:
-        metrics = classification.classification(labels, result.probabilities[rows], weights, task)
+        metrics = classification.classification(labels, probabilities, weights, task)
         for key, values in result.per_image.items():
-            metrics[key] = classification.mean(
-                values[rows], weights, "no image has a box or a mask"
-            )
-        for name, probabilities in result.branches.items():
+            kind = classification.share if key in _SHARES else classification.mean
+            why = "the model cannot tell" if key in _DOUBTS else "no image has a box or a mask"
+            metrics[key] = kind(values[rows], weights, why)
+        if brief:
+            return metrics
+        wrong = np.where(decisions < 0, np.nan, decisions != labels)
+        metrics["review"] = classification.share((decisions < 0).astype(float), weights)
+        metrics["decision_error"] = classification.share(wrong, weights, "all images go to review")
+        metrics |= clinical.calibration_line(labels, probabilities, weights, task)
+        for name, branch in result.branches.items():
             # The threshold was fitted on the softened mean, so a branch is softened alike.
             own = classification.classification(
-                labels, soften(probabilities[rows], model.temperature), weights, task
+                labels, soften(branch[rows], model.temperature), weights, task
             )
             metrics |= {f"branch/{name}/{key}": metric for key, metric in own.items()}
         return metrics
 
-    return intervals.estimate(
-        measure, labels, np.array([result.records[row].cluster for row in rows])
-    )
+    return intervals.estimate(measure, labels, result.groups[rows])
+
+
+def compared(
+    result: Assessment, task: Task, other: Assessment, its_task: Task
+) -> dict[str, intervals.Estimate]:
+    """The other's figures on the same records, and the paired differences from them."""
+
+    def measure(weights: np.ndarray) -> dict[str, Metric]:
+        ours = classification.classification(result.labels, result.probabilities, weights, task)
+        theirs = classification.classification(other.labels, other.probabilities, weights, its_task)
+        gaps = {
+            f"difference/{key}": Metric(ours[key].values - metric.values, metric.if_undefined)
+            for key, metric in theirs.items()
+        }
+        return {f"against/{key}": metric for key, metric in theirs.items()} | gaps
+
+    return intervals.estimate(measure, result.labels, result.groups)
 
 
 def confusion_rows(result: Assessment, model: Predictor) -> list[dict[str, Any]]:
@@ -103,8 +156,9 @@ def confusion_rows(result: Assessment, model: Predictor) -> list[dict[str, Any]]
 
 
 def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, object]]:
+    doubts = [None if np.isnan(flag) else bool(flag) for flag in result.per_image["unfamiliar"]]
     rows = [
-        {"image": record.name, "label": record.label, **model.columns(probabilities)}
-        for record, probabilities in zip(result.records, result.probabilities, strict=True)
+        {"image": record.name, "label": record.label, **model.columns(*scored)}
+        for record, *scored in zip(result.records, result.probabilities, doubts, strict=True)
     ]
     return sorted(rows, key=lambda row: row["image"])

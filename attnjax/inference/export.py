@@ -1,4 +1,4 @@
-"""A model as one ONNX file: RGB bytes in; probabilities and attention out."""
+"""A model as one ONNX file: RGB bytes in; probabilities, attention and the decision out."""
 
 import dataclasses
 import json
@@ -14,6 +14,7 @@ from jax import Array
 from jax.extend import core
 
 from attnjax.errors import InputError, require
+from attnjax.inference.familiarity import sharpness
 from attnjax.inference.forward import forward
 from attnjax.inference.model import Model
 from attnjax.inference.predictor import Predictor
@@ -29,16 +30,11 @@ def export_onnx(model: Predictor, file: Path) -> float:
     architecture = dataclasses.replace(model.network.architecture, dtype="float32")
     model = dataclasses.replace(model, network=model.network.clone(architecture=architecture))
 
-    def predict(images: Array) -> tuple[Array, Array]:
-        scores = forward(model.network, model.variables, images)
-        mean = sum(scores.branches.values()) / len(scores.branches)
-        logits = jnp.log(jnp.maximum(mean, 1e-37)) / model.temperature
-        return jax.nn.softmax(logits), scores.attention
-
     image = (model.image_size, model.image_size, 3)
     batch = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), *image), np.uint8)
     # Traced here, because jax2onnx swaps JAX's and Flax's functions for its own while it traces.
-    program = jax.make_jaxpr(predict)(batch)
+    program = jax.make_jaxpr(lambda images: [*_outputs(model, images).values()])(batch)
+    names = ["probabilities", "attention", "decision", *["unfamiliar"] * bool(model.familiarity)]
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # It warns of each untyped constant.
     graph = jax2onnx.to_onnx(
         lambda images: _replay(program, [images]),
@@ -46,7 +42,7 @@ def export_onnx(model: Predictor, file: Path) -> float:
         model_name="attnjax",
         opset=_OPSET,
         input_names=["images"],
-        output_names=["probabilities", "attention"],
+        output_names=names,
     )
     graph.graph.ClearField("value_info")  # Optional, and wrong after some broadcasts.
     for key, value in (model.task._asdict() | {"image_size": model.image_size}).items():
@@ -55,7 +51,7 @@ def export_onnx(model: Predictor, file: Path) -> float:
 
     images = _test_images(model.image_size)
     found, expected = (
-        runtime.InferenceSession(content).run(None, {"images": images}),
+        runtime.InferenceSession(content).run(names[:2], {"images": images}),
         Model(model).predict(images),
     )
     pairs = zip(found, (expected.probabilities, expected.attention), strict=True)
@@ -67,6 +63,21 @@ def export_onnx(model: Predictor, file: Path) -> float:
         )
     storage.write_bytes(file, content)
     return difference
+
+
+def _outputs(model: Predictor, images: Array) -> dict[str, Array]:
+    scores = forward(model.network, model.variables, images)
+    vectors = scores.vectors | {"sharpness": sharpness(images)}
+    mean = sum(scores.branches.values()) / len(scores.branches)
+    logits = jnp.log(jnp.maximum(mean, 1e-37)) + model.offsets(vectors)
+    probabilities = jax.nn.softmax(logits / model.temperature)
+    unfamiliar = model.familiarity.is_unfamiliar(vectors) if model.familiarity else False
+    outputs = {
+        "probabilities": probabilities,
+        "attention": scores.attention,
+        "decision": model.task.decide(probabilities, unfamiliar),
+    }
+    return outputs | {"unfamiliar": jnp.asarray(unfamiliar)} if model.familiarity else outputs
 
 
 def _replay(program: core.ClosedJaxpr, inputs: Sequence[Any]) -> list[Any]:

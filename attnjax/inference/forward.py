@@ -18,6 +18,7 @@ class Scores(NamedTuple):
     branches: dict[str, Any]  # branch -> probabilities [batch, class]
     maps: dict[str, Any]  # name -> [batch, h, w] at the map's own size, with a peak of 1
     attention: Any  # [batch, size, size]
+    vectors: dict[str, Any]  # name -> [batch, n]; empty but for an ensemble
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -42,7 +43,8 @@ def _combined(views: Sequence[Outputs], size: int) -> Scores:
     maps = _mean([first, *jax.tree.map(_mirror, mirrored)])
     maps = {name: peak_to_one(m, m.max(axis=(1, 2), keepdims=True)) for name, m in maps.items()}
     attention = _mean([resize_map(m, (m.shape[0], size, size)) for m in maps.values()])
-    return Scores(probabilities, maps, jnp.minimum(attention, 1))
+    vectors = _mean([view.vectors or {} for view in views])
+    return Scores(probabilities, maps, jnp.minimum(attention, 1), vectors)
 
 
 def _one_view(network: Network, variables: dict[str, Any], images: Array) -> Outputs:

@@ -23,6 +23,10 @@ class Prediction:
     probabilities: np.ndarray  # [n, class]
     attention: np.ndarray  # [n, S, S] in [0, 1], covering the whole upright image.
     maps: dict[str, np.ndarray]  # [n, h, w] at each map's own size, with a peak of 1.
+    decision: list[str]  # What to act on: a class, or "review".
+    unfamiliar: list[bool | None]  # None where the model cannot tell.
+    finding: list[bool | None]  # This and the next are None for a model with no negative class.
+    finding_score: list[float | None]
 
     @property
     def predicted(self) -> list[str]:
@@ -65,11 +69,16 @@ class Model:
         results = [scored for _, scored in self._predictor.score(enumerate(self._squares(images)))]
         if not results:
             raise InputError("predict needs at least one image.")
+        rows = [self._predictor.columns(r.probabilities, r.unfamiliar) for r in results]
         return Prediction(
             self.classes,
             np.stack([result.probabilities for result in results]),
             np.stack([result.attention for result in results]),
             {name: np.stack([result.maps[name] for result in results]) for name in results[0].maps},
+            decision=[row["decision"] for row in rows],
+            unfamiliar=[result.unfamiliar for result in results],
+            finding=[bool(row["finding"]) if "finding" in row else None for row in rows],
+            finding_score=[row.get("finding_score") for row in rows],
         )
 
     def _squares(self, images: Any) -> Iterator[np.ndarray]:

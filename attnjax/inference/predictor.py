@@ -13,8 +13,9 @@ from attnjax.data.images import decode
 from attnjax.data.records import Record
 from attnjax.errors import InputError
 from attnjax.inference import batching
+from attnjax.inference.familiarity import Familiarity, sharpness
 from attnjax.inference.features import NO_CACHING, FeatureStore
-from attnjax.inference.forward import forward, from_features
+from attnjax.inference.forward import Scores, forward, from_features
 from attnjax.metrics.calibration import soften
 from attnjax.metrics.classification import Task
 from attnjax.models.heads.ensemble import Ensemble
@@ -22,6 +23,7 @@ from attnjax.models.heads.network import Network
 from attnjax.models.weights import Variables
 
 Tag = TypeVar("Tag")
+REVIEW = "review"
 
 
 class Scored(NamedTuple):
@@ -31,6 +33,16 @@ class Scored(NamedTuple):
     branches: dict[str, np.ndarray]
     attention: np.ndarray
     maps: dict[str, np.ndarray]
+    vectors: dict[str, np.ndarray]
+    unfamiliar: bool | None  # This and the next are None where the model cannot tell.
+    elsewhere: bool | None
+
+
+class Goals(NamedTuple):
+    """What the threshold and the band of close calls are fitted for. Zero means none."""
+
+    target_sensitivity: float = 0.0
+    tolerated_error: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +55,18 @@ class Predictor:
     temperature: float = 1.0
     unfitted: Mapping[str, str] = field(default_factory=dict)  # Why a default was kept, by name.
     decoding: int = decode.VERSION
+    goals: Goals = field(default_factory=Goals)
+    familiarity: Familiarity | None = field(default=None, repr=False)
+    # What adapting adds to the logits: a "bias", and a matrix on each vector that it names.
+    correction: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    adaptations: tuple[str, ...] = ()  # In words, for a report's methods.
     store: FeatureStore | None = field(default=None, repr=False)  # See `remembering`.
 
     @property
     def image_size(self) -> int:
         return self.network.architecture.image_size
 
-    def columns(self, probabilities: np.ndarray) -> dict[str, Any]:
+    def columns(self, probabilities: np.ndarray, unfamiliar: bool | None) -> dict[str, Any]:
         """One image's cells in predictions.csv."""
         classes = self.task.classes
         row: dict[str, Any] = {"predicted": classes[probabilities.argmax()]}
@@ -57,23 +74,28 @@ class Predictor:
         if self.task.negative_classes:
             score = float(self.task.finding_score(probabilities))
             row |= {"finding_score": score, "finding": int(score >= self.task.threshold)}
-        return row
+        (index,) = self.task.decide(probabilities[None], np.array([bool(unfamiliar)]))
+        row["decision"] = REVIEW if index < 0 else classes[index]
+        return row | {"unfamiliar": None if unfamiliar is None else int(unfamiliar)}
+
+    def offsets(self, vectors: Mapping[str, Any]) -> Any:
+        """What adapting adds to a batch's logits, in NumPy or in JAX."""
+        return sum(
+            weights[None] if name == "bias" else vectors[name] @ weights
+            for name, weights in self.correction.items()
+        )
 
     def score(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Scored]]:
         """Streams tagged [S, S, 3] images through the model, in order."""
+        measured = (((tag, sharpness(image[None])[0]), image) for tag, image in items)
         if isinstance(self.network, Ensemble):
-            function, inputs = from_features, self.features(items)
+            function, inputs = from_features, self.features(measured)
         else:
-            function, inputs = forward, iter(items)
+            function, inputs = forward, measured
         compute = functools.partial(function, self.network, self._placed)
-        for tag, scores in batching.batched(compute, inputs, batching.batch_size(on_a_cpu=8)):
-            probabilities = soften(np.mean([*scores.branches.values()], axis=0), self.temperature)
-            if not np.isfinite(probabilities).all():
-                raise InputError(
-                    "The model's scores are not finite, so its weights are damaged. "
-                    "Copy model.safetensors again from its source."
-                )
-            yield tag, Scored(probabilities, scores.branches, scores.attention, scores.maps)
+        size = batching.batch_size(on_a_cpu=8)
+        for (tag, sharp), scores in batching.batched(compute, inputs, size):
+            yield tag, self._scored(scores, scores.vectors | {"sharpness": sharp})
 
     def features(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Any]]:
         """For an ensemble: each image's `Features`, as a list with one for each view."""
@@ -89,6 +111,22 @@ class Predictor:
         if not isinstance(self.network, Ensemble):
             return self
         return dataclasses.replace(self, store=FeatureStore(self.network, self.variables, caching))
+
+    def _scored(self, scores: Scores, vectors: dict[str, np.ndarray]) -> Scored:
+        batch = {name: vector[None] for name, vector in vectors.items()}
+        mean = np.mean([*scores.branches.values()], axis=0, keepdims=True)
+        (probabilities,) = soften(mean, self.temperature, self.offsets(batch))
+        if not np.isfinite(probabilities).all():
+            raise InputError(
+                "The model's scores are not finite, so its weights are damaged. "
+                "Copy model.safetensors again from its source."
+            )
+        unfamiliar = elsewhere = None
+        if self.familiarity:
+            unfamiliar = bool(self.familiarity.is_unfamiliar(batch)[0])
+            elsewhere = bool(self.familiarity.is_elsewhere(batch)[0])
+        maps = scores.attention, scores.maps
+        return Scored(probabilities, scores.branches, *maps, vectors, unfamiliar, elsewhere)
 
     @functools.cached_property
     def _own_store(self) -> FeatureStore:
@@ -109,3 +147,8 @@ class Predictor:
 
 # Models, each with records that it did not learn from: one a fold, or one with a validation split.
 HeldOut = Sequence[tuple[Predictor, Sequence[Record]]]
+
+
+def stacked(vectors: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Several images' `Scored.vectors` as one batch."""
+    return {name: np.stack([each[name] for each in vectors]) for name in vectors[0]}

@@ -15,20 +15,23 @@ from attnjax.config import ModelConfig
 from attnjax.config.flags import typed
 from attnjax.config.resolution import resolve_architecture
 from attnjax.errors import InputError
-from attnjax.inference.predictor import Predictor
+from attnjax.inference.familiarity import Familiarity
+from attnjax.inference.predictor import Goals, Predictor
 from attnjax.metrics.classification import Task
 from attnjax.models import heads, pretrained, setup, weights
 from attnjax.models.heads.ensemble import Ensemble
 from attnjax.runtime import storage
 
-# Version 1 lacks "backbone", "ensemble", "sha256" and the preprocessing's "decoding".
+# Version 1 has the network's tensors alone, and lacks each entry that is read with a default.
 FORMAT_VERSION = 2
 
 
 def write(predictor: Predictor, folder: Path) -> None:
+    arrays = predictor.variables | {"correction": dict(predictor.correction)}
+    if predictor.familiarity:
+        arrays["familiarity"] = predictor.familiarity._asdict()
     tensors = {
-        name: np.ascontiguousarray(value)
-        for name, value in flatten_dict(predictor.variables, sep="/").items()
+        name: np.ascontiguousarray(value) for name, value in flatten_dict(arrays, sep="/").items()
     }
     storage.write_bytes(folder / "model.safetensors", content := safetensors.numpy.save(tensors))
     spec, architecture = predictor.network.spec, dataclasses.asdict(predictor.network.architecture)
@@ -49,7 +52,10 @@ def write(predictor: Predictor, folder: Path) -> None:
         | {"mean": spec.mean, "std": spec.std, "decoding": predictor.decoding},
         "temperature": predictor.temperature,
         "threshold": predictor.task.threshold,
+        "review_below": predictor.task.review_below,
+        "goals": predictor.goals._asdict(),
         "unfitted": predictor.unfitted,
+        "adaptations": predictor.adaptations,
         "sha256": hashlib.sha256(content).hexdigest(),
     }
     storage.write_versioned(folder / "model.json", description, FORMAT_VERSION)
@@ -89,13 +95,20 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
     if not (0 < temperature < math.inf and math.isfinite(threshold)):
         raise InputError(f"{file} is damaged: its temperature or threshold is out of range.")
     tensors = file.with_name("model.safetensors")
+    variables = _read_weights(tensors, weights.shapes(network), described.get("sha256"))
+    summaries, correction = (variables.pop(name, {}) for name in ("familiarity", "correction"))
+    negative, band = tuple(described["negative_classes"]), float(described.get("review_below", 0))
     return Predictor(
         network,
-        _read_weights(tensors, weights.shapes(network), described.get("sha256")),
-        Task(classes, tuple(described["negative_classes"]), threshold),
+        variables,
+        Task(classes, negative, threshold, band),
         temperature,
         described["unfitted"],
         int(preprocessing.get("decoding", 1)),
+        Goals(**described.get("goals", {})),
+        Familiarity(**summaries) if summaries else None,
+        correction,
+        tuple(described.get("adaptations", ())),
     )
 
 
@@ -113,6 +126,7 @@ def _read_weights(
     if not all(np.isfinite(value).all() for value in tensors.values()):
         raise InputError(f"{file} is damaged: some weights are not finite. Copy it again.")
     shapes = {name: value.shape for name, value in flatten_dict(expected, sep="/").items()}
-    if shapes != {name: value.shape for name, value in tensors.items()}:
+    in_network = (name for name in tensors if not name.startswith(("correction/", "familiarity/")))
+    if shapes != {name: tensors[name].shape for name in in_network}:
         raise InputError(f"{file} does not fit the architecture in the model.json beside it.")
     return {"batch_stats": {}, **unflatten_dict(tensors, sep="/")}

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from attnjax.inference.predictor import REVIEW
+
 _LONGEST_GAP = 4  # Frames below the threshold that one finding may span.
 _MOST_PICTURES = 50
 _TIMELINE_POINTS = 1000
@@ -14,7 +16,7 @@ _TIMELINE_POINTS = 1000
 
 @dataclass(slots=True, kw_only=True)
 class Finding:
-    """A stretch of suspicious frames. The first four fields are those of its best frame."""
+    """A stretch of suspicious frames. The first four fields and the last are its best frame's."""
 
     score: float
     predicted: str
@@ -24,6 +26,7 @@ class Finding:
     end_frame: int
     start_time: float
     end_time: float
+    decision: str = ""
 
 
 class Review:
@@ -31,6 +34,7 @@ class Review:
 
     def __init__(self, name: str, threshold: float) -> None:
         self.name, self.error, self.duration = name, "", 0.0
+        self.to_review = 0  # Frames.
         self.scores = array.array("d")
         self.pictures: dict[int, Any] = {}  # By the best frame of a finding.
         self._threshold = threshold
@@ -41,10 +45,13 @@ class Review:
         """The highest score first."""
         return sorted(self._findings, key=lambda finding: -finding.score)
 
-    def add(self, time: float, score: float, predicted: str, draw: Callable[[], Any]) -> None:
+    def add(
+        self, time: float, score: float, predicted: str, decision: str, draw: Callable[[], Any]
+    ) -> None:
         """The next frame. `draw` makes its pictures, and is called only if they may be shown."""
         frame, self.duration = len(self.scores), time
         self.scores.append(score)
+        self.to_review += decision == REVIEW
         if score < self._threshold:
             return
         if not self._findings or frame - self._findings[-1].end_frame > _LONGEST_GAP + 1:
@@ -64,12 +71,8 @@ class Review:
         current.end_frame, current.end_time = frame, time
         if score > current.score:
             self.pictures.pop(current.frame, None)
-            current.score, current.predicted, current.frame, current.time = (
-                score,
-                predicted,
-                frame,
-                time,
-            )
+            current.score, current.frame, current.time = score, frame, time
+            current.predicted, current.decision = predicted, decision
             if len(self.pictures) == _MOST_PICTURES:
                 weakest = min(reversed(self.pictures), key=self.scores.__getitem__)
                 if score <= self.scores[weakest]:

@@ -1,4 +1,4 @@
-"""The temperature and the threshold, fitted on validation data."""
+"""The temperature, the threshold and the band of close calls, fitted on held-out images."""
 
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Task, operating_po
 
 _FEWEST_IMAGES = 30
 _FEWEST_ON_EACH_SIDE = 5
+_EVERYTHING = 2.0  # Above any probability.
 
 
 class Fit(NamedTuple):
@@ -15,9 +16,11 @@ class Fit(NamedTuple):
     reason: str | None = None  # Why it was left at its default.
 
 
-def soften(probabilities: np.ndarray, temperature: float) -> np.ndarray:
-    """softmax(log(p) / T). On the branches' mean, so it never changes the predicted class."""
-    logits = np.log(np.maximum(probabilities.astype(np.float64), 1e-38)) / temperature
+def soften(
+    probabilities: np.ndarray, temperature: float, offsets: np.ndarray | float = 0
+) -> np.ndarray:
+    """softmax((log(p) + offsets) / T). The temperature never changes the predicted class."""
+    logits = (np.log(np.maximum(probabilities.astype(np.float64), 1e-38)) + offsets) / temperature
     powers = np.exp(logits - logits.max(axis=-1, keepdims=True))
     return powers / powers.sum(axis=-1, keepdims=True)
 
@@ -63,3 +66,30 @@ def fit_threshold(
         return Fit(float(cuts[np.argmax(true / true[-1] >= sensitivity)]))
     best = cuts[true - false == (true - false).max()]
     return Fit(float(best[np.abs(best - 0.5).argmin()]))
+
+
+def fit_review_band(
+    labels: np.ndarray, probabilities: np.ndarray, task: Task, tolerated_error: float
+) -> Fit:
+    """The lowest confidence above which no more than this share of the decisions is wrong."""
+    if not tolerated_error:
+        return Fit(0.0)
+    if len(labels) < _FEWEST_IMAGES:
+        return Fit(task.review_below, f"not fitted: it needs {_FEWEST_IMAGES} held-out images")
+    cuts, _, errors = review_curve(labels, probabilities, task)
+    if not (tolerable := errors <= tolerated_error).any():
+        return Fit(_EVERYTHING, "even the surest decisions were wrong too often")
+    return Fit(float(cuts[tolerable].min()))
+
+
+def review_curve(
+    labels: np.ndarray, probabilities: np.ndarray, task: Task
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Falling cuts in confidence, the share of images below each, and the error of the rest."""
+    chosen, confidence = task.choose(probabilities)
+    levels, (wrong,), (right,) = operating_points(
+        chosen != labels, confidence, np.ones((1, len(labels)))
+    )
+    kept = (wrong + right)[1:]
+    cuts = np.r_[(levels[1:-1] + levels[2:]) / 2, 0]
+    return cuts, 1 - kept / len(labels), wrong[1:] / kept

@@ -4,7 +4,8 @@
 undefined. A bootstrap then costs a few matrix products, and not thousands of scikit-learn calls.
 """
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ class Task(NamedTuple):
     classes: tuple[str, ...]
     negative_classes: tuple[str, ...] = ()
     threshold: float = 0.5
+    review_below: float = 0.0  # A decision that is less probable than this is a close call.
 
     @property
     def is_finding(self) -> np.ndarray:
@@ -25,10 +27,30 @@ class Task(NamedTuple):
         """1 - P(negative classes)."""
         return probabilities[..., self.is_finding].sum(axis=-1)
 
+    def choose(self, probabilities: Any) -> tuple[Any, Any]:
+        """For [images, class], the likeliest class on the threshold's side, and its probability.
+
+        In operators that NumPy and JAX share, so that the ONNX file runs these very lines.
+        """
+        is_finding = self.is_finding[None].astype(np.float32)
+        score = (probabilities * is_finding).sum(axis=1, keepdims=True)
+        flagged = score >= (self.threshold if self.negative_classes else 0)
+        on_its_side = flagged.astype(np.float32) == is_finding
+        candidates = on_its_side * (probabilities + 1) - 1
+        return candidates.argmax(axis=1), candidates.max(axis=1)
+
+    def decide(self, probabilities: Any, unfamiliar: Any) -> Any:
+        """[images]: the index of the class to act on, or -1 for a review."""
+        index, confidence = self.choose(probabilities)
+        return index - (unfamiliar | (confidence < self.review_below)) * (index + 1)
+
 
 class Metric(NamedTuple):
     values: np.ndarray
     if_undefined: str = "there are no images"
+    # What it is made of, where that allows a better interval than a bootstrap's.
+    shares: Sequence[np.ndarray] = ()  # It is the mean of their means. Each is 0, 1 or NaN.
+    rankings: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # It is the mean of their AUCs.
 
 
 def classification(
@@ -50,11 +72,17 @@ def classification(
         axis=1,
     )
     one_class = "the images are all of one class"
+    right = (truth * guess).sum(axis=1)
+    of_class = [np.where(column > 0, right, np.nan) for column in truth.T]
+    rankings = list(zip(truth.T > 0, probabilities.T, strict=True))
+    present = np.unique(labels)
     metrics = {
-        "accuracy": Metric(accuracy),
+        "accuracy": Metric(accuracy, shares=[right]),
         "majority_accuracy": Metric(ratio(actual.max(axis=1), total)),
-        "balanced_accuracy": Metric(_mean_of_defined(recall)),
-        "auc": Metric(_mean_of_defined(aucs), one_class),
+        "balanced_accuracy": Metric(
+            _mean_of_defined(recall), shares=[of_class[k] for k in present]
+        ),
+        "auc": Metric(_mean_of_defined(aucs), one_class, rankings=[rankings[k] for k in present]),
         "macro_f1": Metric(_mean_of_defined(ratio(2 * hits, actual + called))),
         "kappa": Metric(
             ratio(accuracy - by_chance, 1 - by_chance), "labels and predictions are all one class"
@@ -70,8 +98,9 @@ def classification(
     }
     for index, name in enumerate(task.classes):
         absent = f"no image is {name}"
-        metrics[f"recall/{name}"] = Metric(recall[:, index], absent)
-        metrics[f"auc/{name}"] = Metric(aucs[:, index], one_class if index in labels else absent)
+        metrics[f"recall/{name}"] = Metric(recall[:, index], absent, shares=[of_class[index]])
+        undefined = one_class if index in labels else absent
+        metrics[f"auc/{name}"] = Metric(aucs[:, index], undefined, rankings=[rankings[index]])
     return metrics
 
 
@@ -82,6 +111,13 @@ def mean(
     return Metric(
         ratio(weights @ np.nan_to_num(values), weights @ np.isfinite(values)), if_undefined
     )
+
+
+def share(
+    outcomes: np.ndarray, weights: np.ndarray, if_undefined: str = "there are no images"
+) -> Metric:
+    """`mean`, for outcomes that are 0, 1 or NaN."""
+    return mean(outcomes, weights, if_undefined)._replace(shares=[outcomes])
 
 
 def confusion_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -138,13 +174,16 @@ def _detection(
     one_sided = "the images are all findings, or all negative"
     auc = roc_auc(positive, scores, weights)
     metrics = {
-        "accuracy_at_threshold": mean(correct, weights),
-        "sensitivity": mean(np.where(positive, correct, np.nan), weights, "no image has a finding"),
-        "specificity": mean(np.where(positive, np.nan, correct), weights, "no image is negative"),
-        "precision": mean(
+        "accuracy_at_threshold": share(correct, weights),
+        "sensitivity": share(
+            np.where(positive, correct, np.nan), weights, "no image has a finding"
+        ),
+        "specificity": share(np.where(positive, np.nan, correct), weights, "no image is negative"),
+        "precision": share(
             np.where(flagged, correct, np.nan), weights, "no image reaches the threshold"
         ),
-        "finding_auc": Metric(auc, one_sided),
+        "npv": share(np.where(flagged, np.nan, correct), weights, "every image is flagged"),
+        "finding_auc": Metric(auc, one_sided, rankings=[(positive, scores)]),
         "pr_auc": Metric(
             np.where(np.isnan(auc), np.nan, average_precision(positive, scores, weights)), one_sided
         ),

@@ -1,16 +1,18 @@
-"""95% intervals from a bootstrap over groups. Images of one patient are not independent."""
+"""Each metric with its 95% interval. Images of one patient are not independent."""
 
 from collections.abc import Callable
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from scipy import special
 
+from attnjax.metrics import score_intervals
 from attnjax.metrics.classification import Metric
 
 FEW_GROUPS = 20
 _RESAMPLES = 1000
 _MOST_DRAWS = 50 * _RESAMPLES
+_TOO_FEW = "too few groups for an interval"
 
 
 class Estimate(TypedDict):
@@ -35,31 +37,64 @@ def estimate(
 ) -> dict[str, Estimate]:
     """Each metric that `measure` computes from [resamples, images] weights, with its interval."""
     groups = np.unique(groups, return_inverse=True)[1]
-    count = groups.max() + 1
     draws = draw_groups(labels, groups, seed)
     parts = np.array_split(draws, 1 + len(draws) * len(labels) // 2_000_000) if len(draws) else []
     resampled = [measure(part[:, groups].astype(float)) for part in parts]
-    # Plain percentiles are too narrow with few groups. These widen as Student's t does.
-    few = max(count, 2)
-    tail = special.ndtr(special.stdtrit(few - 1, 0.025) * np.sqrt(few / (few - 1)))
-
     estimates = {}
     for key, metric in measure(np.ones((1, len(labels)))).items():
-        value = float(metric.values[0])
         values = np.concatenate([[], *(part[key].values for part in resampled)])
-        values = values[np.isfinite(values)]
-        if np.isnan(value):
-            estimates[key] = exact(None, metric.if_undefined)
-        elif len(values) < _RESAMPLES / 2:
-            estimates[key] = exact(value, "too few groups for an interval")
-        else:
-            low, high = np.quantile(values, [tail, 1 - tail]).tolist()
-            estimates[key] = Estimate(value=value, low=min(low, value), high=max(high, value))
-            if count < FEW_GROUPS:
-                estimates[key]["reason"] = f"only {count} groups, so the interval may be too narrow"
-            elif high - low < 1e-12:
-                estimates[key]["reason"] = "all resamples agree, so the interval is too narrow"
+        estimates[key] = _estimate(metric, values[np.isfinite(values)], groups)
     return estimates
+
+
+def at_prevalence(
+    sensitivity: Estimate, specificity: Estimate, prevalence: float
+) -> dict[str, Estimate]:
+    """The predictive values where this share of the images has a finding."""
+
+    def predictive(odds: float, first: Estimate, second: Estimate) -> Estimate:
+        def bayes(shares: np.ndarray) -> float:
+            return float(odds * shares[0] / max(odds * shares[0] + 1 - shares[1], 1e-12))
+
+        parts: Any = (first, second)
+        if undefined := [part for part in parts if part["value"] is None]:
+            return undefined[0]
+        value = bayes(np.array(values := [part["value"] for part in parts]))
+        if any(part["low"] is None for part in parts):
+            return exact(value, _TOO_FEW)
+        low, high = score_intervals.combined(bayes, values, [(p["low"], p["high"]) for p in parts])
+        return Estimate(value=value, low=low, high=high)
+
+    odds = prevalence / (1 - prevalence)
+    return {
+        "prevalence": exact(prevalence),
+        "ppv_at_prevalence": predictive(odds, sensitivity, specificity),
+        "npv_at_prevalence": predictive(1 / odds, specificity, sensitivity),
+    }
+
+
+def _estimate(metric: Metric, resampled: np.ndarray, groups: np.ndarray) -> Estimate:
+    value, count = float(metric.values[0]), groups.max() + 1
+    if np.isnan(value):
+        return exact(None, metric.if_undefined)
+    if metric.shares and count > 2:
+        bounds = [score_intervals.proportion(outcomes, groups) for outcomes in metric.shares]
+        means = [float(np.nanmean(outcomes)) for outcomes in metric.shares]
+        low, high = score_intervals.combined(lambda each: float(each.mean()), means, bounds)
+    elif len(resampled) < _RESAMPLES / 2:
+        return exact(value, _TOO_FEW)
+    elif metric.rankings:
+        low, high = score_intervals.auc(value, resampled.var(), metric.rankings, groups)
+    else:
+        # Plain percentiles are too narrow with few groups. These widen as Student's t does.
+        tail = special.ndtr(special.stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
+        low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
+        if high - low < 1e-12:
+            return exact(value, "all resamples agree, so they give no interval")
+    found = Estimate(value=value, low=min(low, value), high=max(high, value))
+    if count < FEW_GROUPS:
+        found["reason"] = f"only {count} groups, so the interval may be too narrow"
+    return found
 
 
 def draw_groups(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:

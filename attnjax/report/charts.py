@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from attnjax.metrics import classification
+from attnjax.metrics import calibration, classification, clinical
 from attnjax.report.results import Results
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
@@ -37,7 +37,12 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
     charts: dict[str, Callable[[Axes, Results], None]] = {
         "reliability": _reliability,
         "confusion": _confusion,
+        "review": _review,
     }
+    if clinical.risk(results.labels, results.probabilities, results.task):
+        charts["decision_curve"] = _decision_curve
+    if results.adapted and len(results.adapted.curve) > 1:
+        charts["labels_needed"] = _labels_needed
     if any(_sides(results)):
         charts |= {"roc": _roc, "precision_recall": _precision_recall}
     if results.history:
@@ -112,6 +117,38 @@ def _reliability(axes: Axes, results: Results) -> None:
     axes.plot(confidence, accuracy, linewidth=1)
     axes.scatter(confidence, accuracy, s=10 + 190 * counts / counts.sum(), clip_on=False)
     axes.set(xlabel="Confidence", ylabel="Share that is right", xlim=_UNIT, ylim=_UNIT)
+
+
+def _review(axes: Axes, results: Results) -> None:
+    """Unfamiliar images go to review first, and then the least confident."""
+    known = ~results.unfamiliar
+    if known.any():
+        labels, probabilities = results.labels[known], results.probabilities[known]
+        _, sent, errors = calibration.review_curve(labels, probabilities, results.task)
+        axes.plot(1 - (1 - sent) * known.mean(), errors)
+    sent, error = (results.metrics[key]["value"] for key in ("review", "decision_error"))
+    if error is not None:
+        axes.plot(sent, error, "o", color="black", label="This model", clip_on=False)
+        axes.legend(loc="upper right")
+    axes.set(xlabel="Share sent to review", ylabel="Error in the rest", xlim=_UNIT, ylim=(0, None))
+
+
+def _decision_curve(axes: Axes, results: Results) -> None:
+    found = clinical.risk(results.labels, results.probabilities, results.task)
+    assert found is not None
+    (events, risks), thresholds = found, np.linspace(0.01, 0.99, 99)
+    for name, acted in (("Model", risks), ("Act on all", risks + 1), ("Act on none", risks - 1)):
+        axes.plot(thresholds, clinical.net_benefit(events, acted, thresholds), label=name)
+    top = max(events.mean(), 0.05)
+    axes.set(xlabel="Risk at which one acts", ylabel="Net benefit", ylim=(-top / 10, 1.05 * top))
+    axes.legend(loc="center left")
+
+
+def _labels_needed(axes: Axes, results: Results) -> None:
+    assert results.adapted is not None
+    axes.plot(*zip(*results.adapted.curve.items(), strict=True), ".-")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=6))
+    axes.set(xlabel="Labelled images used", ylabel="Accuracy out of fold")
 
 
 def _confusion(axes: Axes, results: Results) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from PIL import Image
 
 import attnjax
-from attnjax.report import pictures
+from attnjax.report import methods, pictures
 from attnjax.report.charts import draw_charts
-from attnjax.report.results import TITLES, Case, Results, Suspect
+from attnjax.report.results import COMPARED, OTHER_TITLES, TITLES, Case, Results, Suspect
 from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.
@@ -60,6 +60,9 @@ def write_report(results: Results, out: Path) -> None:
         results=results,
         metrics=results.metrics,
         titles=TITLES,
+        all_titles=TITLES | OTHER_TITLES,
+        compared=COMPARED,
+        methods=methods.paragraph(results),
         branches=sorted(
             {key.split("/")[1] for key in results.metrics if key.startswith("branch/")},
             reverse=True,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from attnjax.config.settings import Architecture
 from attnjax.data.records import Finding, Record
 from attnjax.metrics import History
 from attnjax.metrics.classification import Task
@@ -27,6 +28,7 @@ TITLES = {
     "sensitivity": ("Sensitivity", "Images with a finding that are flagged."),
     "specificity": ("Specificity", "Images without a finding that are not flagged."),
     "precision": ("Precision", "Flagged images that have a finding."),
+    "npv": ("Negative predictive value", "Images that are not flagged, and have no finding."),
     "accuracy_at_threshold": (
         "Accuracy at the threshold",
         "Images rightly flagged or not flagged.",
@@ -42,6 +44,17 @@ TITLES = {
     "attention_in_box": ("Attention on the lesion", "Share of the map inside marked lesions."),
     "pixel_ap": ("Pixel average precision", "How well the map ranks lesion pixels first."),
 }
+# The same, for the figures that are shown in sections of their own.
+OTHER_TITLES = {
+    "calibration_slope": ("Calibration slope", "Ideally 1. Below that, risks are too extreme."),
+    "calibration_intercept": ("Calibration intercept", "Ideally 0. Above that, risks are too low."),
+    "ppv_at_prevalence": ("Positive predictive value", "At the given prevalence."),
+    "npv_at_prevalence": ("Negative predictive value", "At the given prevalence."),
+    "review": ("Sent to review", "Unfamiliar images, and close calls."),
+    "decision_error": ("Wrong decisions", "Among the images that are not sent to review."),
+    "unfamiliar": ("Unfamiliar", "Images unlike anything that the model learned from."),
+}
+COMPARED = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity", "brier")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,16 +90,30 @@ class CrossValidated:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Adapted:
+    """What `adapt` did."""
+
+    outcome: str  # A sentence.
+    curve: dict[int, float]  # Out-of-fold accuracy, by the number of labels that were used.
+
+
+@dataclass(frozen=True, kw_only=True)
 class Results:
     split: str
     task: Task
     labels: np.ndarray
     probabilities: np.ndarray
+    unfamiliar: np.ndarray
     metrics: dict[str, Estimate]
     subgroups: list[dict[str, Any]]
     cases: list[Case]
     cross_validated: CrossValidated | None
+    adapted: Adapted | None
     history: History
+    architecture: Architecture
+    adaptations: tuple[str, ...]
+    groups: dict[str, int]  # By split: the units of independence.
+    patients: dict[str, int]  # By split: the groups that the data names.
     counts: dict[str, dict[str, int]]
     findings: list[Finding]
     fields: Mapping[str, Any]  # The run's config; empty for a model that came alone.

@@ -6,7 +6,7 @@ from typing import Any
 
 from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import some
-from attnjax.report.results import TITLES
+from attnjax.report.results import COMPARED, TITLES
 from attnjax.runtime import console
 
 _SHOWN = (
@@ -56,6 +56,7 @@ def print_results(
     folder: Path,
     negative_classes: Sequence[str],
     synthetic: bool,
+    other: str = "The other model",
 ) -> None:
     if not metrics:
         return
@@ -63,6 +64,11 @@ def print_results(
     kind = "synthetic " if synthetic else ""
     console.say(f"\nResults on {found['images']['value']} {kind}{split} images:")
     titles = {key: TITLES[key][0] for key in _SHOWN} | {"pointing_chance": "Pointing by chance"}
+    if "prevalence" in found:
+        at = f"at a prevalence of {found['prevalence']['value']:g}"
+        titles |= {"ppv_at_prevalence": f"PPV {at}", "npv_at_prevalence": f"NPV {at}"}
+    if found.get("review", {}).get("value"):
+        titles |= {"review": "Sent to review", "decision_error": "Wrong decisions in the rest"}
     for key in found:
         if key.startswith("recall/"):
             titles[key] = f"Recall of {key.removeprefix('recall/')}"
@@ -78,6 +84,15 @@ def print_results(
         console.say(
             f"A finding is any class but {some(negative_classes)}, "
             f"at threshold {threshold['value']:.3f} ({origin})."
+        )
+    if "difference/accuracy" in found:
+        console.table(
+            ["Metric", other, "Difference", "95% interval"],
+            (
+                [TITLES[key][0], _cells(found[f"against/{key}"])[0], *_cells(gap)]
+                for key in COMPARED
+                if (gap := found[f"difference/{key}"])["value"] is not None
+            ),
         )
     if "cv" in metrics and split != "cv":
         cv = metrics["cv"]

@@ -67,7 +67,7 @@ def test_a_file_that_is_no_video_is_named(run, tmp_path):
 def test_only_the_best_findings_keep_a_picture(seed):
     review = video.Review("exam", threshold=0.9)
     for frame, score in enumerate(np.random.default_rng(seed).random(3000).round(3)):
-        review.add(frame, score, "x", lambda frame=frame: frame)
+        review.add(frame, score, "x", "x", lambda frame=frame: frame)
     assert len(review.findings) > 100
     assert review.pictures == {finding.frame: finding.frame for finding in review.findings[:50]}
 

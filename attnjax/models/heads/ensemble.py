@@ -53,7 +53,14 @@ class Ensemble(Network):
         return jax.vmap(locator.pool_centre)(self._patches(crops))
 
     def read(self, features: Features) -> Outputs:
-        outputs = self.heads(features)
+        patches = features.patches.astype(jnp.float32)
+        vectors = self._describe(patches, features.zoomed)
+        # These offsets stay at zero, unless the model is adapted to a site without labels.
+        patches += self._fitted("patches_bias", jnp.zeros(patches.shape[-1]))[None, None, None]
+        if (zoomed := features.zoomed) is not None:
+            zoomed += self._fitted("zoom_bias", jnp.zeros(zoomed.shape[-1]))[None]
+        outputs = self.heads(Features(patches, features.located, zoomed))
+        vectors["attended"] = outputs.vectors["attended"].mean(axis=1)
         weights = self._fitted("fusion_scale", jnp.ones((self.folds, len(outputs.logits))))
         biases = self._fitted("fusion_bias", jnp.zeros((self.folds, self.classes)))
         fused = jax.vmap(self.fuse, (1, 0, 0), 1)(outputs.logits, weights, biases)
@@ -63,7 +70,8 @@ class Ensemble(Network):
             maps["patches"] = jax.nn.softmax(lesion, axis=(2, 3)).mean(axis=1)
         if features.located is not None:
             maps["locator"] = jax.nn.relu(features.located)
-        return Outputs({"main": jnp.log(jax.nn.softmax(fused).mean(axis=1) + 1e-37)}, maps)
+        logits = {"main": jnp.log(jax.nn.softmax(fused).mean(axis=1) + 1e-37)}
+        return Outputs(logits, maps, vectors=vectors)
 
     @nn.nowrap
     def fuse(self, logits: Mapping[str, Array], weights: Array, biases: Array) -> Array:
@@ -78,6 +86,19 @@ class Ensemble(Network):
             kind += _among(self._is_boxed, fused) - _among(self._is_boxed, kind)
             fused = jnp.where(self._is_boxed[None], kind, fused)
         return fused + biases[None]
+
+    @nn.nowrap
+    def _describe(self, patches: Array, zoomed: Array | None) -> dict[str, Array]:
+        """What a whole image is like. Early layers tell its scanner, and late ones its subject."""
+        mean = patches.mean(axis=(1, 2))
+        widths = [self.spec.widths[n - 1] for n in self.architecture.attention_layers]
+        vectors = {
+            "patches": mean,
+            "texture": mean[:, : widths[0]],
+            "subject": mean[:, -widths[-1] :],
+            "spread": jnp.sqrt(jnp.square(patches - mean[:, None, None]).mean(axis=(1, 2))),
+        }
+        return vectors if zoomed is None else vectors | {"zoom": zoomed}
 
     @property
     def _is_boxed(self) -> np.ndarray:

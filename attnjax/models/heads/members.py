@@ -85,7 +85,7 @@ class _Members(nn.Module):
             logits["patches"] = strongest + _PATCH_GAIN * self._bias("patches")[None]
         for name, vector in vectors.items():
             logits[name] = self._linear(_PROBE_GAINS[name] * vector.shape[1] ** -0.5 * vector, name)
-        return Outputs(logits, maps, cells)
+        return Outputs(logits, maps, cells, {"attended": pooled})
 
     def _attend(self, patches: Array) -> tuple[Array, dict[str, Array]]:
         """Soft attention on each layer, as in `SoftAttention`."""

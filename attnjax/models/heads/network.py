@@ -18,6 +18,7 @@ class Outputs(NamedTuple):
     logits: dict[str, Array]  # branch -> [batch, class]
     attention: dict[str, Array]  # map -> [batch, h, w]
     patches: Array | None = None  # [batch, h, w, class]: logits that a cell shows such a lesion
+    vectors: dict[str, Array] | None = None  # name -> [batch, n]: for doubting, and for adapting
 
 
 class Network(nn.Module):

@@ -1,0 +1,69 @@
+"""What `adapt` does without labels: it corrects the shift in the features."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from attnjax.data.images import decode, limits
+from attnjax.data.inputs import Inputs
+from attnjax.data.records import Finding
+from attnjax.errors import InputError
+from attnjax.inference import adapted, saved
+from attnjax.inference.familiarity import FEWEST_AT_A_SITE
+from attnjax.inference.predictor import Predictor, Scored, stacked
+from attnjax.report import page, terminal
+from attnjax.runtime import console, storage
+
+_CAUTION = Finding(
+    "adaptation",
+    "warning",
+    "Without labels, nothing measures whether this helps. It assumes that the site has about the "
+    "same mix of classes as the training data, and another mix can mislead it. About 50 labelled "
+    "images do better.",
+)
+
+
+def adapt_without_labels(model: Predictor, images: Inputs, folder: Path) -> None:
+    if not model.familiarity:
+        raise InputError(
+            "No labels were found, and this model keeps no summaries of its training images to "
+            "adapt by. Label some images, or train with --config=fast or --config=best."
+        )
+    if images.clips:
+        raise InputError(f"{images.clips[0]} is a video, and adapt reads only images.")
+    if (count := len(images.files)) < FEWEST_AT_A_SITE:
+        raise InputError(f"Without labels, adapting needs {FEWEST_AT_A_SITE} images, not {count}.")
+    before = [(s.probabilities.argmax(), s.vectors) for _, s in _scored(model, images)]
+    vectors = stacked([each for _, each in before])
+    outcome = (
+        f"The model's features were shifted to their training mean, going by {count} unlabelled "
+        "images from a new site."
+    )
+    new = adapted.noted(adapted.at_home(adapted.shifted(model, vectors), vectors), outcome)
+    saved.write(new, folder / "model")
+    rows = [
+        {"image": str(file), **new.columns(scored.probabilities, scored.unfamiliar)}
+        for file, scored in _scored(new, images)
+    ]
+    storage.write_csv(folder / "predictions.csv", rows)
+    then, now = Counter(index for index, _ in before), Counter(row["predicted"] for row in rows)
+    counts = [(name, then[index], now[name]) for index, name in enumerate(model.task.classes)]
+    findings = [_CAUTION, *images.account.findings()]
+    console.say(outcome)
+    terminal.print_findings(findings)
+    page.write_page(
+        "shifted.html", folder / "report.html", outcome=outcome, findings=findings, counts=counts
+    )
+    storage.write_json(folder / "metrics.json", {})
+
+
+def _scored(model: Predictor, images: Inputs) -> Iterator[tuple[Path, Scored]]:
+    def square(file: Path) -> np.ndarray:
+        with limits.naming(file):
+            picture, _ = decode.decode(file, decode.working_side(model.image_size), model.decoding)
+        return decode.square(picture, model.image_size)
+
+    stream = model.score((file, square(file)) for file in images.files)
+    return console.track(stream, len(images.files), "Scoring")

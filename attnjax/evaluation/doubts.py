@@ -1,0 +1,31 @@
+"""What a whole batch's doubts say: another kind of picture, or another site."""
+
+from attnjax.data.records import Finding
+from attnjax.inference.predictor import Predictor
+
+_FEWEST_IMAGES = 8
+
+
+def batch_findings(model: Predictor, images: int, unfamiliar: int, elsewhere: int) -> list[Finding]:
+    """From the counts of images in all, of unfamiliar ones, and of those unlike any known site."""
+    if not model.familiarity:
+        message = (
+            "This model keeps no summaries of its training images, so it cannot tell whether an "
+            "image is unfamiliar."
+        )
+        return [Finding("no_summaries", "info", message)]
+    findings = []
+    if unfamiliar:
+        message = (
+            f"{unfamiliar} of {images} images are unlike anything that the model learned from, "
+            "so their decision is review."
+        )
+        findings.append(Finding("unfamiliar", "warning", message))
+    if images >= _FEWEST_IMAGES and elsewhere > images / 2:
+        message = (
+            f"These images look like another site's ({elsewhere} of {images}), where the model may "
+            "be wrong far more often. If they are the kind of image that it is for, fit it to the "
+            "site with attnjax adapt; about 50 labelled images help most."
+        )
+        findings.append(Finding("another_site", "warning", message))
+    return findings

@@ -1,0 +1,95 @@
+"""A methods paragraph for a manuscript, filled in from the run."""
+
+import attnjax
+from attnjax.report.results import Results
+
+_HEADS = {
+    "plain": "a plain classifier",
+    "attention": "soft attention (Welikala et al.)",
+    "tala": "TALA-Net (Xing et al.)",
+}
+_MEMBERS = {
+    "attention": "soft attention (Welikala et al.)",
+    "patches": "scores for each patch",
+    "locator": "a lesion locator",
+    "zoom": "a second look at the located region",
+}
+_SPLITS = {"train": "training", "val": "validation", "test": "testing"}
+
+
+def paragraph(results: Results) -> str:
+    parts = (_data, _model, _training, lambda r: " ".join(r.adaptations), _calibration, _statistics)
+    return " ".join(filter(None, (part(results) for part in parts)))
+
+
+def _data(results: Results) -> str:
+    uses = _SPLITS | ({"train": "adaptation"} if results.adapted else {})
+    sizes = [
+        f"{sum(row.values())} images ({results.groups[split]} groups) for {uses[split]}"
+        for split, row in results.counts.items()
+    ]
+    kind = "synthetic " if results.synthetic else ""
+    return (
+        f"The {kind}data set had the classes {_listed(results.task.classes)}, with "
+        f"{_listed(sizes)}. A group joins the images of one patient or video, where those were "
+        "named, and their near-duplicates."
+    )
+
+
+def _model(results: Results) -> str:
+    network = results.architecture
+    head = _listed([_MEMBERS[name] for name in network.members] or [_HEADS[network.head]])
+    start = "random weights" if network.weights == "random" else f"the weights of {network.weights}"
+    circle = " and masked to a circle" if network.field_of_view == "circle" else ""
+    frozen = f", its first {network.frozen} layers frozen" if network.frozen else ""
+    return (
+        f"Images were resized to {network.image_size} × {network.image_size} pixels{circle}. The "
+        f"model (attnjax {attnjax.__version__}) used {head} on the backbone {network.backbone}, "
+        f"with {start}{frozen}."
+    )
+
+
+def _training(results: Results) -> str:
+    fields = results.fields
+    if not fields.get("train.epochs") or results.adaptations:  # Its data is not the training data.
+        return ""
+    text = (
+        f"It was trained for {fields['train.epochs']} epochs with {fields['train.optimizer']} "
+        f"(peak learning rate {fields['train.learning_rate']:g}, batch size "
+        f"{fields['train.batch_size']}, seed {fields['seed']})"
+    )
+    text += (
+        ", and lesion marks, where given, guided its attention."
+        if fields["train.map_weight"]
+        else "."
+    )
+    if results.architecture.members:
+        folds = f"{results.cross_validated.folds} " if results.cross_validated else ""
+        text += (
+            f" Heads were trained on {folds}cross-validation folds of all images outside the test "
+            "split, and their predictions were averaged."
+        )
+    return text
+
+
+def _calibration(results: Results) -> str:
+    fitted = [
+        f"the {key} ({found['value']:.2f})"
+        for key in ("temperature", "threshold")
+        if (found := results.metrics[key])["value"] is not None and "reason" not in found
+    ]
+    source = "Out-of-fold" if results.architecture.members or results.adapted else "Validation"
+    return f"{source} predictions set {_listed(fitted)}." if fitted else ""
+
+
+def _statistics(results: Results) -> str:
+    images = {"cv": "out-of-fold predictions", "all": "all images"}.get(results.split)
+    return (
+        f"Results are for {images or f'the {_SPLITS[results.split]} images'}. The 95% intervals "
+        "of proportions and AUCs are score intervals on an effective sample size that allows for "
+        "the groups; all others come from 1,000 bootstrap resamples of groups."
+    )
+
+
+def _listed(items: tuple[str, ...] | list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

@@ -1,0 +1,147 @@
+"""Refits as much of a model as a site's few labels support, and measures that out of fold.
+
+Every refit is a penalised logistic regression on top of the model's own logits, so it starts
+from the original and is held near it.
+"""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+_FOLDS, _MOST_AXES = 5, 128
+_BIAS_PENALTY, _SLOPE_PENALTY, _CLASSIFIER_PENALTY = 0.25, 4.0, 0.3
+_MOST_FALL = 1.0  # Of the logit of a class that the images lack, so that it stays predictable.
+_EVIDENCE = 0.5  # The gain that a refit must show, in standard errors.
+_CURVE = (10, 20, 50, 100, 200, 400)
+
+
+class Level(enum.IntEnum):
+    """How much is refitted. Its value is the fewest images that it needs."""
+
+    NOTHING = 0
+    BIASES = 4
+    CALIBRATION = 20
+    CLASSIFIER = 30
+
+
+@dataclass(frozen=True)
+class Site:
+    logits: np.ndarray  # [image, class], calibrated
+    vectors: np.ndarray  # [image, n]; n is 0 for a model that offers none
+    labels: np.ndarray
+    groups: np.ndarray
+
+    def rows(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(array[chosen] for array in vars(self).values()))
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether a group can be held out with two classes still left to learn from."""
+        spread = [len(set(self.groups[self.labels == k])) for k in np.unique(self.labels)]
+        return sum(count > 1 for count in spread) > 1
+
+
+class Refit(NamedTuple):
+    level: Level
+    slope: float
+    bias: np.ndarray  # [class]
+    matrix: np.ndarray  # [n, class]
+
+    def log_probabilities(self, site: Site) -> np.ndarray:
+        return log_softmax(self.slope * site.logits + self.bias + site.vectors @ self.matrix, 1)
+
+
+def adapt(site: Site) -> Refit:
+    """The level that cross-validates best, fitted on all of the site's images."""
+    levels = [level for level in Level if level <= len(site.labels)]
+    if not site.vectors.shape[1]:
+        levels = [level for level in levels if level != Level.CLASSIFIER]
+    if not site.is_grouped:  # Folds of like images would favour whatever can memorise them.
+        levels = levels[:2]
+    if len(set(site.labels)) < 2:
+        levels = levels[:1]
+    losses = np.zeros((len(levels), len(site.labels)))
+    for held in _folds(site) if len(levels) > 1 else ():
+        taught, scored = site.rows(~held), site.rows(held)
+        for row, level in enumerate(levels):
+            found = fit(taught, level).log_probabilities(scored)
+            losses[row, held] = -found[np.arange(len(found)), scored.labels]
+    best = int(losses.mean(axis=1).argmin())
+    gains = losses[0] - losses[best]
+    units = np.unique(_units(site), return_inverse=True)[1]
+    error = np.linalg.norm(np.bincount(units, gains - gains.mean()))
+    return fit(site, levels[best] if gains.sum() > _EVIDENCE * error else Level.NOTHING)
+
+
+def out_of_fold(site: Site, most_labels: int | None = None) -> np.ndarray:
+    """Each image's probabilities, from a refit that was chosen and fitted without its group."""
+    probabilities, random = np.exp(log_softmax(site.logits, 1)), np.random.default_rng(0)
+    for held in _folds(site):
+        if len(taught := random.permutation(np.flatnonzero(~held))[:most_labels]):
+            refit = adapt(site.rows(np.sort(taught)))
+            probabilities[held] = np.exp(refit.log_probabilities(site.rows(held)))
+    return probabilities
+
+
+def learning_curve(site: Site, with_all: np.ndarray) -> dict[int, float]:
+    """Out-of-fold accuracy by the number of labels. `with_all` is `out_of_fold(site)`."""
+    most = round(np.mean([(~held).sum() for held in _folds(site)]))
+    fewer = {count: out_of_fold(site, count) for count in _CURVE if 1.2 * count < most}
+    curve = {most: with_all} | {0: site.logits} | fewer
+    return {n: float((curve[n].argmax(axis=1) == site.labels).mean()) for n in sorted(curve)}
+
+
+def fit(site: Site, level: Level) -> Refit:
+    classes, width = site.logits.shape[1], site.vectors.shape[1]
+    if level == Level.NOTHING:
+        return Refit(level, 1.0, np.zeros(classes), np.zeros((width, classes)))
+    centre, axes = site.vectors.mean(axis=0), np.zeros((width, 0))
+    if level == Level.CLASSIFIER:
+        axes = _axes(site.vectors - centre)
+    inputs = np.c_[np.ones(len(site.labels)), (site.vectors - centre) @ axes]
+    penalties = np.r_[_BIAS_PENALTY, np.full(axes.shape[1], _CLASSIFIER_PENALTY)][:, None]
+    truth = np.eye(classes)[site.labels]
+    present = truth.any(axis=0)
+    # The present classes move only against each other, or together they could drown the rest.
+    among = np.eye(classes) - np.outer(present, present) / present.sum()
+
+    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
+        slope, weights = values[0], values[1:].reshape(-1, classes)
+        found = log_softmax(slope * site.logits + inputs @ weights @ among, 1)
+        errors = np.exp(found) - truth
+        penalty = _SLOPE_PENALTY * (slope - 1) ** 2 + (penalties * weights**2).sum()
+        by_slope = (errors * site.logits).sum() + _SLOPE_PENALTY * (slope - 1)
+        by_weights = inputs.T @ errors @ among + penalties * weights
+        return penalty / 2 - (truth * found).sum(), np.r_[by_slope, by_weights.ravel()]
+
+    bounds = np.tile([-np.inf, np.inf], (inputs.shape[1], classes, 1))
+    bounds[:, ~present] = 0
+    bounds[0, ~present, 0] = -_MOST_FALL
+    slopes = (0.2, 5) if level >= Level.CALIBRATION else (1, 1)
+    start = np.r_[1, np.zeros(inputs.shape[1] * classes)]
+    values = minimize(objective, start, jac=True, bounds=[slopes, *bounds.reshape(-1, 2)]).x
+    weights = values[1:].reshape(-1, classes) @ among
+    matrix = axes @ weights[1:]
+    return Refit(level, float(values[0]), weights[0] - centre @ matrix, matrix)
+
+
+def _axes(offsets: np.ndarray) -> np.ndarray:
+    """[n, axis]: the directions in which the images differ, scaled to a total variance of 1."""
+    _, singular, directions = np.linalg.svd(offsets, full_matrices=False)
+    return directions[:_MOST_AXES].T / np.sqrt((singular**2).sum() / len(offsets) + 1e-12)
+
+
+def _units(site: Site) -> np.ndarray:
+    return site.groups if site.is_grouped else np.arange(len(site.labels))
+
+
+def _folds(site: Site) -> Iterator[np.ndarray]:
+    """Masks of held-out images. Whole groups are dealt in turn, class by class."""
+    _, first, units = np.unique(_units(site), return_index=True, return_inverse=True)
+    turns = np.argsort(np.lexsort((-np.bincount(units), site.labels[first]))) % _FOLDS
+    return (turns[units] == fold for fold in np.unique(turns))
