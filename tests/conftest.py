@@ -15,6 +15,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 
 import filelock
 import jax
+from matplotlib.figure import Figure
 
 import attnjax
 from attnjax import runs
@@ -28,6 +29,19 @@ jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_compilation_cache_dir", str(CACHE / "compiled"))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 allocator.tune(for_jax=False)
+
+
+@pytest.fixture(autouse=True)
+def charts_for_the_page_alone(monkeypatch, request):
+    """Printing every chart takes seconds a report, so only the shared runs and a few tests do."""
+    if request.node.get_closest_marker("prints_charts"):
+        return
+    save = Figure.savefig
+
+    def savefig(figure, target, **options):
+        return target.touch() if isinstance(target, Path) else save(figure, target, **options)
+
+    monkeypatch.setattr(Figure, "savefig", savefig)
 
 
 @pytest.fixture

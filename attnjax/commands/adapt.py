@@ -93,7 +93,6 @@ def _adapt_with_labels(
     vectors = adapted.classifier_inputs(before.vectors).astype(float)
     site = adaptation.Site(logits, vectors, before.labels, before.groups)
     refit, new, probabilities = adaptation.adapt(site), model, before.probabilities
-    held_out = adaptation.out_of_fold(site)
     outcome = f"No refit on the site's {len(logits)} images helped, so the model scores as before."
     if refit.level != Level.NOTHING:
         outcome = (
@@ -101,7 +100,8 @@ def _adapt_with_labels(
             "from a new site, as chosen by cross-validation."
         )
         new = adapted.noted(adapted.refitted(model, before.vectors, *refit[1:]), outcome)
-        new, probabilities = validation.with_cuts(new, site.labels, held_out), held_out
+        probabilities = adaptation.out_of_fold(site)
+        new = validation.with_cuts(new, site.labels, probabilities)
     new = adapted.at_home(new, before.vectors)
     console.say(outcome)
     saved.write(new, folder / "model")
@@ -124,7 +124,7 @@ def _adapt_with_labels(
         fields=fields,
         history=[],
         against=(model, before),
-        adapted=Adapted(outcome=outcome, curve=adaptation.learning_curve(site, held_out)),
+        adapted=Adapted(outcome=outcome, curve=adaptation.learning_curve(site, probabilities)),
     )
 
 

@@ -9,6 +9,6 @@ from attnjax.runtime import console
 
 def export(run: str, out: Path) -> None:
     model = saved.read(run)
-    console.say("Converting. For TALA-Net this takes a minute or two.")
+    console.say("Converting. A large network takes a minute or two.")
     difference = export_onnx(model, out)
     console.say(f"Wrote {out}. On test inputs, onnxruntime and JAX differ by {difference:.1e}.")

@@ -35,7 +35,7 @@ def adapt_without_labels(model: Predictor, images: Inputs, folder: Path) -> None
         raise InputError(f"{images.clips[0]} is a video, and adapt reads only images.")
     if (count := len(images.files)) < FEWEST_AT_A_SITE:
         raise InputError(f"Without labels, adapting needs {FEWEST_AT_A_SITE} images, not {count}.")
-    before = [(s.probabilities.argmax(), s.vectors) for _, s in _scored(model, images)]
+    before = [(int(s.probabilities.argmax()), s.vectors) for _, s in _scored(model, images)]
     vectors = stacked([each for _, each in before])
     outcome = (
         f"The model's features were shifted to their training mean, going by {count} unlabelled "

@@ -158,7 +158,9 @@ def confusion_rows(result: Assessment, model: Predictor) -> list[dict[str, Any]]
 def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, object]]:
     doubts = [None if np.isnan(flag) else bool(flag) for flag in result.per_image["unfamiliar"]]
     rows = [
-        {"image": record.name, "label": record.label, **model.columns(*scored)}
-        for record, *scored in zip(result.records, result.probabilities, doubts, strict=True)
+        {"image": record.name, "label": record.label, **model.columns(probabilities, doubt)}
+        for record, probabilities, doubt in zip(
+            result.records, result.probabilities, doubts, strict=True
+        )
     ]
     return sorted(rows, key=lambda row: row["image"])

@@ -108,7 +108,7 @@ def _clouds(vectors: Vectors) -> Familiarity:
 
 
 def _centres(vectors: Vectors) -> dict[str, np.ndarray]:
-    names = [name for name in vectors if name not in ("attended", "sharpness")]
+    names = [name for name in vectors if name in (*_CLOUDS, "patches", "zoom")]
     return {name: vectors[name].mean(axis=0, keepdims=True) for name in names}
 
 

@@ -6,7 +6,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from scipy import special
 
-from attnjax.metrics import score_intervals
+from attnjax.metrics import small_samples
 from attnjax.metrics.classification import Metric
 
 FEW_GROUPS = 20
@@ -54,7 +54,7 @@ def at_prevalence(
 
     def predictive(odds: float, first: Estimate, second: Estimate) -> Estimate:
         def bayes(shares: np.ndarray) -> float:
-            return float(odds * shares[0] / max(odds * shares[0] + 1 - shares[1], 1e-12))
+            return float(odds * shares[0] / max(odds * shares[0] + (1 - shares[1]), 1e-12))
 
         parts: Any = (first, second)
         if undefined := [part for part in parts if part["value"] is None]:
@@ -62,7 +62,7 @@ def at_prevalence(
         value = bayes(np.array(values := [part["value"] for part in parts]))
         if any(part["low"] is None for part in parts):
             return exact(value, _TOO_FEW)
-        low, high = score_intervals.combined(bayes, values, [(p["low"], p["high"]) for p in parts])
+        low, high = small_samples.combined(bayes, values, [(p["low"], p["high"]) for p in parts])
         return Estimate(value=value, low=low, high=high)
 
     odds = prevalence / (1 - prevalence)
@@ -78,19 +78,19 @@ def _estimate(metric: Metric, resampled: np.ndarray, groups: np.ndarray) -> Esti
     if np.isnan(value):
         return exact(None, metric.if_undefined)
     if metric.shares and count > 2:
-        bounds = [score_intervals.proportion(outcomes, groups) for outcomes in metric.shares]
+        bounds = [small_samples.proportion(outcomes, groups) for outcomes in metric.shares]
         means = [float(np.nanmean(outcomes)) for outcomes in metric.shares]
-        low, high = score_intervals.combined(lambda each: float(each.mean()), means, bounds)
+        low, high = small_samples.combined(lambda each: float(each.mean()), means, bounds)
     elif len(resampled) < _RESAMPLES / 2:
         return exact(value, _TOO_FEW)
     elif metric.rankings:
-        low, high = score_intervals.auc(value, resampled.var(), metric.rankings, groups)
+        low, high = small_samples.auc(value, resampled.var(), metric.rankings, groups)
     else:
         # Plain percentiles are too narrow with few groups. These widen as Student's t does.
         tail = special.ndtr(special.stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
         low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
         if high - low < 1e-12:
-            return exact(value, "all resamples agree, so they give no interval")
+            return exact(value, "no interval: all resamples agree")
     found = Estimate(value=value, low=min(low, value), high=max(high, value))
     if count < FEW_GROUPS:
         found["reason"] = f"only {count} groups, so the interval may be too narrow"

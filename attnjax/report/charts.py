@@ -126,9 +126,9 @@ def _review(axes: Axes, results: Results) -> None:
         labels, probabilities = results.labels[known], results.probabilities[known]
         _, sent, errors = calibration.review_curve(labels, probabilities, results.task)
         axes.plot(1 - (1 - sent) * known.mean(), errors)
-    sent, error = (results.metrics[key]["value"] for key in ("review", "decision_error"))
-    if error is not None:
-        axes.plot(sent, error, "o", color="black", label="This model", clip_on=False)
+    share, error = (results.metrics[key]["value"] for key in ("review", "decision_error"))
+    if share is not None and error is not None:
+        axes.plot(share, error, "o", color="black", label="This model", clip_on=False)
         axes.legend(loc="upper right")
     axes.set(xlabel="Share sent to review", ylabel="Error in the rest", xlim=_UNIT, ylim=(0, None))
 

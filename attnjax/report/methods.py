@@ -86,8 +86,8 @@ def _statistics(results: Results) -> str:
     images = {"cv": "out-of-fold predictions", "all": "all images"}.get(results.split)
     return (
         f"Results are for {images or f'the {_SPLITS[results.split]} images'}. The 95% intervals "
-        "of proportions and AUCs are score intervals on an effective sample size that allows for "
-        "the groups; all others come from 1,000 bootstrap resamples of groups."
+        "of proportions (Clopper–Pearson) and AUCs (Newcombe) use an effective sample size that "
+        "allows for the groups; all others come from 1,000 bootstrap resamples of groups."
     )
 
 

@@ -14,7 +14,7 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 
 _FOLDS, _MOST_AXES = 5, 128
-_BIAS_PENALTY, _SLOPE_PENALTY, _CLASSIFIER_PENALTY = 0.25, 4.0, 0.3
+_BIAS_PENALTY, _SLOPE_PENALTY, _CLASSIFIER_PENALTY = 0.5, 4.0, 0.5
 _MOST_FALL = 1.0  # Of the logit of a class that the images lack, so that it stays predictable.
 _EVIDENCE = 0.5  # The gain that a refit must show, in standard errors.
 _CURVE = (10, 20, 50, 100, 200, 400)

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import subprocess
 import sys
@@ -21,7 +22,9 @@ sys.exit(max(cli.main(["export", run, f"--out={run}.onnx"]) for run in sys.argv[
 
 
 @pytest.mark.usefixtures("shallow_densenet")
-def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
+def test_onnxruntime_matches_jax_at_any_batch_size(cv_run, tmp_path):
+    trained = saved.read(cv_run.workdir)
+    correction = {"bias": np.float32([0, 1, 2]), "zoom": np.full((128, 3), 0.1, np.float32)}
     cases = {
         tmp_path / "tala": samples.untrained(64, backbone="densenet", head="tala"),
         tmp_path / "guided": samples.untrained(64, backbone="resnet18", attention_layers=(1, 2)),
@@ -34,7 +37,7 @@ def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
             centring=0.75,
             mirror=True,
         ),
-        tmp_path / "ensemble": samples.ensemble(64),
+        tmp_path / "ensemble": dataclasses.replace(trained, correction=correction),
     }
     for folder, model in cases.items():
         saved.write(model, folder)
@@ -42,12 +45,24 @@ def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
     blocks = np.stack([samples.noise(n, (9, 9)).repeat(8, 0).repeat(8, 1) for n in range(5)])
     for folder, model in cases.items():
         images = blocks[:, : model.image_size, : model.image_size]
+        if model.familiarity:
+            images = np.stack(
+                [*images[:3], *(samples.noise(n, (32, 32)) // 2 + 45 for n in (0, 1))]
+            )
         session, expected = (
             onnxruntime.InferenceSession(f"{folder}.onnx"),
             Model(model).predict(images),
         )
-        assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[-1] == "normal"
+        classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
+        assert tuple(classes) == expected.classes
         for count in (1, 5):
-            found = session.run(["probabilities", "attention"], {"images": images[:count]})
+            found = session.run(
+                ["probabilities", "attention", "decision"], {"images": images[:count]}
+            )
             np.testing.assert_allclose(found[0], expected.probabilities[:count], atol=1e-4)
             np.testing.assert_allclose(found[1], expected.attention[:count], atol=1e-4)
+            names = [*model.task.classes, "review"]
+            assert [names[index] for index in found[2]] == expected.decision[:count]
+        if model.familiarity:
+            (flags,) = session.run(["unfamiliar"], {"images": images})
+            assert flags.tolist() == expected.unfamiliar

@@ -1,8 +1,10 @@
+import interval_coverage as simulation
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from attnjax.metrics import intervals
-from attnjax.metrics.classification import mean
+from attnjax.metrics.classification import mean, share
 
 
 def accuracy(right, groups, labels=None):
@@ -45,3 +47,34 @@ def test_few_groups_are_warned_of():
 def test_an_undefined_metric_is_null_with_its_reason():
     found = accuracy(np.full(30, np.nan), np.arange(30))
     assert found == {"value": None, "low": None, "high": None, "reason": "there are no images"}
+
+
+def proportion(right, count):
+    outcomes, ids = (np.arange(count) < right).astype(float), np.arange(count)
+    return intervals.estimate(lambda w: {"": share(outcomes, w)}, 0 * ids, ids)[""]
+
+
+@pytest.mark.parametrize(("right", "count"), [(12, 12), (0, 10), (7, 10), (150, 190)])
+def test_a_proportion_of_independent_images_has_scipys_exact_interval(right, count):
+    found = proportion(right, count)
+    assert (found["low"], found["high"]) == pytest.approx(binomtest(right, count).proportion_ci())
+
+
+@pytest.mark.parametrize("truth", [0.8, 0.98])
+@pytest.mark.parametrize(("design", "widest"), [((10, 1, 0), 0.55), ((30, 5, 0.5), 0.22)])
+def test_small_and_grouped_samples_are_covered(design, widest, truth):
+    for bounds in (
+        simulation.proportions(design, truth, 1000),
+        simulation.aucs(design, truth, 100),
+    ):
+        covered, width = simulation.coverage(bounds, truth)
+        assert covered >= 0.93
+        assert width < widest
+
+
+def test_predictive_values_at_a_prevalence():
+    found = intervals.at_prevalence(proportion(90, 100), proportion(200, 200), 0.02)
+    assert found["npv_at_prevalence"]["value"] == pytest.approx(0.98 / (0.98 + 0.02 * 0.1))
+    ppv = found["ppv_at_prevalence"]
+    assert (ppv["value"], ppv["high"]) == (1, 1)
+    assert ppv["low"] == pytest.approx(0.018 / (0.018 + 0.98 * (1 - 0.025 ** (1 / 200))))

@@ -60,7 +60,7 @@ class Ensemble(Network):
         if (zoomed := features.zoomed) is not None:
             zoomed += self._fitted("zoom_bias", jnp.zeros(zoomed.shape[-1]))[None]
         outputs = self.heads(Features(patches, features.located, zoomed))
-        vectors["attended"] = outputs.vectors["attended"].mean(axis=1)
+        vectors |= jax.tree.map(lambda each: each.mean(axis=1), outputs.vectors)
         weights = self._fitted("fusion_scale", jnp.ones((self.folds, len(outputs.logits))))
         biases = self._fitted("fusion_bias", jnp.zeros((self.folds, self.classes)))
         fused = jax.vmap(self.fuse, (1, 0, 0), 1)(outputs.logits, weights, biases)

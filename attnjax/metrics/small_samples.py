@@ -1,7 +1,7 @@
-"""95% score intervals on an effective sample size.
+"""95% intervals for proportions and AUCs, on an effective sample size.
 
 A bootstrap cannot show what a small sample lacks: twelve right out of twelve resample to twelve.
-A score interval asks instead which true values could have given the sample.
+These ask instead which true values could have given the sample.
 """
 
 import math
@@ -17,7 +17,10 @@ _Z = float(special.ndtri(0.975))
 
 
 def proportion(outcomes: np.ndarray, groups: np.ndarray) -> Bounds:
-    """For the mean of outcomes that are 0, 1, or NaN where an image does not count."""
+    """For the mean of outcomes that are 0, 1, or NaN where an image does not count.
+
+    This is Korn and Graubard's interval, with a more careful effective size for rare outcomes.
+    """
     counted = np.isfinite(outcomes)
     values, groups = outcomes[counted], np.unique(groups[counted], return_inverse=True)[1]
     share, sizes = values.mean(), np.bincount(groups)
@@ -43,9 +46,10 @@ def auc(value: float, variance: float, rankings: Sequence[Ranking], groups: np.n
     rarest, scores = min(rankings, key=lambda ranking: min(ranking[0].sum(), (~ranking[0]).sum()))
     if rarest.mean() > 0.5:
         rarest, scores = ~rarest, -scores
-    inflation = variance * _for_few(len(set(groups[rarest]))) / max(usual_variance(value), 1e-12)
+    inflation = variance / max(float(usual_variance(value)), 1e-12)
     witnesses = len(set(groups[rarest & (scores <= scores[~rarest].max())]))
-    effect = max(inflation, _design_effect(inflation, _mean_size(groups[rarest]), witnesses))
+    widened = inflation * _for_few(len(set(groups[rarest])))
+    effect = max(inflation, _design_effect(widened, _mean_size(groups[rarest]), witnesses))
     truths = np.linspace(0, 1, 10_001)
     plausible = truths[(truths - value) ** 2 <= _Z**2 * effect * usual_variance(truths)]
     return float(plausible.min(initial=value)), float(plausible.max(initial=value))
@@ -65,14 +69,10 @@ def combined(
 
 
 def _highest(share: float, count: float) -> float:
-    """Wilson's upper bound; near a share of 1, where that is too low, Clopper and Pearson's."""
+    """Clopper and Pearson's upper bound. Wilson's covers as little as 91% in small samples."""
     if share == 1:
         return 1.0
-    half = _Z * math.sqrt(share * (1 - share) / count + (_Z / count / 2) ** 2)
-    wilson = (share + _Z**2 / count / 2 + half) / (1 + _Z**2 / count)
-    exact = special.betaincinv(share * count + 1, (1 - share) * count, 0.975)
-    is_near_one = (1 - share) * count <= 5 and share >= 0.5
-    return float(max(wilson, exact) if is_near_one else wilson)
+    return float(special.betaincinv(share * count + 1, (1 - share) * count, 0.975))
 
 
 def _design_effect(inflation: float, mean_size: float, witnesses: int) -> float:

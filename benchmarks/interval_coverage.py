@@ -1,6 +1,6 @@
 """How often the 95% intervals hold the truth, in simulated samples.
 
-python benchmarks/coverage.py
+python benchmarks/interval_coverage.py
 """
 
 import argparse
@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import ndtri
 
-from attnjax.metrics import intervals, score_intervals
+from attnjax.metrics import intervals, small_samples
 from attnjax.metrics.classification import Metric, roc_auc
 
 TRUTHS = (0.7, 0.8, 0.9, 0.95, 0.98)
@@ -32,7 +32,7 @@ def proportions(design: Design, truth: float, trials: int) -> Iterator[tuple[flo
     random = np.random.default_rng(0)
     for _ in range(trials):
         values, groups = latent(design, random)
-        yield score_intervals.proportion((values < ndtri(truth)).astype(float), groups)
+        yield small_samples.proportion((values < ndtri(truth)).astype(float), groups)
 
 
 def aucs(design: Design, truth: float, trials: int) -> Iterator[tuple[float, float]]:
@@ -43,7 +43,7 @@ def aucs(design: Design, truth: float, trials: int) -> Iterator[tuple[float, flo
         positive = groups < count
         ranking = positive, values + positive * 2**0.5 * ndtri(truth)
 
-        def measure(weights: np.ndarray, ranking: score_intervals.Ranking = ranking) -> dict:
+        def measure(weights: np.ndarray, ranking: small_samples.Ranking = ranking) -> dict:
             return {"auc": Metric(roc_auc(*ranking, weights), rankings=[ranking])}
 
         found = intervals.estimate(measure, positive.astype(int), groups)["auc"]
