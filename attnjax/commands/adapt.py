@@ -101,7 +101,8 @@ def _adapt_with_labels(
         )
         new = adapted.noted(adapted.refitted(model, before.vectors, *refit[1:]), outcome)
         probabilities = adaptation.out_of_fold(site)
-        new = validation.with_cuts(new, site.labels, probabilities)
+        # On a few images, the most accurate threshold is mostly noise, and can halve sensitivity.
+        new = validation.with_cuts(new, site.labels, probabilities, slack=len(logits) ** 0.5 / 2)
     new = adapted.at_home(new, before.vectors)
     console.say(outcome)
     saved.write(new, folder / "model")

@@ -39,10 +39,12 @@ def calibrated(model: Predictor, held_out: HeldOut, store: ImageStore) -> Predic
     return with_cuts(model, truth, calibration.soften(probabilities, temperature.value))
 
 
-def with_cuts(model: Predictor, truth: np.ndarray, probabilities: np.ndarray) -> Predictor:
+def with_cuts(
+    model: Predictor, truth: np.ndarray, probabilities: np.ndarray, slack: float = 0
+) -> Predictor:
     """The model with a threshold and a band of close calls, from calibrated probabilities."""
     sensitivity, error = model.goals
-    threshold = calibration.fit_threshold(truth, probabilities, model.task, sensitivity)
+    threshold = calibration.fit_threshold(truth, probabilities, model.task, sensitivity, slack)
     task = model.task._replace(threshold=threshold.value)
     band = calibration.fit_review_band(truth, probabilities, task, error)
     reasons = {**model.unfitted, "threshold": threshold.reason, "review_below": band.reason}

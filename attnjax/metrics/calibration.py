@@ -42,9 +42,16 @@ def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> Fit:
 
 
 def fit_threshold(
-    labels: np.ndarray, probabilities: np.ndarray, task: Task, sensitivity: float = 0
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    task: Task,
+    sensitivity: float = 0,
+    slack: float = 0,
 ) -> Fit:
-    """The most accurate threshold, or the highest one that reaches a wanted sensitivity."""
+    """The most accurate threshold, or the highest one that reaches a wanted sensitivity.
+
+    Of thresholds within `slack` errors of the most accurate, it takes the nearest to 0.5.
+    """
     if not task.negative_classes:
         return Fit(0.5, NO_NEGATIVE_CLASS)
     positive = task.is_finding[labels]
@@ -64,7 +71,7 @@ def fit_threshold(
     cuts = (np.minimum(scores, 1) + np.r_[scores[1:], 0]) / 2
     if sensitivity:
         return Fit(float(cuts[np.argmax(true / true[-1] >= sensitivity)]))
-    best = cuts[true - false == (true - false).max()]
+    best = cuts[true - false >= (true - false).max() - slack]
     return Fit(float(best[np.abs(best - 0.5).argmin()]))
 
 

@@ -48,6 +48,13 @@ def test_the_decision_lies_on_the_thresholds_side():
     assert Task(("a", "b", "c"), threshold=0.5).decide(p, False).tolist() == [2, 2, 2, 0]
 
 
+def test_with_slack_one_image_does_not_move_the_threshold_far():
+    risks = np.r_[[0.1] * 20, 0.4, 0.6, 0.8, 0.85, [0.95] * 20]
+    labels = np.r_[[0] * 20, 0, 1, 0, 0, [1] * 20]
+    fits = (calibration.fit_threshold(labels, binary(risks), TASK, slack=s).value for s in (0, 1))
+    assert list(fits) == pytest.approx([0.9, 0.5])
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_the_band_is_the_narrowest_that_keeps_the_tolerated_error(seed):
     random = np.random.default_rng(seed)
