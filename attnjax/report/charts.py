@@ -141,7 +141,9 @@ def _decision_curve(axes: Axes, results: Results) -> None:
         axes.plot(thresholds, clinical.net_benefit(events, acted, thresholds), label=name)
     top = max(events.mean(), 0.05)
     axes.set(xlabel="Risk at which one acts", ylabel="Net benefit", ylim=(-top / 10, 1.05 * top))
-    axes.legend(loc="center left")
+    axes.legend(
+        loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handlelength=1
+    )
 
 
 def _labels_needed(axes: Axes, results: Results) -> None:

@@ -83,9 +83,10 @@ def _calibration(results: Results) -> str:
 
 
 def _statistics(results: Results) -> str:
-    images = {"cv": "out-of-fold predictions", "all": "all images"}.get(results.split)
+    scored = {"cv": "out-of-fold predictions", "all": "all images", "test": "the test images"}
+    images = scored.get(results.split) or f"the {_SPLITS[results.split]} images"
     return (
-        f"Results are for {images or f'the {_SPLITS[results.split]} images'}. The 95% intervals "
+        f"Results are for {images}. The 95% intervals "
         "of proportions (Clopper–Pearson) and AUCs (Newcombe) use an effective sample size that "
         "allows for the groups; all others come from 1,000 bootstrap resamples of groups."
     )

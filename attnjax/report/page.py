@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import platform
+import re
 from pathlib import Path
 from typing import Any
 
@@ -109,10 +110,11 @@ def _views(case: Case) -> list[tuple[Image.Image, str]]:
     views = [(pictures.marked(picture, case.record, case.mask), "Image")]
     if len(case.maps) > 1:
         views.append((_marked_overlay(case, case.attention), "Attention, mean of the maps"))
-    for name, values in case.maps.items():
+    in_order = sorted(case.maps, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(3), name))
+    for name in in_order:
         views.append(
             (
-                _marked_overlay(case, values),
+                _marked_overlay(case, case.maps[name]),
                 "Grad-CAM" if name == "grad_cam" else f"Attention, {name.replace('_', ' ')}",
             )
         )

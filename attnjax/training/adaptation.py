@@ -17,7 +17,7 @@ _FOLDS, _MOST_AXES = 5, 128
 _BIAS_PENALTY, _SLOPE_PENALTY, _CLASSIFIER_PENALTY = 0.5, 4.0, 0.5
 _MOST_FALL = 1.0  # Of the logit of a class that the images lack, so that it stays predictable.
 _EVIDENCE = 0.5  # The gain that a refit must show, in standard errors.
-_CURVE = (10, 20, 50, 100, 200, 400)
+_CURVE, _DRAWS = (10, 20, 50, 100, 200, 400), 4
 
 
 class Level(enum.IntEnum):
@@ -78,9 +78,9 @@ def adapt(site: Site) -> Refit:
     return fit(site, levels[best] if gains.sum() > _EVIDENCE * error else Level.NOTHING)
 
 
-def out_of_fold(site: Site, most_labels: int | None = None) -> np.ndarray:
+def out_of_fold(site: Site, most_labels: int | None = None, seed: int = 0) -> np.ndarray:
     """Each image's probabilities, from a refit that was chosen and fitted without its group."""
-    probabilities, random = np.exp(log_softmax(site.logits, 1)), np.random.default_rng(0)
+    probabilities, random = np.exp(log_softmax(site.logits, 1)), np.random.default_rng(seed)
     for held in _folds(site):
         if len(taught := random.permutation(np.flatnonzero(~held))[:most_labels]):
             refit = adapt(site.rows(np.sort(taught)))
@@ -90,10 +90,15 @@ def out_of_fold(site: Site, most_labels: int | None = None) -> np.ndarray:
 
 def learning_curve(site: Site, with_all: np.ndarray) -> dict[int, float]:
     """Out-of-fold accuracy by the number of labels. `with_all` is `out_of_fold(site)`."""
+
+    def accuracy(*scores: np.ndarray) -> float:
+        return float(np.mean([each.argmax(axis=1) == site.labels for each in scores]))
+
     most = round(np.mean([(~held).sum() for held in _folds(site)]))
-    fewer = {count: out_of_fold(site, count) for count in _CURVE if 1.2 * count < most}
-    curve = {most: with_all} | {0: site.logits} | fewer
-    return {n: float((curve[n].argmax(axis=1) == site.labels).mean()) for n in sorted(curve)}
+    curve = {0: accuracy(site.logits)}
+    for count in (count for count in _CURVE if 1.2 * count < most):
+        curve[count] = accuracy(*(out_of_fold(site, count, seed) for seed in range(_DRAWS)))
+    return curve | {most: accuracy(with_all)}
 
 
 def fit(site: Site, level: Level) -> Refit:
