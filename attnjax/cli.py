@@ -214,7 +214,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--jobs", type=int, default=1, metavar="N", help="how many jobs share the runs")
     add("--job", type=int, default=0, metavar="I", help="this one's number, from 0")
 
-    add = command(_predict, "Score images, folders and videos.")
+    add = command(_predict, "Score images, folders, videos, and tables that list them.")
     add("run", help=run)
     add("inputs", nargs="+", metavar="INPUT")
     add("--out", default="predictions", help="the results' folder (default: %(default)s)")

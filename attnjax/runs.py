@@ -85,7 +85,8 @@ def claim(workdir: Path, fields: Mapping[str, Any], data: matching.Data) -> matc
     else:
         _check_same_config(workdir, stored, config)
         known = read_records(workdir)
-        if difference := matching.difference(known, data, config.data.fold_by):
+        read = [*filter(None, [config.data.fold_by]), *config.data.inputs, *config.data.targets]
+        if difference := matching.difference(known, data, read):
             raise InputError(f"{workdir} holds a run on other data: {difference}. {_MEND}")
         data = matching.with_stored_split(known, data)
         if known.records != data.records:

@@ -30,8 +30,7 @@ VARIANTS = {
     "patches": {"model.members": "attention,patches"},
     "fast": {"model.members": "attention,patches,locator"},
     "best": {},
-    "no_class_weights": {"train.balance": "none"},
-    "mirror": {"model.mirror": "true"},
+    "class_weights": {"train.balance": "weights"},
 }
 
 

@@ -95,6 +95,19 @@ def cv_run(kinds, once):
     )
 
 
+@pytest.fixture(scope="session")
+def cases(once):
+    return once("cases", samples.whole_cases)
+
+
+@pytest.fixture(scope="session")
+def case_run(cases, once):
+    """A finished run with inputs, a target and close calls. Tests must not change it."""
+    columns = {"data.inputs": "smoker,age,ward", "data.targets": "bar"}
+    config = samples.ensemble_config(cases, train__tolerated_error=0.01, **columns)
+    return runs.finished(once("case", lambda path: attnjax.train(config, path)))
+
+
 @pytest.fixture
 def shallow_densenet(monkeypatch):
     """One layer a block: the same wiring, at a tenth of the time to compile."""

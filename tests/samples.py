@@ -110,6 +110,25 @@ def two_kinds(folder, count=108, first_seed=0, tint=0):
     return folder
 
 
+def whole_cases(folder, count=144):
+    """A spot is ill only in a smoker. A dark bar is marked in `bar`, but for some blanks."""
+    rows = ["image;label;split;Smoker;age;ward;bar;xmin;ymin;xmax;ymax"]
+    folder.mkdir(parents=True)
+    for index in range(count):
+        has_spot, smokes, has_bar = (index >> bit & 1 for bit in range(3))
+        pixels, box = spot(index) if has_spot else (noise(index), ("",) * 4)
+        pixels[32:38, index % 20 : index % 20 + 24] *= np.uint8(1 - has_bar)
+        Image.fromarray(pixels).save(folder / f"{index:03}.png")
+        label, split = ("normal", "ill")[has_spot & smokes], "test" if index < 32 else "train"
+        age = f"{30 + index * 7 % 41},5" if index % 9 else "not available"
+        ward = PLANTED if index == 40 else ("east", "West & east")[index % 7 % 2]
+        bar = ("no", "Yes")[has_bar] if index % 5 else ""
+        cells = (f"{index:03}.png", label, split, ("NO", "yes")[smokes], age, ward, bar, *box)
+        rows.append(";".join(map(str, cells)))
+    (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
+    return folder
+
+
 def data_settings(**fields):
     return resolve_data(DataConfig(**fields))
 

@@ -15,10 +15,9 @@ from attnjax.commands import other_data, shifting
 from attnjax.config import Config, DataConfig, ModelConfig, recipes
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
-from attnjax.data import inputs, matching
+from attnjax.data import listings, matching
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
-from attnjax.data.unlabelled import unlabelled_images
 from attnjax.errors import InputError, some
 from attnjax.evaluation import scores, validation
 from attnjax.evaluation.results import write_results
@@ -66,9 +65,9 @@ def adapt(
     store = ImageStore(model.image_size, settings.caching, model.decoding)
     classes, negative = model.task.classes, model.task.negative_classes
 
-    bare = (
-        inputs.gather([reading.path]) if unlabelled else unlabelled_images(settings.source, classes)
-    )
+    bare = None if unlabelled else listings.unlabelled_images(settings.source, classes)
+    if unlabelled:
+        bare = listings.gather([reading.path], settings.source, wants_cells=bool(model.joint))
     with _whole_or_not_at_all(folder) as draft:
         recipes.write_config(config, draft / "config.json")
         if bare:
@@ -173,6 +172,10 @@ def _config(workdir: Path, model: Predictor, reading: DataConfig) -> Config:
     path = reading.path or ""
     path = path if path.startswith("tfds:") else os.path.abspath(os.path.expanduser(path))
     negative = model.task.negative_classes
+    seen |= {
+        "inputs": tuple(c.name for c in model.inputs),
+        "targets": tuple(t.column for t in model.targets),
+    }
     data = dataclasses.replace(reading, path=path, negative_classes=negative, **seen)
     return dataclasses.replace(config, name="adapted", data=data)
 

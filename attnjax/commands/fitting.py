@@ -8,12 +8,13 @@ import numpy as np
 
 from attnjax import runs
 from attnjax.config.settings import Caching, Settings
+from attnjax.data import clinical, targets
 from attnjax.data.dataset import Dataset
 from attnjax.data.folds import Folds, make_folds
 from attnjax.data.images.store import ImageStore
 from attnjax.data.pipeline import Pipeline, augmented_examples
 from attnjax.data.records import Finding
-from attnjax.errors import some
+from attnjax.errors import InputError, some
 from attnjax.evaluation import validation
 from attnjax.inference.predictor import Goals, HeldOut, Predictor
 from attnjax.metrics import History
@@ -24,6 +25,7 @@ from attnjax.report import terminal
 from attnjax.runtime import hosts
 from attnjax.training import ensemble
 from attnjax.training.fit import fit
+from attnjax.training.joint import fit_joint
 
 
 class Fitted(NamedTuple):
@@ -50,13 +52,20 @@ def prepare(
         made, guided = make_folds(data, settings.data.splitting), bool(settings.training.map_weight)
         architecture, boxed = ensemble.supported(architecture, made, data.classes, guided=guided)
         folds = len(made)
-    network = heads.build(architecture, spec, len(data.classes), folds, boxed)
+    if (settings.data.inputs or settings.data.targets) and folds < 2:
+        raise InputError(
+            "config.data.inputs and config.data.targets need two or more independent groups "
+            "outside the test split."
+        )
+    further = targets.understand(settings.data.targets, data.taught)
+    sizes = tuple(len(target.classes) for target in further)
+    network = heads.build(architecture, spec, len(data.classes), folds, boxed, sizes)
     # Where the run holds them already, pretrained weights need not be within reach.
     in_checkpoint = not architecture.members and any((folder / "checkpoints").glob("[0-9]*"))
     pretrained = hosts.is_leader() and not (in_checkpoint or runs.finished(folder))
     variables = weights.initial_variables(network, settings.training.seed, pretrained=pretrained)
     goals = Goals(settings.training.target_sensitivity, settings.training.tolerated_error)
-    return Predictor(network, variables, task, goals=goals)
+    return Predictor(network, variables, task, goals=goals, targets=further)
 
 
 def fit_model(
@@ -78,8 +87,23 @@ def fit_model(
 
     model = dataclasses.replace(model, variables=hosts.arrays_from_leader(model.variables))
     model = model.remembering(caching(settings))
-    results = ensemble.CrossValidation(model, folds, store, settings.training).run(validate, folder)
-    return Fitted(*results, folds, findings)
+    folded = ensemble.CrossValidation(model, folds, store, settings.training)
+    model, held_out, history = folded.run(validate, folder)
+    columns = clinical.understand(settings.data.inputs, data.taught)
+    if any(column.slots for column in columns):
+        model, held_out = _with_inputs(model, held_out, columns, store)
+    return Fitted(model, held_out, history, folds, findings)
+
+
+def _with_inputs(
+    model: Predictor, held_out: HeldOut, columns: tuple[clinical.Column, ...], store: ImageStore
+) -> tuple[Predictor, HeldOut]:
+    said = validation.predictions(held_out, store)
+    joint = fit_joint(columns, said.records, said.probabilities, said.labels, said.folds)
+    return dataclasses.replace(model, joint=joint), [
+        (dataclasses.replace(own, joint=joint.of_fold(fold)), records)
+        for fold, (own, records) in enumerate(held_out)
+    ]
 
 
 def _on_pixels(

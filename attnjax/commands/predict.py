@@ -12,7 +12,9 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from attnjax.data import inputs
+from attnjax.config import DataConfig
+from attnjax.config.resolution import resolve_data
+from attnjax.data import clinical, inputs, listings
 from attnjax.data.images import decode
 from attnjax.data.records import Box
 from attnjax.errors import InputError
@@ -42,10 +44,13 @@ def predict_files(
     model: Predictor, given: Sequence[str], out: Path, *, overlays: bool = False
 ) -> dict[Path, str]:
     """Writes the results to `out`, and returns why each unreadable file is so."""
-    sources = inputs.gather(given)
+    sources = listings.gather(
+        given, resolve_data(DataConfig()).source, wants_cells=bool(model.joint)
+    )
     if (out / "metrics.json").exists():
         raise InputError(f"{out} holds an evaluation. Choose another --out.")
-    terminal.print_findings(sources.account.findings())
+    rows = [(file, sources.cells.get(file, {})) for file in sources.files]
+    terminal.print_findings(sources.account.findings() + clinical.surprises(model.inputs, rows))
     reviewed = sources.clips if model.task.negative_classes else []
     reviews = {file: video.Review(str(file), model.task.threshold) for file in reviewed}
     names = ["predictions.csv", *(["findings.csv", "review.html"] if reviews else [])]
@@ -72,12 +77,14 @@ def _write_rows(
         *(name for name in model.columns(np.ones(len(task.classes)), None) if name not in _LAST),
     ]
     header += [*_PEAK_COLUMNS, *(["overlay"] if overlays else []), "error", *_LAST]
+    header += model.target_columns({t.column: np.ones(len(t.classes)) for t in model.targets})
     counts = Counter[str]()
     total, copies = None if sources.clips else len(sources.files), Counter[str]()
     with storage.csv_writer(output.claim("predictions.csv"), header) as write:
-        for item, scored in console.track(
-            model.score(_squares(sources, model)), total, "Predicting"
-        ):
+        stream = model.score(
+            _squares(sources, model), lambda item: sources.cells.get(item.file, {})
+        )
+        for item, scored in console.track(stream, total, "Predicting"):
             row: dict[str, Any] = {"image": str(item.file), "frame": item.frame, "time": item.time}
             if item.picture is None:
                 failures[item.file] = item.error
@@ -85,6 +92,7 @@ def _write_rows(
                 continue
             peak = peak_box(scored.attention, item.size)
             row |= model.columns(scored.probabilities, scored.unfamiliar)
+            row |= model.target_columns(scored.targets)
             row |= dict(zip(_PEAK_COLUMNS, peak, strict=True))
             counts.update(
                 images=1, unfamiliar=row["unfamiliar"] or 0, elsewhere=bool(scored.elsewhere)

@@ -65,5 +65,7 @@ def _scored(model: Predictor, images: Inputs) -> Iterator[tuple[Path, Scored]]:
             picture, _ = decode.decode(file, decode.working_side(model.image_size), model.decoding)
         return decode.square(picture, model.image_size)
 
-    stream = model.score((file, square(file)) for file in images.files)
+    stream = model.score(
+        ((file, square(file)) for file in images.files), lambda file: images.cells.get(file, {})
+    )
     return console.track(stream, len(images.files), "Scoring")

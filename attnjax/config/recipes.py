@@ -17,6 +17,8 @@ FORMAT_VERSION = 2
 _SINCE_VERSION_2 = (
     ("data", "encoding"),
     ("data", "fold_by"),
+    ("data", "inputs"),
+    ("data", "targets"),
     ("model", "members"),
     ("train", "tolerated_error"),
 )

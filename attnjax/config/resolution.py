@@ -45,6 +45,9 @@ def validated(config: Config) -> Config:
             f"config.model.members is {','.join(members)}. It must be empty, or name attention "
             f"and any of {', '.join(MEMBERS[1:])}."
         )
+    named = [name.casefold() for name in (*config.data.inputs, *config.data.targets)]
+    if twice := [name for name in named if named.count(name) > 1]:
+        raise InputError(f"config.data.inputs and config.data.targets name {twice[0]} twice.")
     if config.data.path == "":
         raise InputError("config.data.path is empty. Name your data, or leave the field out.")
     try:
@@ -71,11 +74,12 @@ def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
     # Where left and right matter, a mirrored image is another image.
     model = dataclasses.replace(config.model, mirror=config.model.mirror and data.flips != "none")
     model = with_defaults(model, backbone)
-    if data.fold_by and not model.members:
-        raise InputError(
-            "config.data.fold_by needs a recipe that cross-validates: --config=fast or "
-            "--config=best, with its backbone frozen."
-        )
+    for name in ("fold_by", "inputs", "targets"):
+        if getattr(data, name) and not model.members:
+            raise InputError(
+                f"config.data.{name} needs a recipe that cross-validates: --config=fast or "
+                "--config=best, with its backbone frozen."
+            )
     filled = dataclasses.replace(config, data=data, model=model)
     _check_ranges(filled)
     return settings.Settings(
@@ -110,6 +114,8 @@ def resolve_data(data: DataConfig) -> settings.DataSettings:
         splitting=_piece(settings.Splitting, data, fold_by=data.fold_by or ""),
         caching=_piece(settings.Caching, data),
         augmentation=_piece(settings.Augmentation, data),
+        inputs=data.inputs,
+        targets=data.targets,
         field_of_view=data.field_of_view,
     )
 

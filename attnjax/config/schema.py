@@ -18,6 +18,8 @@ class DataConfig:
     severity: tuple[str, ...] = ()
     unboxed_class: str | None = None
     negative_classes: tuple[str, ...] | None = None
+    inputs: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
     skip_unreadable: bool = False
     allow_shared_groups: bool = False
 

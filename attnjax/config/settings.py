@@ -99,6 +99,8 @@ class DataSettings:
     splitting: Splitting
     caching: Caching
     augmentation: Augmentation
+    inputs: tuple[str, ...]
+    targets: tuple[str, ...]
     field_of_view: str
 
 

@@ -2,7 +2,7 @@
 
 import enum
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +50,11 @@ class Account:
             if file not in used:
                 names[reason].append(name(file))
         return cls(len(used), {reason: tuple(names[reason]) for reason in Reason if names[reason]})
+
+    @classmethod
+    def joined(cls, parts: Sequence["Account"]) -> "Account":
+        names = {r: sum((part.passed_over.get(r, ()) for part in parts), ()) for r in Reason}
+        return cls(sum(part.used for part in parts), {r: each for r, each in names.items() if each})
 
     def counts(self) -> dict[str, int]:
         return {reason.words: len(names) for reason, names in self.passed_over.items()}

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from attnjax.config.settings import DataSettings, Source
-from attnjax.data import labels, readers, splits, synthetic
+from attnjax.data import clinical, labels, readers, splits, synthetic, targets
 from attnjax.data.accounting import Account, Reason
-from attnjax.data.audit import duplicates, leaks, shortcuts
+from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
 from attnjax.data.files import Folder, fold
 from attnjax.data.images import limits
 from attnjax.data.images.masks import decode_mask
@@ -118,7 +118,21 @@ def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     findings += labels.guess_findings(data.classes, settings.source)
     findings += leaks.coverage(records, split, data.classes)
     findings += leaks.leaks(records, split, data.likeness, splitting.allow_shared_groups)
-    return dataclasses.replace(data, records=records, split=split).with_findings(findings)
+    data = dataclasses.replace(data, records=records, split=split)
+    return data.with_findings([*findings, *_of_columns(data, settings)])
+
+
+def _of_columns(data: Catalogue, settings: DataSettings) -> list[Finding]:
+    if not (settings.inputs or settings.targets):
+        return []
+    inputs = clinical.understand(settings.inputs, data.taught)
+    clinical.of_records(inputs, data.records)  # Refuses a bad number now, and not after training.
+    further = targets.understand(settings.targets, data.taught)
+    return [
+        *clinical.described(inputs, data.taught),
+        *giveaways.giveaways(inputs, data.taught),
+        *targets.described(further, data.taught),
+    ]
 
 
 def _account(reading: Reading, records: Sequence[Record]) -> Account:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from attnjax.config.settings import Splitting
 from attnjax.data import splits
+from attnjax.data.cells import cell
 from attnjax.data.files import fold
 from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.errors import InputError, some, suggestion
@@ -57,11 +58,6 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
     return Folds(frozen, settings.fold_by, tuple(findings))
 
 
-def cell(record: Record, column: str) -> str:
-    """A record's value in a column, whose name may be in any letter case."""
-    return next((value for key, value in record.metadata.items() if fold(key) == fold(column)), "")
-
-
 def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], list[Finding]]:
     places = splits.deal(pool, [(place, 1 / _FOLDS) for place in range(_FOLDS)], seed)
     parts = {
@@ -84,7 +80,7 @@ def _by_column(
     subject, spellings = f"config.data.fold_by is {column}", dict[str, str]()
     parts, places = defaultdict(list), defaultdict(set)
     for record in pool:
-        value = cell(record, column)
+        value = cell(record.metadata, column)
         name = spellings.setdefault(fold(value), value)
         parts[name].append(record)
         places[record.cluster].add(name)

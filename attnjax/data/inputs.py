@@ -1,6 +1,6 @@
 """The images and videos among the files and folders that are given for prediction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ class Inputs(NamedTuple):
     files: list[Path]
     clips: list[Path]  # Those that are videos, cine loops or animations.
     account: Account
+    cells: Mapping[Path, Mapping[str, str]]  # The rows of those files that a table lists.
 
 
 def gather(given: Sequence[str]) -> Inputs:
@@ -40,7 +41,9 @@ def gather(given: Sequence[str]) -> Inputs:
     present = [file for file in found if file.exists()]
     if not present:
         raise InputError(f"{next(iter(found))}: no such file or folder.")
-    return Inputs(list(found), list(filter(_is_clip, found)), Account.of(present, passed_over, str))
+    return Inputs(
+        list(found), list(filter(is_clip, found)), Account.of(present, passed_over, str), {}
+    )
 
 
 def frames(file: Path, decoding: int) -> Iterator[tuple[float, Image.Image]]:
@@ -52,10 +55,10 @@ def frames(file: Path, decoding: int) -> Iterator[tuple[float, Image.Image]]:
 def _is_wanted(folder: Folder, file: Path) -> bool:
     if folder.files[file] is Kind.IMAGE:
         return not folder.is_mask(file)
-    return _is_clip(file)
+    return is_clip(file)
 
 
-def _is_clip(file: Path) -> bool:
+def is_clip(file: Path) -> bool:
     kind = kinds.kind_of(file)
     if kind is Kind.IMAGE:
         return decode.is_clip(file)

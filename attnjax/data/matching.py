@@ -5,19 +5,19 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import TypeVar
 
+from attnjax.data.cells import cell
 from attnjax.data.files import fold
-from attnjax.data.folds import cell
 from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.errors import some
 
 Data = TypeVar("Data", bound=Catalogue)
 
 
-def difference(stored: Catalogue, data: Catalogue, fold_by: str | None = None) -> str:
+def difference(stored: Catalogue, data: Catalogue, columns: Sequence[str] = ()) -> str:
     """What differs in anything that training reads; empty if nothing does."""
 
-    def content(record: Record) -> tuple[str, str]:
-        return record.identity, cell(record, fold_by) if fold_by else ""
+    def content(record: Record) -> tuple[str, ...]:
+        return record.identity, *(cell(record.metadata, column) for column in columns)
 
     parts = []
     for what, ours, theirs in (("new or changed", data, stored), ("gone or changed", stored, data)):
@@ -63,7 +63,7 @@ def seen_in_training(
         counts = Counter(data.split[record.name] for record in members)
         return some(f"{count} in {split}" for split, count in counts.items())
 
-    used = stored.part("train") + stored.part("val")
+    used = stored.taught
     digests, groups = {r.digest for r in used}, {fold(r.group) for r in used if r.group}
     overlaps = {
         "trained_images": ("are files", [r for r in records if r.digest in digests]),

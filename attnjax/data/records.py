@@ -81,6 +81,11 @@ class Catalogue:
         """The records of one split, or of `all`."""
         return [record for record in self.records if name in (self.split.get(record.name), "all")]
 
+    @property
+    def taught(self) -> list[Record]:
+        """What cross-validation learns from."""
+        return self.part("train") + self.part("val")
+
     def with_findings(self, findings: Iterable[Finding]) -> Self:
         return dataclasses.replace(self, findings=(*self.findings, *findings))
 

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -24,7 +23,7 @@ _MOST_SUSPECTS = 12
 
 def pooled(model: Predictor, held_out: HeldOut, store: ImageStore) -> Assessment:
     """Every fold's predictions together, with `model`'s temperature and summaries."""
-    fitted: Any = {"temperature": model.temperature, "familiarity": model.familiarity}
+    fitted = {name: getattr(model, name) for name in ("temperature", "familiarity", "targets")}
     parts = [
         scores.assess(dataclasses.replace(own, **fitted), records, store)
         for own, records in held_out
@@ -82,12 +81,5 @@ def _suspects(result: Assessment, model: Predictor, store: ImageStore) -> list[S
     ]
 
 
-def _arrays(result: Assessment) -> tuple[object, ...]:
-    return (
-        result.labels,
-        result.probabilities,
-        result.branches,
-        result.peaks,
-        result.per_image,
-        result.vectors,
-    )
+def _arrays(result: Assessment) -> list[object]:
+    return [value for name, value in vars(result).items() if name != "records"]

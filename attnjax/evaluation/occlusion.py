@@ -33,7 +33,11 @@ def with_occlusion(result: Assessment, model: Predictor, store: ImageStore) -> A
                 yield (kind, row), image
 
     drops = np.full((2, len(result.records)), np.nan)
-    stream = console.track(model.score(hidden()), 2 * len(sample), "Hiding patches")
+    stream = console.track(
+        model.score(hidden(), lambda tag: sample[tag[1]].metadata),
+        2 * len(sample),
+        "Hiding patches",
+    )
     for (kind, row), scored in stream:
         before = result.probabilities[row]
         drops[kind, row] = before.max() - scored.probabilities[before.argmax()]

@@ -10,7 +10,7 @@ from attnjax.data import synthetic
 from attnjax.data.folds import Folds
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
-from attnjax.evaluation import scores
+from attnjax.evaluation import columns, scores
 from attnjax.evaluation.cross_validation import write_cross_validation
 from attnjax.evaluation.doubts import batch_findings
 from attnjax.evaluation.gallery import gallery
@@ -48,14 +48,15 @@ def write_results(
     # Adapting leaves the maps as they are, and must be quick.
     main = assessed[split] if adapted else with_occlusion(assessed[split], model, store)
     metrics: Metrics = {
-        name: scores.summary(result, model) for name, result in {**assessed, split: main}.items()
+        name: scores.summary(result, model) | columns.column_scores(result, model)
+        for name, result in {**assessed, split: main}.items()
     }
     found = metrics[split]
     if prevalence:
         found |= intervals.at_prevalence(found["sensitivity"], found["specificity"], prevalence)
     if against:
         found |= scores.compared(main, model.task, against[1], against[0].task)
-    warnings = _few_groups(main, split)
+    warnings = _few_groups(main, split) + columns.column_findings(main, model)
     if not adapted:
         elsewhere = int(np.nansum(main.per_image["unlike_training_site"]))
         warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), elsewhere)
@@ -84,6 +85,9 @@ def write_results(
         subgroups=by_column,
         cases=[] if shareable else gallery(main, model, store),
         cross_validated=cross_validated,
+        inputs=[column.name for column in model.inputs],
+        effects=columns.effects(model),
+        targets={target.column: target.classes for target in model.targets},
         adapted=adapted,
         history=history,
         architecture=model.network.architecture,

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from attnjax.data.cells import cell
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
 from attnjax.inference.predictor import Predictor, stacked
@@ -30,6 +31,8 @@ class Assessment:
     peaks: np.ndarray  # [images, 2]: the row and column where attention is strongest.
     per_image: Mapping[str, np.ndarray]  # NaN where a measure does not apply.
     vectors: Mapping[str, np.ndarray]  # Empty unless they were asked for.
+    targets: Mapping[str, np.ndarray]  # This and the next stack those of `Scored`.
+    parts: Mapping[str, np.ndarray]
 
     @property
     def groups(self) -> np.ndarray:
@@ -46,13 +49,15 @@ def assess(
 ) -> Assessment:
     records = sorted(records, key=lambda record: record.identity)
     per_image = {key: np.full(len(records), np.nan) for key in (*localization.KEYS, *_DOUBTS)}
-    probabilities, branches, peaks, vectors = [], [], [], []
-    stream = model.score(enumerate(map(store.image, records)))
+    probabilities, branches, peaks, vectors, targets, parts = [], [], [], [], [], []
+    stream = model.score(enumerate(map(store.image, records)), lambda row: records[row].metadata)
     for row, scored in console.track(stream, len(records), "Evaluating"):
         probabilities.append(scored.probabilities)
         branches.append(scored.branches)
         peaks.append(divmod(int(scored.attention.argmax()), store.size))
         vectors.append(scored.vectors if with_vectors else {})
+        targets.append(scored.targets)
+        parts.append(scored.parts)
         if model.familiarity:
             per_image["unfamiliar"][row] = scored.unfamiliar
             per_image["unlike_training_site"][row] = scored.elsewhere
@@ -68,7 +73,7 @@ def assess(
         {name: np.array([row[name] for row in branches]) for name in names},
         np.array(peaks),
         per_image,
-        stacked(vectors),
+        *map(stacked, (vectors, targets, parts)),
     )
 
 
@@ -163,4 +168,7 @@ def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, obje
             result.records, result.probabilities, doubts, strict=True
         )
     ]
+    for place, (row, record) in enumerate(zip(rows, result.records, strict=True)):
+        row |= {f"target/{t.column}/label": cell(record.metadata, t.column) for t in model.targets}
+        row |= model.target_columns({name: each[place] for name, each in result.targets.items()})
     return sorted(rows, key=lambda row: row["image"])

@@ -1,11 +1,14 @@
 """What held-out images decide: each epoch's scores, the calibration and the limits of doubt."""
 
 import dataclasses
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from attnjax.data.images.store import ImageStore
+from attnjax.data.records import Record
+from attnjax.data.targets import BLANK, Target
 from attnjax.inference import familiarity
 from attnjax.inference.predictor import HeldOut, Predictor, stacked
 from attnjax.metrics import calibration, classification
@@ -14,28 +17,40 @@ from attnjax.runtime import hosts
 _EPOCH_KEYS = ("loss", "accuracy", "balanced_accuracy", "auc")
 
 
+class Predictions(NamedTuple):
+    records: list[Record]
+    labels: np.ndarray
+    folds: np.ndarray
+    probabilities: np.ndarray
+    vectors: list[dict[str, np.ndarray]]
+    targets: list[dict[str, np.ndarray]]
+
+
 def epoch_scores(held_out: HeldOut, store: ImageStore) -> dict[str, float | None]:
     """Every process must call it, and all get the same answer."""
     if not any(records for _, records in held_out):
         return {}
     # Each process fills in its own rows, so the sum holds every image exactly once.
-    truth, own, _ = _scored(held_out, store, jax.process_index(), jax.process_count())
-    weights = np.ones((1, len(truth)))
-    metrics = classification.classification(truth, hosts.total(own), weights, held_out[0][0].task)
+    said = predictions(held_out, store, jax.process_index(), jax.process_count())
+    probabilities, weights = hosts.total(said.probabilities), np.ones((1, len(said.labels)))
+    metrics = classification.classification(
+        said.labels, probabilities, weights, held_out[0][0].task
+    )
     values = {key: float(metrics[key].values[0]) for key in _EPOCH_KEYS}
     return {key: value if np.isfinite(value) else None for key, value in values.items()}
 
 
 def calibrated(model: Predictor, held_out: HeldOut, store: ImageStore) -> Predictor:
     """The model with all that is fitted on held-out predictions."""
-    truth, probabilities, vectors = _scored(held_out, store)
+    records, truth, folds, probabilities, vectors, further = predictions(held_out, store)
     temperature = calibration.fit_temperature(truth, probabilities)
     unfitted = {"temperature": temperature.reason} if temperature.reason else {}
     model = dataclasses.replace(model, temperature=temperature.value, unfitted=unfitted)
     if len(held_out) > 1:
-        folds = np.repeat(np.arange(len(held_out)), [len(records) for _, records in held_out])
         summaries = familiarity.summarise(stacked(vectors), folds)
         model = dataclasses.replace(model, familiarity=summaries)
+    targets = (_calibrated(t, records, stacked(further)[t.column]) for t in model.targets)
+    model = dataclasses.replace(model, targets=tuple(targets))
     return with_cuts(model, truth, calibration.soften(probabilities, temperature.value))
 
 
@@ -55,19 +70,29 @@ def with_cuts(
     )
 
 
-def _scored(
+def predictions(
     held_out: HeldOut, store: ImageStore, first: int = 0, stride: int = 1
-) -> tuple[np.ndarray, np.ndarray, list[dict[str, np.ndarray]]]:
-    """Every record's class index; and for every `stride`-th its probabilities, else zeros, and
-    its vectors.
-    """
-    truth, parts, vectors = [], [], []
-    for model, records in held_out:
-        classes, ordered = model.task.classes, sorted(records, key=lambda record: record.identity)
-        parts.append(np.zeros((len(ordered), len(classes))))
-        images = ((row, store.image(ordered[row])) for row in range(first, len(ordered), stride))
-        for row, scored in model.score(images):
-            parts[-1][row] = scored.probabilities
+) -> Predictions:
+    """Only every `stride`-th record is scored. The others' probabilities are zeros."""
+    ordered = [sorted(records, key=lambda record: record.identity) for _, records in held_out]
+    records, classes = [r for part in ordered for r in part], held_out[0][0].task.classes
+    folds = np.repeat(np.arange(len(ordered)), list(map(len, ordered)))
+    probabilities, vectors, targets = np.zeros((len(records), len(classes))), [], []
+    for fold, (model, _) in enumerate(held_out):
+        rows = np.flatnonzero(folds == fold)[first::stride]
+        images = ((row, store.image(records[row])) for row in rows)
+        for row, scored in model.score(images, lambda row: records[row].metadata):
+            probabilities[row] = scored.probabilities
             vectors.append(scored.vectors)
-        truth += [classes.index(record.label) for record in ordered]
-    return np.array(truth, int), np.concatenate(parts), vectors
+            targets.append(scored.targets)
+    labels = np.array([classes.index(record.label) for record in records], int)
+    return Predictions(records, labels, folds, probabilities, vectors, targets)
+
+
+def _calibrated(target: Target, records: list[Record], probabilities: np.ndarray) -> Target:
+    known = (labels := target.labels(records)) != BLANK
+    temperature = calibration.fit_temperature(labels[known], probabilities[known]).value
+    softened = calibration.soften(probabilities[known], temperature)
+    task = classification.Task(target.classes, target.negative_classes)
+    threshold = calibration.fit_threshold(labels[known], softened, task).value
+    return target._replace(temperature=temperature, threshold=threshold)

@@ -16,7 +16,6 @@ from jax.extend import core
 from attnjax.errors import InputError, require
 from attnjax.inference.familiarity import sharpness
 from attnjax.inference.forward import forward
-from attnjax.inference.model import Model
 from attnjax.inference.predictor import Predictor
 from attnjax.runtime import storage
 
@@ -31,30 +30,43 @@ def export_onnx(model: Predictor, file: Path) -> float:
     model = dataclasses.replace(model, network=model.network.clone(architecture=architecture))
 
     image = (model.image_size, model.image_size, 3)
-    batch = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), *image), np.uint8)
+    (count,) = jax.export.symbolic_shape("batch")
+    batches, given = (
+        [jax.ShapeDtypeStruct((count, *image), np.uint8)],
+        {"images": _test_images(image[0])},
+    )
+    described = model.task._asdict() | {"image_size": model.image_size}
+    if model.joint:
+        batches.append(jax.ShapeDtypeStruct((count, len(model.joint.slots)), np.float32))
+        given["inputs"] = np.full((3, len(model.joint.slots)), np.nan, np.float32)
+        described["inputs"] = model.joint.slots
+    if model.targets:
+        described["targets"] = {target.column: target.classes for target in model.targets}
+    names: list[str] = []
+
+    def predict(*inputs: Array) -> list[Array]:
+        names.extend(outputs := _outputs(model, *inputs))
+        return list(outputs.values())
+
     # Traced here, because jax2onnx swaps JAX's and Flax's functions for its own while it traces.
-    program = jax.make_jaxpr(lambda images: [*_outputs(model, images).values()])(batch)
-    names = ["probabilities", "attention", "decision", *["unfamiliar"] * bool(model.familiarity)]
+    program = jax.make_jaxpr(predict)(*batches)
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # It warns of each untyped constant.
     graph = jax2onnx.to_onnx(
-        lambda images: _replay(program, [images]),
-        [batch],
+        lambda *inputs: _replay(program, inputs),
+        batches,
         model_name="attnjax",
         opset=_OPSET,
-        input_names=["images"],
+        input_names=list(given),
         output_names=names,
     )
     graph.graph.ClearField("value_info")  # Optional, and wrong after some broadcasts.
-    for key, value in (model.task._asdict() | {"image_size": model.image_size}).items():
+    for key, value in described.items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
     content = graph.SerializeToString()
 
-    images = _test_images(model.image_size)
-    found, expected = (
-        runtime.InferenceSession(content).run(names[:2], {"images": images}),
-        Model(model).predict(images),
-    )
-    pairs = zip(found, (expected.probabilities, expected.attention), strict=True)
+    found = runtime.InferenceSession(content).run(["probabilities", "attention"], given)
+    expected = ((s.probabilities, s.attention) for _, s in model.score(enumerate(given["images"])))
+    pairs = zip(found, zip(*expected, strict=True), strict=True)
     difference = float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))
     if not difference < _MORE_THAN_ROUNDING:
         raise InputError(
@@ -65,10 +77,12 @@ def export_onnx(model: Predictor, file: Path) -> float:
     return difference
 
 
-def _outputs(model: Predictor, images: Array) -> dict[str, Array]:
+def _outputs(model: Predictor, images: Array, values: Array | None = None) -> dict[str, Array]:
     scores = forward(model.network, model.variables, images)
     vectors = scores.vectors | {"sharpness": sharpness(images)}
     mean = sum(scores.branches.values()) / len(scores.branches)
+    if model.joint:
+        mean = model.joint.joined(mean, values, jnp)
     logits = jnp.log(jnp.maximum(mean, 1e-37)) + model.offsets(vectors)
     probabilities = jax.nn.softmax(logits / model.temperature)
     unfamiliar = model.familiarity.is_unfamiliar(vectors) if model.familiarity else False
@@ -77,7 +91,13 @@ def _outputs(model: Predictor, images: Array) -> dict[str, Array]:
         "attention": scores.attention,
         "decision": model.task.decide(probabilities, unfamiliar),
     }
-    return outputs | {"unfamiliar": jnp.asarray(unfamiliar)} if model.familiarity else outputs
+    if model.familiarity:
+        outputs["unfamiliar"] = jnp.asarray(unfamiliar)
+    for target, (found, seen) in zip(model.targets, scores.targets, strict=True):
+        logits = jnp.log(jnp.maximum(found, 1e-37)) / target.temperature
+        outputs[f"target/{target.column}/probabilities"] = jax.nn.softmax(logits)
+        outputs[f"target/{target.column}/attention"] = seen
+    return outputs
 
 
 def _replay(program: core.ClosedJaxpr, inputs: Sequence[Any]) -> list[Any]:

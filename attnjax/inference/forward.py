@@ -19,6 +19,7 @@ class Scores(NamedTuple):
     maps: dict[str, Any]  # name -> [batch, h, w] at the map's own size, with a peak of 1
     attention: Any  # [batch, size, size]
     vectors: dict[str, Any]  # name -> [batch, n]; empty but for an ensemble
+    targets: list[tuple[Any, Any]]  # Each further column's probabilities, and its map.
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -41,10 +42,22 @@ def _combined(views: Sequence[Outputs], size: int) -> Scores:
     probabilities = _mean([jax.tree.map(jax.nn.softmax, view.logits) for view in views])
     first, *mirrored = (view.attention for view in views)
     maps = _mean([first, *jax.tree.map(_mirror, mirrored)])
-    maps = {name: peak_to_one(m, m.max(axis=(1, 2), keepdims=True)) for name, m in maps.items()}
+    maps = {name: _to_peak(m) for name, m in maps.items()}
     attention = _mean([resize_map(m, (m.shape[0], size, size)) for m in maps.values()])
     vectors = _mean([view.vectors or {} for view in views])
-    return Scores(probabilities, maps, jnp.minimum(attention, 1), vectors)
+    upright = (lambda batch: batch, _mirror)
+    targets = _mean(
+        [
+            [(jax.nn.softmax(logits), turn(seen)) for logits, seen in view.targets]
+            for view, turn in zip(views, upright, strict=False)
+        ]
+    )
+    targets = [(found, _to_peak(seen)) for found, seen in targets]
+    return Scores(probabilities, maps, jnp.minimum(attention, 1), vectors, targets)
+
+
+def _to_peak(maps: Array) -> Array:
+    return peak_to_one(maps, maps.max(axis=(1, 2), keepdims=True))
 
 
 def _one_view(network: Network, variables: dict[str, Any], images: Array) -> Outputs:

@@ -1,6 +1,7 @@
 """The public face of a trained model: `attnjax.load`, and what it returns."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from attnjax.data import clinical
 from attnjax.data.images import decode, limits
-from attnjax.errors import InputError
+from attnjax.errors import InputError, some
 from attnjax.inference import saved
 from attnjax.inference.predictor import Predictor
 
@@ -27,6 +29,7 @@ class Prediction:
     unfamiliar: list[bool | None]  # None where the model cannot tell.
     finding: list[bool | None]  # This and the next are None for a model with no negative class.
     finding_score: list[float | None]
+    targets: dict[str, dict[str, np.ndarray]]  # By further column and class: [n] probabilities.
 
     @property
     def predicted(self) -> list[str]:
@@ -64,11 +67,20 @@ class Model:
     def threshold(self) -> float:
         return self._predictor.task.threshold
 
-    def predict(self, images: Any) -> Prediction:
-        """Scores one image or many: paths, PIL images, or arrays of shape [h, w] or [h, w, 3]."""
-        results = [scored for _, scored in self._predictor.score(enumerate(self._squares(images)))]
-        if not results:
+    def predict(self, images: Any, inputs: Any = None) -> Prediction:
+        """Scores one image or many.
+
+        Args:
+            images: Paths, PIL images, or arrays of shape [h, w] or [h, w, 3].
+            inputs: For a model with `data.inputs`: each column's value or list of values, or a
+                list with a mapping for each image. Without any, it goes by the image alone.
+        """
+        if not (squares := list(self._squares(images))):
             raise InputError("predict needs at least one image.")
+        cells = self._cells(inputs, len(squares))
+        results = [
+            scored for _, scored in self._predictor.score(enumerate(squares), cells.__getitem__)
+        ]
         rows = [self._predictor.columns(r.probabilities, r.unfamiliar) for r in results]
         return Prediction(
             self.classes,
@@ -79,7 +91,27 @@ class Model:
             unfamiliar=[result.unfamiliar for result in results],
             finding=[bool(row["finding"]) if "finding" in row else None for row in rows],
             finding_score=[row.get("finding_score") for row in rows],
+            targets={
+                column: dict(
+                    zip(classes, np.stack([r.targets[column] for r in results], 1), strict=True)
+                )
+                for column, classes, *_ in self._predictor.targets
+            },
         )
+
+    def _cells(self, inputs: Any, count: int) -> list[dict[str, str]]:
+        if inputs is not None and not self._predictor.inputs:
+            raise InputError(
+                "This model reads no inputs: it was trained without config.data.inputs."
+            )
+        rows = [{} for _ in range(count)] if inputs is None else _rows(inputs, count)
+        if len(rows) != count:
+            raise InputError(f"predict got {count} images, and inputs for {len(rows)}.")
+        cells = [{str(name): _text(value) for name, value in row.items()} for row in rows]
+        named = [(f"image {index}", row) for index, row in enumerate(cells)]
+        for finding in clinical.surprises(self._predictor.inputs, named):
+            warnings.warn(" ".join([finding.message, some(finding.details)]).strip(), stacklevel=3)
+        return cells
 
     def _squares(self, images: Any) -> Iterator[np.ndarray]:
         shape: tuple[int, ...] = getattr(images, "shape", ())
@@ -95,6 +127,21 @@ class Model:
                 else:
                     picture = decode.shrink(decode.from_array(image, version), side)
             yield decode.square(picture, self.image_size)
+
+
+def _rows(inputs: Any, count: int) -> list[Any]:
+    if not hasattr(inputs, "keys"):
+        return list(inputs)
+    columns = {name: [v] * count if np.ndim(v) == 0 else list(v) for name, v in inputs.items()}
+    if uneven := [name for name, values in columns.items() if len(values) != count]:
+        raise InputError(f"predict got {count} images, and another number of {uneven[0]} values.")
+    return [{name: values[row] for name, values in columns.items()} for row in range(count)]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple | set):
+        return "&".join(map(str, value))
+    return "" if value is None else str(value)
 
 
 def load(path: str | os.PathLike[str]) -> Model:

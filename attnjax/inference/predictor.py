@@ -2,20 +2,24 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from attnjax.config.settings import Caching
+from attnjax.data import clinical
+from attnjax.data.cells import Cells
 from attnjax.data.images import decode
 from attnjax.data.records import Record
+from attnjax.data.targets import Target
 from attnjax.errors import InputError
 from attnjax.inference import batching
 from attnjax.inference.familiarity import Familiarity, sharpness
 from attnjax.inference.features import NO_CACHING, FeatureStore
 from attnjax.inference.forward import Scores, forward, from_features
+from attnjax.inference.joint import Joint
 from attnjax.metrics.calibration import soften
 from attnjax.metrics.classification import Task
 from attnjax.models.heads.ensemble import Ensemble
@@ -36,6 +40,9 @@ class Scored(NamedTuple):
     vectors: dict[str, np.ndarray]
     unfamiliar: bool | None  # This and the next are None where the model cannot tell.
     elsewhere: bool | None
+    targets: dict[str, np.ndarray]  # Each further column's probabilities.
+    # With clinical inputs: the probabilities from "image_only", "inputs_only" and "without/<name>".
+    parts: dict[str, np.ndarray]
 
 
 class Goals(NamedTuple):
@@ -60,11 +67,26 @@ class Predictor:
     # What adapting adds to the logits: a "bias", and a matrix on each vector that it names.
     correction: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
     adaptations: tuple[str, ...] = ()  # In words, for a report's methods.
+    joint: Joint | None = field(default=None, repr=False)
+    targets: tuple[Target, ...] = ()
     store: FeatureStore | None = field(default=None, repr=False)  # See `remembering`.
 
     @property
     def image_size(self) -> int:
         return self.network.architecture.image_size
+
+    @property
+    def inputs(self) -> tuple[clinical.Column, ...]:
+        return self.joint.columns if self.joint else ()
+
+    def target_columns(self, found: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """One image's further cells in predictions.csv."""
+        row: dict[str, Any] = {}
+        for column, classes, *_ in self.targets:
+            row[f"target/{column}/predicted"] = classes[found[column].argmax()]
+            for name, p in zip(classes, found[column], strict=True):
+                row[f"target/{column}/p_{name}"] = float(p)
+        return row
 
     def columns(self, probabilities: np.ndarray, unfamiliar: bool | None) -> dict[str, Any]:
         """One image's cells in predictions.csv."""
@@ -85,8 +107,13 @@ class Predictor:
             for name, weights in self.correction.items()
         )
 
-    def score(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Scored]]:
-        """Streams tagged [S, S, 3] images through the model, in order."""
+    def score(
+        self, items: Iterable[tuple[Tag, np.ndarray]], cells: Callable[[Tag], Cells] = lambda _: {}
+    ) -> Iterator[tuple[Tag, Scored]]:
+        """Streams tagged [S, S, 3] images through the model, in order.
+
+        `cells` gives a tag's clinical columns.
+        """
         measured = (((tag, sharpness(image[None])[0]), image) for tag, image in items)
         if isinstance(self.network, Ensemble):
             function, inputs = from_features, self.features(measured)
@@ -95,7 +122,8 @@ class Predictor:
         compute = functools.partial(function, self.network, self._placed)
         size = batching.batch_size(on_a_cpu=8)
         for (tag, sharp), scores in batching.batched(compute, inputs, size):
-            yield tag, self._scored(scores, scores.vectors | {"sharpness": sharp})
+            values = clinical.encode(self.inputs, [(tag, cells(tag))])
+            yield tag, self._scored(scores, scores.vectors | {"sharpness": sharp}, values)
 
     def features(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, Any]]:
         """For an ensemble: each image's `Features`, as a list with one for each view."""
@@ -112,10 +140,22 @@ class Predictor:
             return self
         return dataclasses.replace(self, store=FeatureStore(self.network, self.variables, caching))
 
-    def _scored(self, scores: Scores, vectors: dict[str, np.ndarray]) -> Scored:
+    def _scored(self, scores: Scores, vectors: dict[str, np.ndarray], values: np.ndarray) -> Scored:
         batch = {name: vector[None] for name, vector in vectors.items()}
         mean = np.mean([*scores.branches.values()], axis=0, keepdims=True)
-        (probabilities,) = soften(mean, self.temperature, self.offsets(batch))
+
+        def calibrated(found: np.ndarray) -> np.ndarray:
+            return soften(found, self.temperature, self.offsets(batch))[0]
+
+        joint, parts = self.joint, {}
+        probabilities = calibrated(joint.joined(mean, values) if joint else mean)
+        if joint:
+            parts["image_only"] = calibrated(joint.image_only(mean))
+            parts["inputs_only"] = joint.inputs_only(values)[0]
+            for name in (column.name for column in joint.columns):
+                parts[f"without/{name}"] = calibrated(
+                    joint.joined(mean, joint.without(name, values))
+                )
         if not np.isfinite(probabilities).all():
             raise InputError(
                 "The model's scores are not finite, so its weights are damaged. "
@@ -125,8 +165,14 @@ class Predictor:
         if self.familiarity:
             unfamiliar = bool(self.familiarity.is_unfamiliar(batch)[0])
             elsewhere = bool(self.familiarity.is_elsewhere(batch)[0])
-        maps = scores.attention, scores.maps
-        return Scored(probabilities, scores.branches, *maps, vectors, unfamiliar, elsewhere)
+        targets, maps = {}, dict(scores.maps)
+        for target, (found, seen) in zip(self.targets, scores.targets, strict=True):
+            targets[target.column] = soften(found, target.temperature)
+            maps[f"target/{target.column}"] = seen
+        doubts = vectors, unfamiliar, elsewhere
+        return Scored(
+            probabilities, scores.branches, scores.attention, maps, *doubts, targets, parts
+        )
 
     @functools.cached_property
     def _own_store(self) -> FeatureStore:

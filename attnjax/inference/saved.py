@@ -14,8 +14,11 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from attnjax.config import ModelConfig
 from attnjax.config.flags import typed
 from attnjax.config.resolution import resolve_architecture
+from attnjax.data.clinical import Column
+from attnjax.data.targets import Target
 from attnjax.errors import InputError
 from attnjax.inference.familiarity import Familiarity
+from attnjax.inference.joint import Joint
 from attnjax.inference.predictor import Goals, Predictor
 from attnjax.metrics.classification import Task
 from attnjax.models import heads, pretrained, setup, weights
@@ -24,12 +27,15 @@ from attnjax.runtime import storage
 
 # Version 1 has the network's tensors alone, and lacks each entry that is read with a default.
 FORMAT_VERSION = 2
+_BESIDE_THE_NETWORK = ("familiarity", "correction", "joint")
 
 
 def write(predictor: Predictor, folder: Path) -> None:
     arrays = predictor.variables | {"correction": dict(predictor.correction)}
     if predictor.familiarity:
         arrays["familiarity"] = predictor.familiarity._asdict()
+    if predictor.joint:
+        arrays["joint"] = dict(predictor.joint.arrays)
     tensors = {
         name: np.ascontiguousarray(value) for name, value in flatten_dict(arrays, sep="/").items()
     }
@@ -56,6 +62,8 @@ def write(predictor: Predictor, folder: Path) -> None:
         "goals": predictor.goals._asdict(),
         "unfitted": predictor.unfitted,
         "adaptations": predictor.adaptations,
+        "inputs": list(map(dataclasses.asdict, predictor.inputs)),
+        "targets": [target._asdict() for target in predictor.targets],
         "sha256": hashlib.sha256(content).hexdigest(),
     }
     storage.write_versioned(folder / "model.json", description, FORMAT_VERSION)
@@ -84,19 +92,28 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
     preprocessing, classes = described["preprocessing"], tuple(described["classes"])
     size, field_of_view = int(preprocessing["image_size"]), preprocessing["field_of_view"]
     ensemble = dict(described.get("ensemble", {}))
+    targets = tuple(
+        Target(**each | {"classes": tuple(each["classes"])})
+        for each in described.get("targets", ())
+    )
+    inputs = tuple(
+        Column(**each | {"categories": tuple(each["categories"])})
+        for each in described.get("inputs", ())
+    )
     network = heads.build(
         resolve_architecture(model, size, field_of_view),
         setup.spec_from_json(model.backbone, described.get("backbone", {})),
         len(classes),
         int(ensemble.get("folds", 1)),
         tuple(ensemble.get("boxed", ())),
+        tuple(len(target.classes) for target in targets),
     )
     temperature, threshold = float(described["temperature"]), float(described["threshold"])
     if not (0 < temperature < math.inf and math.isfinite(threshold)):
         raise InputError(f"{file} is damaged: its temperature or threshold is out of range.")
     tensors = file.with_name("model.safetensors")
     variables = _read_weights(tensors, weights.shapes(network), described.get("sha256"))
-    summaries, correction = (variables.pop(name, {}) for name in ("familiarity", "correction"))
+    summaries, correction, joint = (variables.pop(name, {}) for name in _BESIDE_THE_NETWORK)
     negative, band = tuple(described["negative_classes"]), float(described.get("review_below", 0))
     return Predictor(
         network,
@@ -109,6 +126,8 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         Familiarity(**summaries) if summaries else None,
         correction,
         tuple(described.get("adaptations", ())),
+        Joint(inputs, joint) if inputs else None,
+        targets,
     )
 
 
@@ -126,7 +145,7 @@ def _read_weights(
     if not all(np.isfinite(value).all() for value in tensors.values()):
         raise InputError(f"{file} is damaged: some weights are not finite. Copy it again.")
     shapes = {name: value.shape for name, value in flatten_dict(expected, sep="/").items()}
-    in_network = (name for name in tensors if not name.startswith(("correction/", "familiarity/")))
+    in_network = (name for name in tensors if not name.startswith(_BESIDE_THE_NETWORK))
     if shapes != {name: tensors[name].shape for name in in_network}:
         raise InputError(f"{file} does not fit the architecture in the model.json beside it.")
     return {"batch_stats": {}, **unflatten_dict(tensors, sep="/")}

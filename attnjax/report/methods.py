@@ -18,7 +18,15 @@ _SPLITS = {"train": "training", "val": "validation", "test": "testing"}
 
 
 def paragraph(results: Results) -> str:
-    parts = (_data, _model, _training, lambda r: " ".join(r.adaptations), _calibration, _statistics)
+    parts = (
+        _data,
+        _model,
+        _columns,
+        _training,
+        lambda r: " ".join(r.adaptations),
+        _calibration,
+        _statistics,
+    )
     return " ".join(filter(None, (part(results) for part in parts)))
 
 
@@ -47,6 +55,18 @@ def _model(results: Results) -> str:
         f"model (attnjax {attnjax.__version__}) used {head} on the backbone {network.backbone}, "
         f"with {start}{frozen}."
     )
+
+
+def _columns(results: Results) -> str:
+    sentences = []
+    if results.inputs:
+        sentences.append(
+            f"A ridge-penalised logistic regression joined its output with "
+            f"{_listed(results.inputs)}; scaling and mean imputation were fitted inside each fold."
+        )
+    if results.targets:
+        sentences.append(f"Further attention heads predicted {_listed(list(results.targets))}.")
+    return " ".join(sentences)
 
 
 def _training(results: Results) -> str:

@@ -108,14 +108,14 @@ def _attention_sheet(results: Results) -> Image.Image:
 def _views(case: Case) -> list[tuple[Image.Image, str]]:
     picture = _tile(case)
     views = [(pictures.marked(picture, case.record, case.mask), "Image")]
-    if len(case.maps) > 1:
+    if sum(not name.startswith("target/") for name in case.maps) > 1:
         views.append((_marked_overlay(case, case.attention), "Attention, mean of the maps"))
     in_order = sorted(case.maps, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(3), name))
     for name in in_order:
         views.append(
             (
                 _marked_overlay(case, case.maps[name]),
-                "Grad-CAM" if name == "grad_cam" else f"Attention, {name.replace('_', ' ')}",
+                "Grad-CAM" if name == "grad_cam" else f"Attention, {re.sub('[_/]', ' ', name)}",
             )
         )
     if case.zoom:

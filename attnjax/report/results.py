@@ -108,6 +108,9 @@ class Results:
     subgroups: list[dict[str, Any]]
     cases: list[Case]
     cross_validated: CrossValidated | None
+    inputs: list[str]
+    effects: dict[str, list[float]]  # By an input's slot: an odds ratio for each class.
+    targets: dict[str, tuple[str, ...]]  # Each one's classes.
     adapted: Adapted | None
     history: History
     architecture: Architecture

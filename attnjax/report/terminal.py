@@ -72,6 +72,10 @@ def print_results(
     for key in found:
         if key.startswith("recall/"):
             titles[key] = f"Recall of {key.removeprefix('recall/')}"
+        elif key in ("image_only/auc", "inputs_only/auc"):
+            titles[key] = f"ROC AUC from the {key.split('_')[0]} alone"
+        elif key.startswith("target/") and key.endswith("/auc"):
+            titles[key] = f"ROC AUC of {key.removeprefix('target/').removesuffix('/auc')}"
         elif key.startswith("branch/") and key.split("/", 2)[2] == "accuracy":
             titles[key] = f"Accuracy of the {key.split('/')[1]} branch"
     console.table(

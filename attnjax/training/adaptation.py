@@ -1,8 +1,4 @@
-"""Refits as much of a model as a site's few labels support, and measures that out of fold.
-
-Every refit is a penalised logistic regression on top of the model's own logits, so it starts
-from the original and is held near it.
-"""
+"""Refits as much of a model as a site's few labels support, and measures that out of fold."""
 
 import enum
 from collections.abc import Iterator
@@ -10,12 +6,12 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from attnjax.training.regression import regress
+
 _FOLDS, _MOST_AXES = 5, 128
-_BIAS_PENALTY, _SLOPE_PENALTY, _CLASSIFIER_PENALTY = 0.5, 4.0, 0.5
-_MOST_FALL = 1.0  # Of the logit of a class that the images lack, so that it stays predictable.
+_PENALTY = 0.5
 _EVIDENCE = 0.5  # The gain that a refit must show, in standard errors.
 _CURVE, _DRAWS = (10, 20, 50, 100, 200, 400), 4
 
@@ -108,31 +104,10 @@ def fit(site: Site, level: Level) -> Refit:
     centre, axes = site.vectors.mean(axis=0), np.zeros((width, 0))
     if level == Level.CLASSIFIER:
         axes = _axes(site.vectors - centre)
-    inputs = np.c_[np.ones(len(site.labels)), (site.vectors - centre) @ axes]
-    penalties = np.r_[_BIAS_PENALTY, np.full(axes.shape[1], _CLASSIFIER_PENALTY)][:, None]
-    truth = np.eye(classes)[site.labels]
-    present = truth.any(axis=0)
-    # The present classes move only against each other, or together they could drown the rest.
-    among = np.eye(classes) - np.outer(present, present) / present.sum()
-
-    def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
-        slope, weights = values[0], values[1:].reshape(-1, classes)
-        found = log_softmax(slope * site.logits + inputs @ weights @ among, 1)
-        errors = np.exp(found) - truth
-        penalty = _SLOPE_PENALTY * (slope - 1) ** 2 + (penalties * weights**2).sum()
-        by_slope = (errors * site.logits).sum() + _SLOPE_PENALTY * (slope - 1)
-        by_weights = inputs.T @ errors @ among + penalties * weights
-        return penalty / 2 - (truth * found).sum(), np.r_[by_slope, by_weights.ravel()]
-
-    bounds = np.tile([-np.inf, np.inf], (inputs.shape[1], classes, 1))
-    bounds[:, ~present] = 0
-    bounds[0, ~present, 0] = -_MOST_FALL
     slopes = (0.2, 5) if level >= Level.CALIBRATION else (1, 1)
-    start = np.r_[1, np.zeros(inputs.shape[1] * classes)]
-    values = minimize(objective, start, jac=True, bounds=[slopes, *bounds.reshape(-1, 2)]).x
-    weights = values[1:].reshape(-1, classes) @ among
-    matrix = axes @ weights[1:]
-    return Refit(level, float(values[0]), weights[0] - centre @ matrix, matrix)
+    inputs = (site.vectors - centre) @ axes
+    slope, bias, matrix = regress(site.logits, inputs, site.labels, _PENALTY, slopes)
+    return Refit(level, slope, bias - centre @ axes @ matrix, axes @ matrix)
 
 
 def _axes(offsets: np.ndarray) -> np.ndarray:

@@ -131,8 +131,9 @@ class CrossValidation:
         ((_, patches),) = self._store.patches([(None, image)])
         label = np.array(self.model.task.classes.index(record.label), np.int32)
         taught = self._taught[:, self._rows[record.name]]
+        further = np.array([target.labels([record])[0] for target in self.model.targets], np.int32)
         features: Any = extras[record.name, view]
-        return features._replace(patches=patches), label, mask, taught.astype(np.float32)
+        return features._replace(patches=patches), label, mask, taught.astype(np.float32), further
 
     def _fusion(self, heads: Variables, extras: "_Extras") -> np.ndarray:
         records = self.folds.records

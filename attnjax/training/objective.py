@@ -22,6 +22,7 @@ class Batch(NamedTuple):
     labels: Array  # int32 [batch]
     masks: Array  # uint8 [batch, size, size]; all zero for an image without boxes
     taught: Array | None = None  # float32 [batch, fold]: an image's weight; 0 where it is held out
+    targets: Any = None  # int32 [batch, further column]; -1 for a blank cell
 
 
 def losses(
@@ -42,13 +43,17 @@ def losses(
             _mean(weights * _cross_entropy(logits, batch.labels), taught)
             for logits in outputs.logits.values()
         )
+        for column, (logits, _) in enumerate(outputs.targets):
+            labels = batch.targets[:, column]
+            errors = _cross_entropy(logits, jnp.maximum(labels, 0))
+            classification += _mean(errors, taught * (labels >= 0))
         found = {"classification": jnp.asarray(classification)}
         if not map_weight:
             return {"loss": found["classification"], **found}
-        errors = [_map_error(m, batch, taught, map_loss) for m in outputs.attention.values()]
+        misses = [_map_error(m, batch, taught, map_loss) for m in outputs.attention.values()]
         if outputs.patches is not None:
-            errors.append(_patch_error(outputs.patches, batch, taught))
-        found["localization"] = jnp.asarray(sum(errors))
+            misses.append(_patch_error(outputs.patches, batch, taught))
+        found["localization"] = jnp.asarray(sum(misses))
         return {"loss": classification + map_weight * found["localization"], **found}
 
     if batch.taught is None:

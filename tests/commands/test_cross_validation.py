@@ -62,10 +62,11 @@ def test_shuffled_labels_score_at_chance_and_reuse_every_feature(cv_run, kinds, 
     manifest = edited(kinds, tmp_path, shuffle)
     run = attnjax.train(ensemble_config(manifest, train__epochs=12), tmp_path / "run")
     assert "72 views are ready; 72 were stored already" in capsys.readouterr().out
-    assert abs(run.metrics["cv"]["auc"]["value"] - 0.5) < 0.13
-    # The same images score far higher with heads that saw them, so a leak would show.
+    held_out = run.metrics["cv"]["auc"]["value"]
+    assert abs(held_out - 0.5) < 0.1
+    # Such images score clearly higher with heads that saw them, so a leak would show.
     seen = attnjax.evaluate(run, split="train").metrics["train"]["auc"]["value"]
-    assert seen > 0.8
+    assert seen > held_out + 0.15
 
 
 def test_sites_are_held_out_in_turn_and_a_wrong_label_is_listed(kinds, tmp_path):

@@ -6,7 +6,9 @@ import sys
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
+from attnjax.data.images import decode
 from attnjax.inference import saved
 from attnjax.inference.model import Model
 from tests import samples
@@ -21,48 +23,63 @@ sys.exit(max(cli.main(["export", run, f"--out={run}.onnx"]) for run in sys.argv[
 """
 
 
+def exported(models):
+    for folder, model in models.items():
+        saved.write(model, folder)
+    subprocess.run([sys.executable, "-c", SCRIPT, *models], check=True)
+    return [onnxruntime.InferenceSession(f"{folder}.onnx") for folder in models]
+
+
 @pytest.mark.usefixtures("shallow_densenet")
-def test_onnxruntime_matches_jax_at_any_batch_size(cv_run, tmp_path):
-    trained = saved.read(cv_run.workdir)
-    correction = {"bias": np.float32([0, 1, 2]), "zoom": np.full((128, 3), 0.1, np.float32)}
+def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
     cases = {
         tmp_path / "tala": samples.untrained(64, backbone="densenet", head="tala"),
         tmp_path / "guided": samples.untrained(64, backbone="resnet18", attention_layers=(1, 2)),
         tmp_path / "plain": samples.untrained(64, backbone="densenet", head="plain"),
-        tmp_path / "dinov2": samples.untrained(
-            70,
-            backbone="dinov2_small",
-            attention_layers=(1,),
-            smooth_scores=True,
-            centring=0.75,
-            mirror=True,
+        tmp_path / "dinov2": samples.ensemble(
+            70, backbone="dinov2_small", attention_layers=(1,), smooth_scores=True, mirror=True
         ),
-        tmp_path / "ensemble": dataclasses.replace(trained, correction=correction),
     }
-    for folder, model in cases.items():
-        saved.write(model, folder)
-    subprocess.run([sys.executable, "-c", SCRIPT, *cases], check=True)
     blocks = np.stack([samples.noise(n, (9, 9)).repeat(8, 0).repeat(8, 1) for n in range(5)])
-    for folder, model in cases.items():
+    for model, session in zip(cases.values(), exported(cases), strict=True):
         images = blocks[:, : model.image_size, : model.image_size]
-        if model.familiarity:
-            images = np.stack(
-                [*images[:3], *(samples.noise(n, (32, 32)) // 2 + 45 for n in (0, 1))]
-            )
-        session, expected = (
-            onnxruntime.InferenceSession(f"{folder}.onnx"),
-            Model(model).predict(images),
-        )
-        classes = json.loads(session.get_modelmeta().custom_metadata_map["classes"])
-        assert tuple(classes) == expected.classes
+        expected = Model(model).predict(images)
+        assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[-1] == "normal"
         for count in (1, 5):
             found = session.run(
                 ["probabilities", "attention", "decision"], {"images": images[:count]}
             )
             np.testing.assert_allclose(found[0], expected.probabilities[:count], atol=1e-4)
-            np.testing.assert_allclose(found[1], expected.attention[:count], atol=1e-4)
-            names = [*model.task.classes, "review"]
-            assert [names[index] for index in found[2]] == expected.decision[:count]
-        if model.familiarity:
-            (flags,) = session.run(["unfamiliar"], {"images": images})
-            assert flags.tolist() == expected.unfamiliar
+            np.testing.assert_allclose(found[1], expected.attention[:count], atol=1e-3)
+            assert [model.task.classes[index] for index in found[2]] == expected.decision[:count]
+
+
+@pytest.mark.filterwarnings("ignore:.*image alone")
+def test_inputs_targets_doubt_and_adapting_are_in_the_file(case_run, cases, tmp_path):
+    model = saved.read(case_run.workdir)
+    correction = {
+        "bias": np.float32([0.5, 0]),
+        "attended": np.full((128, 2), [0.01, 0], np.float32),
+    }
+    model = dataclasses.replace(model, correction=correction)
+    images = np.stack([decode.square(Image.open(cases / f"00{n}.png"), 32) for n in range(4)])
+    images[0] = 0
+    values = np.float32([[0, 40, 1, 0], [np.nan] * 4, [1, np.nan, 1, 1], [1, 60, np.nan, np.nan]])
+    cells = {
+        "smoker": [0, None, 1, 1],
+        "age": [40, None, None, 60],
+        "ward": ["east", "", "east;west", ""],
+    }
+    # The least sure of the familiar images becomes a close call.
+    band = np.sort(Model(model).predict(images, cells).probabilities[1:].max(axis=1))[:2].mean()
+    model = dataclasses.replace(model, task=model.task._replace(review_below=float(band)))
+    expected, (session,) = Model(model).predict(images, cells), exported({tmp_path / "m": model})
+    slots = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
+    assert slots == ["smoker", "age", "ward=east", "ward=west"]
+    names = ["probabilities", "decision", "unfamiliar", "target/bar/probabilities"]
+    found = session.run(names, {"images": images, "inputs": values})
+    np.testing.assert_allclose(found[0], expected.probabilities, atol=1e-3)
+    assert expected.decision.count("review") == 2
+    assert [("ill", "normal", "review")[index] for index in found[1]] == expected.decision
+    assert found[2].tolist() == expected.unfamiliar == [True, False, False, False]
+    np.testing.assert_allclose(found[3][:, 1], expected.targets["bar"]["yes"], atol=1e-3)

@@ -17,8 +17,9 @@ def build(
     classes: int,
     folds: int = 1,
     boxed: tuple[int, ...] = (),
+    targets: tuple[int, ...] = (),
 ) -> Network:
-    """`folds` and `boxed` are what the data settles of an `Ensemble`."""
+    """The last three are what the data settles of an `Ensemble`."""
     if architecture.members:
-        return Ensemble(architecture, spec, classes, folds, boxed)
+        return Ensemble(architecture, spec, classes, folds, boxed, targets)
     return REGISTRY[architecture.head](architecture, spec, classes)

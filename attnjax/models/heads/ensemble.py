@@ -18,6 +18,7 @@ class Ensemble(Network):
 
     folds: int = 1
     boxed: tuple[int, ...] = ()  # The classes that had boxes.
+    targets: tuple[int, ...] = ()  # How many classes each further column has.
 
     @property
     def locates(self) -> bool:
@@ -29,7 +30,9 @@ class Ensemble(Network):
 
     @nn.nowrap
     def trainable(self) -> Heads:
-        return Heads(self.architecture, self.spec, self.classes, self.folds, parent=None)
+        return Heads(
+            self.architecture, self.spec, self.classes, self.folds, self.targets, parent=None
+        )
 
     def setup(self) -> None:
         self.backbone = self.spec.network(max(self.architecture.attention_layers))
@@ -70,8 +73,8 @@ class Ensemble(Network):
             maps["patches"] = jax.nn.softmax(lesion, axis=(2, 3)).mean(axis=1)
         if features.located is not None:
             maps["locator"] = jax.nn.relu(features.located)
-        logits = {"main": jnp.log(jax.nn.softmax(fused).mean(axis=1) + 1e-37)}
-        return Outputs(logits, maps, vectors=vectors)
+        targets = tuple((_over_folds(own), seen.mean(axis=1)) for own, seen in outputs.targets)
+        return Outputs({"main": _over_folds(fused)}, maps, vectors=vectors, targets=targets)
 
     @nn.nowrap
     def fuse(self, logits: Mapping[str, Array], weights: Array, biases: Array) -> Array:
@@ -117,6 +120,11 @@ class Ensemble(Network):
         grid = min(layer.shape[1:3] for layer in chosen)
         chosen = [jax.image.resize(x, (x.shape[0], *grid, x.shape[3]), "linear") for x in chosen]
         return jnp.concatenate([jax.nn.standardize(x, epsilon=1e-6) for x in chosen], axis=-1)
+
+
+def _over_folds(logits: Array) -> Array:
+    """The logits of the folds' mean probabilities."""
+    return jnp.log(jax.nn.softmax(logits).mean(axis=1) + 1e-37)
 
 
 def _among(classes: np.ndarray, logits: Array) -> Array:

@@ -17,7 +17,7 @@ from attnjax.ops.soft import smooth
 _STRONGEST_CELLS = 3  # Few, so that a small lesion counts as much as a large one.
 _PATCH_CENTRING = 0.75
 # Under Adam, a gain on the input is a factor on the learning rate, and one rate must suit all.
-_PATCH_GAIN = 1 / 3
+_PATCH_GAIN, _TARGET_GAIN = 1 / 3, 1 / 2
 _PROBE_GAINS = {"locator": 8.0, "zoom": 1.5}  # The zoom has many inputs, and soon overfits.
 
 
@@ -36,6 +36,7 @@ class Heads(nn.Module):
     spec: Backbone
     classes: int
     folds: int
+    targets: tuple[int, ...] = ()  # How many classes each further column has.
 
     def is_frozen(self, path: tuple[str, ...]) -> bool:
         return False
@@ -55,7 +56,7 @@ class Heads(nn.Module):
             out_axes=1,
             axis_size=self.folds,
         )
-        members = each_fold(self.architecture, self.spec, self.classes, name="folds")
+        members = each_fold(self.architecture, self.spec, self.classes, self.targets, name="folds")
         return members(features.patches.astype(jnp.float32), vectors)
 
 
@@ -73,6 +74,7 @@ class _Members(nn.Module):
     architecture: Architecture
     spec: Backbone
     classes: int
+    targets: tuple[int, ...]
 
     @nn.compact
     def __call__(self, patches: Array, vectors: Mapping[str, Array]) -> Outputs:
@@ -82,10 +84,20 @@ class _Members(nn.Module):
             centred = patches - _PATCH_CENTRING * patches.mean(axis=(1, 2), keepdims=True)
             cells = _PATCH_GAIN * self._linear(centred, "cells")
             strongest = _strongest(jnp.moveaxis(cells, -1, 1))
-            logits["patches"] = strongest + _PATCH_GAIN * self._bias("patches")[None]
+            logits["patches"] = strongest + _PATCH_GAIN * self._bias("patches", self.classes)[None]
         for name, vector in vectors.items():
             logits[name] = self._linear(_PROBE_GAINS[name] * vector.shape[1] ** -0.5 * vector, name)
-        return Outputs(logits, maps, cells, {"attended": pooled})
+        further = tuple(self._target(n, patches, pooled) for n in range(len(self.targets)))
+        return Outputs(logits, maps, cells, {"attended": pooled}, further)
+
+    def _target(self, number: int, patches: Array, lesion: Array) -> tuple[Array, Array]:
+        """It reads where its own attention looks, and the lesion, whose heads it leaves alone."""
+        name = f"target{number}"
+        weights = self.param(f"{name}_score", nn.initializers.normal(0.01), patches.shape[-1:])
+        scores = jax.vmap(ops.linear_scores, (0, None))(patches, weights)
+        own, attention = jax.vmap(ops.soft_attention)(patches, scores)
+        seen = jnp.concatenate([own, jax.lax.stop_gradient(lesion)], axis=-1)
+        return self._linear(_TARGET_GAIN * seen, name, self.targets[number]), attention
 
     def _attend(self, patches: Array) -> tuple[Array, dict[str, Array]]:
         """Soft attention on each layer, as in `SoftAttention`."""
@@ -101,13 +113,13 @@ class _Members(nn.Module):
             pooled.append(vector - self.architecture.centring * layer.mean(axis=(1, 2)))
         return jnp.concatenate(pooled, axis=-1), maps
 
-    def _linear(self, x: Array, name: str) -> Array:
-        shape = (x.shape[-1], self.classes)
+    def _linear(self, x: Array, name: str, classes: int | None = None) -> Array:
+        shape = (x.shape[-1], classes or self.classes)
         product = x @ self.param(f"{name}_readout", nn.initializers.zeros, shape)
-        return product + jnp.broadcast_to(self._bias(name), product.shape)
+        return product + jnp.broadcast_to(self._bias(name, shape[1]), product.shape)
 
-    def _bias(self, name: str) -> Array:
-        return self.param(f"{name}_bias", nn.initializers.zeros, (self.classes,))
+    def _bias(self, name: str, classes: int) -> Array:
+        return self.param(f"{name}_bias", nn.initializers.zeros, (classes,))
 
 
 def _strongest(maps: Array) -> Array:

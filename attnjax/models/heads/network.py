@@ -19,6 +19,7 @@ class Outputs(NamedTuple):
     attention: dict[str, Array]  # map -> [batch, h, w]
     patches: Array | None = None  # [batch, h, w, class]: logits that a cell shows such a lesion
     vectors: dict[str, Array] | None = None  # name -> [batch, n]: for doubting, and for adapting
+    targets: tuple[tuple[Array, Array], ...] = ()  # Each further column's logits and attention.
 
 
 class Network(nn.Module):
