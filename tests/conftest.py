@@ -19,7 +19,6 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
 
 import filelock
 import jax
-from matplotlib.figure import Figure
 
 import attnjax
 from attnjax import runs
@@ -36,16 +35,11 @@ allocator.tune(for_jax=False)
 
 
 @pytest.fixture(autouse=True)
-def charts_for_the_page_alone(monkeypatch, request):
-    """Printing every chart takes seconds a report, so only the shared runs and a few tests do."""
-    if request.node.get_closest_marker("prints_charts"):
-        return
-    save = Figure.savefig
-
-    def savefig(figure, target, **options):
-        return target.touch() if isinstance(target, Path) else save(figure, target, **options)
-
-    monkeypatch.setattr(Figure, "savefig", savefig)
+def brief_reports(monkeypatch, request):
+    """Pictures take seconds a report, so only the shared runs and a few tests draw them all."""
+    if not request.node.get_closest_marker("whole_report"):
+        monkeypatch.setattr("attnjax.report.page.draw_charts", lambda *_: {})
+        monkeypatch.setattr("attnjax.evaluation.gallery._CASES_OF_EACH_KIND", 1)
 
 
 @pytest.fixture

@@ -51,15 +51,25 @@ def calibrated(model: Predictor, held_out: HeldOut, store: ImageStore) -> Predic
         model = dataclasses.replace(model, familiarity=summaries)
     targets = (_calibrated(t, records, stacked(further)[t.column]) for t in model.targets)
     model = dataclasses.replace(model, targets=tuple(targets))
-    return with_cuts(model, truth, calibration.soften(probabilities, temperature.value))
+    groups = np.array([record.cluster for record in records]) if len(held_out) > 1 else None
+    return with_cuts(
+        model, truth, calibration.soften(probabilities, temperature.value), groups=groups
+    )
 
 
 def with_cuts(
-    model: Predictor, truth: np.ndarray, probabilities: np.ndarray, slack: float = 0
+    model: Predictor,
+    truth: np.ndarray,
+    probabilities: np.ndarray,
+    *,
+    slack: float = 0,
+    groups: np.ndarray | None = None,
 ) -> Predictor:
     """The model with a threshold and a band of close calls, from calibrated probabilities."""
     sensitivity, error = model.goals
     threshold = calibration.fit_threshold(truth, probabilities, model.task, sensitivity, slack)
+    if groups is not None and not (sensitivity or threshold.reason):
+        threshold = calibration.unless_few_groups(threshold, model.task.is_finding[truth], groups)
     task = model.task._replace(threshold=threshold.value)
     band = calibration.fit_review_band(truth, probabilities, task, error)
     reasons = {**model.unfitted, "threshold": threshold.reason, "review_below": band.reason}

@@ -75,6 +75,14 @@ def fit_threshold(
     return Fit(float(best[np.abs(best - 0.5).argmin()]))
 
 
+def unless_few_groups(threshold: Fit, positive: np.ndarray, groups: np.ndarray) -> Fit:
+    """A thousand frames of three videos would fit the threshold to those three."""
+    if min(len(set(groups[side])) for side in (positive, ~positive)) >= _FEWEST_ON_EACH_SIDE:
+        return threshold
+    count = _FEWEST_ON_EACH_SIDE
+    return Fit(0.5, f"not fitted: it needs {count} groups with a finding and {count} without")
+
+
 def fit_review_band(
     labels: np.ndarray, probabilities: np.ndarray, task: Task, tolerated_error: float
 ) -> Fit:

@@ -29,6 +29,7 @@ def bare(site, tmp_path):
     return shutil.copytree(site, tmp_path / "bare", ignore=shutil.ignore_patterns("*.csv"))
 
 
+@pytest.mark.whole_report
 def test_the_model_folder_alone_adapts_and_stays_untouched(cv_run, site, tmp_path, capsys):
     model = shutil.copytree(cv_run.workdir / "model", tmp_path / "model")
     before, files = contents(model), sorted(site.glob("*.png"))

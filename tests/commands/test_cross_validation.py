@@ -101,6 +101,7 @@ def test_few_groups_and_a_class_in_one_fold_are_said(kinds, tmp_path, capsys):
     assert "folds instead of 5" in output
     assert "All images of blue lie in one fold" in output
     assert np.isfinite(run.metrics["cv"]["loss"]["value"])
+    assert "5 groups with a finding" in run.metrics["cv"]["threshold"]["reason"]
 
 
 def test_without_boxes_attention_alone_is_cross_validated(kinds, tmp_path, capsys):

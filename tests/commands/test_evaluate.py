@@ -45,7 +45,7 @@ def test_outside_data_keeps_the_classes_and_flags_what_was_trained_on(run, data,
         attnjax.evaluate(run, tmp_path / "data", out=tmp_path / "out")
 
 
-@pytest.mark.prints_charts
+@pytest.mark.whole_report
 def test_a_planted_name_reaches_nothing_shareable(run, tmp_path):
     assert command("evaluate", run.workdir, "--shareable", "--by=site", f"--out={tmp_path}") == 0
     assert PLANTED in (own := (run.workdir / "report.html").read_text())

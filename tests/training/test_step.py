@@ -85,6 +85,8 @@ def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_pat
     step, state = prepare(network_of("guided", 32, weights=str(file)), update)
     batch = batch_of(32, 3)._replace(labels=np.arange(3, dtype=np.int32))
     batch.inputs[:] *= np.eye(3, dtype=np.uint8)[:, None, None]
+    # This one is long enough to repay the optimising that the tests otherwise skip.
+    step = jax.jit(step, compiler_options={"xla_backend_optimization_level": 2})
     for _ in range(30):
         state, terms = step(state, batch)
     assert terms["classification"] < 0.05
