@@ -3,6 +3,8 @@
 import hashlib
 import json
 import shutil
+import tarfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,3 +70,29 @@ def layout_digest(fields):
     return hashlib.sha256(
         str(sorted((k, v.shape) for k, v in shapes.items())).encode()
     ).hexdigest()[:16]
+
+
+@pytest.fixture
+def second(tmp_path, monkeypatch):
+    """Version 2: a cross-validated run with inputs and a target, and the same after adapting."""
+    with tarfile.open(FIXTURES / "version-2.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.usefixtures("second")
+def test_version_2_predicts_as_it_did():
+    assert samples.command("predict", "adapted", "data", "--out=now") == 0
+    for now, then in zip(rows(Path("now/predictions.csv")), rows(Path("then.csv")), strict=True):
+        for name in ("p_ill", "target/bar/p_yes"):
+            assert float(now[name]) == pytest.approx(float(then[name]), abs=1e-3)
+        assert (now["decision"], now["unfamiliar"]) == (then["decision"], then["unfamiliar"])
+
+
+@pytest.mark.usefixtures("second")
+def test_version_2_resumes(capsys):
+    then = json.loads(Path("run/metrics.json").read_text())["cv"]["loss"]["value"]
+    shutil.rmtree("run/model")
+    run = attnjax.train(attnjax.get_config("run/config.json"), "run")
+    assert "Resuming from step" in capsys.readouterr().out
+    assert run.metrics["cv"]["loss"]["value"] == pytest.approx(then, abs=1e-3)

@@ -12,7 +12,7 @@ import jax
 
 from attnjax import runs
 from attnjax.commands import fitting
-from attnjax.config import Config
+from attnjax.config import Config, DataConfig
 from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve
 from attnjax.config.settings import Settings
@@ -178,6 +178,11 @@ def announce(asked: Config, settings: Settings, spec: Backbone, folder: Path) ->
             "With these settings no features can be stored, so one network trains on the pixels, "
             "without cross-validation. That is much slower."
         )
+    usual = DataConfig()
+    if architecture.members and any(
+        getattr(asked.data, name) != getattr(usual, name) for name in ("rotation", "scale", "shift")
+    ):
+        console.say("Stored features are not augmented: rotation, scale and shift have no effect.")
     if architecture.weights != "random":
         console.say(f"Starting from {architecture.weights}. {spec.licence}")
     elif spec.weights != "random":

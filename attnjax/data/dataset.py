@@ -125,9 +125,12 @@ def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
 def _of_columns(data: Catalogue, settings: DataSettings) -> list[Finding]:
     if not (settings.inputs or settings.targets):
         return []
-    inputs = clinical.understand(settings.inputs, data.taught)
-    clinical.of_records(inputs, data.records)  # Refuses a bad number now, and not after training.
-    further = targets.understand(settings.targets, data.taught)
+    try:
+        inputs = clinical.understand(settings.inputs, data.taught)
+        clinical.of_records(inputs, data.records)  # Refuses a bad number now, not after training.
+        further = targets.understand(settings.targets, data.taught)
+    except InputError as error:
+        raise InputError(f"{settings.source.path or data.root}: {error}") from None
     return [
         *clinical.described(inputs, data.taught),
         *giveaways.giveaways(inputs, data.taught),
