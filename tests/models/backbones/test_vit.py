@@ -38,7 +38,7 @@ def save_tiny(folder, kind="ViTModel", dtype="float32", **options):
     return folder
 
 
-def assert_agrees(source, size, backbone="vit"):
+def assert_agrees(source, size, backbone="vit", worst=1e-4):
     network = samples.network(size, backbone=backbone, weights=str(source), head="plain")
     images = np.random.default_rng(0).integers(256, size=(1, size, size, 3), dtype=np.uint8)
 
@@ -57,7 +57,8 @@ def assert_agrees(source, size, backbone="vit"):
     for ours, theirs in zip(found, states, strict=True):
         patches = theirs[:, -(ours.shape[1] ** 2) :]
         expected = torch.nn.functional.layer_norm(patches, patches.shape[-1:], eps=1e-6).numpy()
-        np.testing.assert_allclose(ours.reshape(expected.shape), expected, atol=1e-4, rtol=1e-4)
+        np.testing.assert_allclose(ours.reshape(expected.shape), expected, atol=worst, rtol=1e-4)
+        assert np.sqrt(np.mean((ours.reshape(expected.shape) - expected) ** 2)) < 3e-5
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -97,7 +98,9 @@ def test_a_published_model_agrees(backbone, name, size):
         pretrained.weight_files(name)
     except InputError:
         pytest.skip(f"{name} cannot be downloaded")
-    assert_agrees(name, size, backbone)
+    # A few tokens of the base models magnify rounding: Transformers itself differs by 7e-4 there
+    # between float32 and float64.
+    assert_agrees(name, size, backbone, worst=5e-3 if "base" in name else 1e-4)
 
 
 @pytest.mark.parametrize(
