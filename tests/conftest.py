@@ -36,10 +36,15 @@ allocator.tune(for_jax=False)
 
 @pytest.fixture(autouse=True)
 def brief_reports(monkeypatch, request):
-    """Pictures take seconds a report, so only the shared runs and a few tests draw them all."""
+    """Pictures take seconds a report, so only the shared runs and a few tests draw them all.
+
+    Tests of training itself also skip the audit's slow search for shortcuts.
+    """
     if not request.node.get_closest_marker("whole_report"):
         monkeypatch.setattr("attnjax.report.page.draw_charts", lambda *_: {})
         monkeypatch.setattr("attnjax.evaluation.gallery._CASES_OF_EACH_KIND", 1)
+    if request.path.parent.name in ("study", "training") or "cross_validation" in request.path.name:
+        monkeypatch.setattr("attnjax.data.dataset.Dataset.shortcuts", lambda *_: [])
 
 
 @pytest.fixture

@@ -208,10 +208,27 @@ def command(*arguments):
     return cli.main(list(map(str, arguments)))
 
 
+# Like a user's, the process has no PyTorch, which tensorboardX would import. It draws no charts.
+_BRIEFLY = """
+import runpy, sys
+
+class NoTorch:
+    def find_spec(self, name, *_):
+        if name == "torch":
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, NoTorch())
+import attnjax.report.page
+attnjax.report.page.draw_charts = lambda *_: {}
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
 def launch(*arguments, **options):
     """Starts launch/train.py as a real process."""
     return subprocess.Popen(
-        [sys.executable, str(ROOT / "launch" / "train.py"), *map(str, arguments)],
+        [sys.executable, "-c", _BRIEFLY, str(ROOT / "launch" / "train.py"), *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

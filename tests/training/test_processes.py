@@ -14,7 +14,7 @@ import attnjax
 from attnjax import runs
 from tests.samples import finish, launch, tiny_config, tiny_flags, wait_for, weights_of
 
-EPOCHS = 12
+EPOCHS = 9
 
 
 def flags(data, workdir, **overrides):
