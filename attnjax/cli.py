@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         overrides, rest = _split_overrides(sys.argv[1:] if argv is None else argv)
         arguments = _parser().parse_args(rest)
-        if overrides and arguments.command in (_predict, _export):
+        if overrides and arguments.command in (_predict, _export, _serve):
             raise InputError("This command takes no --config flags: the model holds its settings.")
         return arguments.command(arguments, overrides)
     except InputError as error:
@@ -147,6 +147,14 @@ def _export(arguments: argparse.Namespace, _: Overrides) -> int:
     return 0
 
 
+def _serve(arguments: argparse.Namespace, _: Overrides) -> int:
+    _tune()
+    from attnjax.commands.serve import serve
+
+    serve(Path(arguments.run).expanduser(), arguments.port, open_browser=not arguments.no_browser)
+    return 0
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See {self.prog} --help.")
@@ -223,6 +231,11 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_export, "Write a model as ONNX.")
     add("run", help=run)
     add("--out", default="model.onnx", help="the file (default: %(default)s)")
+
+    add = command(_serve, "Open a local page to try the model, correct it and retrain.")
+    add("run", help=run)
+    add("--port", type=int, default=8642, metavar="N", help="default: %(default)s; 0 picks one")
+    add("--no-browser", action="store_true", help="only print the link")
     return parser
 
 

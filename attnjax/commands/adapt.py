@@ -15,7 +15,7 @@ from attnjax.commands import other_data, shifting
 from attnjax.config import Config, DataConfig, ModelConfig, recipes
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
-from attnjax.data import listings, matching
+from attnjax.data import listings, matching, synthetic
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import InputError, some
@@ -80,7 +80,9 @@ def adapt(
         site = other_data.labelled(settings.source, store, classes, advice)
         terminal.print_data(site := _with_split(site), negative)
         metrics = _adapt_with_labels(model, site, store, _known_fields(workdir, config), draft)
-    terminal.print_results(metrics, folder, negative, synthetic=False, other="Before")
+    terminal.print_results(
+        metrics, folder, negative, site.layout == synthetic.LAYOUT, other="Before"
+    )
     return runs.Run(folder, metrics)
 
 

@@ -15,9 +15,8 @@ from attnjax.config.schema import flatten
 from attnjax.config.settings import Caching
 from attnjax.data import matching, synthetic
 from attnjax.data.files import split_named
-from attnjax.data.images.limits import UnreadableError
-from attnjax.data.images.store import ImageStore, file_digest
-from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.data.images.store import ImageStore, is_intact
+from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import InputError, some, suggestion
 from attnjax.evaluation.results import write_results
 from attnjax.evaluation.scores import Assessment, assess
@@ -133,13 +132,6 @@ def _check_folder(folder: Path, shareable: bool) -> None:
 
 def _own_data(workdir: Path, split: str, *, is_synthetic: bool) -> Catalogue:
     data = runs.read_records(workdir, synthetic.manifest().parent if is_synthetic else None)
-
-    def is_intact(record: Record) -> bool:
-        try:
-            return file_digest(record.path) == record.digest
-        except UnreadableError:
-            return False
-
     if changed := [record.name for record in data.part(split) if not is_intact(record)]:
         raise InputError(
             f"{data.root}: {len(changed)} of the run's images are missing or changed "

@@ -44,9 +44,17 @@ def caching(settings: Settings) -> Caching:
 
 
 def prepare(
-    settings: Settings, spec: Backbone, data: Dataset, task: Task, folder: Path
+    settings: Settings,
+    spec: Backbone,
+    data: Dataset,
+    task: Task,
+    folder: Path,
+    earlier: Predictor | None = None,
 ) -> Predictor:
-    """The untrained model. Only the leader's has the pretrained weights."""
+    """The untrained model. Only the leader's has the pretrained weights.
+
+    If all of an `earlier` model's backbone was frozen, it still holds them.
+    """
     architecture, folds, boxed = settings.architecture, 1, tuple[int, ...]()
     if architecture.members:
         made, guided = make_folds(data, settings.data.splitting), bool(settings.training.map_weight)
@@ -63,9 +71,21 @@ def prepare(
     # Where the run holds them already, pretrained weights need not be within reach.
     in_checkpoint = not architecture.members and any((folder / "checkpoints").glob("[0-9]*"))
     pretrained = hosts.is_leader() and not (in_checkpoint or runs.finished(folder))
-    variables = weights.initial_variables(network, settings.training.seed, pretrained=pretrained)
+    kept = _frozen_backbone(earlier) if earlier else {}
+    variables = weights.initial_variables(
+        network, settings.training.seed, pretrained=pretrained and not kept
+    )
+    for kind, backbone in kept.items():
+        variables[kind]["backbone"] = backbone
     goals = Goals(settings.training.target_sensitivity, settings.training.tolerated_error)
     return Predictor(network, variables, task, goals=goals, targets=further)
+
+
+def _frozen_backbone(model: Predictor) -> weights.Variables:
+    architecture = model.network.architecture
+    if architecture.frozen < max(architecture.attention_layers) or architecture.head != "attention":
+        return {}
+    return {kind: tree["backbone"] for kind, tree in model.variables.items() if "backbone" in tree}
 
 
 def fit_model(

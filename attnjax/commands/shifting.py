@@ -4,15 +4,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from attnjax.data.images import decode, limits
+from attnjax.data import clinical
 from attnjax.data.inputs import Inputs
 from attnjax.data.records import Finding
 from attnjax.errors import InputError
 from attnjax.inference import adapted, saved
 from attnjax.inference.familiarity import FEWEST_AT_A_SITE
 from attnjax.inference.predictor import Predictor, Scored, stacked
+from attnjax.inference.rows import scored_rows
 from attnjax.report import page, terminal
 from attnjax.runtime import console, storage
 
@@ -45,12 +44,14 @@ def adapt_without_labels(model: Predictor, images: Inputs, folder: Path) -> None
     saved.write(new, folder / "model")
     rows = [
         {"image": str(file), **new.columns(scored.probabilities, scored.unfamiliar)}
+        | new.target_columns(scored.targets)
         for file, scored in _scored(new, images)
     ]
     storage.write_csv(folder / "predictions.csv", rows)
     then, now = Counter(index for index, _ in before), Counter(row["predicted"] for row in rows)
     counts = [(name, then[index], now[name]) for index, name in enumerate(model.task.classes)]
-    findings = [_CAUTION, *images.account.findings()]
+    cells = [(file, images.cells.get(file, {})) for file in images.files]
+    findings = [_CAUTION, *images.account.findings(), *clinical.surprises(model.inputs, cells)]
     console.say(outcome)
     terminal.print_findings(findings)
     page.write_page(
@@ -60,12 +61,7 @@ def adapt_without_labels(model: Predictor, images: Inputs, folder: Path) -> None
 
 
 def _scored(model: Predictor, images: Inputs) -> Iterator[tuple[Path, Scored]]:
-    def square(file: Path) -> np.ndarray:
-        with limits.naming(file):
-            picture, _ = decode.decode(file, decode.working_side(model.image_size), model.decoding)
-        return decode.square(picture, model.image_size)
-
-    stream = model.score(
-        ((file, square(file)) for file in images.files), lambda file: images.cells.get(file, {})
-    )
-    return console.track(stream, len(images.files), "Scoring")
+    for item, scored, _ in console.track(scored_rows(model, images), len(images.files), "Scoring"):
+        if item.error:
+            raise InputError(f"{item.file}: {item.error}.")
+        yield item.file, scored

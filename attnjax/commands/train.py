@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ from attnjax.config import Config, DataConfig
 from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve
 from attnjax.config.settings import Settings
-from attnjax.data import labels
+from attnjax.data import labels, synthetic
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.errors import InputError
 from attnjax.evaluation import cross_validation, scores, validation
 from attnjax.evaluation.results import write_results
 from attnjax.inference import saved
+from attnjax.inference.predictor import Predictor
 from attnjax.metrics.classification import Task
 from attnjax.models import setup
 from attnjax.models.backbones.spec import Backbone
@@ -37,7 +39,20 @@ def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs
         config: From `attnjax.get_config`. It is not changed.
         workdir: The run folder; by default runs/<recipe>-<data name>.
     """
-    spec = _leaders_spec(config)
+    return train_from(config, workdir, None, lambda _: None)
+
+
+def train_from(
+    config: Config,
+    workdir: str | os.PathLike[str] | None,
+    earlier: Predictor | None,
+    once_saved: Callable[[Predictor], None],
+) -> runs.Run:
+    """`train`, where an earlier model of the same recipe stands in for the published weights.
+
+    `once_saved` gets the finished model, before the slower measurements and the report.
+    """
+    spec = earlier.network.spec if earlier else _leaders_spec(config)
     folder = Path(workdir or _default_workdir(resolve(config, spec))).expanduser()
     inherited = runs.inherited_fields(folder, config) if hosts.is_leader() else {}
     config = overridden(config, hosts.json_from_leader(inherited).items())
@@ -50,7 +65,7 @@ def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs
     negative = labels.negative_classes(data.classes, settings.data.source)
     fields = {**settings.fields, **_settled_by_data(settings, negative)}
     # Before the folder is claimed, so that bad weights or folds leave nothing to clear away.
-    untrained = fitting.prepare(settings, spec, data, Task(data.classes, negative), folder)
+    untrained = fitting.prepare(settings, spec, data, Task(data.classes, negative), folder, earlier)
 
     with runs.locked(folder) if hosts.is_leader() else contextlib.nullcontext():
         if hosts.is_leader():
@@ -65,8 +80,11 @@ def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs
             fitted = fitting.fit_model(untrained, data, store, settings, folder)
             if not hosts.is_leader():
                 return runs.Run(folder, {})
-            run = _conclude(fitted, data, store, settings, fields, folder)
-    terminal.print_results(run.metrics, folder, negative, not settings.data.source.path)
+            model = validation.calibrated(fitted.model, fitted.held_out, store)
+            saved.write(model, folder / "model")
+            once_saved(model)
+            run = _conclude(fitted._replace(model=model), data, store, settings, fields, folder)
+    terminal.print_results(run.metrics, folder, negative, data.layout == synthetic.LAYOUT)
     return run
 
 
@@ -123,8 +141,6 @@ def _conclude(
     folder: Path,
 ) -> runs.Run:
     model, held_out, history, folds, findings = fitted
-    model = validation.calibrated(model, held_out, store)
-    saved.write(model, folder / "model")
     runs.write_history(folder, history)
     shortcuts = data.shortcuts(settings.data.field_of_view)
     terminal.print_findings([finding for finding in shortcuts if finding.severity != "info"])

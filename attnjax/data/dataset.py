@@ -102,7 +102,8 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
     stacked = np.stack(thumbnails)
     likeness = duplicates.find_duplicates(stacked, [record.digest for record in records])
     classes = tuple(classes or sorted({record.label for record in records}))
-    layout = reading.layout if config.path else synthetic.LAYOUT
+    is_synthetic = all(synthetic.is_drawn(record.path) for record in records)
+    layout = synthetic.LAYOUT if is_synthetic else reading.layout
     split = {r.name: named for r in records if (named := _named_split(by_image[r.path]))}
     clustered = _with_clusters(records, likeness.near)
     return Dataset(

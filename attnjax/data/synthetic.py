@@ -17,6 +17,7 @@ from attnjax.runtime import cache, console, storage
 LAYOUT = "the built-in synthetic set"
 CLASSES = ("normal", "vascular", "inflammatory")
 _VERSION = 1  # Raise it with any change to the drawing: the cache is kept by it.
+_FOLDER = f"synthetic-{_VERSION}"
 _SEED = 6  # The first with which no two frames happen to look like near-duplicates.
 _SIZE = 128
 _COUNTS = {"train": 900, "val": 150, "test": 300}
@@ -26,7 +27,7 @@ _Y, _X = np.mgrid[:_SIZE, :_SIZE].astype(np.float32) + 0.5
 
 def manifest() -> Path:
     """The set's manifest in the cache. The frames are drawn on first use."""
-    folder = cache.folder(f"synthetic-{_VERSION}")
+    folder = cache.folder(_FOLDER)
     splits = [split for split, count in _COUNTS.items() for _ in range(count)]
     file = folder / "manifest.csv"
     if file.is_file() and len(list(folder.glob("*.png"))) == len(splits):
@@ -41,6 +42,11 @@ def manifest() -> Path:
         lines.append(",".join(map(str, (name, label, split, *(box or [""] * 4)))))
     storage.write_bytes(file, "\n".join(lines).encode())
     return file
+
+
+def is_drawn(image: Path) -> bool:
+    """Whether it is one of the set's frames, whatever lists it."""
+    return image.parent.name == _FOLDER and image.name.startswith("synthetic-")
 
 
 def draw_frame(index: int) -> tuple[np.ndarray, Box | None]:

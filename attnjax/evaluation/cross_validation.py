@@ -51,8 +51,12 @@ def write_cross_validation(
 ) -> CrossValidated:
     """Writes its tables, and returns its part of the report."""
     fold_names = {record.name: name for name, part in folds.parts.items() for record in part}
+    pointing = {
+        record.name: None if np.isnan(hit) else int(hit)
+        for record, hit in zip(result.records, result.per_image["pointing"], strict=True)
+    }
     rows = [
-        row | {"fold": fold_names[str(row["image"])]}
+        row | {"fold": fold_names[str(row["image"])], "pointing": pointing[str(row["image"])]}
         for row in scores.prediction_rows(result, model)
     ]
     storage.write_csv(out / "cv_predictions.csv", rows)

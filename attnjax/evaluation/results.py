@@ -63,6 +63,7 @@ def write_results(
     terminal.print_findings(warnings)
 
     console.say("Writing the report.")
+    console.report("Writing the report")
     storage.mark_output(out)
     # A column with few values may still hold names, so a shareable report has only those asked for.
     if by_column := subgroups(main, model, by, automatic=not shareable):

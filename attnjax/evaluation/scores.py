@@ -17,6 +17,7 @@ from attnjax.metrics.classification import Metric, Task
 from attnjax.runtime import console
 
 _DOUBTS = ("unfamiliar", "unlike_training_site")
+_UNMARKED = "no image has a box or a mask"
 _SHARES = ("pointing", "pointing_centre", *_DOUBTS)
 
 
@@ -111,7 +112,7 @@ def estimates(
         metrics = classification.classification(labels, probabilities, weights, task)
         for key, values in result.per_image.items():
             kind = classification.share if key in _SHARES else classification.mean
-            why = "the model cannot tell" if key in _DOUBTS else "no image has a box or a mask"
+            why = "the model cannot tell" if key in _DOUBTS else _UNMARKED
             metrics[key] = kind(values[rows], weights, why)
         if brief:
             return metrics
@@ -136,8 +137,11 @@ def compared(
     """The other's figures on the same records, and the paired differences from them."""
 
     def measure(weights: np.ndarray) -> dict[str, Metric]:
-        ours = classification.classification(result.labels, result.probabilities, weights, task)
-        theirs = classification.classification(other.labels, other.probabilities, weights, its_task)
+        ours, theirs = (
+            classification.classification(each.labels, each.probabilities, weights, own_task)
+            | {"pointing": classification.share(each.per_image["pointing"], weights, _UNMARKED)}
+            for each, own_task in ((result, task), (other, its_task))
+        )
         gaps = {
             f"difference/{key}": Metric(ours[key].values - metric.values, metric.if_undefined)
             for key, metric in theirs.items()

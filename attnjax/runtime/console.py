@@ -1,9 +1,11 @@
 """What attnjax prints: lines, tables and progress, in a terminal, a notebook or a log."""
 
+import contextlib
+import contextvars
 import re
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich import box, progress
@@ -11,7 +13,9 @@ from rich.console import Console
 from rich.table import Table
 
 T = TypeVar("T")
+Listener = Callable[[str, int, int | None], None]  # A stage, how much is done, and of how much.
 _SECONDS_BETWEEN_LINES = 30
+_LISTENER = contextvars.ContextVar[Listener | None]("listener", default=None)
 
 
 def say(text: str = "") -> None:
@@ -34,6 +38,21 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     _console().print(grid)
 
 
+@contextlib.contextmanager
+def reporting_to(listener: Listener) -> Iterator[None]:
+    """This thread's progress goes to the listener, which may stop the work by raising."""
+    before = _LISTENER.set(listener)
+    try:
+        yield
+    finally:
+        _LISTENER.reset(before)
+
+
+def report(stage: str, done: int = 0, total: int | None = None) -> None:
+    if listener := _LISTENER.get():
+        listener(stage, done, total)
+
+
 def progress_bar() -> progress.Progress:
     """A bar whose tasks may set a `note`. In a log it draws nothing."""
     console = _console()
@@ -46,7 +65,7 @@ def progress_bar() -> progress.Progress:
         console=console,
         transient=True,
         refresh_per_second=2,
-        disable=not (console.is_terminal or console.is_jupyter),
+        disable=bool(_LISTENER.get()) or not (console.is_terminal or console.is_jupyter),
     )
 
 
@@ -55,9 +74,11 @@ def track(items: Iterable[T], total: int | None, description: str) -> Iterator[T
     with progress_bar() as bar:
         task = bar.add_task(printable(description), total=total, note="")
         said_at = time.monotonic()
+        report(description, 0, total)
         for done, item in enumerate(items, start=1):
             yield item
             bar.advance(task)
+            report(description, done, total)
             if bar.disable and total and time.monotonic() - said_at > _SECONDS_BETWEEN_LINES:
                 say(f"{description}: {done} of {total}")
                 said_at = time.monotonic()

@@ -87,6 +87,11 @@ def write_csv(file: Path, rows: Iterable[dict[str, Any]]) -> None:
             write(row)
 
 
+def unguarded(text: str) -> str:
+    """A cell as it was before `csv_writer` kept it from being taken for a formula."""
+    return text[1:] if text.startswith("'") and _cell(text[1:]) == text else text
+
+
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
         return f"{value:.8g}"

@@ -33,6 +33,7 @@ class Monitor:
 
     def step(self, step: int, terms: dict[str, float]) -> None:
         self._times.append(time.monotonic())
+        console.report("Training", step, self._epochs * self._per_epoch)
         self._bar.update(
             self._task,
             description=f"Epoch {(step - 1) // self._per_epoch + 1}/{self._epochs}",

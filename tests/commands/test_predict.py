@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import attnjax
-from attnjax.commands.predict import peak_box
 from attnjax.inference import video
+from attnjax.inference.rows import peak_box
 from tests import samples
 from tests.samples import command, rows
 

@@ -95,6 +95,14 @@ def file_digest(file: Path) -> str:
         raise limits.UnreadableError(str(error.strerror)) from None
 
 
+def is_intact(record: Record) -> bool:
+    """Whether its file is there, and is what it was."""
+    try:
+        return file_digest(record.path) == record.digest
+    except limits.UnreadableError:
+        return False
+
+
 def _draw_boxes(record: Record, size: int) -> np.ndarray:
     """`ops.box_mask` in NumPy: the input pipeline's threads must stay off the device."""
     mask = np.zeros((size, size), np.uint8)

@@ -12,6 +12,7 @@ from attnjax.data.readers.reading import Context
 from attnjax.data.readers.workbooks import Row
 from attnjax.data.records import Finding
 from attnjax.errors import InputError, suggestion
+from attnjax.runtime import storage
 
 SUFFIXES = (".csv", ".tsv", *workbooks.SUFFIXES)
 _MOST_TITLE_ROWS = 50
@@ -110,7 +111,7 @@ def _delimited(file: Path, lines: list[str], separator: str) -> Iterator[Row]:
             if reader.line_num - start > 1:
                 spanned = lines[start : reader.line_num]
                 list(csv.reader(spanned, reader.dialect, strict=True))
-            yield number, list(map(workbooks.cell_text, cells))
+            yield number, [workbooks.cell_text(storage.unguarded(cell)) for cell in cells]
             number, start = number + 1, reader.line_num
     except csv.Error:
         raise _QuoteError(

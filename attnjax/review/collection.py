@@ -1,0 +1,124 @@
+"""The images under review, with the model's opinions: ordered, filtered and counted."""
+
+import functools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from attnjax.data.files import fold
+from attnjax.data.records import Record
+from attnjax.metrics.classification import Task
+from attnjax.review import queue
+from attnjax.review.corrections import Correction, Verdict, image_id
+from attnjax.review.queue import Opinion, Reason
+
+DISAGREES = "Model disagrees"
+_MOST_VALUES = 50  # Of a column, to offer.
+
+
+class Case(NamedTuple):
+    id: str
+    record: Record
+    opinion: Opinion | None
+    reasons: dict[Reason, float]
+
+
+class Filter(NamedTuple):
+    """An empty field lets every image pass."""
+
+    status: str = ""  # open or reviewed
+    label: str = ""
+    reason: str = ""  # A `Reason`, or `DISAGREES`.
+    column: str = ""  # With none, `value` is part of the file's name.
+    value: str = ""
+
+
+class Collection:
+    """One thread may add to it while others read."""
+
+    def __init__(self, root: Path, task: Task) -> None:
+        self.root, self._task = root, task
+        self.notes: list[str] = []
+        self._cases: dict[str, Case] = {}
+        self._values: dict[str, Counter[str]] = {}
+        self._ordered: list[Case] | None = None
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._cases)
+
+    def get(self, key: str) -> Case | None:
+        return self._cases.get(key)
+
+    def put(self, record: Record, opinion: Opinion | None) -> None:
+        case = Case(image_id(record), record, opinion, queue.reasons(record, opinion, self._task))
+        with self._lock:
+            self._cases[case.id], self._ordered = case, None
+            for column, value in _cells(record).items():
+                offered = self._values.setdefault(column, Counter())
+                offered[value] += 1
+
+    def cases(self) -> list[Case]:
+        """In the queue's order."""
+        with self._lock:
+            if self._ordered is None:
+                cases = list(self._cases.values())
+                rows = queue.order([c.record for c in cases], [c.reasons for c in cases])
+                self._ordered = [cases[row] for row in rows]
+            return self._ordered
+
+    def columns(self) -> dict[str, list[str]]:
+        """Each column, with its commonest values."""
+        with self._lock:
+            return {
+                column: sorted(value for value, _ in values.most_common(_MOST_VALUES))
+                for column, values in self._values.items()
+            }
+
+    def verdicts(self, corrections: Mapping[str, Correction]) -> dict[str, Verdict]:
+        """Of these images alone, by id."""
+        return {k: c.verdict for k, c in corrections.items() if c.verdict and k in self._cases}
+
+    def page(
+        self, wanted: Filter, verdicts: Mapping[str, Verdict], after: str, size: int
+    ) -> tuple[list[Case], int, bool]:
+        """The matches that follow the image `after`, how many match in all, and if more follow."""
+        cases, passes = self.cases(), _test(wanted, verdicts)
+        start = next((row + 1 for row, case in enumerate(cases) if case.id == after), 0)
+        earlier, later = (list(filter(passes, part)) for part in (cases[:start], cases[start:]))
+        return later[:size], len(earlier) + len(later), len(later) > size
+
+
+def _test(wanted: Filter, verdicts: Mapping[str, Verdict]) -> Callable[[Case], bool]:
+    value, folded = fold(wanted.value), functools.cache(fold)
+
+    def label(case: Case) -> str:
+        return verdicts[case.id].label if case.id in verdicts else case.record.label
+
+    def has_reason(case: Case) -> bool:
+        if wanted.reason != DISAGREES:
+            return wanted.reason in case.reasons
+        return case.opinion is not None and label(case) not in ("", case.opinion.likeliest)
+
+    def has_class(case: Case) -> bool:
+        return wanted.label == (label(case) or (case.opinion and case.opinion.likeliest))
+
+    def has_value(case: Case) -> bool:
+        if wanted.column:
+            return value == folded(_cells(case.record).get(wanted.column, ""))
+        return value in fold(case.record.name)
+
+    tests: Iterable[tuple[str, Callable[[Case], bool]]] = (
+        (wanted.status, lambda case: (case.id in verdicts) == (wanted.status == "reviewed")),
+        (wanted.label, has_class),
+        (wanted.reason, has_reason),
+        (value, has_value),
+    )
+    active = [test for asked, test in tests if asked]
+    return lambda case: all(test(case) for test in active)
+
+
+def _cells(record: Record) -> Mapping[str, str]:
+    return {"group": record.group, **record.metadata} if record.group else record.metadata

@@ -1,0 +1,58 @@
+"""Before and after a retraining: the same images, against the same labels, with intervals."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attnjax.metrics.intervals import Estimate
+from attnjax.report.results import TITLES
+from attnjax.runtime import storage
+
+FORMAT_VERSION = 1
+_FILE = "comparison.json"
+_SHOWN = ("pointing", "accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity")
+
+
+class Comparison(NamedTuple):
+    base: str  # The name of the model before; empty for the one that is served.
+    is_adapted: bool
+    time: str
+    notes: list[str]  # What was done, and on which images it is measured.
+    rows: list[dict[str, Any]]
+
+
+def rows(metrics: dict[str, Estimate]) -> list[dict[str, Any]]:
+    """From one split's metrics, with those that `scores.compared` adds."""
+    return [
+        {
+            "title": TITLES[key][0],
+            "meaning": TITLES[key][1],
+            "before": metrics[f"against/{key}"],
+            "after": metrics[key],
+            "change": (change := metrics[f"difference/{key}"]),
+            "verdict": _verdict(change),
+        }
+        for key in _SHOWN
+        if metrics[key]["value"] is not None
+    ]
+
+
+def write(comparison: Comparison, workdir: Path) -> None:
+    storage.write_versioned(workdir / _FILE, comparison._asdict(), FORMAT_VERSION)
+
+
+def read_all(folder: Path) -> dict[str, Comparison]:
+    """Of the finished runs in a review's folder, by name, the newest first."""
+    found = {
+        file.parent.name: Comparison(**storage.read_versioned(file, FORMAT_VERSION))
+        for file in folder.glob(f"*/{_FILE}")
+    }
+    return dict(sorted(found.items(), key=lambda item: (item[1].time, item[0]), reverse=True))
+
+
+def _verdict(change: Estimate) -> str:
+    low, high = change["low"], change["high"]
+    if low is not None and low > 0:
+        return "better"
+    if high is not None and high < 0:
+        return "worse"
+    return "no clear change" if change["value"] else "the same"

@@ -1,0 +1,144 @@
+"""corrections.jsonl: a line for each correction, only ever appended to."""
+
+import datetime
+import hashlib
+import json
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+
+from attnjax.data.records import Box, Record
+from attnjax.errors import InputError
+from attnjax.runtime import storage
+
+FORMAT_VERSION = 1
+
+
+class Verdict(NamedTuple):
+    """All that a reviewer says of an image. Boxes are in pixels of the upright original."""
+
+    label: str  # Empty only for a new image that is left out.
+    boxes: tuple[Box, ...] = ()
+    left_out: bool = False
+
+
+class Correction(NamedTuple):
+    verdict: Verdict | None  # None takes back all that was said.
+    reviewer: str = ""
+    time: str = ""
+    edit: str = ""  # The sender's name for it, so that sending it again does no harm.
+    revision: int = 0  # How many lines the image has, with this one.
+
+
+UNTOUCHED = Correction(None)
+
+
+class ConflictError(Exception):
+    """The image was corrected again since the reviewer saw it."""
+
+
+def image_id(record: Record) -> str:
+    """It survives a move of the data, and tells copies of one file apart."""
+    return _id(record.name, record.digest)
+
+
+class Journal:
+    """Threads and processes may share the file. Nothing is created before the first correction."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._latest: dict[str, Correction] = {}
+        self._bytes = self._lines = 0
+        self._lock = threading.RLock()
+
+    def latest(self) -> Mapping[str, Correction]:
+        """By image id. The mapping never changes afterwards."""
+        with self._lock:
+            if self.file.is_file() and self.file.stat().st_size > self._bytes:
+                self._read_on()
+            return self._latest
+
+    def append(
+        self, record: Record, verdict: Verdict | None, *, reviewer: str, edit: str, seen: int
+    ) -> Correction:
+        """Returns once the line is on disk. `seen` is the revision that the reviewer saw."""
+        content = {
+            "format_version": FORMAT_VERSION,
+            "image": record.name,
+            "digest": record.digest,
+            "verdict": verdict._asdict() if verdict else None,
+            "reviewer": reviewer,
+            "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
+            "edit": edit,
+        }
+        storage.mark_output(self.file.parent)
+        with self._lock, filelock.FileLock(self.file.with_name(".lock")):
+            known = self.latest().get(image_id(record), UNTOUCHED)
+            if known.edit == edit:
+                return known
+            if known.revision != seen:
+                raise ConflictError
+            self._write(json.dumps(content, allow_nan=False).encode() + b"\n")
+            return self.latest()[image_id(record)]
+
+    def _write(self, line: bytes) -> None:
+        with self.file.open("a+b") as stream:
+            stream.truncate(self._bytes)  # What follows was cut short, and never called saved.
+            stream.seek(max(self._bytes - 1, 0))
+            stream.write(line if stream.read(1) in (b"", b"\n") else b"\n" + line)
+            stream.flush()
+            os.fsync(stream.fileno())
+
+    def _read_on(self) -> None:
+        with self.file.open("rb") as stream:
+            stream.seek(self._bytes)
+            lines = stream.readlines()
+        if lines and _is_torn(lines[-1]):
+            lines.pop()
+        latest = dict(self._latest)
+        for number, line in enumerate(lines, start=self._lines + 1):
+            if line.strip():
+                key, correction = self._parsed(line, number)
+                latest[key] = correction._replace(revision=latest.get(key, UNTOUCHED).revision + 1)
+        self._latest, self._lines = latest, self._lines + len(lines)
+        self._bytes += sum(map(len, lines))
+
+    def _parsed(self, line: bytes, number: int) -> tuple[str, Correction]:
+        try:
+            content = json.loads(line)
+            storage.check_version(self.file, int(content["format_version"]), FORMAT_VERSION)
+            verdict = content["verdict"] and read_verdict(content["verdict"])
+            correction = Correction(verdict, content["reviewer"], content["time"], content["edit"])
+            return _id(content["image"], content["digest"]), correction
+        except storage.NewerFormatError:
+            raise
+        except (ValueError, KeyError, TypeError):
+            raise InputError(
+                f"{self.file}, line {number} is damaged. Mend or delete that line: the others "
+                "are whole."
+            ) from None
+
+
+def read_verdict(content: Mapping[str, Any]) -> Verdict:
+    """From JSON. Raises `ValueError`, `KeyError` or `TypeError` for anything else."""
+    boxes = tuple((float(a), float(b), float(c), float(d)) for a, b, c, d in content["boxes"])
+    if not (isinstance(content["label"], str) and isinstance(content["left_out"], bool)):
+        raise TypeError
+    return Verdict(content["label"], boxes, content["left_out"])
+
+
+def _is_torn(line: bytes) -> bool:
+    """Whether its writing was cut short. A whole line may have lost its newline to an editor."""
+    try:
+        json.loads(line)
+    except ValueError:
+        return not line.endswith(b"\n")
+    return False
+
+
+def _id(name: str, digest: str) -> str:
+    return hashlib.sha256(ascii((name, digest)).encode()).hexdigest()[:24]

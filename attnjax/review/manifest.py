@@ -1,0 +1,50 @@
+"""Records with their corrections, as a manifest that `train` and `adapt` read."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import Any
+
+from attnjax.data.readers import columns
+from attnjax.data.records import Record, Split
+from attnjax.review.corrections import UNTOUCHED, Correction, Verdict, image_id
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_OWN = ("image", "label", "group", "split", "annotator", "mask", *_CORNERS)
+# For `data.columns`: beside corners, columns of these names would pass for the image's size.
+SIZES_OFF = dict.fromkeys(("width", "height", "image_width", "image_height"), "")
+
+
+def corrected(record: Record, verdict: Verdict, negative: Collection[str]) -> Record:
+    """A mask stays until a box takes its place, or the reviewer finds no lesion after all."""
+    is_cleared = verdict.label != record.label and verdict.label in negative
+    masks = () if verdict.boxes or is_cleared else record.masks
+    return dataclasses.replace(record, label=verdict.label, boxes=verdict.boxes, masks=masks)
+
+
+def rows(
+    records: Iterable[Record],
+    split: Split,
+    corrections: Mapping[str, Correction],
+    negative: Collection[str],
+) -> Iterator[dict[str, Any]]:
+    """One for each box. Images that are left out, or still have no label, have none."""
+    for record in records:
+        verdict, reviewer, *_ = corrections.get(image_id(record), UNTOUCHED)
+        record = corrected(record, verdict, negative) if verdict else record
+        if not record.label or (verdict and verdict.left_out):
+            continue
+        shared = dict.fromkeys(_OWN) | {
+            "image": str(record.path),
+            "label": record.label,
+            "group": record.group,
+            "split": split.get(record.name),
+            "annotator": reviewer if verdict else None,
+        }
+        shared |= {_free_name(name): value for name, value in record.metadata.items()}
+        marks: list[dict[str, Any]] = [dict(zip(_CORNERS, b, strict=True)) for b in record.boxes]
+        marks += [{"mask": str(mask)} for mask in record.masks]
+        yield from (shared | mark for mark in marks or [{}])
+
+
+def _free_name(name: str) -> str:
+    return f"original {name}" if columns.key(name) in _OWN else name

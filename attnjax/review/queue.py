@@ -1,0 +1,95 @@
+"""Where a clinician's minute helps most: why an image is in the queue, and in what order."""
+
+import enum
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from attnjax.data.records import Record
+from attnjax.metrics.classification import Task
+
+_SUSPECT_BELOW = 0.25  # The probability that the model leaves to the label.
+_CLOSE_WITHIN = 0.2  # Between the two likeliest classes.
+
+
+class Opinion(NamedTuple):
+    """What the model says of an image; if it can be had, from before it learned from it."""
+
+    probabilities: Mapping[str, float]
+    points: bool | None = None  # Whether the map peaks on the marked lesion, if there is one.
+    unfamiliar: bool = False
+
+    @property
+    def likeliest(self) -> str:
+        return max(self.probabilities, key=self.probabilities.__getitem__)
+
+
+class Reason(enum.StrEnum):
+    """In the order in which they take turns."""
+
+    WRONG_LABEL = "Suspect label"
+    MISSED_BOX = "Map misses the box"
+    CLOSE_CALL = "Close call"
+    NO_BOX = "No box"
+    UNFAMILIAR = "Unfamiliar"
+    NO_LABEL = "No label"
+
+
+def reasons(record: Record, opinion: Opinion | None, task: Task) -> dict[Reason, float]:
+    """Each reason that holds, with an urgency that ranks the image among others of that reason."""
+    found = {}
+    if opinion:
+        second, first = sorted(opinion.probabilities.values())[-2:]
+        of_label = opinion.probabilities.get(record.label, first)
+        if of_label < min(first, _SUSPECT_BELOW):
+            found[Reason.WRONG_LABEL] = -of_label
+        if opinion.points is False:
+            found[Reason.MISSED_BOX] = -of_label
+        if first - second < _CLOSE_WITHIN or first < task.review_below:
+            found[Reason.CLOSE_CALL] = second - first
+    # Neither of these is ranked by the model: a fair sample teaches it what is usual.
+    if record.label and not record.is_localized and record.label not in task.negative_classes:
+        found[Reason.NO_BOX] = 0
+    if opinion and opinion.unfamiliar:
+        found[Reason.UNFAMILIAR] = 0
+    if not record.label:
+        found[Reason.NO_LABEL] = 0
+    return found
+
+
+def order(records: Sequence[Record], found: Sequence[Mapping[Reason, float]]) -> list[int]:
+    """All positions, with the reasons taking turns, so that no kind of trouble buries another."""
+    fair = sorted(range(len(records)), key=lambda row: records[row].digest)
+    turns = []
+    for place, reason in enumerate(Reason):
+        ranked = sorted((r for r in fair if reason in found[r]), key=lambda r: -found[r][reason])
+        turns += [(turn, place, row) for turn, row in enumerate(_spread(ranked, records))]
+    return list(dict.fromkeys([*(row for *_, row in sorted(turns)), *fair]))
+
+
+def explained(reason: Reason, record: Record, opinion: Opinion | None) -> str:
+    """In a sentence for the reviewer."""
+    chances = opinion.probabilities if opinion else {}
+    ranked = sorted(chances, key=lambda name: -chances[name])
+    match reason:
+        case Reason.WRONG_LABEL:
+            return f"It is labelled {record.label}, and the model takes it for {ranked[0]}."
+        case Reason.MISSED_BOX:
+            return "The model looked outside the marked lesion. Is the mark right, and whole?"
+        case Reason.CLOSE_CALL:
+            return f"The model wavers between {ranked[0]} and {ranked[1]}."
+        case Reason.NO_BOX:
+            return "A box around the lesion teaches the model where to look."
+        case Reason.UNFAMILIAR:
+            return "It is unlike the images that the model learned from."
+        case Reason.NO_LABEL:
+            return "Your label helps to fit the model to these images."
+
+
+def _spread(rows: list[int], records: Sequence[Record]) -> list[int]:
+    """Every group's first before any group's second: one video must not fill the queue."""
+    seen, rounds = Counter[int](), {}
+    for row in rows:
+        rounds[row] = seen[records[row].cluster]
+        seen[records[row].cluster] += 1
+    return sorted(rows, key=rounds.__getitem__)

@@ -1,0 +1,1 @@
+"""The local page: routes, its template and its static files."""

@@ -1,0 +1,111 @@
+"""The page, the state that it shows, and the routes that start and stop long work."""
+
+import hashlib
+from typing import Any
+
+from flask import Flask, Response, jsonify, render_template, request
+from werkzeug.exceptions import HTTPException
+
+from attnjax.errors import InputError
+from attnjax.review.collection import DISAGREES
+from attnjax.review.queue import Reason
+from attnjax.web import guard, jobs, review_routes, trial_routes, trials
+from attnjax.web.desk import Desk
+from attnjax.web.messages import WHICH, field
+
+_MOST_JSON_BYTES = 2**18
+
+
+def create(desk: Desk, token: str) -> Flask:
+    app = Flask(__name__)
+    app.config["MAX_CONTENT_LENGTH"] = _MOST_JSON_BYTES
+    app.json.sort_keys = False  # type: ignore[attr-defined]  # Classes keep their order.
+    guard.protect(app, token)
+    app.register_blueprint(trial_routes.routes(desk), url_prefix="/api/trials")
+    app.register_blueprint(review_routes.routes(desk), url_prefix=f"/api/{WHICH}")
+    app.register_error_handler(Exception, _failure)
+
+    @app.get("/")
+    def page() -> str:
+        limits = {"megabytes": trials.MAX_BYTES >> 20, "files": trials.MAX_FILES}
+        return render_template("index.html", reasons=[*Reason, DISAGREES], **limits)
+
+    @app.get("/api/state")
+    def state() -> dict[str, Any]:
+        return _state(desk)
+
+    @app.put("/api/model")
+    def use() -> dict[str, Any]:
+        desk.use(field("name"))
+        return _state(desk)
+
+    @app.put(f"/api/{WHICH}/folder")
+    def locate(which: str) -> dict[str, Any]:
+        desk.locate(which, field("path"))
+        return _state(desk)
+
+    @app.post(f"/api/{WHICH}/scoring")
+    def score_again(which: str) -> dict[str, Any]:
+        desk.open(which)
+        return _state(desk)
+
+    @app.post(f"/api/{WHICH}/training")
+    def train(which: str) -> dict[str, Any]:
+        desk.train(which)
+        return _state(desk)
+
+    @app.delete("/api/jobs/<name>")
+    def cancel(name: str) -> dict[str, Any]:
+        if job := desk.jobs.get(name):
+            job.cancel()
+        return _state(desk)
+
+    return app
+
+
+def _state(desk: Desk) -> dict[str, Any]:
+    space, model, corrections = desk.space, desk.model, desk.space.journal.latest()
+    # In this order: a job that ends meanwhile is then called running once more, and not missed.
+    running = {name: job.described() for name, job in dict(desk.jobs).items()}
+    unfinished, finished = dict(desk.unfinished), desk.comparisons()
+    return {
+        "workspace": hashlib.sha256(bytes(space.folder)).hexdigest()[:16],
+        "synthetic": desk.is_synthetic,
+        "served": space.title(""),
+        "model": space.choices.model,
+        "classes": model.task.classes,
+        "negative": model.task.negative_classes,
+        "threshold": model.task.threshold,
+        "inputs": [{"name": c.name, "kind": c.kind, "values": c.categories} for c in model.inputs],
+        "targets": [target.column for target in model.targets],
+        "has_records": desk.data is not None,
+        "lacking": desk.lacking,
+        "max_bytes": trials.MAX_BYTES,
+        "jobs": running,
+        "collections": {
+            which: {
+                "root": str(images.root),
+                "images": len(images),
+                "reviewed": len(images.verdicts(corrections)),
+                "notes": images.notes,
+            }
+            for which, images in dict(desk.collections).items()
+        },
+        "runs": [
+            made._asdict()
+            | {"name": name, "path": str(space.path(name)), "ready": name in finished}
+            for name, made in (unfinished | finished).items()
+        ],
+    }
+
+
+def _failure(error: Exception) -> tuple[Response, int]:
+    if isinstance(error, HTTPException):
+        message, status = error.description or error.name, error.code or 500
+    elif isinstance(error, InputError):
+        message, status = str(error), 400
+    else:
+        message, status = jobs.in_words(error), 507 if isinstance(error, OSError) else 500
+    if request.path.startswith("/api/"):
+        return jsonify(error=message), status
+    return Response(message, mimetype="text/plain"), status

@@ -1,0 +1,156 @@
+"""All that one server holds: the model in use, the images under review, and the running jobs."""
+
+import dataclasses
+import os
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from attnjax.data import synthetic
+from attnjax.data.images.store import ImageStore
+from attnjax.data.records import Catalogue, Record
+from attnjax.errors import InputError
+from attnjax.inference.predictor import Predictor
+from attnjax.review import comparison, opinions, workspace
+from attnjax.review.collection import Collection
+from attnjax.review.comparison import Comparison
+from attnjax.review.workspace import Workspace
+from attnjax.web.jobs import Job
+from attnjax.web.trials import Trials
+
+Retrain = Callable[[Workspace, Callable[[str, Comparison], None]], None]
+Adapt = Callable[[Workspace, Sequence[Record]], None]
+OWN, NEW, TRAINING = "own", "new", "training"  # The two collections' jobs have their names.
+_IN_SAMPLE = (
+    "This run was not cross-validated, so the model has seen these labels, and will miss most "
+    "wrong ones. A run of the recipe fast or best finds more."
+)
+
+
+class Desk:
+    def __init__(self, space: Workspace, retrain: Retrain, adapt: Adapt) -> None:
+        self.space, self._retrain, self._adapt = space, retrain, adapt
+        self.collections: dict[str, Collection] = {}
+        self.jobs: dict[str, Job] = {}
+        self.data: Catalogue | None = None
+        self.lacking = ""  # Why the run's own images cannot be reviewed.
+        self.unfinished: dict[str, Comparison] = {}
+        self._lock = threading.RLock()
+        self._take_up_model()
+        # It compiles now, and not for the first image.
+        blank = np.zeros((self.model.image_size,) * 2 + (3,), np.uint8)
+        list(self.model.score([(None, blank)]))
+        self.trials = Trials()
+        self._open_all()
+
+    @property
+    def is_synthetic(self) -> bool:
+        return self.data is not None and self.data.layout == synthetic.LAYOUT
+
+    def comparisons(self) -> dict[str, Comparison]:
+        return comparison.read_all(self.space.folder)
+
+    def use(self, name: str) -> None:
+        if name and name not in self.comparisons():
+            raise InputError("There is no such run.")
+        with self._lock:
+            self.space.model(name)  # A damaged one must not become the choice.
+            self.space.choose(model=name)
+            self.trials.remove(*self.trials.by_id)
+            self._take_up_model()
+            self._open_all()
+
+    def locate(self, which: str, typed: str) -> None:
+        """Says where the run's images lie now, or opens a new folder."""
+        place = Path(os.path.abspath(os.path.expanduser(typed.strip().strip("\"'"))))
+        if not (typed.strip() and os.path.isdir(place)):
+            raise InputError(f"{typed} is no folder on the computer that runs attnjax.")
+        with self._lock:
+            if which == NEW:
+                self.space.choose(new_images=str(place))
+            elif workspace.is_there(data := self.space.records(str(place))):
+                self.space.choose(data=str(place))
+            else:
+                raise InputError(
+                    f"{place} does not hold the run's images, such as {data.records[0].name}."
+                )
+            self.open(which)
+
+    def open(self, which: str) -> None:
+        """Builds a collection afresh. Whatever needs scoring is scored in a job."""
+        with self._lock:
+            self._stop(which)
+            self.collections.pop(which, None)
+            if which == OWN:
+                self._open_own()
+            elif place := self.space.choices.new_images:
+                images = self.collections[NEW] = Collection(Path(place), self.model.task)
+                barred = {r.digest for r in self.data.part("test")} if self.data else set()
+                reading = self.remembering, self.store, barred
+                self.jobs[NEW] = Job(lambda: opinions.read_folder_into(images, *reading))
+
+    def train(self, which: str) -> None:
+        def retrain() -> None:
+            try:
+                self._retrain(self.space, self.unfinished.__setitem__)
+            finally:
+                self.unfinished.clear()
+
+        with self._lock:
+            if TRAINING in self.jobs and self.jobs[TRAINING].is_running:
+                raise InputError("A retraining is running already. Wait for it, or cancel it.")
+            records = [case.record for case in self.collection(which).cases()]
+            if which == NEW and self.jobs[NEW].is_running:
+                raise InputError("The new folder is still being read. Wait for it, or stop it.")
+            work = retrain if which == OWN else lambda: self._adapt(self.space, records)
+            self.jobs[TRAINING] = Job(work)
+
+    def collection(self, which: str) -> Collection:
+        if (found := self.collections.get(which)) is None:
+            raise InputError(self.lacking if which == OWN else "Open a folder of images first.")
+        return found
+
+    def close(self) -> None:
+        self.trials.close()
+        for name in list(self.jobs):
+            self._stop(name)
+
+    def _stop(self, name: str) -> None:
+        if job := self.jobs.pop(name, None):
+            job.cancel()
+            job.wait()
+
+    def _take_up_model(self) -> None:
+        # Uploads get the model that remembers nothing, so they leave no features in the cache.
+        self.model: Predictor = self.space.model(self.space.choices.model)
+        self.remembering = self.model.remembering(self.space.caching)
+        caching = dataclasses.replace(self.space.caching, memory_cache_mb=256)
+        self.store = ImageStore(self.model.image_size, caching, self.model.decoding)
+
+    def _open_all(self) -> None:
+        for which in (OWN, NEW):
+            self.open(which)
+
+    def _open_own(self) -> None:
+        try:
+            self.data = data = self.space.records()
+        except InputError as error:
+            self.lacking = str(error)
+            return
+        if not workspace.is_there(data):
+            self.lacking = f"The run's images are no longer in {data.root}."
+            return
+        teacher = self.space.path(self.space.unadapted(self.space.choices.model))
+        stored = opinions.out_of_fold(teacher, data.classes)
+        images, tested = Collection(data.root, self.model.task), data.part("test")
+        barred = {record.digest for record in tested}  # A copy of a test image is one too.
+        records = [record for record in data.taught if record.digest not in barred]
+        for record in records:
+            images.put(record, stored.get(record.digest))
+        self.collections[OWN], self.lacking = images, ""
+        if not stored:
+            images.notes.append(_IN_SAMPLE)
+            scoring = records, len(records), self.remembering, self.store
+            self.jobs[OWN] = Job(lambda: opinions.score_into(images, *scoring))

@@ -1,0 +1,141 @@
+"""Review: the queue, its images by id, and their corrections."""
+
+from typing import Any
+
+from flask import Blueprint, Response, abort, request
+
+from attnjax.data.images import limits
+from attnjax.data.images.store import is_intact
+from attnjax.data.records import Record
+from attnjax.errors import InputError
+from attnjax.inference.predictor import Predictor, Scored
+from attnjax.review import corrections, manifest, queue
+from attnjax.review.collection import Case, Filter
+from attnjax.review.corrections import UNTOUCHED, Correction, Verdict
+from attnjax.web import messages, pictures
+from attnjax.web.desk import OWN, Desk
+
+_PAGE = 40
+_MOST_BOXES = 1000
+_LONGEST_NAME = 100
+
+
+def routes(desk: Desk) -> Blueprint:
+    api, journal = Blueprint("review", __name__), desk.space.journal
+
+    def find(which: str, key: str) -> Case:
+        found = desk.collection(which).get(key)
+        return found or abort(404, "This image is not among those that are open.")
+
+    def score(model: Predictor, record: Record) -> Scored:
+        _check_intact(record)
+        ((_, scored),) = model.score([(record, desk.store.image(record))], lambda r: r.metadata)
+        return scored
+
+    @api.get("/images")
+    def listing(which: str) -> dict[str, Any]:
+        images, latest = desk.collection(which), journal.latest()
+        wanted = Filter(*(request.args.get(name, "") for name in Filter._fields))
+        after = request.args.get("after", "")
+        cases, count, more = images.page(wanted, images.verdicts(latest), after, _PAGE)
+        listed = [_listed(case, latest.get(case.id, UNTOUCHED)) for case in cases]
+        return {"images": listed, "count": count, "more": more}
+
+    @api.get("/columns")
+    def columns(which: str) -> dict[str, list[str]]:
+        return desk.collection(which).columns()
+
+    @api.get("/images/<key>")
+    def details(which: str, key: str) -> dict[str, Any]:
+        _, record, opinion, reasons = case = find(which, key)
+        found = _listed(case, journal.latest().get(key, UNTOUCHED)) | {
+            "size": (record.width, record.height),
+            "boxes": record.boxes,
+            "metadata": record.metadata,
+            "why": [(reason, queue.explained(reason, record, opinion)) for reason in reasons],
+        }
+        try:
+            scored = score(desk.remembering, record)
+            found["heat"] = pictures.heat(scored.attention)
+            found["mask"] = pictures.outline(desk.store.mask(record)) if record.masks else None
+        except InputError as error:  # It can still be left out.
+            return found | {"error": str(error)}
+        now = dict(zip(desk.model.task.classes, scored.probabilities.tolist(), strict=True))
+        return found | {"probabilities": opinion.probabilities if opinion else now}
+
+    @api.get("/images/<key>/picture")
+    def picture(which: str, key: str) -> Response:
+        _check_intact(record := find(which, key).record)
+        with limits.naming(record.name):
+            content = pictures.original(record.path, desk.model.decoding)
+        return Response(content, mimetype="image/jpeg")
+
+    @api.get("/images/<key>/heat")
+    def heat(which: str, key: str) -> dict[str, str]:
+        if (name := request.args.get("model", "")) and name not in desk.comparisons():
+            abort(404, "There is no such run.")
+        scored = score(desk.space.model(name), find(which, key).record)
+        return {"heat": pictures.heat(scored.attention)}
+
+    @api.put("/images/<key>")
+    def correct(which: str, key: str) -> tuple[dict[str, Any], int]:
+        record, said = find(which, key).record, messages.field("verdict", dict | None)
+        verdict = None if said is None else _checked(said, record, desk.model.task.classes)
+        reviewer, edit = " ".join(messages.field("reviewer").split()), messages.field("edit")
+        if not (0 < len(reviewer) <= _LONGEST_NAME and 0 < len(edit) <= _LONGEST_NAME):
+            raise InputError(f"Give your name as the reviewer, in up to {_LONGEST_NAME} letters.")
+        try:
+            seen = messages.field("seen", int)
+            made = journal.append(record, verdict, reviewer=reviewer, edit=edit, seen=seen)
+        except corrections.ConflictError:
+            return _described(journal.latest().get(key, UNTOUCHED)), 409
+        return _described(made), 200
+
+    @api.get("/manifest.csv")
+    def export(which: str) -> Response:
+        images, latest = desk.collection(which), journal.latest()
+        records, split = sorted((c.record for c in images.cases()), key=lambda r: r.name), {}
+        if which == OWN and desk.data:
+            records, split = desk.data.taught + desk.data.part("test"), dict(desk.data.split)
+        own = {key: latest[key] for key in images.verdicts(latest)}
+        if not (rows := list(manifest.rows(records, split, own, desk.model.task.negative_classes))):
+            raise InputError("No image has a label yet. Give some in Review.")
+        header = list(dict.fromkeys(name for row in rows for name in row))
+        return messages.table("manifest.csv", header, rows)
+
+    return api
+
+
+def _listed(case: Case, correction: Correction) -> dict[str, Any]:
+    return {
+        "id": case.id,
+        "name": case.record.name,
+        "label": case.record.label,
+        "reasons": list(case.reasons),
+        "correction": _described(correction),
+    }
+
+
+def _described(correction: Correction) -> dict[str, Any]:
+    verdict = correction.verdict
+    return correction._asdict() | {"verdict": verdict._asdict() if verdict else None}
+
+
+def _check_intact(record: Record) -> None:
+    if not is_intact(record):
+        raise InputError(f"{record.name} is missing or changed. Put it back, or leave it out.")
+
+
+def _checked(said: dict[str, Any], record: Record, classes: tuple[str, ...]) -> Verdict:
+    try:
+        verdict = corrections.read_verdict(said)
+    except (ValueError, KeyError, TypeError, OverflowError):
+        raise InputError("A verdict needs a label, boxes of four numbers, and left_out.") from None
+    if verdict.label not in classes and not (verdict.left_out and not verdict.label):
+        raise InputError("Choose a label, or leave the image out.")
+    if len(verdict.boxes) > _MOST_BOXES:
+        raise InputError(f"An image can have up to {_MOST_BOXES} boxes.")
+    for left, top, right, bottom in verdict.boxes:
+        if not (0 <= left < right <= record.width and 0 <= top < bottom <= record.height):
+            raise InputError(f"A box must have an area, and lie within {record.name}.")
+    return verdict

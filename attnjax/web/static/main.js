@@ -1,0 +1,49 @@
+// Starts the page: its three steps, its downloads and its last resort for errors.
+
+import { $, el } from "./dom.js";
+import { startRetrain } from "./retrain.js";
+import { startReview } from "./review.js";
+import { blobAddress, complain, onState, refresh, state } from "./server.js";
+import { startTry } from "./try.js";
+
+history.replaceState(null, "", `/${location.hash}`); // The cookie holds the token from here on.
+
+addEventListener("unhandledrejection", (event) => {
+  if (event.reason?.status !== undefined) event.preventDefault();
+  if (!event.reason?.isOffline) complain(event.reason?.message);
+});
+$("#failure button").onclick = () => complain("");
+
+function showStep() {
+  const links = [...document.querySelectorAll("nav a")];
+  const chosen = links.find((link) => link.hash === location.hash) ?? links[0];
+  for (const link of links) {
+    link.ariaCurrent = link === chosen;
+    $(`${link.hash}-tab`).hidden = link !== chosen;
+  }
+  $(`${chosen.hash}-tab .viewport`)?.focus();
+}
+addEventListener("hashchange", showStep);
+showStep();
+
+// Fetched first, so that a refusal is shown and not saved as the file.
+for (const link of document.querySelectorAll("[data-download]")) {
+  link.onclick = async (event) => {
+    event.preventDefault();
+    const href = await blobAddress(link.href);
+    el("a", { href, download: link.pathname.split("/").pop() }).click();
+    URL.revokeObjectURL(href);
+  };
+}
+
+onState(() => {
+  $("#model-name").textContent = state.model || state.served;
+  $("#synthetic").hidden = !state.synthetic;
+});
+await new Promise((ready) => {
+  onState(ready);
+  refresh();
+});
+startTry();
+startReview();
+startRetrain();

@@ -1,0 +1,110 @@
+// Corrections on their way. Each stays in the browser's storage until the server has it on disk.
+
+import { $, button, counted, el, fill, fillOnChange, notice } from "./dom.js";
+import { ask, state } from "./server.js";
+
+const RETRY = 2000; // Milliseconds.
+
+export const verdictInWords = (verdict) => !verdict ? "no correction"
+  : verdict.left_out ? "left out" : `${verdict.label}, ${counted(verdict.boxes.length, "box")}`;
+
+export class Outbox {
+  #prefix = `attnjax/${state.workspace}/`;
+  #letters = [];
+  #isSending = false;
+
+  /** `onSettled` gets a letter that has left, and the image's correction as it now stands. */
+  constructor(onSettled) {
+    this.onSettled = onSettled;
+    const kept = Object.keys(localStorage).filter((key) => key.startsWith(this.#prefix));
+    this.#letters = kept.map((key) => JSON.parse(localStorage[key])).sort((a, b) => a.time - b.time);
+    setInterval(() => this.#send(), RETRY);
+    this.#send();
+  }
+
+  get size() {
+    return this.#letters.length;
+  }
+
+  /** The newest that is waiting for an image. */
+  find(path) {
+    return this.#letters.findLast((letter) => letter.path === path);
+  }
+
+  post({ path, name, verdict, reviewer, seen }) {
+    const [edit, time] = [crypto.randomUUID(), performance.timeOrigin + performance.now()];
+    const letter = { path, name, verdict, reviewer, seen, edit, time, follows: this.find(path)?.edit };
+    localStorage[this.#prefix + edit] = JSON.stringify(letter);
+    this.#letters.push(letter);
+    this.#send();
+  }
+
+  async #send() {
+    if (this.#isSending) return;
+    this.#isSending = true;
+    const stuck = new Set(); // An image's letters go in order, and hold up no other image's.
+    for (let letter; (letter = this.#letters.find(({ path }) => !stuck.has(path)));) {
+      try {
+        this.#drop(letter, await this.#deliver(letter));
+      } catch (error) {
+        letter.error = error;
+        stuck.add(letter.path);
+      }
+    }
+    this.#isSending = false;
+    this.#warn();
+  }
+
+  async #deliver(letter) {
+    for (;;) {
+      try {
+        return await ask(letter.path, "PUT", letter);
+      } catch (error) {
+        if (error.status !== 409) throw error;
+        const theirs = error.content;
+        const isSettled = !(this.#prefix + letter.edit in localStorage); // By another tab.
+        const isOwn = letter.follows === theirs.edit;
+        if (isSettled || !(isOwn || await prefersMine(letter, theirs))) return theirs;
+        letter.seen = theirs.revision;
+      }
+    }
+  }
+
+  #drop(letter, correction) {
+    this.#letters = this.#letters.filter((other) => other !== letter);
+    localStorage.removeItem(this.#prefix + letter.edit);
+    this.onSettled(letter, correction);
+  }
+
+  #warn() {
+    const failed = this.#letters.filter((letter) => letter.error);
+    const refused = failed.filter(({ error }) => [400, 404].includes(error.status));
+    const cause = failed.find((letter) => !refused.includes(letter))?.error;
+    const discard = (letter) => {
+      this.#drop(letter, null);
+      this.#warn();
+    };
+    fillOnChange($("#unsent"), [this.size, failed.map(({ error }) => error.message)], () => [
+      cause && notice("warning", `Not saved yet: ${counted(this.size, "correction")}. `,
+        !cause.isOffline && `${cause.message} `, "This browser keeps your work, and keeps trying."),
+      refused.map((letter) => notice("warning",
+        el("span", {}, `${letter.name} is not saved. ${letter.error.message}`),
+        button("Discard the correction", () => discard(letter)))),
+    ]);
+  }
+}
+
+function prefersMine(letter, theirs) {
+  const dialog = $("#conflict");
+  const when = new Date(theirs.time).toLocaleString();
+  fill($("div", dialog),
+    el("p", { className: "file" }, letter.name),
+    el("p", {}, `${theirs.reviewer}, ${when}: ${verdictInWords(theirs.verdict)}.`),
+    el("p", {}, `Yours: ${verdictInWords(letter.verdict)}.`));
+  dialog.returnValue = "";
+  dialog.showModal();
+  return new Promise((answer) => {
+    // Escape chooses neither, and must not throw the edit away.
+    dialog.onclose = () => dialog.returnValue ? answer(dialog.returnValue === "mine") : dialog.showModal();
+  });
+}

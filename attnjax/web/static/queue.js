@@ -1,0 +1,169 @@
+// The list beside the image: its source, its filters, and the next images, fetched ahead.
+
+import { $, button, counted, el, fill, fillOnChange, notice, option, showProgress } from "./dom.js";
+import { ask, blobAddress, onState, refresh, state } from "./server.js";
+
+const AHEAD = 2;
+const KEPT = 8; // Images held in memory.
+
+export class Queue {
+  items = [];
+  #count = 0;
+  #isWhole = true;
+  #columns = {};
+  #fetched = new Map();
+  #turn = 0;
+
+  /** `onLoad` hears of each new list; `summary` gives the line under an item's name. */
+  constructor({ onLoad, onPick, summary }) {
+    Object.assign(this, { onLoad, onPick, summary });
+    const filters = $("#filters");
+    const [bar, notes] = [el("div"), el("div")];
+    fill($("#scoring"), bar, notes);
+    fill(filters.label, option("", "Any"), state.classes.map((name) => option(name)));
+    if (!state.has_records) $("#source").value = "new";
+    let [typing, shown] = [0, null];
+    filters.onsubmit = (event) => event.preventDefault();
+    filters.oninput = ({ target }) => {
+      if (target === filters.column) this.#offerValues();
+      clearTimeout(typing);
+      typing = setTimeout(() => this.load(), target === filters.value ? 250 : 0);
+    };
+    $("#more").onclick = () => this.#extend();
+    $("#place").onsubmit = (event) => {
+      event.preventDefault();
+      refresh(`${this.which}/folder`, "PUT", { path: event.target.path.value });
+    };
+    const update = () => {
+      const [images, job] = [state.collections[this.which], state.jobs[this.which]];
+      this.#showSource(bar, notes, images, job);
+      const signature = [this.which, state.model, images?.root, job?.state, images?.images > 0].join();
+      if (signature !== shown) this.#reopen(images);
+      shown = signature;
+    };
+    $("#source").onchange = update;
+    onState(update);
+  }
+
+  get which() {
+    return $("#source").value;
+  }
+
+  get isFiltered() {
+    return [...new FormData($("#filters"))].some(([name, value]) => name === "status" ? value !== "open" : value);
+  }
+
+  async load() {
+    [this.items, this.#count, this.#isWhole] = [[], 0, true];
+    this.#turn++;
+    if (state.collections[this.which] && !await this.#extend()) return;
+    this.draw();
+    this.onLoad();
+  }
+
+  /** The item that follows, if there is one. */
+  async after(path) {
+    const next = this.items.findIndex((item) => item.path === path) + 1;
+    if (next >= this.items.length && !this.#isWhole) await this.#extend();
+    return this.items[next];
+  }
+
+  /** An image's details and picture. Those that follow it are then fetched too. */
+  async fetch(path) {
+    const found = await this.#fetchOne(path);
+    const next = this.items.findIndex((item) => item.path === path) + 1;
+    const quietly = (promise) => promise.catch(() => {}); // It is said when the image is opened.
+    this.items.slice(next, next + AHEAD).forEach((item) => quietly(this.#fetchOne(item.path)));
+    if (next + AHEAD === this.items.length && !this.#isWhole) quietly(this.#extend());
+    return found;
+  }
+
+  draw(current = this.current) {
+    this.current = current;
+    const list = $("#queue");
+    const row = (item) => el("li", {}, button([item.name, el("small")], () => this.onPick(item.path)));
+    if (list.turn !== this.#turn) fill(list);
+    list.turn = this.#turn;
+    list.append(...this.items.slice(list.children.length).map(row));
+    this.items.forEach((item, n) => {
+      const shown = list.children[n].firstChild;
+      shown.ariaCurrent = item.path === current;
+      $("small", shown).textContent = this.summary(item);
+    });
+    $("#more").hidden = this.#isWhole;
+    this.#showCount();
+  }
+
+  #fetchOne(path) {
+    const load = async () => {
+      const picture = blobAddress(`/api/${path}/picture`).catch(() => null); // The details say why.
+      return { ...await ask(path), path, picture: await picture };
+    };
+    const promise = this.#fetched.get(path) ?? load();
+    this.#fetched.delete(path);
+    this.#fetched.set(path, promise);
+    promise.then(({ error }) => error, () => true).then((failed) => failed && this.#fetched.delete(path));
+    [...this.#fetched.keys()].slice(0, -KEPT).forEach((old) => this.#forget(old));
+    return promise;
+  }
+
+  #forget(path) {
+    this.#fetched.get(path).then(({ picture }) => URL.revokeObjectURL(picture), () => {});
+    this.#fetched.delete(path);
+  }
+
+  /** Says whether its answer was still wanted. */
+  async #extend() {
+    const [turn, which] = [this.#turn, this.which];
+    const query = new URLSearchParams(new FormData($("#filters")));
+    query.set("after", this.items.at(-1)?.id ?? "");
+    const { images, count, more } = await ask(`${which}/images?${query}`);
+    if (turn !== this.#turn) return false;
+    const known = new Set(this.items.map((item) => item.id));
+    const added = images.filter((item) => !known.has(item.id));
+    this.items.push(...added.map((item) => ({ ...item, path: `${which}/images/${item.id}` })));
+    [this.#count, this.#isWhole] = [count, !more];
+    this.draw();
+    return true;
+  }
+
+  async #reopen(images) {
+    [...this.#fetched.keys()].forEach((path) => this.#forget(path));
+    $("#place").path.value = images?.root ?? "";
+    this.#columns = images ? await ask(`${this.which}/columns`) : {};
+    const { column } = $("#filters");
+    const chosen = column.value;
+    fill(column, option("", "File name"), Object.keys(this.#columns).map((name) => option(name)));
+    if (Object.hasOwn(this.#columns, chosen)) column.value = chosen;
+    await this.load();
+  }
+
+  #offerValues() {
+    const { column, value } = $("#filters");
+    value.value = "";
+    fill($("#values"), (this.#columns[column.value] ?? []).map((each) => option(each)));
+  }
+
+  #showSource(bar, notes, images, job) {
+    const isNew = this.which === "new";
+    $("#place").hidden = !isNew && Boolean(images || !state.has_records);
+    $("#place span").textContent = isNew ? "The folder's path" : "Where they are now";
+    $("#filtering").hidden = !images;
+    showProgress(bar, job, () => refresh(`jobs/${this.which}`, "DELETE"));
+    const isCutShort = ["cancelled", "failed"].includes(job?.state);
+    fillOnChange(notes, [images?.notes, job?.state], () => [
+      images?.notes.map((note) => notice("warning", note)),
+      isCutShort && notice("warning", job.error || "Stopped before all images were scored.", " ",
+        button("Score again", () => refresh(`${this.which}/scoring`, "POST"))),
+    ]);
+    $("#scoring").hidden = !bar.children.length && !notes.children.length;
+    this.#showCount();
+  }
+
+  #showCount() {
+    const images = state.collections[this.which];
+    const all = images && `${images.reviewed.toLocaleString("en")} of ${counted(images.images, "image")} reviewed.`;
+    const matching = images && this.isFiltered && ` The filter finds ${this.#count.toLocaleString("en")}.`;
+    fill($("#count"), all, matching);
+  }
+}

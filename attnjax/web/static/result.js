@@ -1,0 +1,57 @@
+// A row of predictions.csv, in plain words.
+
+import { button, chances, counted, el, facts, notice, percent } from "./dom.js";
+import { state } from "./server.js";
+
+const REVIEW = "review";
+const UNFAMILIAR = "This image is unlike those that the model learned from. Do not rely on its result.";
+
+const failure = (trial) => trial.error || trial.job?.error;
+const isVideo = (trial) => trial.views[0]?.row.time != null;
+const clock = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(1).padStart(4, "0")}`;
+
+function decided({ decision }) {
+  if (!state.classes.includes(decision) && decision === REVIEW) return "Needs a clinician's look";
+  if (!state.negative.length) return `Most likely ${decision}`;
+  return state.negative.includes(decision) ? `No finding: ${decision}` : `Finding: ${decision}`;
+}
+
+function because(row) {
+  if (row.unfamiliar) return "";
+  if (row.decision === REVIEW) return `It is a close call. The model leans to ${row.predicted}.`;
+  if (!state.negative.length) return "";
+  const side = row.finding ? "at or above" : "below";
+  return `The chance of a finding is ${percent(row.finding_score)}, which is ${side} this ` +
+    `model's threshold of ${percent(state.threshold)}.`;
+}
+
+export function headline(trial) {
+  if (!trial.views.length) return "Not scored";
+  if (!isVideo(trial)) return decided(trial.views[0].row);
+  const frames = Object.values(trial.decisions).reduce((sum, count) => sum + count);
+  return `Video, ${counted(frames, "frame")}${failure(trial) ? ", damaged" : ""}`;
+}
+
+/** All that is said of a file, at its view `number`. */
+export function described(trial, number, showView) {
+  const row = trial.views[number]?.row;
+  const frames = isVideo(trial) && trial.views.map((view, n) =>
+    button(clock(view.row.time), () => showView(n), n === number ? "primary" : ""));
+  const part = (title, ...content) => el("div", {}, el("h3", {}, title), content);
+  const under = (prefix) => Object.entries(row)
+    .filter(([name]) => name.startsWith(prefix)).map(([name, p]) => [name.slice(prefix.length), p]);
+  return [
+    el("h2", { className: "file" }, trial.name),
+    failure(trial) && notice("error", failure(trial)),
+    row && [
+      el("h2", {}, decided(row)),
+      row.unfamiliar ? notice("warning", el("b", {}, "Unfamiliar. "), UNFAMILIAR) : el("p", {}, because(row)),
+      part("Probabilities", chances(state.classes.map((name) => [name, row[`p_${name}`]]))),
+      state.targets.map((target) => part(target, chances(under(`target/${target}/p_`)))),
+      frames && part("Frames to look at", el("div", { className: "row" }, frames)),
+      frames && part("Frames by decision", facts(trial.decisions)),
+      state.inputs.length && part("Scored with", facts(trial.inputs)),
+    ],
+    trial.notes.map((note) => notice("", note)),
+  ];
+}

@@ -1,0 +1,128 @@
+// Retrain: starts a new run, and shows each run beside the model that came before it.
+
+import { $, button, counted, el, fill, fillOnChange, notice, place, showProgress } from "./dom.js";
+import { unsaved } from "./review.js";
+import { ask, complain, onState, refresh, state } from "./server.js";
+
+const EXAMPLES = 3;
+const cards = [...document.querySelectorAll("#retrain-tab [data-which]")];
+const examples = new Map(); // By run: made once, since each costs two predictions.
+const title = (name) => name || state.served;
+
+export function startRetrain() {
+  const [bar, outcome] = [el("div"), el("div")];
+  fill($("#training"), bar, outcome);
+  for (const card of cards) $("button", card).onclick = () => train(card.dataset.which);
+  const update = () => {
+    const job = state.jobs.training;
+    cards.forEach((card) => describe(card, job?.state === "running"));
+    showProgress(bar, job, () => refresh("jobs/training", "DELETE"));
+    fillOnChange(outcome, [job?.state, job?.error], () => ({
+      failed: notice("error", `No run was made, and your corrections are kept. ${job?.error}`),
+      cancelled: notice("", "Cancelled. No run was made, and your corrections are kept."),
+    })[job?.state]);
+    $("#training").hidden = !bar.children.length && !outcome.children.length;
+    if (!$("#retrain-tab").hidden) fillOnChange($("#runs"), [state.model, state.runs], listRuns);
+  };
+  addEventListener("hashchange", update);
+  onState(update);
+}
+
+async function train(which) {
+  const { drafts, waiting } = unsaved();
+  if (waiting) return complain(`Wait until your ${counted(waiting, "correction")} can be saved.`);
+  const question = `Edits to ${counted(drafts, "image")} are not saved, and will not count. Go on?`;
+  if (!drafts || confirm(question)) await refresh(`${which}/training`, "POST");
+}
+
+function describe(card, isBusy) {
+  const { which } = card.dataset;
+  const images = state.collections[which];
+  const reviewed = images && `${images.reviewed} of ${counted(images.images, "image")} reviewed.`;
+  const [absent, idle, ready] = which === "own" ? [
+    state.lacking,
+    "Correct some images in Review first. A handful of boxes can already move the maps.",
+    "This makes a new run. Your files and the current run stay as they are.",
+  ] : [
+    "Open a folder of images from another site or device in Review.",
+    "The model can adapt without labels, but about 50 labels help more, and show whether it worked.",
+    "This makes a new run that is fitted to your labels. The current run stays as it is.",
+  ];
+  $("p", card).textContent = images ? `${reviewed} ${images.reviewed ? ready : idle}` : absent;
+  $("button", card).disabled = isBusy || !(which === "own" ? images?.reviewed : images?.images);
+  $("a", card).hidden = !images?.reviewed;
+}
+
+function listRuns() {
+  if (!state.runs.length) {
+    return el("small", {}, "Each new run appears here, with its scores before and after.");
+  }
+  const served = el("div", { className: "card" }, heading("", "The run that you started with", true));
+  return [state.runs.map((run, n) => runCard(run, n === 0)), served];
+}
+
+function heading(name, subtitle, isReady) {
+  const use = button("Use this model", () => refresh("model", "PUT", { name }), name ? "primary" : "");
+  const control = !isReady ? el("span", { className: "tag" }, "Writing its report")
+    : name === state.model ? el("span", { className: "tag good" }, "In use") : use;
+  const words = el("div", {}, el("h2", {}, title(name)), el("small", {}, subtitle));
+  return el("div", { className: "heading" }, words, control);
+}
+
+function runCard(run, isNewest) {
+  const subtitle = `${new Date(run.time).toLocaleString()}, compared with ${title(run.base)}`;
+  const hasMaps = isNewest && run.ready && !run.is_adapted && state.collections.own;
+  if (hasMaps && !examples.has(run.name)) examples.set(run.name, maps(run));
+  return el("div", { className: "card run" },
+    heading(run.name, subtitle, run.ready),
+    run.notes.map((note) => el("p", {}, note)),
+    run.rows.length && table(run.rows),
+    hasMaps && examples.get(run.name),
+    el("small", {}, `Kept in ${run.path}`));
+}
+
+function table(rows) {
+  const cell = ({ value, low, high }, sign = "auto") => {
+    const format = { minimumFractionDigits: 3, maximumFractionDigits: 3, signDisplay: sign };
+    const text = (number) => number?.toLocaleString("en", format) ?? "–";
+    return el("td", {}, text(value), low != null && el("small", {}, `${text(low)} to ${text(high)}`));
+  };
+  const head = ["Score, with its 95% interval", "Before", "After", "Change", "Verdict"];
+  const tone = { better: "good", worse: "bad" };
+  return el("table", {},
+    el("thead", {}, el("tr", {}, head.map((text) => el("th", { scope: "col" }, text)))),
+    el("tbody", {}, rows.map((row) => el("tr", {},
+      el("th", { scope: "row" }, row.title, el("small", {}, row.meaning)),
+      cell(row.before), cell(row.after), cell(row.change, "exceptZero"),
+      el("td", {}, el("span", { className: `tag ${tone[row.verdict] ?? ""}` }, row.verdict))))));
+}
+
+/** Where both models look, on images that the reviewer boxed. It fills itself in. */
+function maps(run) {
+  const holder = el("div");
+  ask("own/images?status=reviewed").then(async ({ images }) => {
+    const boxed = images.filter(({ correction: { verdict } }) => verdict.boxes.length && !verdict.left_out);
+    const pairs = await Promise.all(boxed.slice(0, EXAMPLES).map((image) => pair(image, run)));
+    fill(holder, pairs.length && [
+      el("h3", {}, "Where it looks"),
+      el("small", {}, "The new model learned from these images. They show its lesson; the table tests it."),
+      el("div", { className: "pairs" }, pairs),
+    ]);
+  });
+  return holder;
+}
+
+async function pair({ id, name, correction }, run) {
+  const path = `own/images/${id}`;
+  const { size } = await ask(path);
+  const layers = await Promise.all([run.base, run.name].map(async (model) => {
+    const { heat } = await ask(`${path}/heat?${new URLSearchParams({ model })}`);
+    const stack = el("div", { className: "layers" },
+      el("img", { src: `/api/${path}/picture`, alt: name }),
+      el("img", { src: heat, alt: `The attention of ${title(model)}` }),
+      correction.verdict.boxes.map((box) => place(el("div", { className: "box" }), box, size)));
+    stack.style.aspectRatio = size.join("/");
+    return stack;
+  }));
+  return el("figure", {}, el("small", {}, "Before"), el("small", {}, "After"), layers, el("figcaption", {}, name));
+}
