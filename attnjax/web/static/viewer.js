@@ -28,6 +28,8 @@ export class Viewer {
       this.#zoomBy(Math.exp(-clamp(event.deltaY, -100, 100) / 400), event);
     };
     this.port.oncontextmenu = (event) => event.preventDefault();
+    // Or a quick stroke counts as a fling, and the browser swallows the tap that follows it.
+    this.port.addEventListener("touchmove", (event) => event.preventDefault(), { passive: false });
     this.port.onpointerdown = (event) => this.#press(event);
     this.port.onpointermove = (event) => this.#move(event);
     this.port.onpointerup = (event) => this.#release(event, "end");

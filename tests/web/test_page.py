@@ -1,0 +1,199 @@
+"""The page in headless Chromium."""
+
+import errno
+import os
+import re
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from attnjax.review.corrections import Verdict
+from attnjax.runtime import console
+from tests import samples
+from tests.data.images.test_video import clip
+
+expect.set_options(timeout=30_000)
+MARKUP = "<img src=x onerror=alert(1)>.png"
+
+
+def reviewing(visit, served, **options):
+    page = visit(served, "review", **options)
+    page.fill("#reviewer", "Reviewer A")
+    return named(page, served.images()[0])
+
+
+def named(page, image):
+    expect(page.locator("#case-name")).to_have_text(image["name"])
+    page.focus("#review-tab .viewport")
+    return page
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def on_screen(page, x, y):
+    """Of a pixel in a 48 × 40 image."""
+    shown = page.locator("#review-tab .picture").bounding_box()
+    return shown["x"] + x / 48 * shown["width"], shown["y"] + y / 40 * shown["height"]
+
+
+def drag(page, start, end):
+    page.mouse.move(*on_screen(page, *start))
+    page.mouse.down()
+    page.mouse.move(*on_screen(page, *end), steps=2)
+    page.mouse.up()
+
+
+def save(page):
+    press(page, "Enter")
+    expect(page.locator("#saving")).to_contain_text("Saved")
+
+
+def test_try_reads_the_fields_and_keeps_names_as_text(visit, serve, case_run, cases, tmp_path):
+    page = visit(serve(case_run.workdir), "try")
+    page.get_by_label("smoker").select_option("yes")
+    page.get_by_label("age").first.fill("41,5")
+    file = samples.write(tmp_path / MARKUP, (cases / "003.png").read_bytes())
+    page.set_input_files("#files", [file, samples.write(tmp_path / "notes.png", "no image")])
+    expect(page.locator("#trials li")).to_have_text(
+        [re.compile(re.escape(MARKUP)), re.compile("Not scored")]
+    )
+    expect(page.locator("#result")).to_contain_text("41,5")
+    expect(page.locator("#try-tab .heat")).to_be_visible()
+    with page.expect_download() as download:
+        page.click("text=Download CSV")
+    row = samples.rows(download.value.path())[0]
+    table = samples.write(tmp_path / "one.csv", f"image;smoker;age\n{file};yes;41,5\n")
+    samples.command("predict", case_run.workdir, table, f"--out={tmp_path / 'out'}")
+    (expected,) = samples.rows(tmp_path / "out" / "predictions.csv")
+    assert float(row["p_ill"]) == pytest.approx(float(expected["p_ill"]), abs=1e-6)
+    page.click("#clear")
+    expect(page.locator("#try-empty")).to_be_visible()
+
+
+def test_a_dropped_video_can_be_cancelled(visit, served, tmp_path, monkeypatch):
+    page, going = visit(served, "review"), threading.Event()
+    expect(page.locator("#case-name")).not_to_be_empty()
+    drop = """bytes => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File([new Uint8Array(bytes)], "clip.mp4"));
+        dispatchEvent(new DragEvent("drop", { dataTransfer }));
+    }"""
+    page.evaluate(drop, content := list(clip(tmp_path / "clip.mp4", 6).read_bytes()))
+    expect(page.locator("#trials")).to_contain_text("Video, 6 frames")
+
+    def endless(*_):
+        while not going.wait(0.01):
+            console.report("Scoring frames", 1)
+
+    monkeypatch.setattr("attnjax.web.trials._score", endless)
+    page.evaluate(drop, content)
+    expect(page.locator("#uploading")).to_contain_text("Scoring frames")
+    page.click("#uploading button")
+    expect(page.locator("#uploading")).to_be_hidden()
+    assert len(served.ask("trials")) == page.locator("#trials li").count() == 1
+
+
+def test_boxes_are_in_the_originals_pixels_at_any_zoom(visit, served):
+    page = reviewing(visit, served)
+    press(page, "3", "2", "3", "1", "2", "1")  # The classes are blue, normal and red.
+    expect(page.locator("#review-tab .box")).to_have_count(0)
+    drag(page, (10, 30), (-0.5, 40.5))  # Backwards, and over the edge.
+    press(page, "+", "+")
+    drag(page, (20, 15), (26, 21))
+    drag(page, (23, 18), (25, 19))
+    drag(page, (28, 22), (31, 25))
+    save(page)
+    assert served.verdicts() == [Verdict("blue", ((0, 30, 10, 40), (22, 16, 31, 25)))]
+
+
+def test_the_keyboard_edits_skips_leaves_out_and_undoes(visit, served):
+    page, (first, second, third, *_) = reviewing(visit, served), served.images()
+    press(page, "3", "2", "3", "b", "Delete", "b", "ArrowRight", "Shift+ArrowDown", "s")
+    expect(named(page, second).locator("#queue li").first).to_contain_text("Edited, not saved")
+    press(page, "x")
+    expect(named(page, third).locator("#saving")).to_contain_text("Saved")
+    assert [verdict.left_out for verdict in served.verdicts()] == [True]
+    press(page, "u")
+    expect(named(page, second).locator("#saving")).to_contain_text("Taken back")
+    page.locator("#queue button").first.click()
+    press(named(page, first), "ArrowRight", "Tab", "ArrowLeft", "u")
+    save(page)
+    assert served.verdicts() == [None, Verdict("red", ((20, 15, 30, 26),))]
+
+
+def test_one_finger_draws_and_two_zoom(visit, served):
+    page = reviewing(visit, served, has_touch=True, viewport={"width": 820, "height": 1180})
+    session = page.context.new_cdp_session(page)
+
+    def touch(*moments):
+        screens = [[on_screen(page, *pixel) for pixel in fingers] for fingers in moments]
+        for kind, fingers in zip(("Start", "Move", "End"), (*screens, []), strict=True):
+            points = [{"x": x, "y": y, "id": n} for n, (x, y) in enumerate(fingers)]
+            session.send(
+                "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points}
+            )
+
+    for label in ("red", "normal", "red"):
+        page.tap(f"#labels >> text={label}")
+    width = page.locator("#review-tab .picture").bounding_box()["width"]
+    touch([(20, 20), (28, 20)], [(16, 20), (32, 20)])
+    zoomed = page.locator("#review-tab .picture").bounding_box()["width"]
+    assert zoomed / width == pytest.approx(2, abs=0.05)
+    touch([(20, 16)], [(30, 24)])
+    page.tap("#save")
+    expect(page.locator("#saving")).to_contain_text("Saved")
+    assert served.verdicts() == [Verdict("red", ((20, 16, 30, 24),))]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 820
+
+
+def test_an_edit_outlasts_a_lost_server_a_reload_and_a_full_disk(visit, served, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    page = reviewing(visit, served)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.route("**/api/**", lambda route: route.abort())
+    press(page, "x")
+    expect(page.locator("#offline")).to_contain_text("does not answer")
+    expect(page.locator("#unsent")).to_contain_text("Not saved yet: 1 correction")
+    with monkeypatch.context() as patch:
+        patch.setattr("attnjax.review.corrections.Journal._write", full)
+        page.unroute("**/api/**")
+        page.reload()
+        expect(page.locator("#unsent")).to_contain_text("No space left")
+        assert served.verdicts() == []
+    expect(page.locator("#unsent")).to_be_hidden()
+    assert [verdict.left_out for verdict in served.verdicts()] == [True]
+
+
+@pytest.mark.parametrize("choice", ["Keep theirs", "Replace with mine"])
+def test_another_tabs_correction_is_asked_about(visit, served, choice):
+    page = reviewing(visit, served)
+    served.correct(served.images()[0], label="blue")
+    press(page, "x")
+    expect(page.locator("#conflict")).to_contain_text("blue, 0 boxes")
+    page.click(f"text={choice}")
+    expect(page.locator("#saving")).to_contain_text(re.compile("Saved|Not changed"))
+    assert [verdict.left_out for verdict in served.verdicts()] == ["mine" in choice]
+
+
+def test_filter_retrain_and_switch(visit, served):
+    page = reviewing(visit, served)
+    page.click("#filtering summary")
+    page.fill("#filters [name=value]", "no such name")
+    page.click("text=Clear the filter")
+    page.select_option("#filters [name=label]", "red")
+    expect(page.locator("#count")).to_contain_text("The filter finds 24")
+    expect(page.locator("#labels :checked")).to_have_value("red")
+    page.focus("#review-tab .viewport")
+    save(page)
+    page.click("nav >> text=Retrain")
+    page.get_by_role("button", name="Retrain").click()
+    expect(page.locator(".run table")).to_contain_text("Pointing", timeout=120_000)
+    expect(page.locator(".pairs .layers")).to_have_count(2)
+    page.click(".run >> text=Use this model")
+    expect(page.locator("#model-name")).to_have_text("retrained-1")
