@@ -12,6 +12,9 @@ from flax.traverse_util import flatten_dict
 
 import attnjax
 from attnjax.models import weights
+from attnjax.review import comparison
+from attnjax.review.corrections import Verdict, image_id
+from attnjax.review.workspace import Workspace
 from tests import samples
 from tests.samples import ROOT, rows
 
@@ -96,3 +99,17 @@ def test_version_2_resumes(capsys):
     run = attnjax.train(attnjax.get_config("run/config.json"), "run")
     assert "Resuming from step" in capsys.readouterr().out
     assert run.metrics["cv"]["loss"]["value"] == pytest.approx(then, abs=1e-3)
+
+
+def test_a_review_of_version_1_opens(stored):
+    shutil.copytree(FIXTURES / "review-1", stored / "review")
+    space = Workspace(stored)
+    latest = space.journal.latest()
+    found = {r.name: latest[image_id(r)] for r in space.records().records if image_id(r) in latest}
+    assert [(c.verdict, c.reviewer, c.revision) for c in found.values()] == [
+        (Verdict("spot", ((1, 2, 9, 10.5),)), "Reviewer Ä", 1),
+        (None, "Reviewer Ä", 2),
+    ]
+    assert space.choices == ("retrained-1", "data", "new")
+    made = comparison.read_all(space.folder)["retrained-1"]
+    assert made.rows[0]["verdict"] == "the same"
