@@ -3,20 +3,18 @@
 import dataclasses
 import json
 import logging
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend import core
 
 from attnjax.errors import InputError, require
 from attnjax.inference.familiarity import sharpness
 from attnjax.inference.forward import forward
 from attnjax.inference.predictor import Predictor
+from attnjax.inference.replay import replay
 from attnjax.runtime import storage
 
 _OPSET = 21
@@ -52,7 +50,7 @@ def export_onnx(model: Predictor, file: Path) -> float:
     program = jax.make_jaxpr(predict)(*batches)
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # It warns of each untyped constant.
     graph = jax2onnx.to_onnx(
-        lambda *inputs: _replay(program, inputs),
+        lambda *inputs: replay(program, inputs),
         batches,
         model_name="attnjax",
         opset=_OPSET,
@@ -98,29 +96,6 @@ def _outputs(model: Predictor, images: Array, values: Array | None = None) -> di
         outputs[f"target/{target.column}/probabilities"] = jax.nn.softmax(logits)
         outputs[f"target/{target.column}/attention"] = seen
     return outputs
-
-
-def _replay(program: core.ClosedJaxpr, inputs: Sequence[Any]) -> list[Any]:
-    """Runs a traced program with its calls inlined, and with none of its CPU-only forms."""
-    jaxpr = program.jaxpr
-    values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*program.consts, *inputs], strict=True))
-
-    def read(atoms: Sequence[Any]) -> list[Any]:
-        return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
-
-    for equation in jaxpr.eqns:
-        operands, params = read(equation.invars), equation.params
-        if equation.primitive.name == "platform_index":
-            results = [None]
-        elif params.get("branches_platforms"):
-            results = _replay(params["branches"][-1], operands[1:])
-        elif inner := params.get("jaxpr") or params.get("call_jaxpr"):
-            results = _replay(inner, operands)
-        else:
-            result = equation.primitive.bind(*operands, **params)
-            results = result if equation.primitive.multiple_results else [result]
-        values.update(zip(equation.outvars, results, strict=True))
-    return read(jaxpr.outvars)
 
 
 def _test_images(size: int) -> np.ndarray:

@@ -1,7 +1,6 @@
 """Vision transformers as Hugging Face publishes them: ViT, and DINOv2 with or without registers."""
 
 import dataclasses
-import functools
 import math
 import re
 from dataclasses import dataclass
@@ -9,20 +8,14 @@ from typing import Any, Self
 
 import cv2
 import flax.linen as nn
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from PIL import Image
 
 from attnjax.errors import InputError
 from attnjax.models import pretrained
 from attnjax.models.backbones.spec import Backbone
+from attnjax.models.backbones.transformer import BlockSpec, Transformer
 from attnjax.models.pretrained import Tensors
-
-# Products take the input's dtype and give float32, so the residual stream stays in float32.
-_product = functools.partial(jax.lax.dot_general, preferred_element_type=jnp.float32)
-_einsum = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
 
 _SELF_ATTENTION = {
     "query": "attention.attention.query",
@@ -68,7 +61,9 @@ class Vit(Backbone):
     registers: int = 0
 
     def network(self, depth: int, name: str | None = None) -> nn.Module:
-        return Transformer(self, depth, name=name)
+        has_gains = "gain1" in _LAYERS[self.model_type]
+        block = BlockSpec(self.heads, self.hidden, self.epsilon, self.qkv_bias, has_gains)
+        return Transformer(depth, self.patch, self.widths[0], self.registers, block, name=name)
 
     def read(self, tensors: Tensors, path: tuple[str, ...], shape: tuple[int, ...]) -> np.ndarray:
         def read(name: str) -> np.ndarray:
@@ -185,71 +180,6 @@ def _normalisation(source: str) -> dict[str, Any]:
         name: tuple((np.broadcast_to(values, 3) / (255 * factor)).tolist())
         for name, values in (("mean", mean), ("std", std))
     }
-
-
-class Transformer(nn.Module):
-    """Returns each block's patch tokens as a standardised [batch, h, w, channel] map."""
-
-    spec: Vit
-    depth: int
-
-    @nn.compact
-    def __call__(self, images: Array, train: bool) -> list[Array]:
-        patch, width, dtype = self.spec.patch, self.spec.widths[0], images.dtype
-        batch, side = images.shape[0], images.shape[1] // patch
-        patches = images.reshape(batch, side, patch, side, -1).swapaxes(2, 3)
-        x = _linear(patches.reshape(batch, side * side, -1), width, dtype, "patches")
-        x += self._tokens("positions", side * side)
-        leading = self._tokens("class_token", 1)
-        if self.spec.registers:
-            leading = jnp.concatenate([leading, self._tokens("registers", self.spec.registers)], 1)
-        x = jnp.concatenate([jnp.broadcast_to(leading, (batch, *leading.shape[1:])), x], axis=1)
-        maps = []
-        for number in range(1, self.depth + 1):
-            x = _Block(self.spec, dtype, name=f"block{number}")(x)
-            # The stream's scale grows with depth, and one learning rate must suit every block.
-            standardised = jax.nn.standardize(x[:, leading.shape[1] :], epsilon=1e-6)
-            maps.append(standardised.reshape(batch, side, side, width).astype(dtype))
-        return maps
-
-    def _tokens(self, name: str, count: int) -> Array:
-        return self.param(name, nn.initializers.normal(0.02), (count, self.spec.widths[0]))[None]
-
-
-class _Block(nn.Module):
-    spec: Vit
-    dtype: jnp.dtype
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        x += self._scaled(self._attend(self._norm(x, "norm1")), "gain1")
-        hidden = _linear(self._norm(x, "norm2"), self.spec.hidden, self.dtype, "expand")
-        hidden = hidden / 2 * (1 + jax.lax.erf(hidden * 0.5**0.5))  # GELU, as ONNX can export it.
-        return x + self._scaled(_linear(hidden, x.shape[-1], self.dtype, "contract"), "gain2")
-
-    def _attend(self, x: Array) -> Array:
-        query, key, value = (
-            _linear(x, x.shape[-1], self.dtype, name, use_bias=self.spec.qkv_bias)
-            .astype(self.dtype)
-            .reshape(*x.shape[:2], self.spec.heads, -1)
-            .swapaxes(1, 2)
-            for name in ("query", "key", "value")
-        )
-        scores = _einsum("bhqc,bhkc->bhqk", query, key) * query.shape[-1] ** -0.5
-        mixed = _einsum("bhqk,bhkc->bhqc", jax.nn.softmax(scores).astype(self.dtype), value)
-        return _linear(mixed.swapaxes(1, 2).reshape(x.shape), x.shape[-1], self.dtype, "output")
-
-    def _norm(self, x: Array, name: str) -> Array:
-        return nn.LayerNorm(self.spec.epsilon, name=name)(x)
-
-    def _scaled(self, x: Array, name: str) -> Array:
-        if name not in _LAYERS[self.spec.model_type]:
-            return x
-        return x * self.param(name, nn.initializers.ones, x.shape[-1:])[None, None]
-
-
-def _linear(x: Array, features: int, dtype: jnp.dtype, name: str, use_bias: bool = True) -> Array:
-    return nn.Dense(features, use_bias, dtype=dtype, dot_general=_product, name=name)(x)
 
 
 DINOV2_SMALL = Vit(
