@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -161,6 +162,14 @@ def finished(workdir: Path) -> Run | None:
     if not all((workdir / name).exists() for name in _RESULTS if name != "checkpoints"):
         return None
     return Run(workdir, json.loads((workdir / "metrics.json").read_bytes()))
+
+
+def progress(workdir: Path) -> int:
+    """A rank: no run, a run just begun, each later checkpoint, and last a finished run."""
+    if finished(workdir):
+        return sys.maxsize
+    steps = [int(f.name) for f in workdir.glob("checkpoints/*") if f.name.isdigit()]
+    return (workdir / "config.json").is_file() + max(steps, default=0)
 
 
 def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:

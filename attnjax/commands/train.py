@@ -14,7 +14,7 @@ from attnjax import runs
 from attnjax.commands import fitting
 from attnjax.config import Config, DataConfig
 from attnjax.config.flags import overridden
-from attnjax.config.resolution import resolve
+from attnjax.config.resolution import resolve, validated
 from attnjax.config.settings import Settings
 from attnjax.data import labels
 from attnjax.data.dataset import Dataset, training_dataset
@@ -37,14 +37,18 @@ def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs
         config: From `attnjax.get_config`. It is not changed.
         workdir: The run folder; by default runs/<recipe>-<data name>.
     """
+    folder = Path(workdir or _default_workdir(validated(config))).expanduser()
+    # A TPU pod may number its hosts anew at each start, and the run may lie on any one's disk.
+    hosts.elect(merit=runs.progress(folder))
     spec = _leaders_spec(config)
-    folder = Path(workdir or _default_workdir(resolve(config, spec))).expanduser()
     inherited = runs.inherited_fields(folder, config) if hosts.is_leader() else {}
     config = overridden(config, hosts.json_from_leader(inherited).items())
     settings = resolve(config, spec)
     sharding.check_batch_size(settings.training.batch_size, jax.device_count())
+    devices = hosts.devices_in_use()
     if hosts.is_leader():
         announce(config, settings, spec, folder)
+        console.say("\n".join(devices))
     store = ImageStore(settings.architecture.image_size, fitting.caching(settings))
     data = _trainable_data(settings, store)
     negative = labels.negative_classes(data.classes, settings.data.source)
@@ -109,7 +113,7 @@ def _with_leaders_split(data: Dataset) -> Dataset:
     content = hashlib.sha256("".join(record.identity for record in records).encode()).hexdigest()
     leaders, splits = hosts.json_from_leader([content, [data.split[r.name] for r in records]])
     if leaders != content:
-        raise InputError(f"{data.root} differs from the data that process 0 holds.")
+        raise InputError(f"{data.root} differs from the data that the leading process holds.")
     split = {record.name: name for record, name in zip(records, splits, strict=True)}
     return dataclasses.replace(data, split=split)
 
@@ -145,12 +149,12 @@ def _conclude(
     return runs.Run(folder, metrics)
 
 
-def _default_workdir(settings: Settings) -> Path:
-    path = Path(os.path.abspath(settings.data.source.path or "synthetic"))
+def _default_workdir(config: Config) -> Path:
+    path = Path(os.path.abspath(config.data.path or "synthetic"))
     name = path.stem if path.is_file() else path.name
     if path.stem.lower() == "manifest":
         name = path.parent.name
-    return Path("runs") / re.sub(r"[^\w.-]+", "_", f"{settings.name}-{name}")
+    return Path("runs") / re.sub(r"[^\w.-]+", "_", f"{config.name}-{name}")
 
 
 def announce(asked: Config, settings: Settings, spec: Backbone, folder: Path) -> None:

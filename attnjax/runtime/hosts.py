@@ -1,6 +1,8 @@
 """Several processes on JAX's distributed runtime. With one process, each function is trivial."""
 
 import json
+import os
+import socket
 from typing import Any, TypeVar
 
 import jax
@@ -13,7 +15,9 @@ from attnjax.runtime import sharding
 
 Tree = TypeVar("Tree")
 _HEARTBEAT_SECONDS = 30
-_REPORT_SECONDS = 6 * 3600  # How long the others wait at exit while the first writes the results.
+_REPORT_SECONDS = 6 * 3600  # How long the others wait at exit while the leader writes results.
+
+_leader = 0
 
 
 def connect(coordinator: str | None, count: int | None, index: int | None) -> None:
@@ -51,19 +55,51 @@ def connect(coordinator: str | None, count: int | None, index: int | None) -> No
         jax.config.update("jax_enable_compilation_cache", False)
 
 
+def elect(merit: int) -> None:
+    """Makes the first process of the highest merit the leader. Every process must call it."""
+    global _leader
+    _leader = int(np.argmax(json_from_each(merit)))
+
+
 def is_leader() -> bool:
     """Whether this is the one process that writes files."""
-    return jax.process_index() == 0
+    return jax.process_index() == _leader
+
+
+def devices_in_use() -> list[str]:
+    """A line for each host, and a warning if a job's GPUs lie idle. Every process must call it."""
+    granted = int(os.environ.get("SLURM_GPUS_ON_NODE", 0))
+    own = [socket.gethostname(), granted, [str(device) for device in jax.local_devices()]]
+    by_host: dict[tuple[str, int], list[str]] = {}
+    for host, gpus, devices in json_from_each(own):
+        by_host.setdefault((host, gpus), []).extend(devices)
+    lines = [f"Devices on {host}: {' '.join(used)}" for (host, _), used in by_host.items()]
+    has_gpus = jax.default_backend() == "gpu"
+    if idle := sum(max(gpus - has_gpus * len(used), 0) for (_, gpus), used in by_host.items()):
+        mend = "Submit launch/slurm.sh." if has_gpus else 'Install ".[all,cuda12]".'
+        lines.append(f"Warning: this job leaves {idle} of its GPUs idle. {mend}")
+    return lines
 
 
 def arrays_from_leader(tree: Tree) -> Tree:
-    return tree if jax.process_count() == 1 else multihost_utils.broadcast_one_to_all(tree)
+    if jax.process_count() == 1:
+        return tree
+    return multihost_utils.broadcast_one_to_all(tree, is_source=is_leader())
 
 
 def json_from_leader(value: Any) -> Any:
     content = np.frombuffer(json.dumps(value).encode(), np.uint8).astype(np.int32)
     size = int(arrays_from_leader(np.int32(content.size)))
     return json.loads(arrays_from_leader(np.resize(content, size)).astype(np.uint8).tobytes())
+
+
+def json_from_each(value: Any) -> list[Any]:
+    """Each process's value, in the order of `jax.process_index`."""
+    content = np.frombuffer(json.dumps(value).encode(), np.uint8)
+    own = (np.arange(jax.process_count()) == jax.process_index()).astype(np.int32)
+    sizes = total(own * content.size)
+    rows = total(np.outer(own, np.resize(content, sizes.max()))).astype(np.uint8)
+    return [json.loads(row[:size].tobytes()) for row, size in zip(rows, sizes, strict=True)]
 
 
 def total(array: np.ndarray) -> np.ndarray:

@@ -111,7 +111,8 @@ class Checkpoints:
 
 
 def _checkpointer() -> ocp.Checkpointer:
-    alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
+    own = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(primary_host=own, active_processes={own})
     return ocp.Checkpointer(
         ocp.StandardCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
     )

@@ -21,11 +21,12 @@ def flags(data, workdir, **overrides):
     return [*tiny_flags(data, train__epochs=EPOCHS, **overrides), f"--workdir={workdir}"]
 
 
-def pair(*arguments):
+def pair(*arguments, own=((), ())):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"--coordinator=127.0.0.1:{probe.getsockname()[1]}"
-    return [launch(*arguments, address, "--process-count=2", f"--process-id={n}") for n in (0, 1)]
+    shared = [*arguments, address, "--process-count=2"]
+    return [launch(*shared, *own[n], f"--process-id={n}") for n in (0, 1)]
 
 
 def first_losses(workdir):
@@ -81,12 +82,18 @@ def test_two_processes_match_one_and_survive_a_death(data, undisturbed, tmp_path
     assert run.metrics["test"]["accuracy"]["value"] >= 0.9
 
 
-def test_a_checkpoint_of_four_devices_resumes_on_two_processes(data, run, tmp_path):
+def test_a_checkpoint_of_four_devices_resumes_on_whichever_of_two_hosts_holds_it(
+    data, run, tmp_path
+):
     workdir = shutil.copytree(run.workdir, tmp_path / "run")
     for name in ("model", "checkpoints/24"):
         shutil.rmtree(workdir / name)
-    outputs = list(map(finish, pair(*tiny_flags(data), f"--workdir={workdir}")))
-    assert "Resuming from step 18" in outputs[0]
+    disks = [f"--workdir={tmp_path / 'empty'}"], [f"--workdir={workdir}"]
+    outputs = list(map(finish, pair(*tiny_flags(data), own=disks)))
+    assert "Resuming from step 18" in outputs[1]
+    assert re.search(r"Devices on \S+: \S+ \S+\n", outputs[1])
+    assert (workdir / "checkpoints/24").is_dir()
+    assert not (tmp_path / "empty").exists()
     # Each validation image counted once, though two processes shared them.
     ours, theirs = (runs.read_history(w)[-1] for w in (workdir, run.workdir))
     assert ours == pytest.approx(theirs, abs=2e-3)
