@@ -69,16 +69,15 @@ class FeatureStore:
     def _remembered(
         self, stage: str, items: Iterable[tuple[Tag, Inputs]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
-        def compute(batch: Inputs) -> Array:
-            return _run(self._network, stage, self._placed, *batch)
-
         size, items = batching.batch_size(on_a_cpu=2), iter(items)
         while chunk := list(itertools.islice(items, max(16, 2 * size))):
             keys = [self._key(stage, inputs) for _, inputs in chunk]
             found = {key: kept for key in keys if (kept := self._get(key)) is not None}
             missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if k not in found}
-            for key, computed in batching.batched(compute, missing.items(), size):
-                found[key] = self._put(key, np.array(computed))
+            if missing:  # Or else the weights need not reach the device.
+                compute = functools.partial(_run, self._network, stage, self._placed)
+                for key, computed in batching.batched(compute, missing.items(), size):
+                    found[key] = self._put(key, np.array(computed))
             yield from ((tag, found[key]) for (tag, _), key in zip(chunk, keys, strict=True))
 
     def _key(self, stage: str, inputs: Inputs) -> str:
@@ -134,7 +133,7 @@ class FeatureStore:
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _run(network: Ensemble, stage: str, variables: Variables, *inputs: Array) -> Any:
+def _run(network: Ensemble, stage: str, variables: Variables, inputs: tuple[Array, ...]) -> Any:
     return network.apply(variables, *inputs, method=stage)
 
 

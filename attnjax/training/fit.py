@@ -8,7 +8,7 @@ from attnjax.config.settings import Training
 from attnjax.data.pipeline import Pipeline
 from attnjax.metrics import History
 from attnjax.models.weights import Variables
-from attnjax.runtime import sharding
+from attnjax.runtime import memory, sharding
 from attnjax.training import objective, optimizer
 from attnjax.training.loop import Loop, Validate
 from attnjax.training.step import Trainable, initial_state, make_step
@@ -40,5 +40,10 @@ def fit(
         seed=training.seed,
     )
     loop = Loop(step, pipeline, validate, mesh, training, workdir)
-    variables, progress = loop.run(initial_state(network, variables, update))
+    advice = (
+        "Use more devices or, in a new --workdir, a smaller config.train.batch_size or "
+        "config.data.image_size."
+    )
+    with memory.advising(f"training at a batch of {training.batch_size}", advice):
+        variables, progress = loop.run(initial_state(network, variables, update))
     return variables, progress.history
