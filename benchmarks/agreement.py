@@ -1,0 +1,148 @@
+"""Computes one of accelerator.py's checks on JAX's default device, and saves its arrays."""
+
+import contextlib
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import contenders
+import jax
+import numpy as np
+import optax
+
+from attnjax import ops
+from attnjax.config.settings import Caching
+from attnjax.inference.features import FeatureStore
+from attnjax.models import weights
+from attnjax.runtime import cache, sharding
+from attnjax.training.checkpoints import Checkpoints, Progress
+from attnjax.training.objective import Batch
+from attnjax.training.optimizer import optimizer
+from attnjax.training.step import State, initial_state, make_step
+
+Arrays = dict[str, Any]
+_SHAPES = {  # Of the ops' arguments, by name.
+    "features": (12, 10, 8),
+    "attention": (12, 10),
+    "mask": (12, 10),
+    "scores": (12, 10),
+    "marginal": (12,),
+    "rows": (7,),
+    "columns": (5,),
+    "weights": (8,),
+    "query": (8,),
+}
+_PROJECTIONS = {"query": (8, 4), "key": (8, 4), "value": (8, 4), "output": (4, 8)}
+
+
+def every_op() -> Iterator[tuple[str, Any]]:
+    """Values and gradients, at the default precision: the ops must ask for more by themselves."""
+    random = np.random.default_rng(0)
+    for name in ops.__all__:
+        op = getattr(ops, name)
+        shapes = _SHAPES | (_PROJECTIONS if op is ops.non_local_attention else {})
+        parameters = inspect.signature(op).parameters
+        inputs = {
+            key: random.random(shapes[key], np.float32) for key in parameters if key in shapes
+        }
+        if op is ops.box_mask:
+            inputs["boxes"] = np.float32([[0.5, 1, 3, 2.5]])
+        fixed = {"shape": (4, 5)} if "shape" in parameters else {}
+        value, gradient = _with_gradient(functools.partial(op, **fixed), inputs)
+        yield name, _flat(value)
+        yield f"gradient of {name}", _flat(gradient)
+
+
+def objective(recipe: str, size: int) -> Iterator[tuple[str, Any]]:
+    before, advance = _training(recipe, size, optax.sgd(1.0))
+    after, terms = advance(before)
+    yield from terms.items()
+    yield "gradient", _flat(before.trained) - _flat(after.trained)
+    yield "batch statistics", _flat(after.batch_stats)
+
+
+def resume(size: int) -> Iterator[tuple[str, Any]]:
+    training = contenders.case_settings("guided_resnet").training
+    update = optimizer(training, optax.constant_schedule(1e-5))
+    start, advance = _training("guided_resnet", size, update)
+    halfway, _ = advance(start)
+    checkpoints = Checkpoints(cache.folder("checkpoints"))
+    checkpoints.save(halfway, Progress(step=1))
+    undisturbed, _ = advance(halfway)
+    # A step of its own, as after a restart.
+    start, advance = _training("guided_resnet", size, update)
+    resumed, terms = advance(checkpoints.restore(start)[0])
+    np.testing.assert_array_equal(_flat(resumed), _flat(undisturbed), "Resuming changed the state.")
+    yield from terms.items()
+
+
+def stored_features(size: int, dtype: str) -> Iterator[tuple[str, Any]]:
+    network = contenders.case_network("best", size, dtype=dtype)
+    variables = weights.initial_variables(network, seed=0)
+    images = list(enumerate(contenders.example_batch(size, 3)[0]))
+    readout = variables["batch_stats"]["locator_readout"]  # Zeros: each side takes the same crop.
+    on_disk = Caching(memory_cache_mb=0, disk_cache_mb=100)
+    first, later = (FeatureStore(network, variables, on_disk) for _ in range(2))
+    computed, read = ([f for _, f in store.features(images, readout)] for store in (first, later))
+    np.testing.assert_equal(later.computed, 0, "The stored features were not found.")
+    np.testing.assert_array_equal(_flat(read), _flat(computed), "Storing changed the features.")
+    yield "patches", _flat([features.patches for features in read])
+    yield "second look", _flat([features.zoomed for features in read])
+
+
+def _with_gradient(op: Callable[..., Any], inputs: Arrays) -> tuple[Any, Arrays]:
+    def scalar(inputs: Arrays) -> tuple[jax.Array, Any]:
+        value = op(**inputs)
+        return sum((leaf**2).sum() for leaf in jax.tree.leaves(value)), value
+
+    gradient, value = jax.jit(jax.grad(scalar, has_aux=True))(inputs)
+    return value, gradient
+
+
+def _training(
+    recipe: str, size: int, update: optax.GradientTransformation
+) -> tuple[State, Callable[[State], tuple[State, Arrays]]]:
+    """The first state, and the product's step on one batch, from the host and back to it."""
+    network, mesh = contenders.case_network(recipe, size), sharding.data_mesh()
+    step = make_step(
+        network,
+        update,
+        mesh,
+        class_weights=np.ones(contenders.CLASSES, np.float32),
+        map_weight=contenders.case_settings(recipe).training.map_weight,
+        seed=0,
+    )
+    batch = sharding.shard(Batch(*contenders.example_batch(size, 4)), mesh)
+
+    def advance(state: State) -> tuple[State, Arrays]:
+        copy = jax.tree.map(np.array, state)  # The step consumes what it is given.
+        return jax.tree.map(np.array, step(sharding.replicate(copy, mesh), batch))
+
+    return initial_state(network, weights.initial_variables(network, seed=0), update), advance
+
+
+def _flat(tree: Any) -> np.ndarray:
+    return np.concatenate([np.ravel(leaf).astype(np.float32) for leaf in jax.tree.leaves(tree)])
+
+
+def main(check: str, size: int, out: Path, *, is_reference: bool) -> None:
+    results = {
+        "ops": every_op(),
+        "guided": objective("guided_resnet", size),
+        "tala": objective("tala", size),
+        "resume": resume(size),
+        "features": stored_features(size, "float32"),
+        "features_bfloat16": stored_features(size, "float32" if is_reference else "bfloat16"),
+    }[check]
+    # A GPU's usual products are too coarse to tell a mistake from rounding.
+    is_exact = check not in ("ops", "features_bfloat16")
+    with jax.default_matmul_precision("highest") if is_exact else contextlib.nullcontext():
+        np.savez(out, **dict(results))
+
+
+if __name__ == "__main__":
+    check, size, side, out = sys.argv[1:]
+    main(check, int(size), Path(out), is_reference=side == "reference")
