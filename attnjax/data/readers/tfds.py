@@ -48,7 +48,8 @@ def read_tfds(source: str | Path, config: Source) -> Reading:
     except Exception as error:  # A builder is third-party code.
         raise InputError(
             f"TFDS could not open {source}: {str(error).strip().splitlines()[0]} Without "
-            "TensorFlow it reads only data prepared with file_format='array_record'."
+            "TensorFlow it reads only data prepared with file_format='array_record', and prepares "
+            "it only from a builder that yields encoded files, not arrays."
         ) from error
     root, annotations = cache.folder("tfds") / builder.info.name, []
     for name, examples in sources.items():

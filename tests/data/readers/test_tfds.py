@@ -5,6 +5,7 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
+from attnjax.errors import InputError
 from tests import samples
 
 
@@ -46,3 +47,17 @@ def test_a_prepared_data_set_is_read_without_tensorflow(tmp_path, monkeypatch, b
         n: (("normal", "spot")[n % 2], "train" if n < 4 else "val", (samples.spot(n)[1],) * (n % 2))
         for n in range(6)
     }
+
+
+class Arrays(Spots):
+    def _generate_examples(self, start, stop):
+        for n, example in super()._generate_examples(start, stop):
+            yield n, example | {"image": samples.spot(n)[0]}
+
+
+def test_a_builder_that_yields_arrays_needs_tensorflow(tmp_path, monkeypatch):
+    builder = Arrays(data_dir=tmp_path, file_format="array_record")
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setattr(tfds, "builder", lambda *_, **__: builder)
+    with pytest.raises(InputError, match="yields encoded files, not arrays"):
+        samples.read("tfds:arrays")
