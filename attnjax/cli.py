@@ -18,6 +18,7 @@ from attnjax.runtime import allocator, cache, console, storage
 
 Overrides = list[tuple[str, str]]
 Command = Callable[[argparse.Namespace, Overrides], int]
+_WORTH_KEEPING = 0.05  # Seconds of compiling.
 _ANY_FIELD = (
     "Set any config field with --config.SECTION.FIELD=VALUE, such as --config.data.path=my_data."
 )
@@ -143,7 +144,7 @@ def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
 def _export(arguments: argparse.Namespace, _: Overrides) -> int:
     from attnjax.commands.export import export
 
-    export(arguments.run, Path(arguments.out).expanduser())
+    export(arguments.run, Path(arguments.out).expanduser(), as_int8=arguments.int8)
     return 0
 
 
@@ -231,6 +232,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command(_export, "Write a model as ONNX.")
     add("run", help=run)
     add("--out", default="model.onnx", help="the file (default: %(default)s)")
+    add("--int8", action="store_true", help="a smaller file, if the run's results stay put in it")
 
     add = command(_serve, "Open a local page to try the model, correct it and retrain.")
     add("run", help=run)
@@ -260,6 +262,11 @@ def _tune() -> None:
 
         with contextlib.suppress(OSError):
             jax.config.update("jax_compilation_cache_dir", str(cache.folder("compiled")))
+        if (
+            jax.config.values[least := "jax_persistent_cache_min_compile_time_secs"]
+            > _WORTH_KEEPING
+        ):
+            jax.config.update(least, _WORTH_KEEPING)
 
 
 def _is_distributed(arguments: argparse.Namespace | None) -> bool:

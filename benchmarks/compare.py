@@ -1,4 +1,4 @@
-"""Times attnjax against its PyTorch twins. Needs only JAX, Flax, Optax, chex and PyTorch.
+"""Times attnjax against its PyTorch twins, and its transformer against other libraries.
 
 Each contender lives in a process of its own, with the same allocator settings. They take turns,
 so that a busy machine slows all of them alike.
@@ -22,16 +22,18 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The GPU is shared.
 
 import contenders
+import vit
 from contenders import CASES, TORCH_MODES
 
 from attnjax.runtime import allocator
 
+VIT = "vit_predict"
 _run: Callable[[], Any]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=CASES)
+    parser.add_argument("--cases", nargs="+", default=[VIT, *CASES], choices=[VIT, *CASES])
     parser.add_argument("--modes", nargs="+", default=TORCH_MODES, choices=TORCH_MODES)
     parser.add_argument("--dtype", default="float32", choices=("float32", "bfloat16"))
     parser.add_argument("--rounds", type=int, default=5)
@@ -40,29 +42,39 @@ def main() -> None:
 
     with _worker() as worker:
         device, ceiling = worker.submit(contenders.ceiling, options.dtype).result()
-        flops = {
-            name: worker.submit(contenders.flops, CASES[name]).result() for name in options.cases
-        }
+        twinned = [name for name in options.cases if name != VIT]
+        flops = {name: worker.submit(contenders.flops, CASES[name]).result() for name in twinned}
     print(f"{device}, {options.dtype}; matmul ceiling {ceiling / 1e9:.0f} GFLOP/s")
     results: dict[str, Any] = {"device": device, "dtype": options.dtype, "ceiling": ceiling}
     results |= {"cases": {}, "speedup": {}}
     for name in options.cases:
-        rows = _race(name, options.dtype, ["attnjax", *options.modes], options.rounds)
-        best = min(row["median"] for who, row in rows.items() if who != "attnjax")
-        results["cases"][name], results["speedup"][name] = rows, best / rows["attnjax"]["median"]
-        print(
-            f"\n{name}, batch {CASES[name].batch}: {results['speedup'][name]:.2f}× PyTorch's best"
-        )
+        names = ["attnjax", *options.modes]
+        if name == VIT:
+            names = [n for n in (*vit.OURS, *vit.PEERS) if "compile" in names or "compile" not in n]
+        rows = results["cases"][name] = _race(name, options.dtype, names, options.rounds)
+        results["speedup"][name] = _speedup(rows)
+        print(f"\n{name}: {results['speedup'][name]:.2f}× the best peer")
         for who, row in rows.items():
-            rate = row["flops_per_second"] = flops[name] / row["median"]
+            if name == VIT:
+                work = f"{vit.IMAGES / row['median']:.1f} images/s, cosine {row['cosine']:.4f}"
+            else:
+                rate = row["flops_per_second"] = flops[name] / row["median"]
+                work = f"{rate / 1e9:.0f} GFLOP/s ({rate / ceiling:.0%})"
             print(
-                f"  {who:14}{1e3 * row['median']:7.1f} ms (quartiles {1e3 * row['low']:.1f} to "
-                f"{1e3 * row['high']:.1f}), {rate / 1e9:.0f} GFLOP/s ({rate / ceiling:.0%}), "
-                f"first call {row['first_call']:.0f} s, peak {row['peak_bytes'] / 1e9:.1f} GB",
+                f"  {who:30}{1e3 * row['median']:7.1f} ms (quartiles {1e3 * row['low']:.1f} to "
+                f"{1e3 * row['high']:.1f}), {work}, first call {row['first_call']:.0f} s, "
+                f"peak {row['peak_bytes'] / 1e9:.1f} GB",
                 flush=True,
             )
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
+
+
+def _speedup(rows: dict[str, dict[str, float]]) -> float:
+    """A form counts, ours or theirs, only if its features stay near those in float32."""
+    times = {w: r["median"] for w, r in rows.items() if r.get("cosine", 1) >= vit.LEAST_COSINE}
+    ours = [times.pop(who) for who in list(times) if who.startswith("attnjax")]
+    return min(times.values()) / min(ours)
 
 
 def _race(name: str, dtype: str, names: list[str], rounds: int) -> dict[str, dict[str, float]]:
@@ -74,7 +86,7 @@ def _race(name: str, dtype: str, names: list[str], rounds: int) -> dict[str, dic
                 rows[who] = {"first_call": worker.submit(_prepare, name, dtype, who).result()}
                 workers[who] = worker
             except Exception as error:
-                if who != "compile":  # That one needs a compiler, which may be missing.
+                if "compile" not in who:  # That one needs a compiler, which may be missing.
                     raise
                 print(f"torch.compile failed, and is left out: {error}")
         times: dict[str, list[float]] = {who: [] for who in workers}
@@ -85,6 +97,10 @@ def _race(name: str, dtype: str, names: list[str], rounds: int) -> dict[str, dic
             low, median, high = statistics.quantiles(times[who])
             rows[who] |= {"median": median, "low": low, "high": high}
             rows[who]["peak_bytes"] = worker.submit(_peak_host_memory).result()
+        if name == VIT:
+            reference = workers["transformers float32 eager"].submit(_result).result()
+            for who, worker in workers.items():
+                rows[who]["cosine"] = vit.cosine(worker.submit(_result).result(), reference)
         return rows
 
 
@@ -94,10 +110,18 @@ def _worker() -> ProcessPoolExecutor:
 
 def _prepare(name: str, dtype: str, who: str) -> float:
     global _run
-    case = CASES[name]
-    allocator.tune(for_jax=who == "attnjax")
-    _run = contenders.ours(case, dtype) if who == "attnjax" else contenders.theirs(case, dtype, who)
+    allocator.tune(for_jax=who.startswith("attnjax"))
+    if name == VIT:
+        _run = vit.contender(who)
+    elif who == "attnjax":
+        _run = contenders.ours(CASES[name], dtype)
+    else:
+        _run = contenders.theirs(CASES[name], dtype, who)
     return _seconds()
+
+
+def _result() -> Any:
+    return _run()
 
 
 def _time() -> list[float]:

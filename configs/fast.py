@@ -8,6 +8,7 @@ def get_config() -> Config:
         model=ModelConfig(
             backbone="dinov2_small",
             head="attention",
+            dtype="auto",
             members=("attention", "patches", "locator"),
             smooth_scores=True,
             centring=0.75,

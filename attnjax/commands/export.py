@@ -2,13 +2,69 @@
 
 from pathlib import Path
 
-from attnjax.inference import saved
-from attnjax.inference.export import export_onnx
-from attnjax.runtime import console
+import numpy as np
+
+from attnjax import runs
+from attnjax.config.settings import Caching
+from attnjax.data import clinical, synthetic
+from attnjax.data.images.store import ImageStore, is_intact
+from attnjax.data.records import Record
+from attnjax.errors import InputError
+from attnjax.inference import int8, saved
+from attnjax.inference.export import to_onnx
+from attnjax.inference.predictor import Predictor
+from attnjax.models.backbones.vit import Vit
+from attnjax.runtime import console, storage
+
+_MOST_CHECKED = 500
 
 
-def export(run: str, out: Path) -> None:
+def export(run: str, out: Path, *, as_int8: bool = False) -> None:
     model = saved.read(run)
+    if as_int8 and not isinstance(model.network.spec, Vit):
+        raise InputError(f"--int8 needs a transformer, as fast and best have, and {run} has none.")
+    records = _to_check(Path(run).expanduser()) if as_int8 else []
     console.say("Converting. A large network takes a minute or two.")
-    difference = export_onnx(model, out)
-    console.say(f"Wrote {out}. On test inputs, onnxruntime and JAX differ by {difference:.1e}.")
+    content, difference = to_onnx(model, out)
+    storage.write_bytes(out, _rounded(content, model, records, out) if as_int8 else content)
+    console.say(
+        f"Wrote {out}. On test inputs, onnxruntime and JAX differ by {difference:.1e}"
+        + (" in float32." if as_int8 else ".")
+    )
+
+
+def _to_check(workdir: Path) -> list[Record]:
+    """Unseen images first: on its own lessons a model is too sure for rounding to show."""
+    records = []
+    if (workdir / "records.json").is_file() and (config := runs.read_config(workdir)):
+        data = runs.read_records(workdir, None if config.data.path else synthetic.manifest().parent)
+        ranked = sorted(data.records, key=lambda r: (data.split[r.name] != "test", r.digest))
+        records = list(filter(is_intact, ranked[:_MOST_CHECKED]))
+    if len({record.label for record in records}) < 2:
+        raise InputError(
+            f"--int8 is checked on the run's own images, and {workdir} does not lead to them. "
+            "Name the run folder, with its data where it was."
+        )
+    return records
+
+
+def _rounded(content: bytes, model: Predictor, records: list[Record], out: Path) -> bytes:
+    store = ImageStore(
+        model.image_size, Caching(memory_cache_mb=0, disk_cache_mb=0), model.decoding
+    )
+    examples = [{"images": store.image(record)[None]} for record in records]
+    if model.joint:
+        for example, record in zip(examples, records, strict=True):
+            example["inputs"] = clinical.of_records(model.inputs, [record])
+    labels = np.array([model.task.classes.index(record.label) for record in records])
+    console.say(f"Checking int8 against float32, on {len(records)} of the run's images.")
+    exact = int8.results(content, examples)
+    for name, rounded in int8.forms(content):
+        agreement = int8.agreement(exact, int8.results(rounded, examples), labels)
+        console.say(f"int8, {name}, {len(rounded) / 1e6:.0f} MB: {agreement}.")
+        if agreement.holds:
+            return rounded
+    raise InputError(
+        f"{out} was not written: int8 must keep {int8.SAME_DECISIONS:.0%} of the decisions, and "
+        f"the AUC within {int8.AUC_SHIFT}. Export without --int8."
+    )

@@ -19,7 +19,7 @@ from attnjax.evaluation.doubts import batch_findings
 from attnjax.inference import rows, video
 from attnjax.inference.predictor import Predictor
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS
-from attnjax.report import page, pictures, terminal
+from attnjax.report import pictures, terminal
 from attnjax.runtime import console, outputs, storage
 
 
@@ -118,6 +118,8 @@ def _write_review(
     model: Predictor,
     output: outputs.Output,
 ) -> None:
+    from attnjax.report import page  # Its charts take a second to import, and images need none.
+
     header = ["video", "rank", *(field.name for field in dataclasses.fields(video.Finding))]
     with storage.csv_writer(output.claim("findings.csv"), header) as write:
         for file, review in reviews.items():

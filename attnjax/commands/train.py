@@ -26,7 +26,7 @@ from attnjax.evaluation.results import write_results
 from attnjax.inference import saved
 from attnjax.inference.predictor import Predictor
 from attnjax.metrics.classification import Task
-from attnjax.models import setup
+from attnjax.models import precision, setup
 from attnjax.models.backbones.spec import Backbone
 from attnjax.report import terminal
 from attnjax.runtime import console, hosts, sharding
@@ -56,8 +56,8 @@ def train_from(
     # A TPU pod may number its hosts anew at each start, and the run may lie on any one's disk.
     hosts.elect(merit=runs.progress(folder))
     spec = earlier.network.spec if earlier else _leaders_spec(config)
-    inherited = runs.inherited_fields(folder, config) if hosts.is_leader() else {}
-    config = overridden(config, hosts.json_from_leader(inherited).items())
+    settled = _settled_by_folder_and_machine(config, spec, folder) if hosts.is_leader() else {}
+    config = overridden(config, hosts.json_from_leader(settled).items())
     settings = resolve(config, spec)
     sharding.check_batch_size(settings.training.batch_size, jax.device_count())
     devices = hosts.devices_in_use()
@@ -97,6 +97,14 @@ def _leaders_spec(config: Config) -> Backbone:
     name = config.model.backbone
     fields = setup.spec_to_json(name, setup.spec_of(config)) if hosts.is_leader() else {}
     return setup.spec_from_json(name, hosts.json_from_leader(fields))
+
+
+def _settled_by_folder_and_machine(config: Config, spec: Backbone, folder: Path) -> dict[str, Any]:
+    fields = runs.inherited_fields(folder, config)
+    if config.model.dtype == "auto":  # A run that moves to another machine goes on as it began.
+        begun, chosen = runs.read_config(folder), resolve(config, spec).architecture
+        fields["model.dtype"] = begun.model.dtype if begun else precision.automatic(chosen, spec)
+    return fields
 
 
 def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
@@ -191,7 +199,7 @@ def announce(asked: Config, settings: Settings, spec: Backbone, folder: Path) ->
     devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
     console.say(
         f"{settings.name}: {size} px, {epochs} epochs, batch {training.batch_size}, "
-        f"on {devices}, into {folder}"
+        f"in {architecture.dtype} on {devices}, into {folder}"
     )
     if asked.model.members and not architecture.members:
         console.say(

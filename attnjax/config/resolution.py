@@ -155,8 +155,9 @@ def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig
     )
     if members and model.attention_layers is None:  # Small lesions show best in early layers.
         layers = tuple(sorted({max(backbone.depth // 2, 1), *layers}))
+    dtype = "float32" if model.dtype == "auto" else model.dtype  # `train` looks at the hardware.
     return dataclasses.replace(
-        model, weights=weights, frozen=frozen, attention_layers=layers, members=members
+        model, weights=weights, frozen=frozen, attention_layers=layers, members=members, dtype=dtype
     )
 
 

@@ -50,7 +50,7 @@ class ModelConfig:
     head: Literal["plain", "attention", "tala"] = "attention"
     weights: str | None = None
     frozen: int | None = None
-    dtype: Literal["float32", "bfloat16"] = "float32"
+    dtype: Literal["float32", "bfloat16", "auto"] = "float32"
     mirror: bool = False
     members: tuple[str, ...] = ()
 

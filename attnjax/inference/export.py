@@ -15,14 +15,13 @@ from attnjax.inference.familiarity import sharpness
 from attnjax.inference.forward import forward
 from attnjax.inference.predictor import Predictor
 from attnjax.inference.replay import replay
-from attnjax.runtime import storage
 
 _OPSET = 21
 _MORE_THAN_ROUNDING = 0.01
 
 
-def export_onnx(model: Predictor, file: Path) -> float:
-    """Writes the file, and returns how far onnxruntime's results are from JAX's on test inputs."""
+def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
+    """The content for a file, and how far onnxruntime's results are from JAX's on test inputs."""
     jax2onnx, runtime = (require(name, "Export") for name in ("jax2onnx", "onnxruntime"))
     architecture = dataclasses.replace(model.network.architecture, dtype="float32")
     model = dataclasses.replace(model, network=model.network.clone(architecture=architecture))
@@ -56,6 +55,7 @@ def export_onnx(model: Predictor, file: Path) -> float:
         opset=_OPSET,
         input_names=list(given),
         output_names=names,
+        normalization_mode="prefer_native",
     )
     graph.graph.ClearField("value_info")  # Optional, and wrong after some broadcasts.
     for key, value in described.items():
@@ -63,7 +63,9 @@ def export_onnx(model: Predictor, file: Path) -> float:
     content = graph.SerializeToString()
 
     found = runtime.InferenceSession(content).run(["probabilities", "attention"], given)
-    expected = ((s.probabilities, s.attention) for _, s in model.score(enumerate(given["images"])))
+    with jax.default_matmul_precision("highest"):  # An accelerator's default is coarser than ONNX.
+        scored = list(model.score(enumerate(given["images"])))
+    expected = ((each.probabilities, each.attention) for _, each in scored)
     pairs = zip(found, zip(*expected, strict=True), strict=True)
     difference = float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))
     if not difference < _MORE_THAN_ROUNDING:
@@ -71,8 +73,7 @@ def export_onnx(model: Predictor, file: Path) -> float:
             f"{file} was not written: onnxruntime and JAX differ by {difference:.1e}. "
             "Try other releases of jax2onnx and onnxruntime."
         )
-    storage.write_bytes(file, content)
-    return difference
+    return content, difference
 
 
 def _outputs(model: Predictor, images: Array, values: Array | None = None) -> dict[str, Array]:

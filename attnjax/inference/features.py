@@ -112,7 +112,11 @@ class FeatureStore:
 
     @functools.cached_property
     def _placed(self) -> Variables:
-        return batching.on_devices(self._backbone)
+        def as_used(path: tuple[Any, ...], value: np.ndarray) -> np.ndarray:
+            dtype = self._network.architecture.dtype  # Or each batch would round every kernel.
+            return value.astype(dtype, copy=False) if path[-1].key == "kernel" else value
+
+        return batching.on_devices(jax.tree.map_with_path(as_used, self._backbone))
 
     @functools.cached_property
     def _fingerprint(self) -> str:

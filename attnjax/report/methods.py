@@ -50,10 +50,11 @@ def _model(results: Results) -> str:
     start = "random weights" if network.weights == "random" else f"the weights of {network.weights}"
     circle = " and masked to a circle" if network.field_of_view == "circle" else ""
     frozen = f", its first {network.frozen} layers frozen" if network.frozen else ""
+    rounded = ", computed in bfloat16" if network.dtype == "bfloat16" else ""
     return (
         f"Images were resized to {network.image_size} × {network.image_size} pixels{circle}. The "
         f"model (attnjax {attnjax.__version__}) used {head} on the backbone {network.backbone}, "
-        f"with {start}{frozen}."
+        f"with {start}{frozen}{rounded}."
     )
 
 

@@ -4,12 +4,16 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from PIL import Image
+from sklearn.metrics import accuracy_score, roc_auc_score
 
+from attnjax import InputError, runs
+from attnjax.commands import export
 from attnjax.data.images import decode
-from attnjax.inference import saved
+from attnjax.inference import int8, saved
 from attnjax.inference.model import Model
 from tests import samples
 
@@ -31,7 +35,7 @@ def exported(models):
 
 
 @pytest.mark.usefixtures("shallow_densenet")
-def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
+def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path, cv_run):
     cases = {
         tmp_path / "tala": samples.untrained(64, backbone="densenet", head="tala"),
         tmp_path / "guided": samples.untrained(64, backbone="resnet18", attention_layers=(1, 2)),
@@ -52,6 +56,43 @@ def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path):
             np.testing.assert_allclose(found[0], expected.probabilities[:count], atol=1e-4)
             np.testing.assert_allclose(found[1], expected.attention[:count], atol=1e-3)
             assert [model.task.classes[index] for index in found[2]] == expected.decision[:count]
+    records = runs.read_records(cv_run.workdir).records[:12]
+    assert_can_be_fused_and_quantised(cases[tmp_path / "dinov2"], tmp_path / "dinov2.onnx", records)
+
+
+def assert_can_be_fused_and_quantised(model, file, records):
+    content = file.read_bytes()
+    operators = {node.op_type for node in onnx.load_from_string(content).graph.node}
+    assert {"LayerNormalization", "Gelu", "Softmax"} <= operators
+    images = [{"images": samples.store(70).image(record)[None]} for record in records]
+    exact, forms = int8.results(content, images), dict(int8.forms(content))
+    for rounded in forms.values():  # Of its one block's weights, three bytes in four are saved.
+        assert len(content) - len(rounded) > 0.9 * 3 * 12 * 384**2
+        found = int8.results(rounded, images).probabilities
+        assert 0 < np.abs(found - exact.probabilities).max() < 0.1
+
+    records = [dataclasses.replace(r, label="ab"[n % 2]) for n, r in enumerate(records)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(int8, "forms", lambda _: [("same", content)])
+        assert export._rounded(content, model, records, file) == content
+        patch.setattr(int8, "SAME_DECISIONS", 1.01)
+        with pytest.raises(InputError, match="was not written"):
+            export._rounded(content, model, records, file)
+
+
+def test_agreement_counts_decisions_and_the_shift_in_auc():
+    random, labels = np.random.default_rng(0), np.arange(60) % 3
+    exact, rounded = (int8.Results(p, p.argmax(1)) for p in random.dirichlet([1] * 3, (2, 60)))
+    before, after = (roc_auc_score(labels, r[0], multi_class="ovr") for r in (exact, rounded))
+    same = accuracy_score(exact.decisions, rounded.decisions)
+    assert int8.agreement(exact, rounded, labels) == pytest.approx((60, same, after - before))
+
+
+def test_int8_needs_a_transformer_and_its_images(cv_run, tmp_path, capsys):
+    saved.write(samples.untrained(28, backbone="dinov2_small", attention_layers=(1,)), tmp_path)
+    for run, cause in (cv_run.workdir, "needs a transformer"), (tmp_path, "run's own images"):
+        assert samples.command("export", run, "--int8", f"--out={tmp_path / 'm.onnx'}") == 2
+        assert cause in capsys.readouterr().err
 
 
 @pytest.mark.filterwarnings("ignore:.*image alone")
