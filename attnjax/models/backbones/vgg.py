@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import flax.linen as nn
+import jax
 import numpy as np
 from jax import Array
 
@@ -14,13 +15,35 @@ from attnjax.models.pretrained import Tensors, outputs_last, torch_leaf
 _POOLED_AFTER = (2, 4, 8, 12)
 _TORCH_INDICES = (0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34)
 _DENSE_WIDTH = 512
+_CHUNK = 8
 
 
 class Convolutions(nn.Module):
+    """On a CPU, a train step takes its batch a chunk at a time, which no layer here can tell.
+
+    Only the maps that a head or a gradient reads are then ever held for the whole batch.
+    """
+
     widths: tuple[int, ...]
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> list[Array]:
+        chunks = _chunks(len(x)) if train else 1
+        if chunks == 1:
+            return self.convolve(x)
+        loop = nn.scan(
+            lambda module, _, chunk: (None, module.convolve(chunk)),
+            variable_broadcast="params",
+            split_rngs={"params": False},
+            in_axes=1,
+            out_axes=1,
+        )
+        # A chunk is every nth example, so each device has a share of it and none is moved.
+        _, layers = loop(self, None, x.reshape(-1, chunks, *x.shape[1:]))
+        return [jax.lax.collapse(layer, 0, 2) for layer in layers]
+
+    @nn.nowrap
+    def convolve(self, x: Array) -> list[Array]:
         layers = []
         for number, width in enumerate(self.widths, start=1):
             x = nn.relu(Conv(width, use_bias=True, name=f"conv{number}")(x))
@@ -28,6 +51,14 @@ class Convolutions(nn.Module):
             if number in _POOLED_AFTER:
                 x = max_pool(x)
         return layers
+
+
+def _chunks(batch: int) -> int:
+    """The fewest equal chunks that give no CPU device more than `_CHUNK` examples at once."""
+    share, uneven = divmod(batch, jax.device_count())
+    if jax.default_backend() != "cpu" or uneven:
+        return 1
+    return share // max(size for size in range(1, _CHUNK + 1) if share % size == 0)
 
 
 def torch_name(path: tuple[str, ...]) -> str:
