@@ -3,7 +3,10 @@
 import functools
 import itertools
 import operator
+import os
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import jax
@@ -12,6 +15,7 @@ import numpy as np
 from attnjax.runtime import memory, sharding
 
 Tag = TypeVar("Tag")
+_MOST_LANES = 8
 _advising = functools.partial(
     memory.advising,
     "running the model",
@@ -23,6 +27,14 @@ def batch_size(on_a_cpu: int) -> int:
     """The most that is worth running at once."""
     per_device = on_a_cpu if jax.default_backend() == "cpu" else 64
     return per_device * jax.local_device_count()
+
+
+def lanes() -> int:
+    """How many batches run at once. Cores lose less on a program each than by sharing each op."""
+    if jax.default_backend() != "cpu" or jax.local_device_count() > 1:
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_LANES)
 
 
 def on_devices(variables: Any) -> Any:
@@ -43,25 +55,26 @@ def batched(
         return
     size = memory.fitting_size(function, first[1], most, mesh)
 
-    def launch(chunk: list[tuple[Tag, Any]]) -> tuple[list[Tag], Any]:
-        tags, examples = zip(*chunk, strict=True)
+    def launch(examples: tuple[Any, ...]) -> Any:
         # Always a full batch: it compiles once, and no result depends on its neighbours.
         padded = examples + examples[-1:] * (size - len(examples))
         batch = jax.tree.map(lambda *rows: np.stack(rows), *padded)
         with _advising():
-            return list(tags), function(jax.device_put(batch, sharding.by_example(mesh)))
+            return function(jax.device_put(batch, sharding.by_example(mesh)))
 
-    def collect(tags: list[Tag], results: Any) -> Iterator[tuple[Tag, Any]]:
+    def collect(tags: tuple[Tag, ...], results: Any) -> Iterator[tuple[Tag, Any]]:
         with _advising():
-            results = jax.device_get(results)
+            results = jax.device_get(results.result() if isinstance(results, Future) else results)
         for row, tag in enumerate(tags):
             yield tag, jax.tree.map(operator.itemgetter(row), results)
 
-    # The device works on one batch while the host reads the next.
-    items, running = itertools.chain([first], items), None
-    while chunk := list(itertools.islice(items, size)):
-        finished, running = running, launch(chunk)
-        if finished:
-            yield from collect(*finished)
-    if running:
-        yield from collect(*running)
+    # The device works on some batches while the host reads the next.
+    items, running, at_once = itertools.chain([first], items), deque[Any](), lanes()
+    with ThreadPoolExecutor(at_once) as threads:
+        while chunk := list(itertools.islice(items, size)):
+            tags, examples = zip(*chunk, strict=True)
+            running.append((tags, threads.submit(launch, examples) if at_once > 1 else launch(examples)))
+            if len(running) > at_once:
+                yield from collect(*running.popleft())
+        while running:
+            yield from collect(*running.popleft())

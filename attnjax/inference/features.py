@@ -69,8 +69,8 @@ class FeatureStore:
     def _remembered(
         self, stage: str, items: Iterable[tuple[Tag, Inputs]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
-        size, items = batching.batch_size(on_a_cpu=2), iter(items)
-        while chunk := list(itertools.islice(items, max(16, 2 * size))):
+        size, items = batching.batch_size(on_a_cpu=1), iter(items)
+        while chunk := list(itertools.islice(items, max(16 * batching.lanes(), 2 * size))):
             keys = [self._key(stage, inputs) for _, inputs in chunk]
             found = {key: kept for key in keys if (kept := self._get(key)) is not None}
             missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if k not in found}

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-_TAPS = [(row, column) for row in range(3) for column in range(3)]
+_REGISTER = 16  # Floats: one register of AVX-512, two of AVX2 or four of NEON.
 
 # Winograd's F(4, 3) at the points 0, ±1, ±2 and infinity.
 _TO_INPUT = np.array(
@@ -65,7 +65,9 @@ def overlapping_max_pool(images: Array) -> Array:
 
 
 def average_pool(images: Array) -> Array:
-    return _quads(images).mean(axis=(2, 4))
+    """2×2, stride 2. As a sum of slices it fuses with what comes before it, and a mean does not."""
+    quads = _quads(images)
+    return functools.reduce(jnp.add, [quads[:, :, i, :, j] for i, j in np.ndindex(2, 2)]) / 4
 
 
 def _quads(images: Array) -> Array:
@@ -95,18 +97,17 @@ def _cpu_form(images: Array, kernel: Array) -> Callable[[Array, Array], Array]:
     inputs, outputs = kernel.shape[2:]
     if inputs <= 16:
         return _by_patches
-    if outputs <= 16:
+    if outputs <= _REGISTER:
         return _narrow
     # Winograd's rounding is too coarse for bfloat16, and on large maps it only moves more memory.
-    if images.dtype != jnp.bfloat16 and images.shape[1] <= 2 * inputs:
+    if images.dtype != jnp.bfloat16 and 2 * images.shape[1] <= inputs:
         return _winograd
     return reference
 
 
 def _cpu_gradients(images: Array, kernel: Array, cotangent: Array) -> tuple[Array, Array]:
     if _cpu_form(images, kernel) is _winograd:
-        to_kernel = jax.vjp(functools.partial(_winograd, images), kernel)[1](cotangent)[0]
-        return _winograd(cotangent, _adjoint(kernel)), to_kernel
+        return _winograd(cotangent, _adjoint(kernel)), _winograd_to_kernel(images, cotangent)
     if kernel.shape[2] < kernel.shape[3]:
         return reference(cotangent, _adjoint(kernel)), (
             _patches(images).T @ _rows(cotangent)
@@ -143,30 +144,38 @@ def _by_patches(images: Array, kernel: Array) -> Array:
 
 
 def _narrow(images: Array, kernel: Array) -> Array:
-    """For few outputs: one product gives all nine taps, which are then shifted and added."""
-    taps = _rows(images) @ kernel.transpose(2, 0, 1, 3).reshape(images.shape[-1], -1)
-    taps, zero = taps.reshape(*images.shape[:3], 3, 3, -1), jnp.zeros((), taps.dtype)
-
-    def shifted(i: int, j: int) -> Array:
-        shift = ((0, 0, 0), (1 - i, i - 1, 0), (1 - j, j - 1, 0), (0, 0, 0))
-        return lax.pad(taps[:, :, :, i, j], zero, shift)
-
-    return functools.reduce(jnp.add, [shifted(i, j) for i, j in _TAPS])
+    """For few outputs: XLA's kernels are at their best on whole registers, so zeros fill them."""
+    outputs = kernel.shape[3]
+    padded = jnp.pad(kernel, ((0, 0), (0, 0), (0, 0), (0, -outputs % _REGISTER)))
+    return reference(images, padded)[..., :outputs]
 
 
 def _winograd(images: Array, kernel: Array) -> Array:
     """For wide layers: 36 products per 4×4 tile of output, where the direct form needs 144."""
-    batch, height, width, inputs = images.shape
+    batch, height, width, _ = images.shape
     down, across = -(-height // 4), -(-width // 4)
-    padded = jnp.pad(
-        images, ((0, 0), (1, 4 * down + 1 - height), (1, 4 * across + 1 - width), (0, 0))
-    )
-    tiles = _combine(_TO_INPUT, [padded[:, i : i + 4 * down - 3 : 4] for i in range(6)])
-    tiles = _combine(_TO_INPUT, [tiles[..., j : j + 4 * across - 3 : 4, :] for j in range(6)])
-    weights = _transform(_TO_KERNEL, kernel.swapaxes(0, 1).reshape(9, inputs, -1))
-    output = _transform(_TO_OUTPUT, tiles.reshape(36, -1, inputs) @ weights)
-    output = output.reshape(4, 4, batch, down, across, -1).transpose(2, 3, 1, 4, 0, 5)
+    weights = _transform(_TO_KERNEL, kernel.reshape(9, *kernel.shape[2:]))
+    output = _transform(_TO_OUTPUT, _tiles(images) @ weights)
+    output = output.reshape(4, 4, batch, down, across, -1).transpose(2, 3, 0, 4, 1, 5)
     return output.reshape(batch, 4 * down, 4 * across, -1)[:, :height, :width]
+
+
+def _winograd_to_kernel(images: Array, cotangent: Array) -> Array:
+    """Autodiff gives the same, but transposes 36 copies of the kernel on its way."""
+    batch, height, width, outputs = cotangent.shape
+    padded = jnp.pad(cotangent, ((0, 0), (0, -height % 4), (0, -width % 4), (0, 0)))
+    tiles = padded.reshape(batch, -1, 4, padded.shape[2] // 4, 4, outputs)
+    tiles = _transform(_TO_OUTPUT.T, tiles.transpose(2, 4, 0, 1, 3, 5).reshape(16, -1, outputs))
+    return _transform(_TO_KERNEL.T, _tiles(images).swapaxes(1, 2) @ tiles).reshape(3, 3, -1, outputs)
+
+
+def _tiles(images: Array) -> Array:
+    """[36, tile, channel]: each 6×6 tile of the input, transformed."""
+    _, height, width, inputs = images.shape
+    padded = jnp.pad(images, ((0, 0), (1, 1 + -height % 4), (1, 1 + -width % 4), (0, 0)))
+    tiles = _combine(_TO_INPUT, [padded[:, :, j : j + width : 4] for j in range(6)])
+    tiles = _combine(_TO_INPUT, [tiles[:, :, i : i + height : 4] for i in range(6)])
+    return tiles.reshape(36, -1, inputs)
 
 
 def _combine(matrix: np.ndarray, parts: list[Array]) -> Array:
