@@ -58,7 +58,8 @@ def ours(case: Case, dtype: str) -> Callable[[], Any]:
     import jax
     import optax
 
-    from attnjax.inference.forward import forward
+    from attnjax.inference.predictor import Predictor
+    from attnjax.metrics.classification import Task
     from attnjax.models import weights
     from attnjax.runtime import sharding
     from attnjax.training.objective import Batch
@@ -68,13 +69,12 @@ def ours(case: Case, dtype: str) -> Callable[[], Any]:
     settings, mesh = case_settings(case.recipe), sharding.data_mesh(jax.devices()[:1])
     network = case_network(case.recipe, settings.architecture.image_size, dtype=dtype)
     variables = weights.initial_variables(network, seed=0)
-    batch = sharding.shard(
-        Batch(*example_batch(settings.architecture.image_size, case.batch)), mesh
-    )
+    examples = Batch(*example_batch(settings.architecture.image_size, case.batch))
     if not case.train:
-        variables = sharding.replicate(variables, mesh)
-        return lambda: jax.block_until_ready(forward(network, variables, batch.inputs))
+        model = Predictor(network, variables, Task(tuple("abc")))
+        return lambda: list(model.score(enumerate(examples.inputs)))
 
+    batch = sharding.shard(examples, mesh)
     update = optimizer(settings.training, optax.constant_schedule(1e-5))
     state = sharding.replicate(initial_state(network, variables, update), mesh)
     step = make_step(

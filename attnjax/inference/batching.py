@@ -73,7 +73,9 @@ def batched(
     with ThreadPoolExecutor(at_once) as threads:
         while chunk := list(itertools.islice(items, size)):
             tags, examples = zip(*chunk, strict=True)
-            running.append((tags, threads.submit(launch, examples) if at_once > 1 else launch(examples)))
+            running.append(
+                (tags, threads.submit(launch, examples) if at_once > 1 else launch(examples))
+            )
             if len(running) > at_once:
                 yield from collect(*running.popleft())
         while running:

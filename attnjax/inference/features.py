@@ -148,8 +148,8 @@ def _aim(patches: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def _digest(text: str, *arrays: np.ndarray) -> str:
-    digest = hashlib.blake2b(text.encode(), digest_size=16)
+    digest = hashlib.sha256(text.encode())  # Most CPUs have it built in.
     for array in arrays:
         digest.update(repr(array.shape).encode())
         digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    return digest.hexdigest()[:32]

@@ -166,7 +166,9 @@ def _winograd_to_kernel(images: Array, cotangent: Array) -> Array:
     padded = jnp.pad(cotangent, ((0, 0), (0, -height % 4), (0, -width % 4), (0, 0)))
     tiles = padded.reshape(batch, -1, 4, padded.shape[2] // 4, 4, outputs)
     tiles = _transform(_TO_OUTPUT.T, tiles.transpose(2, 4, 0, 1, 3, 5).reshape(16, -1, outputs))
-    return _transform(_TO_KERNEL.T, _tiles(images).swapaxes(1, 2) @ tiles).reshape(3, 3, -1, outputs)
+    return _transform(_TO_KERNEL.T, _tiles(images).swapaxes(1, 2) @ tiles).reshape(
+        3, 3, -1, outputs
+    )
 
 
 def _tiles(images: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from attnjax import ops
@@ -78,11 +79,18 @@ class _Members(nn.Module):
 
     @nn.compact
     def __call__(self, patches: Array, vectors: Mapping[str, Array]) -> Outputs:
-        pooled, maps = self._attend(patches)
-        logits, cells = {"attention": self._linear(pooled, "attention")}, None
-        if "patches" in self.architecture.members:
-            centred = patches - _PATCH_CENTRING * patches.mean(axis=(1, 2), keepdims=True)
-            cells = _PATCH_GAIN * self._linear(centred, "cells")
+        scores, evidence, cells = self._read_cells(patches)
+        if self.architecture.smooth_scores:
+            scores = [jax.vmap(smooth)(each) for each in scores]
+        votes, attention = zip(*map(self._pooled, evidence, scores), strict=True)
+        maps = dict(zip(self._channels, attention, strict=True))
+        logits = {"attention": sum(votes) + self._bias("attention", self.classes)[None]}
+        # For doubt, adapting and targets. A step without targets never computes it.
+        layers = (patches[..., own] for own in self._channels.values())
+        pooled = jnp.concatenate([vector for vector, _ in map(self._pooled, layers, scores)], -1)
+        if cells is not None:
+            cells -= _PATCH_CENTRING * cells.mean(axis=(1, 2), keepdims=True)
+            cells = _PATCH_GAIN * (cells + self._bias("cells", self.classes)[None, None, None])
             strongest = _strongest(jnp.moveaxis(cells, -1, 1))
             logits["patches"] = strongest + _PATCH_GAIN * self._bias("patches", self.classes)[None]
         for name, vector in vectors.items():
@@ -99,19 +107,42 @@ class _Members(nn.Module):
         seen = jnp.concatenate([own, jax.lax.stop_gradient(lesion)], axis=-1)
         return self._linear(_TARGET_GAIN * seen, name, self.targets[number]), attention
 
-    def _attend(self, patches: Array) -> tuple[Array, dict[str, Array]]:
-        """Soft attention on each layer, as in `SoftAttention`."""
-        pooled, maps, start = [], {}, 0
-        for number in self.architecture.attention_layers:
-            name, width = f"{self.spec.layer_name}{number}", self.spec.widths[number - 1]
-            layer, start = patches[..., start : start + width], start + width
-            weights = self.param(f"{name}_score", nn.initializers.normal(0.01), (width,))
-            scores = jax.vmap(ops.linear_scores, (0, None))(layer, weights)
-            if self.architecture.smooth_scores:
-                scores = jax.vmap(smooth)(scores)
-            vector, maps[name] = jax.vmap(ops.soft_attention)(layer, scores)
-            pooled.append(vector - self.architecture.centring * layer.mean(axis=(1, 2)))
-        return jnp.concatenate(pooled, axis=-1), maps
+    def _read_cells(self, patches: Array) -> tuple[list[Array], list[Array], Array | None]:
+        """Each layer's scores and class evidence, and the member patches' logits, for each cell.
+
+        Pooling is linear, so it can come after the classifier. One product then does all that
+        reads the patches, which are by far the largest array of a step.
+        """
+        zeros, width = nn.initializers.zeros, patches.shape[-1]
+        evidence = self.param("attention_readout", zeros, (width, self.classes))
+        blocks = []
+        for name, own in self._channels.items():
+            score = self.param(
+                f"{name}_score", nn.initializers.normal(0.01), (own.stop - own.start,)
+            )
+            block = jnp.concatenate([score[:, None], evidence[own]], axis=1)
+            above, below = (jnp.zeros((n, block.shape[1])) for n in (own.start, width - own.stop))
+            blocks.append(jnp.concatenate([above, block, below]))
+        if has_cells := "patches" in self.architecture.members:
+            blocks.append(self.param("cells_readout", zeros, (width, self.classes)))
+        ends = np.cumsum([block.shape[1] for block in blocks])
+        found = jnp.split(patches @ jnp.concatenate(blocks, axis=1), ends[:-1], axis=-1)
+        cells = found.pop() if has_cells else None
+        return [each[..., 0] for each in found], [each[..., 1:] for each in found], cells
+
+    def _pooled(self, features: Array, scores: Array) -> tuple[Array, Array]:
+        """Soft attention, as in `SoftAttention`."""
+        vector, attention = jax.vmap(ops.soft_attention)(features, scores)
+        return vector - self.architecture.centring * features.mean(axis=(1, 2)), attention
+
+    @property
+    def _channels(self) -> dict[str, slice]:
+        """Where each attended layer lies in the patches."""
+        numbers = self.architecture.attention_layers
+        edges = np.cumsum([0, *(self.spec.widths[n - 1] for n in numbers)]).tolist()
+        return {
+            f"{self.spec.layer_name}{n}": slice(*edges[i : i + 2]) for i, n in enumerate(numbers)
+        }
 
     def _linear(self, x: Array, name: str, classes: int | None = None) -> Array:
         shape = (x.shape[-1], classes or self.classes)
