@@ -30,7 +30,7 @@ def gelu(x: Array) -> Array:
 def attend(query: Array, key: Array, value: Array) -> Array:
     """Each is [batch, head, token, channel]."""
     wide = {"preferred_element_type": jnp.float32}
-    # The scale and the softmax's division go to the narrow arrays, and spare passes over the scores.
+    # The scale and the softmax's division go to narrow arrays, and spare passes over the scores.
     scores = jnp.einsum("bhqc,bhkc->bhqk", query * query.shape[-1] ** -0.5, key, **wide)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
     mixed = jnp.einsum("bhqk,bhkc->bhqc", weights.astype(value.dtype), value, **wide)
