@@ -179,6 +179,10 @@ def test_another_tabs_correction_is_asked_about(visit, served, choice):
     page.click(f"text={choice}")
     expect(page.locator("#saving")).to_contain_text(re.compile("Saved|Not changed"))
     assert [verdict.left_out for verdict in served.verdicts()] == ["mine" in choice]
+    press(page, "u")  # It takes back this tab's own save unasked, and no other.
+    if "mine" in choice:
+        expect(page.locator("#why")).to_contain_text("blue, 0 boxes, by")
+    expect(page.locator("#conflict")).to_be_visible(visible="theirs" in choice)
 
 
 def test_filter_retrain_and_switch(visit, served):

@@ -44,7 +44,7 @@ export function described(trial, number, showView) {
     el("h2", { className: "file" }, trial.name),
     failure(trial) && notice("error", failure(trial)),
     row && [
-      el("h2", {}, decided(row)),
+      el("h2", {}, frames && el("small", {}, `The frame at ${clock(row.time)}`), decided(row)),
       row.unfamiliar ? notice("warning", el("b", {}, "Unfamiliar. "), UNFAMILIAR) : el("p", {}, because(row)),
       part("Probabilities", chances(state.classes.map((name) => [name, row[`p_${name}`]]))),
       state.targets.map((target) => part(target, chances(under(`target/${target}/p_`)))),

@@ -13,7 +13,8 @@ const editor = new BoxEditor(viewer, (boxes) => edit({ boxes }), (any) => ($("#d
 // Each by an image's path.
 const drafts = new Map(); // Edits that were not saved yet. Skipping keeps them.
 const known = new Map(); // Corrections that this tab has shown, and so may replace.
-const history = []; // What to undo: {image, draft} and, for a save, the `verdict` before it.
+const own = new Map(); // The revision that this tab saved last.
+const history = []; // What to undo: {path, draft} and, for a save, the `verdict` before it.
 let [queue, outbox, image] = [];
 let wanted = null; // The path that is being opened. No key acts until it is there.
 
@@ -30,7 +31,10 @@ export function startReview() {
     label, n < 9 && el("kbd", {}, `${n + 1}`))));
   const reviewer = $("#reviewer");
   reviewer.value = localStorage.reviewer ?? "";
-  reviewer.oninput = () => (localStorage.reviewer = reviewer.value);
+  reviewer.oninput = () => {
+    localStorage.reviewer = reviewer.value;
+    complain("");
+  };
   reviewer.onkeydown = ({ key }) => key === "Enter" && viewer.port.focus();
   const actions = [
     ["#save", ["Enter"], () => save(false)],
@@ -150,9 +154,9 @@ function relabel(label) {
   if (label !== draft().label) edit(state.negative.includes(label) ? { label, boxes: [] } : { label });
 }
 
-function post(verdict) {
+function post(verdict, seen) {
   const { path, name } = image;
-  outbox.post({ path, name, verdict, reviewer: localStorage.reviewer, seen: known.get(path).revision });
+  outbox.post({ path, name, verdict, reviewer: $("#reviewer").value, seen });
   $("#saving").textContent = "Saving…";
 }
 
@@ -164,11 +168,11 @@ async function save(isLeftOut) {
     return complain("Type your name as the reviewer first. It is saved with each correction.");
   }
   complain("");
-  $("#reviewer").oninput();
-  const step = { path: image.path, draft: drafts.get(image.path), verdict: verdictOf(image) };
-  post(verdict);
-  history.push(step);
-  drafts.delete(image.path);
+  const { path } = image;
+  const seen = known.get(path).revision;
+  history.push({ path, draft: drafts.get(path), verdict: verdictOf(image), seen });
+  post(verdict, seen);
+  drafts.delete(path);
   draw();
   await advance();
 }
@@ -186,7 +190,8 @@ async function undo() {
   if (image?.path !== step.path || history.at(-1) !== step) return;
   history.pop();
   $("#saving").textContent = "Undone.";
-  if ("verdict" in step) post(step.verdict);
+  // Against this tab's own save, so that a later one from elsewhere is asked about.
+  if ("verdict" in step) post(step.verdict, own.get(step.path) ?? step.seen);
   if (step.draft) drafts.set(step.path, step.draft);
   else drafts.delete(step.path);
   draw({});
@@ -195,6 +200,7 @@ async function undo() {
 function settled(letter, correction) {
   if (correction) known.set(letter.path, correction);
   const isMine = correction?.edit === letter.edit;
+  if (isMine) own.set(letter.path, correction.revision);
   const done = letter.verdict ? "Saved" : "Taken back";
   if (!outbox.size) $("#saving").textContent = `${isMine ? done : "Not changed"}: ${letter.name}`;
   draw(image?.path === letter.path && !isMine ? {} : undefined);
