@@ -89,7 +89,7 @@ def test_agreement_counts_decisions_and_the_shift_in_auc():
 
 
 def test_int8_needs_a_transformer_and_its_images(cv_run, tmp_path, capsys):
-    saved.write(samples.untrained(28, backbone="dinov2_small", attention_layers=(1,)), tmp_path)
+    saved.write(samples.untrained(42, backbone="dinov2_small", attention_layers=(1,)), tmp_path)
     for run, cause in (cv_run.workdir, "needs a transformer"), (tmp_path, "run's own images"):
         assert samples.command("export", run, "--int8", f"--out={tmp_path / 'm.onnx'}") == 2
         assert cause in capsys.readouterr().err

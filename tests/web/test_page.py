@@ -181,7 +181,7 @@ def test_another_tabs_correction_is_asked_about(visit, served, choice):
     assert [verdict.left_out for verdict in served.verdicts()] == ["mine" in choice]
     press(page, "u")  # It takes back this tab's own save unasked, and no other.
     if "mine" in choice:
-        expect(page.locator("#why")).to_contain_text("blue, 0 boxes, by")
+        expect(page.locator("#saving")).to_contain_text("Taken back")
     expect(page.locator("#conflict")).to_be_visible(visible="theirs" in choice)
 
 
