@@ -40,7 +40,7 @@ def replay(program: core.ClosedJaxpr, inputs: Sequence[Any]) -> list[Any]:
     for equation in jaxpr.eqns:
         operands, params = read(equation.invars), equation.params
         if equation.primitive.name == "platform_index":
-            results = [None]
+            results: list[Any] = [None]
         elif params.get("branches_platforms"):
             results = replay(params["branches"][-1], operands[1:])
         elif step := _STEPS.get(params.get("name")):
