@@ -38,10 +38,12 @@ def exported(models):
 def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path, cv_run):
     cases = {
         tmp_path / "tala": samples.untrained(64, backbone="densenet", head="tala"),
-        tmp_path / "guided": samples.untrained(64, backbone="resnet18", attention_layers=(1, 2)),
+        tmp_path / "guided": samples.untrained(
+            64, backbone="resnet18", attention_layers=(1, 2), mirror=True
+        ),
         tmp_path / "plain": samples.untrained(64, backbone="densenet", head="plain"),
         tmp_path / "dinov2": samples.ensemble(
-            70, backbone="dinov2_small", attention_layers=(1,), smooth_scores=True, mirror=True
+            70, backbone="dinov2_small", attention_layers=(1,), smooth_scores=True
         ),
     }
     blocks = np.stack([samples.noise(n, (9, 9)).repeat(8, 0).repeat(8, 1) for n in range(5)])

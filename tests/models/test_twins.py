@@ -18,7 +18,10 @@ def assert_close(ours, theirs, name):
     np.testing.assert_allclose(ours, theirs, atol=1e-4 * abs(theirs).max() + 1e-7, err_msg=name)
 
 
-@pytest.mark.parametrize(("recipe", "size"), [("tala", 48), ("guided", 32), ("guided_resnet", 64)])
+@pytest.mark.parametrize(
+    ("recipe", "size"),
+    [pytest.param("tala", 48, marks=pytest.mark.slow), ("guided", 32), ("guided_resnet", 64)],
+)
 def test_outputs_loss_and_gradients_agree(recipe, size):
     # In float32, rounding flips a few ReLUs, and gradients then differ by percents.
     network = contenders.case_network(recipe, size, dtype="float64")

@@ -61,6 +61,7 @@ def test_signals_and_a_kill_in_mid_save_change_no_bit(data, undisturbed, tmp_pat
     assert weights_of(tmp_path) == weights_of(undisturbed)
 
 
+@pytest.mark.slow
 def test_two_processes_match_one_and_survive_a_death(data, undisturbed, tmp_path):
     leader, follower = pair(*flags(data, workdir := tmp_path / "run"))
     wait_for(leader, "Epoch 2/")

@@ -73,6 +73,7 @@ def test_class_weights_are_capped_and_average_one():
     assert found @ counts / counts.sum() == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_path):
     scratch = weights.initial_variables(network_of("guided", 32), seed=1)
     stored = flatten_dict(scratch["params"]["backbone"])

@@ -54,8 +54,8 @@ def save(page):
 
 def test_try_reads_the_fields_and_keeps_names_as_text(visit, serve, case_run, cases, tmp_path):
     page = visit(serve(case_run.workdir), "try")
-    page.get_by_label("smoker").select_option("yes")
-    page.get_by_label("age").first.fill("41,5")
+    page.locator("#clinical").get_by_label("smoker").select_option("yes")
+    page.locator("#clinical").get_by_label("age").fill("41,5")
     file = samples.write(tmp_path / MARKUP, (cases / "003.png").read_bytes())
     page.set_input_files("#files", [file, samples.write(tmp_path / "notes.png", "no image")])
     expect(page.locator("#trials li")).to_have_text(
