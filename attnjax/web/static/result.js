@@ -42,7 +42,7 @@ export function described(trial, number, showView) {
     .filter(([name]) => name.startsWith(prefix)).map(([name, p]) => [name.slice(prefix.length), p]);
   return [
     el("h2", { className: "file" }, trial.name),
-    failure(trial) && notice("error", failure(trial)),
+    failure(trial) && notice("error", el("b", {}, row ? "Scored only in part: " : "Not scored: "), failure(trial)),
     row && [
       el("h2", {}, frames && el("small", {}, `The frame at ${clock(row.time)}`), decided(row)),
       row.unfamiliar ? notice("warning", el("b", {}, "Unfamiliar. "), UNFAMILIAR) : el("p", {}, because(row)),
