@@ -262,11 +262,8 @@ def _tune() -> None:
 
         with contextlib.suppress(OSError):
             jax.config.update("jax_compilation_cache_dir", str(cache.folder("compiled")))
-        if (
-            jax.config.values[least := "jax_persistent_cache_min_compile_time_secs"]
-            > _WORTH_KEEPING
-        ):
-            jax.config.update(least, _WORTH_KEEPING)
+        least = "jax_persistent_cache_min_compile_time_secs"
+        jax.config.update(least, min(jax.config.values[least], _WORTH_KEEPING))
 
 
 def _is_distributed(arguments: argparse.Namespace | None) -> bool:

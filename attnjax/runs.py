@@ -15,7 +15,7 @@ import filelock
 from attnjax.config import Config, recipes
 from attnjax.config.flags import overridden
 from attnjax.config.schema import flatten
-from attnjax.data import matching
+from attnjax.data import matching, synthetic
 from attnjax.data.files import Folder
 from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.errors import InputError, some
@@ -126,6 +126,11 @@ def write_records(workdir: Path, data: Catalogue) -> None:
         "records": list(map(row, data.records)),
     }
     storage.write_versioned(workdir / "records.json", content, RECORDS_VERSION)
+
+
+def read_own_records(workdir: Path, config: Config) -> Catalogue:
+    """The synthetic set lies in this machine's cache, wherever the run was made."""
+    return read_records(workdir, None if config.data.path else synthetic.manifest().parent)
 
 
 def read_records(workdir: Path, root: Path | None = None) -> Catalogue:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from attnjax import runs
 from attnjax.commands import other_data
-from attnjax.config import DataConfig
+from attnjax.config import Config, DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Caching
@@ -65,7 +65,7 @@ def evaluate(
         catalogue = other_data.labelled(settings.source, store, model.task.classes)
         catalogue = other_data.split_for(own, catalogue)
     elif config:
-        catalogue = _own_data(workdir, split, is_synthetic=not config.data.path)
+        catalogue = _own_data(workdir, split, config)
     else:
         raise InputError(f"{workdir} holds a model but no records. Name the data with --data.")
     if not catalogue.part(split):
@@ -130,8 +130,8 @@ def _check_folder(folder: Path, shareable: bool) -> None:
     outputs.refuse_strangers(folder, ("metrics.json", "report.html", "predictions.csv"))
 
 
-def _own_data(workdir: Path, split: str, *, is_synthetic: bool) -> Catalogue:
-    data = runs.read_records(workdir, synthetic.manifest().parent if is_synthetic else None)
+def _own_data(workdir: Path, split: str, config: Config) -> Catalogue:
+    data = runs.read_own_records(workdir, config)
     if changed := [record.name for record in data.part(split) if not is_intact(record)]:
         raise InputError(
             f"{data.root}: {len(changed)} of the run's images are missing or changed "

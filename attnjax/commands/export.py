@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 
 from attnjax import runs
-from attnjax.config.settings import Caching
-from attnjax.data import clinical, synthetic
+from attnjax.data import clinical
 from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.records import Record
 from attnjax.errors import InputError
 from attnjax.inference import int8, saved
 from attnjax.inference.export import to_onnx
+from attnjax.inference.features import NO_CACHING
 from attnjax.inference.predictor import Predictor
 from attnjax.models.backbones.vit import Vit
 from attnjax.runtime import console, storage
@@ -37,7 +37,7 @@ def _to_check(workdir: Path) -> list[Record]:
     """Unseen images first: on its own lessons a model is too sure for rounding to show."""
     records = []
     if (workdir / "records.json").is_file() and (config := runs.read_config(workdir)):
-        data = runs.read_records(workdir, None if config.data.path else synthetic.manifest().parent)
+        data = runs.read_own_records(workdir, config)
         ranked = sorted(data.records, key=lambda r: (data.split[r.name] != "test", r.digest))
         records = list(filter(is_intact, ranked[:_MOST_CHECKED]))
     if len({record.label for record in records}) < 2:
@@ -49,9 +49,7 @@ def _to_check(workdir: Path) -> list[Record]:
 
 
 def _rounded(content: bytes, model: Predictor, records: list[Record], out: Path) -> bytes:
-    store = ImageStore(
-        model.image_size, Caching(memory_cache_mb=0, disk_cache_mb=0), model.decoding
-    )
+    store = ImageStore(model.image_size, NO_CACHING, model.decoding)
     examples = [{"images": store.image(record)[None]} for record in records]
     if model.joint:
         for example, record in zip(examples, records, strict=True):

@@ -63,9 +63,8 @@ def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
     content = graph.SerializeToString()
 
     found = runtime.InferenceSession(content).run(["probabilities", "attention"], given)
-    with jax.default_matmul_precision(
-        "highest"
-    ):  # An accelerator's default is coarser than ONNX's.
+    # An accelerator's default is coarser than ONNX's.
+    with jax.default_matmul_precision("highest"):
         scored = list(model.score(enumerate(given["images"])))
     expected = ((each.probabilities, each.attention) for _, each in scored)
     pairs = zip(found, zip(*expected, strict=True), strict=True)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from attnjax import runs
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
-from attnjax.data import splits, synthetic
+from attnjax.data import splits
 from attnjax.data.images.store import is_intact
 from attnjax.data.records import Catalogue
 from attnjax.errors import InputError
@@ -82,9 +82,10 @@ class Workspace:
                 "This model came without its run folder. Reviewing its own images needs that "
                 "folder, with records.json. You can still try images, or review a new folder."
             )
-        data, place = self.config.data, place or self.choices.data
-        root = None if data.path else synthetic.manifest().parent
-        own = runs.read_records(self.run, Path(place) if place else root)
+        if place := place or self.choices.data:
+            own = runs.read_records(self.run, Path(place))
+        else:
+            own = runs.read_own_records(self.run, self.config)
         # As cross-validation does, so that a retraining gains no box that nobody drew.
         val = splits.thin_boxes(own.part("val"), dict.fromkeys(own.split, "train"), self._boxed)
         thinned = {record.name: record for record in val}
