@@ -35,6 +35,8 @@ _FREE = (
     "data.disk_cache_mb",
     "data.split_files",
     "data.encoding",
+    "data.skip_unread_regions",
+    "data.allow_leaky_inputs",
     "train.checkpoint_minutes",
 )
 # Besides `model.members`, these tell today's `best` from release 1's.

@@ -38,7 +38,7 @@ def labelled(
 ) -> Catalogue:
     """The records, with no split but the one that they name. `advice` is for unknown labels."""
     data = read_dataset(source, store, classes)
-    data.refuse("unreadable", "fractional_boxes", "bad_boxes")
+    data.refuse()
     if unknown := sorted({record.label for record in data.records} - set(classes)):
         raise InputError(
             f"{data.root} has the labels {some(unknown)}, and the model knows {some(classes, 20)}. "

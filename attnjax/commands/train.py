@@ -109,9 +109,7 @@ def _settled_by_folder_and_machine(config: Config, spec: Backbone, folder: Path)
 
 def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
     data, training = training_dataset(settings.data, store), settings.training
-    data.refuse(
-        "unreadable", "one_class", "fractional_boxes", "bad_boxes", "shared_groups", "missing_class"
-    )
+    data.refuse()
     if training.map_weight and not any(record.is_localized for record in data.part("train")):
         if training.require_boxes:
             raise InputError(

@@ -12,16 +12,7 @@ from attnjax.config.schema import Config, StudyConfig
 from attnjax.errors import InputError, suggestion
 from attnjax.runtime import storage
 
-FORMAT_VERSION = 2
-# Version 1 lacks these fields, whose defaults do what it did.
-_SINCE_VERSION_2 = (
-    ("data", "encoding"),
-    ("data", "fold_by"),
-    ("data", "inputs"),
-    ("data", "targets"),
-    ("model", "members"),
-    ("train", "tolerated_error"),
-)
+FORMAT_VERSION = 3  # Each version only added fields, so an earlier file reads as it is.
 Kind = TypeVar("Kind", Config, StudyConfig)
 
 
@@ -43,11 +34,7 @@ def get_study(study: str) -> StudyConfig:
 
 def write_config(config: Config, file: Path) -> None:
     """A run keeps the version that it began with, which says what its recipe meant."""
-    fields, version = dataclasses.asdict(config), version_of(file)
-    if version == 1:
-        for section, name in _SINCE_VERSION_2:
-            del fields[section][name]
-    storage.write_versioned(file, fields, version)
+    storage.write_versioned(file, dataclasses.asdict(config), version_of(file))
 
 
 def version_of(file: Path) -> int:

@@ -115,6 +115,7 @@ def resolve_data(data: DataConfig) -> settings.DataSettings:
         caching=_piece(settings.Caching, data),
         augmentation=_piece(settings.Augmentation, data),
         inputs=data.inputs,
+        allow_leaky_inputs=data.allow_leaky_inputs,
         targets=data.targets,
         field_of_view=data.field_of_view,
     )

@@ -21,7 +21,9 @@ class DataConfig:
     inputs: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     skip_unreadable: bool = False
+    skip_unread_regions: bool = False
     allow_shared_groups: bool = False
+    allow_leaky_inputs: tuple[str, ...] = ()
 
     split_seed: int = 0
     val_fraction: float = 0.15

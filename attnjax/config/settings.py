@@ -23,6 +23,7 @@ class Source:
     negative_classes: tuple[str, ...]
     guess_negative: bool  # The user named none, so the classes' names decide.
     skip_unreadable: bool
+    skip_unread_regions: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +101,7 @@ class DataSettings:
     caching: Caching
     augmentation: Augmentation
     inputs: tuple[str, ...]
+    allow_leaky_inputs: tuple[str, ...]
     targets: tuple[str, ...]
     field_of_view: str
 

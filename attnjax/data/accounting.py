@@ -25,7 +25,7 @@ class Reason(enum.Enum):
     NO_SPLIT = "images that are in no listed split", "unlisted"
     MASK = "files named like masks", "unread_masks"
     UNPAIRED_MASK = "masks that belong to no image", "unpaired_masks"
-    BOXED_MASK = "masks of images that have boxes", "unread_masks"
+    BOXED_MASK = "masks of images that have boxes", ""
     VIDEO = "videos, which only predict reads", "unread_files"
     TABLE = "tables that are not read", "unread_files"
     ANNOTATION = "annotation files that are not read", "unread_files"

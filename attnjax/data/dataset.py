@@ -2,44 +2,35 @@
 
 import dataclasses
 import hashlib
-import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from attnjax.config.settings import DataSettings, Source
-from attnjax.data import clinical, labels, readers, splits, synthetic, targets
-from attnjax.data.accounting import Account, Reason
+from attnjax.data import clinical, inspection, labels, readers, splits, synthetic, targets
+from attnjax.data.accounting import Account
 from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
 from attnjax.data.files import Folder, fold
-from attnjax.data.images import limits
-from attnjax.data.images.masks import decode_mask
-from attnjax.data.images.store import ImageStore, Inspection, file_digest
-from attnjax.data.readers.reading import Reading
+from attnjax.data.images.store import ImageStore, Inspection
 from attnjax.data.records import Annotation, Catalogue, Finding, Record
-from attnjax.data.regions import BoxCleaner, rescaling
-from attnjax.errors import InputError, some
-from attnjax.runtime import console
+from attnjax.data.regions import BoxCleaner
+from attnjax.errors import InputError, flag, some
 
 _MOST_CLASSES = 200
-_FULL_MASK = 0.9  # Of its image.
+UNREAD_REGIONS = (
+    "unread_masks",
+    "unpaired_masks",
+    "unread_boxes",
+    "unread_shapes",
+    "unread_annotations",
+)
 _MENDS = {
     "unreadable": "Mend them, or leave them out with --config.data.skip_unreadable=true",
     "shared_groups": "Mend the split, or accept it with --config.data.allow_shared_groups=true",
 }
-
-
-class _Mask(NamedTuple):
-    digest: str
-    coverage: float
-
-
-_Inspected = tuple[Inspection, dict[Path, _Mask]] | str
 
 
 @dataclass(frozen=True)
@@ -48,10 +39,10 @@ class Dataset(Catalogue):
     likeness: duplicates.Likeness
     account: Account
 
-    def refuse(self, *kinds: str) -> None:
-        """Raises if the audit found an error of one of these kinds."""
+    def refuse(self) -> None:
+        """Raises if the audit found an error."""
         for finding in self.findings:
-            if finding.kind in kinds and finding.severity == "error":
+            if finding.severity == "error":
                 raise _refusal(self.root, finding)
 
     def shortcuts(self, field_of_view: str) -> list[Finding]:
@@ -75,23 +66,13 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
         )
     _check_splits_and_groups(by_image)
 
-    cleaner, records, thumbnails, unreadable, covered = BoxCleaner(), [], [], {}, []
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        inspected = console.track(
-            _in_chunks(pool, store, list(by_image.values())), len(by_image), "Reading"
-        )
-        for (image, rows), result in zip(by_image.items(), inspected, strict=True):
-            name = folder.name(image)
-            if isinstance(result, str):
-                unreadable[name] = result
-                continue
-            records.append(_record(rows, name, names[image], *result, cleaner))
-            thumbnails.append(result[0].thumbnail)
-            covered += [
-                folder.name(f) for f, mask in result[1].items() if mask.coverage > _FULL_MASK
-            ]
-    account = _account(reading, records)
-    findings = [*account.findings(), *reading.findings, *cleaner.findings(), *_full_masks(covered)]
+    opened, unreadable, account, of_masks = inspection.inspect(reading, by_image, store)
+    cleaner = BoxCleaner()
+    records = [
+        _record(by_image[image], folder.name(image), names[image], *each, cleaner)
+        for image, each in opened.items()
+    ]
+    findings = [*account.findings(), *reading.findings, *cleaner.findings(), *of_masks]
     findings += _unreadable(unreadable, config)
     if not records:
         raise _refusal(reading.root, findings[-1], "No image is left.")
@@ -99,7 +80,7 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
         message = f"config.data.label_map names {some(labeller.unused_grades)}, which no image has."
         findings.append(Finding("unused_grades", "warning", message))
 
-    stacked = np.stack(thumbnails)
+    stacked = np.stack([each.image.thumbnail for each in opened.values()])
     likeness = duplicates.find_duplicates(stacked, [record.digest for record in records])
     classes = tuple(classes or sorted({record.label for record in records}))
     is_synthetic = all(synthetic.is_drawn(record.path) for record in records)
@@ -120,7 +101,18 @@ def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     findings += leaks.coverage(records, split, data.classes)
     findings += leaks.leaks(records, split, data.likeness, splitting.allow_shared_groups)
     data = dataclasses.replace(data, records=records, split=split)
-    return data.with_findings([*findings, *_of_columns(data, settings)])
+    data = data.with_findings([*findings, *_of_columns(data, settings)])
+    if settings.source.skip_unread_regions:
+        return data
+    return dataclasses.replace(data, findings=tuple(map(_if_unread_region, data.findings)))
+
+
+def _if_unread_region(finding: Finding) -> Finding:
+    """Training must not go on without masks or boxes that it saw."""
+    if finding.kind not in UNREAD_REGIONS:
+        return finding
+    mend = f"Mend that, or train without them: {flag('data.skip_unread_regions', 'true')}"
+    return dataclasses.replace(finding, severity="error", message=f"{finding.message} {mend}")
 
 
 def _of_columns(data: Catalogue, settings: DataSettings) -> list[Finding]:
@@ -134,33 +126,9 @@ def _of_columns(data: Catalogue, settings: DataSettings) -> list[Finding]:
         raise InputError(f"{settings.source.path or data.root}: {error}") from None
     return [
         *clinical.described(inputs, data.taught),
-        *giveaways.giveaways(inputs, data.taught),
+        *giveaways.giveaways(inputs, data.taught, settings.allow_leaky_inputs),
         *targets.described(further, data.taught),
     ]
-
-
-def _account(reading: Reading, records: Sequence[Record]) -> Account:
-    """Completes the reader's account with what the pixels showed."""
-    used, passed_over = set(reading.sources), dict(reading.passed_over)
-    readable = {record.path for record in records}
-    boxed = {row.image for row in reading.annotations if row.box}
-    for row in reading.annotations:
-        if row.image not in readable:
-            present = filter(os.path.lexists, (row.image, *row.masks))
-            passed_over |= dict.fromkeys(present, Reason.UNREADABLE)
-        elif row.image in boxed:
-            passed_over |= dict.fromkeys(row.masks, Reason.BOXED_MASK)
-        else:
-            used.update(row.masks)
-    return Account.of(used | readable, passed_over, Folder(reading.root).name)
-
-
-def _full_masks(names: list[str]) -> list[Finding]:
-    message = (
-        f"Masks that cover nearly their whole image: {len(names)}. "
-        "A mask must be black where there is no lesion."
-    )
-    return [Finding("full_masks", "warning", message, tuple(names))] if names else []
 
 
 def _refusal(root: Path, finding: Finding, mend: str = "") -> InputError:
@@ -187,42 +155,12 @@ def _check_splits_and_groups(by_image: dict[Path, list[Annotation]]) -> None:
         )
 
 
-def _in_chunks(
-    pool: ThreadPoolExecutor, store: ImageStore, images: list[list[Annotation]]
-) -> Iterator[_Inspected]:
-    # A chunk at a time, so that an error or Ctrl-C does not wait for the whole set.
-    for start in range(0, len(images), 64):
-        yield from pool.map(lambda rows: _inspect(store, rows), images[start : start + 64])
-
-
-def _inspect(store: ImageStore, rows: list[Annotation]) -> _Inspected:
-    """What an image is, with the digests of the masks that it uses; or why it cannot be read."""
-    if rows[0].fault:
-        return rows[0].fault
-    subject, used = "" if rows[0].image.exists() else f" ({rows[0].source})", {}
-    try:
-        inspection = store.inspect(rows[0].image)
-        for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
-            subject = f" (its mask, {mask})"
-            limits.check_file_size(mask)
-            if not any(row.box for row in rows) and (pixels := decode_mask(mask)).any():
-                rescaling(
-                    (pixels.shape[1], pixels.shape[0]),
-                    (inspection.width, inspection.height),
-                    str(mask),
-                )
-                used[mask] = _Mask(file_digest(mask), pixels.mean())
-    except limits.UnreadableError as error:
-        return f"{error}{subject}"
-    return inspection, used
-
-
 def _record(
     rows: list[Annotation],
     name: str,
     label: str,
     image: Inspection,
-    masks: dict[Path, _Mask],
+    masks: dict[Path, inspection.Mask],
     cleaner: BoxCleaner,
 ) -> Record:
     boxes = cleaner.boxes(rows, name, (image.width, image.height))

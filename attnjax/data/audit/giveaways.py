@@ -11,7 +11,9 @@ from attnjax.metrics.classification import roc_auc
 _TELLING_AUC, _FEWEST_IMAGES = 0.95, 5
 
 
-def giveaways(columns: Sequence[clinical.Column], records: Sequence[Record]) -> list[Finding]:
+def giveaways(
+    columns: Sequence[clinical.Column], records: Sequence[Record], allowed: Sequence[str] = ()
+) -> list[Finding]:
     """Each column alone, its blanks included, predicts the label of groups that it has not seen."""
     from sklearn.tree import DecisionTreeClassifier
 

@@ -56,6 +56,10 @@ class Context:
     def warn(self, kind: str, message: str, *details: str, about: Path | None = None) -> None:
         self.note(Finding(kind, "warning", message, details=details), about)
 
+    def refuse(self, kind: str, message: str, *details: str, about: Path | None = None) -> None:
+        """Reading goes on, so that `check` shows every fault at once. Nothing else does."""
+        self.note(Finding(kind, "error", message, details=details), about)
+
     def pass_over(self, files: Iterable[Path], reason: Reason) -> None:
         self.passed_over |= dict.fromkeys(files, reason)
 

@@ -136,7 +136,7 @@ def test_all_unreadable_images_are_listed_and_skipped_only_on_request(table, tmp
     (tmp_path / "img" / "d.png").write_bytes(b"not an image")
     file = table("image,label\nimg/a.png,x\nimg/d.png,x\nother/a.png,x\n")
     with pytest.raises(InputError, match=r"(?s)skip_unreadable.*img/d\.png.*other/a\.png.*row 4"):
-        read(file).refuse("unreadable")
+        read(file).refuse()
     data = read(file, skip_unreadable=True)
     assert (len(data.records), findings(data)["unreadable"].severity) == (1, "warning")
 

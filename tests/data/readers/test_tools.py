@@ -204,7 +204,7 @@ def test_an_image_whose_annotation_is_unread_never_becomes_normal(folder, name, 
     data = read(folder, **NORMAL)
     assert labels(data) == {"images/a.png": "polyp", "images/c.png": "normal"}
     with pytest.raises(InputError, match=f"b.png: its annotation in {name}"):
-        data.refuse("unreadable")
+        data.refuse()
 
 
 def test_a_second_format_fills_in_but_does_not_contradict(folder):
