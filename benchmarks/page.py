@@ -67,7 +67,8 @@ def time_page(page: Page, data: Catalogue, scratch: Path) -> None:
     report("The same at 12 megapixels", drop, 5)
 
     until_shown("review", lambda: page.click("nav >> text=Review"))()
-    page.fill("#reviewer", "benchmark")
+    page.click("#reviewer")
+    page.keyboard.type("benchmark")
     page.keyboard.press("Enter")
     advance = until_shown("review", lambda: page.keyboard.press("Enter"))
     report("Save, to the next image, after a second's look", advance, REPEATS, pause=1)

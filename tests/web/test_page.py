@@ -4,12 +4,14 @@ import errno
 import os
 import re
 import threading
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
 from attnjax.review.corrections import Verdict
 from attnjax.runtime import console
+from attnjax.web import app
 from tests import samples
 from tests.data.images.test_video import clip
 
@@ -19,7 +21,7 @@ MARKUP = "<img src=x onerror=alert(1)>.png"
 
 def reviewing(visit, served, **options):
     page = visit(served, "review", **options)
-    page.fill("#reviewer", "Reviewer A")
+    type_into(page.locator("#reviewer"), "Reviewer A")
     return named(page, served.images()[0])
 
 
@@ -32,6 +34,13 @@ def named(page, image):
 def press(page, *keys):
     for key in keys:
         page.keyboard.press(key)
+
+
+def type_into(field, text):
+    """Key by key, as a person does: Playwright's `fill` sends no keys."""
+    field.click()
+    field.page.keyboard.type(text)
+    expect(field).to_have_value(text)
 
 
 def on_screen(page, x, y):
@@ -55,7 +64,7 @@ def save(page):
 def test_try_reads_the_fields_and_keeps_names_as_text(visit, serve, case_run, cases, tmp_path):
     page = visit(serve(case_run.workdir), "try")
     page.locator("#clinical").get_by_label("smoker").select_option("yes")
-    page.locator("#clinical").get_by_label("age").fill("41,5")
+    type_into(page.locator("#clinical").get_by_label("age"), "41,5")
     file = samples.write(tmp_path / MARKUP, (cases / "003.png").read_bytes())
     page.set_input_files("#files", [file, samples.write(tmp_path / "notes.png", "no image")])
     expect(page.locator("#trials li")).to_have_text(
@@ -125,6 +134,27 @@ def test_the_keyboard_edits_skips_leaves_out_and_undoes(visit, served):
     assert served.verdicts() == [None, Verdict("red", ((20, 15, 30, 26),))]
 
 
+def test_typing_in_a_field_sets_off_no_shortcut(visit, served):
+    page, first, shortcuts = visit(served, "review"), served.images()[0], "Xu Bo-m 120+s"
+    press(named(page, first), "x")  # With no name yet, it asks for one.
+    expect(page.locator("#reviewer")).to_be_focused()
+    type_into(page.locator("#reviewer"), shortcuts)
+    press(page, "Backspace", "Home", "Delete", "ArrowRight", "x", "Enter")
+    expect(page.locator("#review-tab .viewport")).to_be_focused()
+    expect(named(page, first).locator("#saving")).to_be_empty()
+    assert served.verdicts() == []
+    save(page)
+    (correction,) = served.desk.space.journal.latest().values()
+    assert correction.reviewer == "ux Bo-m 120+"
+    page.select_option("#source", "new")
+    type_into(page.locator("#place input"), shortcuts)
+
+
+def test_no_script_sets_a_handler_that_could_cancel_its_event():
+    for script in (Path(app.__file__).parent / "static").glob("*.js"):
+        assert not re.findall(r"\.on[a-z]+ =|\bon(?!ce)[a-z]+:", script.read_text()), script.name
+
+
 def test_one_finger_draws_and_two_zoom(visit, served):
     page = reviewing(visit, served, has_touch=True, viewport={"width": 820, "height": 1180})
     session = page.context.new_cdp_session(page)
@@ -176,6 +206,7 @@ def test_another_tabs_correction_is_asked_about(visit, served, choice):
     served.correct(served.images()[0], label="blue")
     press(page, "x")
     expect(page.locator("#conflict")).to_contain_text("blue, 0 boxes")
+    press(page, "Escape")
     page.click(f"text={choice}")
     expect(page.locator("#saving")).to_contain_text(re.compile("Saved|Not changed"))
     assert [verdict.left_out for verdict in served.verdicts()] == ["mine" in choice]
@@ -188,7 +219,7 @@ def test_another_tabs_correction_is_asked_about(visit, served, choice):
 def test_filter_retrain_and_switch(visit, served):
     page = reviewing(visit, served)
     page.click("#filtering summary")
-    page.fill("#filters [name=value]", "no such name")
+    type_into(page.locator("#filters [name=value]"), "no such name")
     page.click("text=Clear the filter")
     page.select_option("#filters [name=label]", "red")
     expect(page.locator("#count")).to_contain_text("The filter finds 24")

@@ -60,7 +60,7 @@ export class BoxEditor {
     const [left, top, right, bottom] = box.map(Math.round);
     const ariaLabel = `Box ${index + 1}, from ${left}, ${top} to ${right}, ${bottom}`;
     const properties = { className: "box", tabIndex: 0, role: "group", ariaLabel };
-    const element = el("div", { ...properties, onfocus: () => this.#select(index) }, handles);
+    const element = el("div", { ...properties, listeners: { focus: () => this.#select(index) } }, handles);
     return place(element, box, this.viewer.size);
   }
 

@@ -2,8 +2,13 @@
 
 export const $ = (selector, within = document) => within.querySelector(selector);
 
-export function el(tag, properties = {}, ...children) {
+/** Never set an `on…` property instead: one that returns false cancels the key or the click. */
+export const on = (target, type, listener, options) => target.addEventListener(type, listener, options);
+
+/** `listeners` are by the type of event. */
+export function el(tag, { listeners = {}, ...properties } = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);
+  for (const [type, listener] of Object.entries(listeners)) on(element, type, listener);
   fill(element, children);
   return element;
 }
@@ -20,8 +25,8 @@ export function fillOnChange(element, key, children) {
   element.shown = text;
 }
 
-export const button = (text, onclick, className = "") =>
-  el("button", { type: "button", onclick, className }, text);
+export const button = (text, click, className = "") =>
+  el("button", { type: "button", className, listeners: { click } }, text);
 export const notice = (kind, ...content) => el("p", { className: `notice ${kind}` }, content);
 export const option = (value, text = value) => el("option", { value }, text);
 export const counted = (count, noun) =>
@@ -47,11 +52,10 @@ export const facts = (cells) =>
 export function showProgress(place, job, cancel) {
   const isRunning = job?.state === "running";
   fillOnChange(place, isRunning, () => isRunning &&
-    el("div", { className: "progress" }, el("small"), el("progress"), button("Cancel")));
+    el("div", { className: "progress" }, el("small"), el("progress"), button("Cancel", cancel)));
   if (!isRunning) return;
   const [bar, count] = [$("progress", place), job.of ? `${job.done} of ${job.of}` : job.done];
   $("small", place).textContent = bar.ariaLabel = count ? `${job.stage}: ${count}` : job.stage;
-  $("button", place).onclick = cancel;
   if (job.of) Object.assign(bar, { max: job.of, value: job.done });
   else bar.removeAttribute("value");
 }

@@ -1,6 +1,6 @@
 // Starts the page: its three steps, its downloads and its last resort for errors.
 
-import { $, el } from "./dom.js";
+import { $, el, on } from "./dom.js";
 import { startRetrain } from "./retrain.js";
 import { startReview } from "./review.js";
 import { blobAddress, complain, onState, refresh, state } from "./server.js";
@@ -8,11 +8,11 @@ import { startTry } from "./try.js";
 
 history.replaceState(null, "", `/${location.hash}`); // The cookie holds the token from here on.
 
-addEventListener("unhandledrejection", (event) => {
+on(window, "unhandledrejection", (event) => {
   if (event.reason?.status !== undefined) event.preventDefault();
   if (!event.reason?.isOffline) complain(event.reason?.message);
 });
-$("#failure button").onclick = () => complain("");
+on($("#failure button"), "click", () => complain(""));
 
 function showStep() {
   const links = [...document.querySelectorAll("nav a")];
@@ -23,17 +23,17 @@ function showStep() {
   }
   $(`${chosen.hash}-tab .viewport`)?.focus();
 }
-addEventListener("hashchange", showStep);
+on(window, "hashchange", showStep);
 showStep();
 
 // Fetched first, so that a refusal is shown and not saved as the file.
 for (const link of document.querySelectorAll("[data-download]")) {
-  link.onclick = async (event) => {
+  on(link, "click", async (event) => {
     event.preventDefault();
     const href = await blobAddress(link.href);
     el("a", { href, download: link.pathname.split("/").pop() }).click();
     URL.revokeObjectURL(href);
-  };
+  });
 }
 
 onState(() => {

@@ -1,6 +1,6 @@
 // Corrections on their way. Each stays in the browser's storage until the server has it on disk.
 
-import { $, button, counted, el, fill, fillOnChange, notice } from "./dom.js";
+import { $, button, counted, el, fill, fillOnChange, notice, on } from "./dom.js";
 import { ask, state } from "./server.js";
 
 const RETRY = 2000; // Milliseconds.
@@ -94,7 +94,7 @@ export class Outbox {
   }
 }
 
-function prefersMine(letter, theirs) {
+async function prefersMine(letter, theirs) {
   const dialog = $("#conflict");
   const when = new Date(theirs.time).toLocaleString();
   fill($("div", dialog),
@@ -102,9 +102,10 @@ function prefersMine(letter, theirs) {
     el("p", {}, `${theirs.reviewer}, ${when}: ${verdictInWords(theirs.verdict)}.`),
     el("p", {}, `Yours: ${verdictInWords(letter.verdict)}.`));
   dialog.returnValue = "";
-  dialog.showModal();
-  return new Promise((answer) => {
-    // Escape chooses neither, and must not throw the edit away.
-    dialog.onclose = () => dialog.returnValue ? answer(dialog.returnValue === "mine") : dialog.showModal();
-  });
+  // Escape chooses neither, and must not throw the edit away.
+  while (!dialog.returnValue) {
+    dialog.showModal();
+    await new Promise((closed) => on(dialog, "close", closed, { once: true }));
+  }
+  return dialog.returnValue === "mine";
 }

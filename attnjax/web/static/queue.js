@@ -1,6 +1,6 @@
 // The list beside the image: its source, its filters, and the next images, fetched ahead.
 
-import { $, button, counted, el, fill, fillOnChange, notice, option, showProgress } from "./dom.js";
+import { $, button, counted, el, fill, fillOnChange, notice, on, option, showProgress } from "./dom.js";
 import { ask, blobAddress, onState, refresh, state } from "./server.js";
 
 const AHEAD = 2;
@@ -23,17 +23,17 @@ export class Queue {
     fill(filters.label, option("", "Any"), state.classes.map((name) => option(name)));
     if (!state.has_records) $("#source").value = "new";
     let [typing, shown] = [0, null];
-    filters.onsubmit = (event) => event.preventDefault();
-    filters.oninput = ({ target }) => {
+    on(filters, "submit", (event) => event.preventDefault());
+    on(filters, "input", ({ target }) => {
       if (target === filters.column) this.#offerValues();
       clearTimeout(typing);
       typing = setTimeout(() => this.load(), target === filters.value ? 250 : 0);
-    };
-    $("#more").onclick = () => this.#extend();
-    $("#place").onsubmit = (event) => {
+    });
+    on($("#more"), "click", () => this.#extend());
+    on($("#place"), "submit", (event) => {
       event.preventDefault();
       refresh(`${this.which}/folder`, "PUT", { path: event.target.path.value });
-    };
+    });
     const update = () => {
       const [images, job] = [state.collections[this.which], state.jobs[this.which]];
       this.#showSource(bar, notes, images, job);
@@ -41,7 +41,7 @@ export class Queue {
       if (signature !== shown) this.#reopen(images);
       shown = signature;
     };
-    $("#source").onchange = update;
+    on($("#source"), "change", update);
     onState(update);
   }
 
@@ -129,7 +129,8 @@ export class Queue {
 
   async #reopen(images) {
     [...this.#fetched.keys()].forEach((path) => this.#forget(path));
-    $("#place").path.value = images?.root ?? "";
+    const { path } = $("#place");
+    if (path !== document.activeElement) path.value = images?.root ?? ""; // Not under a typist's hands.
     this.#columns = images ? await ask(`${this.which}/columns`) : {};
     const { column } = $("#filters");
     const chosen = column.value;

@@ -1,6 +1,6 @@
 // Retrain: starts a new run, and shows each run beside the model that came before it.
 
-import { $, button, counted, el, fill, fillOnChange, notice, place, showProgress } from "./dom.js";
+import { $, button, counted, el, fill, fillOnChange, notice, on, place, showProgress } from "./dom.js";
 import { unsaved } from "./review.js";
 import { ask, complain, onState, refresh, state } from "./server.js";
 
@@ -12,7 +12,7 @@ const title = (name) => name || state.served;
 export function startRetrain() {
   const [bar, outcome] = [el("div"), el("div")];
   fill($("#training"), bar, outcome);
-  for (const card of cards) $("button", card).onclick = () => train(card.dataset.which);
+  for (const card of cards) on($("button", card), "click", () => train(card.dataset.which));
   const update = () => {
     const job = state.jobs.training;
     cards.forEach((card) => describe(card, job?.state === "running"));
@@ -24,7 +24,7 @@ export function startRetrain() {
     $("#training").hidden = !bar.children.length && !outcome.children.length;
     if (!$("#retrain-tab").hidden) fillOnChange($("#runs"), [state.model, state.runs], listRuns);
   };
-  addEventListener("hashchange", update);
+  on(window, "hashchange", update);
   onState(update);
 }
 

@@ -1,7 +1,7 @@
 // Review: the open image, the reviewer's draft for it, and saving, skipping and undoing.
 
 import { BoxEditor } from "./boxes.js";
-import { $, button, chances, counted, el, facts, fill, notice } from "./dom.js";
+import { $, button, chances, counted, el, facts, fill, notice, on } from "./dom.js";
 import { Outbox, verdictInWords } from "./outbox.js";
 import { Queue } from "./queue.js";
 import { complain, refresh, state } from "./server.js";
@@ -27,15 +27,17 @@ export function startReview() {
   outbox = new Outbox(settled);
   queue = new Queue({ onLoad: showList, onPick: open, summary });
   fill($("#labels div"), state.classes.map((label, n) => el("label", {},
-    el("input", { type: "radio", name: "label", value: label, onchange: () => relabel(label) }),
+    el("input", { type: "radio", name: "label", value: label, listeners: { change: () => relabel(label) } }),
     label, n < 9 && el("kbd", {}, `${n + 1}`))));
   const reviewer = $("#reviewer");
   reviewer.value = localStorage.reviewer ?? "";
-  reviewer.oninput = () => {
+  on(reviewer, "input", () => {
     localStorage.reviewer = reviewer.value;
     complain("");
-  };
-  reviewer.onkeydown = ({ key }) => key === "Enter" && viewer.port.focus();
+  });
+  on(reviewer, "keydown", ({ key, isComposing }) => {
+    if (key === "Enter" && !isComposing) viewer.port.focus();
+  });
   const actions = [
     ["#save", ["Enter"], () => save(false)],
     ["#leave-out", ["x"], () => save(true)],
@@ -44,8 +46,8 @@ export function startReview() {
     ["#add-box", ["b"], () => editor.add()],
     ["#delete-box", ["Delete", "Backspace"], () => editor.remove()],
   ];
-  for (const [control, , act] of actions) $(control).onclick = () => isReady() && act();
-  addEventListener("keydown", (event) => {
+  for (const [control, , act] of actions) on($(control), "click", () => isReady() && act());
+  on(window, "keydown", (event) => {
     const key = shortcut(event);
     if (tab.hidden || !key || !(isReady() || key === "u")) return;
     const label = /^[1-9]$/.test(key) && state.classes[key - 1];
@@ -53,7 +55,7 @@ export function startReview() {
     if (act && !event.repeat) act(); // A key that is held must not confirm image after image.
     if (act || editor.takeKey(key, event.shiftKey) || viewer.takeKey(key)) event.preventDefault();
   });
-  addEventListener("beforeunload", (event) => (drafts.size || outbox.size) && event.preventDefault());
+  on(window, "beforeunload", (event) => (drafts.size || outbox.size) && event.preventDefault());
 }
 
 /** For Retrain, which must not start without them. */

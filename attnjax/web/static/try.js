@@ -1,6 +1,6 @@
 // Try: files go to the server one by one, and each result is listed and shown.
 
-import { $, button, counted, el, fill, option, showProgress } from "./dom.js";
+import { $, button, counted, el, fill, on, option, showProgress } from "./dom.js";
 import { described, headline } from "./result.js";
 import { ask, complain, onState, request, state } from "./server.js";
 import { shortcut, Viewer } from "./viewer.js";
@@ -15,18 +15,18 @@ let running = null; // Aborts the file that is on its way, or being scored.
 export function startTry() {
   $("#clinical").hidden = !state.inputs.length;
   fill($("#clinical .fields"), state.inputs.map(field));
-  $("#choose").onclick = $("#try-empty").onclick = () => $("#files").click();
-  $("#files").onchange = ({ target }) => {
+  for (const control of ["#choose", "#try-empty"]) on($(control), "click", () => $("#files").click());
+  on($("#files"), "change", ({ target }) => {
     add([...target.files]);
     target.value = "";
-  };
-  $("#clear").onclick = async () => {
+  });
+  on($("#clear"), "click", async () => {
     cancel();
     await ask("trials", "DELETE");
     await load();
-  };
+  });
   acceptDrops();
-  addEventListener("keydown", (event) => {
+  on(window, "keydown", (event) => {
     if (!tab.hidden && chosen && viewer.takeKey(shortcut(event))) event.preventDefault();
   });
   let model = null;
@@ -54,12 +54,12 @@ function cells() {
 
 function acceptDrops() {
   const mark = (isOver) => document.body.classList.toggle("dragging", isOver);
-  addEventListener("dragleave", () => mark(false));
-  addEventListener("dragover", (event) => {
+  on(window, "dragleave", () => mark(false));
+  on(window, "dragover", (event) => {
     event.preventDefault();
     mark(event.dataTransfer.types.includes("Files"));
   });
-  addEventListener("drop", (event) => {
+  on(window, "drop", (event) => {
     event.preventDefault();
     mark(false);
     const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");

@@ -1,6 +1,6 @@
 // An image under its attention map, with opacity, zoom and pan. It knows the original's pixels.
 
-import { $ } from "./dom.js";
+import { $, on } from "./dom.js";
 
 const MOST_ZOOM = 32;
 export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -18,22 +18,22 @@ export class Viewer {
   constructor(root) {
     Object.assign(this, { root, port: $(".viewport", root), stage: $(".stage", root) });
     const slider = $(".opacity", root);
-    slider.oninput = () => ($(".heat", root).style.opacity = slider.value / 100);
-    slider.oninput();
-    $(".in", root).onclick = () => this.#zoomBy(1.5);
-    $(".out", root).onclick = () => this.#zoomBy(1 / 1.5);
-    $(".fit", root).onclick = () => this.#zoomBy(0);
-    this.port.onwheel = (event) => {
+    on(slider, "input", () => this.#setOpacity(slider.value));
+    this.#setOpacity(slider.value);
+    on($(".in", root), "click", () => this.#zoomBy(1.5));
+    on($(".out", root), "click", () => this.#zoomBy(1 / 1.5));
+    on($(".fit", root), "click", () => this.#zoomBy(0));
+    on(this.port, "wheel", (event) => {
       event.preventDefault();
       this.#zoomBy(Math.exp(-clamp(event.deltaY, -100, 100) / 400), event);
-    };
-    this.port.oncontextmenu = (event) => event.preventDefault();
+    });
+    on(this.port, "contextmenu", (event) => event.preventDefault());
     // Or a quick stroke counts as a fling, and the browser swallows the tap that follows it.
-    this.port.addEventListener("touchmove", (event) => event.preventDefault(), { passive: false });
-    this.port.onpointerdown = (event) => this.#press(event);
-    this.port.onpointermove = (event) => this.#move(event);
-    this.port.onpointerup = (event) => this.#release(event, "end");
-    this.port.onpointercancel = (event) => this.#release(event, "cancel");
+    on(this.port, "touchmove", (event) => event.preventDefault(), { passive: false });
+    on(this.port, "pointerdown", (event) => this.#press(event));
+    on(this.port, "pointermove", (event) => this.#move(event));
+    on(this.port, "pointerup", (event) => this.#release(event, "end"));
+    on(this.port, "pointercancel", (event) => this.#release(event, "cancel"));
     new ResizeObserver(() => this.#layOut()).observe(this.port);
   }
 
@@ -65,10 +65,14 @@ export class Viewer {
     else if (key in ARROWS) this.#pan(...ARROWS[key].map((step) => -40 * step));
     else if (key === "m") {
       const slider = $(".opacity", this.root);
-      slider.value = Number(slider.value) ? 0 : slider.defaultValue;
-      slider.oninput();
+      this.#setOpacity(Number(slider.value) ? 0 : slider.defaultValue);
     } else return false;
     return true;
+  }
+
+  #setOpacity(percent) {
+    $(".opacity", this.root).value = percent;
+    $(".heat", this.root).style.opacity = percent / 100;
   }
 
   #press(event) {
@@ -140,7 +144,7 @@ export class Viewer {
 export function shortcut(event) {
   const { target, key } = event;
   const isUndo = key === "z" && (event.ctrlKey || event.metaKey);
-  const isTyping = target.matches("select, input:not([type=radio], [type=range])");
+  const isTyping = target.matches("select, textarea, input:not([type=radio], [type=range])");
   const isControls = (key === "Enter" && target.matches("button, a, summary")) ||
     (key in ARROWS && target.matches("input"));
   if (isTyping || isControls || $("dialog[open]")) return null;
