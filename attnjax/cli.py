@@ -1,7 +1,6 @@
 """The command line: parses arguments and prints errors."""
 
 import argparse
-import contextlib
 import os
 import shlex
 import sys
@@ -14,11 +13,10 @@ import attnjax
 from attnjax.config import Config, DataConfig, recipes
 from attnjax.config.flags import overridden
 from attnjax.errors import InputError, flag
-from attnjax.runtime import allocator, cache, console, storage
+from attnjax.runtime import console, storage
 
 Overrides = list[tuple[str, str]]
 Command = Callable[[argparse.Namespace, Overrides], int]
-_WORTH_KEEPING = 0.05  # Seconds of compiling.
 _ANY_FIELD = (
     "Set any config field with --config.SECTION.FIELD=VALUE, such as --config.data.path=my_data."
 )
@@ -256,14 +254,10 @@ def _split_overrides(argv: Sequence[str]) -> tuple[Overrides, list[str]]:
 
 def _tune() -> None:
     """Process-wide settings for speed. Importing attnjax never applies them."""
-    allocator.tune()
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        import jax
+    from attnjax.runtime import allocator, compile_cache
 
-        with contextlib.suppress(OSError):
-            jax.config.update("jax_compilation_cache_dir", str(cache.folder("compiled")))
-        least = "jax_persistent_cache_min_compile_time_secs"
-        jax.config.update(least, min(jax.config.values[least], _WORTH_KEEPING))
+    allocator.tune()
+    compile_cache.enable()
 
 
 def _is_distributed(arguments: argparse.Namespace | None) -> bool:
