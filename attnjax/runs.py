@@ -13,9 +13,10 @@ from typing import Any
 import filelock
 
 from attnjax.config import Config, recipes
+from attnjax.config.applicability import inert_in_training
 from attnjax.config.flags import overridden
 from attnjax.config.schema import flatten
-from attnjax.data import matching, synthetic
+from attnjax.data import learned, matching, synthetic
 from attnjax.data.files import Folder
 from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.errors import InputError, some
@@ -37,6 +38,7 @@ _FREE = (
     "data.encoding",
     "data.skip_unread_regions",
     "data.allow_leaky_inputs",
+    "data.allow_border_shortcut",
     "train.checkpoint_minutes",
 )
 # Besides `model.members`, these tell today's `best` from release 1's.
@@ -94,6 +96,7 @@ def claim(workdir: Path, fields: Mapping[str, Any], data: matching.Data) -> matc
         data = matching.with_stored_split(known, data)
         if known.records != data.records:
             write_records(workdir, dataclasses.replace(data, findings=known.findings))
+        data = learned.with_clean_test_split(data, config.data.allow_shared_groups)
     if stored != config:
         recipes.write_config(config, workdir / "config.json")
     return data
@@ -130,9 +133,13 @@ def write_records(workdir: Path, data: Catalogue) -> None:
     storage.write_versioned(workdir / "records.json", content, RECORDS_VERSION)
 
 
-def read_own_records(workdir: Path, config: Config) -> Catalogue:
-    """The synthetic set lies in this machine's cache, wherever the run was made."""
-    return read_records(workdir, None if config.data.path else synthetic.manifest().parent)
+def read_own_records(workdir: Path, config: Config, root: Path | None = None) -> Catalogue:
+    """The records to score the run on. `root` is where the images lie, if not where they did."""
+    # The synthetic set lies in this machine's cache, wherever the run was made.
+    data = read_records(
+        workdir, root or (None if config.data.path else synthetic.manifest().parent)
+    )
+    return learned.with_clean_test_split(data, config.data.allow_shared_groups)
 
 
 def read_records(workdir: Path, root: Path | None = None) -> Catalogue:
@@ -180,13 +187,13 @@ def progress(workdir: Path) -> int:
 
 
 def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
-    old, new = flatten(stored), flatten(config)
+    old, new, inert = flatten(stored), flatten(config), inert_in_training(config)
     for values in (old, new):  # A weights file may move with the run.
         values["model.weights"] = Path(values["model.weights"]).name
     changes = [
         f"\n  {name}: {old[name]} there, {value} now"
         for name, value in new.items()
-        if value != old[name] and not name.startswith(_FREE)
+        if value != old[name] and not name.startswith(_FREE) and name not in inert
     ]
     if changes:
         raise InputError(f"{workdir} holds a run with another config. {_MEND}{''.join(changes)}")

@@ -1,10 +1,11 @@
 """Cross-validated heads on a frozen DINOv2-small's stored features: for trying things."""
 
-from attnjax.config import Budget, Config, ModelConfig, TrainConfig
+from attnjax.config import Budget, Config, DataConfig, ModelConfig, TrainConfig
 
 
 def get_config() -> Config:
     return Config(
+        data=DataConfig(field_of_view="auto"),
         model=ModelConfig(
             backbone="dinov2_small",
             head="attention",

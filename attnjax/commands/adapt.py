@@ -77,7 +77,7 @@ def adapt(
         advice = (
             "If these are no labels, add --unlabelled. Or are they other names for its classes? "
         )
-        site = other_data.labelled(settings.source, store, classes, advice)
+        site: Catalogue = other_data.labelled(settings.source, store, classes, advice)
         terminal.print_data(site := _with_split(site), negative)
         metrics = _adapt_with_labels(model, site, store, _known_fields(workdir, config), draft)
     terminal.print_results(

@@ -7,16 +7,16 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from attnjax import runs
+from attnjax import lineage, runs
 from attnjax.commands import other_data
 from attnjax.config import Config, DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
-from attnjax.config.settings import Caching
-from attnjax.data import matching, synthetic
+from attnjax.config.settings import Caching, DataSettings
+from attnjax.data import learned, synthetic
 from attnjax.data.files import split_named
 from attnjax.data.images.store import ImageStore, is_intact
-from attnjax.data.records import Catalogue, Finding
+from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.errors import InputError, some, suggestion
 from attnjax.evaluation.results import write_results
 from attnjax.evaluation.scores import Assessment, assess
@@ -57,17 +57,25 @@ def evaluate(
         raise InputError("The split must be train, val, test or all.")
     has_records = (workdir / "records.json").is_file()
     config = runs.read_config(workdir) if has_records else None
-    settings = resolve_data(other_data.reading_config(workdir, data))
+    reading = other_data.reading_config(workdir, data)
+    other_data.refuse_inert(reading, workdir, model.task.negative_classes)
+    settings = resolve_data(reading)
     store = ImageStore(model.image_size, settings.caching, model.decoding)
     model = model.remembering(settings.caching)
+    catalogue: Catalogue
     if data is not None:
-        own = runs.read_records(workdir) if has_records else None
-        catalogue = other_data.labelled(settings.source, store, model.task.classes)
-        catalogue = other_data.split_for(own, catalogue)
+        own = runs.read_own_records(workdir, config) if config else None
+        catalogue = _other_data(workdir, own, split, settings, store, model.task.classes)
     elif config:
         catalogue = _own_data(workdir, split, config)
     else:
         raise InputError(f"{workdir} holds a model but no records. Name the data with --data.")
+    if against is not None:
+        allowed = reading.allow_shared_groups or bool(
+            not data and config and config.data.allow_shared_groups
+        )
+        catalogue = _unseen_by_rival(runs.folder_of(against), catalogue, split, store, allowed)
+    learned.require_some(catalogue, split, "to score")
     if not catalogue.part(split):
         raise InputError(
             f"{catalogue.root} has no {split} images. "
@@ -84,10 +92,9 @@ def evaluate(
     folder = Path(out).expanduser() if out else workdir / name
     _check_folder(folder, shareable)
     negative = model.task.negative_classes
-    rival = None
+    records, rival = catalogue.part(split), None
     if against is not None:
-        rival, seen = _rival(runs.folder_of(against), model, catalogue, split, settings.caching)
-        catalogue = catalogue.with_findings(seen)
+        rival = _rival(runs.folder_of(against), model, records, settings.caching)
     terminal.print_data(catalogue, negative)
     # In a draft first, so that a failure leaves the earlier results as they are.
     with tempfile.TemporaryDirectory() as draft:
@@ -95,7 +102,7 @@ def evaluate(
             model,
             catalogue,
             store,
-            {split: assess(model, catalogue.part(split), store)},
+            {split: assess(model, records, store)},
             Path(draft),
             fields=flatten(config) if config else {},
             history=runs.read_history(workdir),
@@ -137,22 +144,53 @@ def _own_data(workdir: Path, split: str, config: Config) -> Catalogue:
             f"{data.root}: {len(changed)} of the run's images are missing or changed "
             f"({some(changed, 3)}). If the data has moved, name its new place with --data."
         )
-    return data
+    if not (count := sum(data.split[r.name] in ("train", "val") for r in data.part(split))):
+        return data
+    message = (
+        f"As asked, this scores {count} images that the model was trained or calibrated on. The "
+        "figures show how well it fits them, and say nothing about new images."
+    )
+    return data.with_findings([Finding("own_training_images", "warning", message)])
+
+
+def _other_data(
+    workdir: Path,
+    own: Catalogue | None,
+    split: str,
+    settings: DataSettings,
+    store: ImageStore,
+    classes: Sequence[str],
+) -> Catalogue:
+    data, unvetted = other_data.split_for(own, other_data.labelled(settings.source, store, classes))
+    if data.part(split):  # Else every image is looked at, so that the error can say why.
+        unvetted = [record for record in unvetted if split in ("all", data.split[record.name])]
+    if not unvetted:
+        return data
+    known, gaps = lineage.read(workdir, store)
+    allowed = settings.splitting.allow_shared_groups
+    return learned.without_learned(data, unvetted, known, store, allowed).with_findings(gaps)
+
+
+def _unseen_by_rival(
+    workdir: Path, data: Catalogue, split: str, store: ImageStore, allow_shared_groups: bool
+) -> Catalogue:
+    """A comparison is fair only on images that neither model learned from."""
+    known, gaps = lineage.read(workdir, store)
+    fair = learned.without_learned(data, data.part(split), known, store, allow_shared_groups)
+    new = [*fair.findings[len(data.findings) :], *gaps]
+    return dataclasses.replace(data, split=fair.split).with_findings(
+        dataclasses.replace(f, message=f"For the other model: {f.message}") for f in new
+    )
 
 
 def _rival(
-    workdir: Path, model: Predictor, data: Catalogue, split: str, caching: Caching
-) -> tuple[tuple[Predictor, Assessment], list[Finding]]:
-    """Another run's model with its scores on the same images, and whether it learned from them."""
-    rival, records = saved.read(workdir).remembering(caching), data.part(split)
+    workdir: Path, model: Predictor, records: Sequence[Record], caching: Caching
+) -> tuple[Predictor, Assessment]:
+    """Another run's model, with its scores on the same images."""
+    rival = saved.read(workdir).remembering(caching)
     if rival.task.classes != model.task.classes:
         raise InputError(
             f"{workdir} has the classes {some(rival.task.classes, 20)}, and cannot be compared "
             f"with a model of {some(model.task.classes, 20)}."
         )
-    seen = []
-    if (workdir / "records.json").is_file():
-        seen = matching.seen_in_training(runs.read_records(workdir), data, records)
-    seen = [dataclasses.replace(f, message=f"For the other model: {f.message}") for f in seen]
-    store = ImageStore(rival.image_size, caching, rival.decoding)
-    return (rival, assess(rival, records, store)), seen
+    return rival, assess(rival, records, ImageStore(rival.image_size, caching, rival.decoding))

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from attnjax import runs
-from attnjax.config import DataConfig
+from attnjax.config import Config, DataConfig, applicability
+from attnjax.config.schema import flatten
 from attnjax.config.settings import Source
 from attnjax.data import matching
-from attnjax.data.dataset import read_dataset
+from attnjax.data.dataset import Dataset, read_dataset
+from attnjax.data.files import fold
 from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Catalogue, Finding
+from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.errors import InputError, flag, some
 
 # What a run knows about its labels and the machine holds for other data too. Its layout does not.
@@ -35,7 +37,7 @@ def reading_config(workdir: Path, data: object) -> DataConfig:
 
 def labelled(
     source: Source, store: ImageStore, classes: Sequence[str], advice: str = ""
-) -> Catalogue:
+) -> Dataset:
     """The records, with no split but the one that they name. `advice` is for unknown labels."""
     data = read_dataset(source, store, classes)
     data.refuse()
@@ -48,29 +50,37 @@ def labelled(
     return data
 
 
-def split_for(own: Catalogue | None, data: Catalogue) -> Catalogue:
-    """The data with a split: the run's for its `own` images, and else test unless one is named."""
-    if own and matching.is_copy(own, data):
-        return _copy_of_own_data(own, data)
-    split = {record.name: data.split.get(record.name, "test") for record in data.records}
-    data = dataclasses.replace(data, split=split)
-    if own:
-        return data.with_findings(matching.seen_in_training(own, data, data.records))
-    message = (
-        "The model came without its records, so overlap with its training data was not checked."
-    )
-    return data.with_findings([Finding("unchecked", "info", message)])
+def split_for(own: Catalogue | None, data: Dataset) -> tuple[Dataset, list[Record]]:
+    """The data with a split, and the records in it that the run did not hold out itself.
 
-
-def _copy_of_own_data(own: Catalogue, data: Catalogue) -> Catalogue:
+    The run's `own` images keep their split. Others are test images, unless the data names theirs.
+    """
+    if not own or not matching.is_copy(own, data):
+        split = {record.name: data.split.get(record.name, "test") for record in data.records}
+        data = dataclasses.replace(data, split=split)
+        return data, data.part("all")
     data = matching.with_stored_split(own, data)
+    digests, tested = ({r.digest for r in part} for part in (own.records, own.part("test")))
+    unvetted = [record for record in data.part("all") if record.digest not in tested]
     if not matching.difference(own, data):
-        return dataclasses.replace(data, findings=own.findings)
-    digests = {record.digest for record in own.records}
-    new = [record for record in data.records if record.digest not in digests]
+        return dataclasses.replace(data, findings=own.findings), unvetted
+    new = tuple(record.name for record in data.records if record.digest not in digests)
     message = (
         f"{len(data.records) - len(new)} images are the run's own, and keep the split that they "
         f"had there. {len(new)} are new."
     )
-    known = Finding("own_images", "info", message, tuple(record.name for record in new))
-    return data.with_findings([known, *matching.seen_in_training(own, data, new)])
+    return data.with_findings([Finding("own_images", "info", message, new)]), unvetted
+
+
+def refuse_inert(reading: DataConfig, workdir: Path, negative: Sequence[str]) -> None:
+    """Raises for a setting that is neither the usual one nor the run's, and would be ignored."""
+    asked, usual = flatten(Config(data=reading)), flatten(Config())
+    own = flatten(runs.read_config(workdir) or Config())
+    given = [name for name, value in asked.items() if value not in (usual[name], own[name], "auto")]
+    applicability.refuse(set(given) - {"data.path"}, applicability.inert_for_a_trained_model())
+    named = reading.negative_classes
+    if named is not None and set(map(fold, named)) != set(map(fold, negative)):
+        raise InputError(
+            f"config.data.negative_classes is {some(named) or 'empty'}, and the model's threshold "
+            f"was fitted for {some(negative) or 'none'}. Leave it out, or train again with it."
+        )

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from attnjax import lineage
 from attnjax.commands.adapt import adapt
 from attnjax.commands.train import train_from
 from attnjax.config import Config, DataConfig, recipes
@@ -59,6 +60,11 @@ def retrain(space: Workspace, show: Callable[[str, Comparison], None]) -> None:
         if not config.train.map_weight:
             notes.append("This recipe does not learn from boxes, so only the labels counted.")
         train_from(config, folder, space.served, compare)
+        store = ImageStore(space.served.image_size, space.caching, space.served.decoding)
+        (own, _), (inherited, gaps) = (
+            lineage.read(run, store) for run in (folder, space.path(base))
+        )
+        lineage.write(folder, own | inherited, gaps)
         comparison.write(made[0], folder)
 
 
@@ -96,9 +102,10 @@ def _config(original: Config, file: Path, data: Catalogue) -> Config:
     """The run's, for a manifest in which labels, groups and the split are already settled."""
     config, usual = copy.deepcopy(original), DataConfig()
     reading = ("encoding", "group_pattern", "split_files", "label_map", "severity", "unboxed_class")
-    for name in (*reading, "folds", "fold", "box_fraction"):
+    for name in (*reading, "folds", "fold", "box_fraction", "val_fraction", "test_fraction"):
         setattr(config.data, name, getattr(usual, name))
     config.data.path, config.data.columns = str(file), dict(manifest.SIZES_OFF)
+    config.data.columns["group"] = "group" if any(r.group for r in data.part("all")) else ""
     config.train.require_boxes = False
     # `check` turns guidance off for data that has no box, and now there may be some.
     had_boxes = any(record.is_localized for record in data.taught)

@@ -11,15 +11,16 @@ from typing import Any
 
 import jax
 
-from attnjax import runs
+from attnjax import lineage, runs
 from attnjax.commands import fitting
 from attnjax.config import Config, DataConfig
 from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve, validated
 from attnjax.config.settings import Settings
-from attnjax.data import labels, synthetic
+from attnjax.data import groups, labels, synthetic
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.store import ImageStore
+from attnjax.data.learned import Learned
 from attnjax.errors import InputError
 from attnjax.evaluation import cross_validation, scores, validation
 from attnjax.evaluation.results import write_results
@@ -66,6 +67,7 @@ def train_from(
         console.say("\n".join(devices))
     store = ImageStore(settings.architecture.image_size, fitting.caching(settings))
     data = _trainable_data(settings, store)
+    settings = resolve(overridden(config, [("data.field_of_view", data.field_of_view)]), spec)
     negative = labels.negative_classes(data.classes, settings.data.source)
     fields = {**settings.fields, **_settled_by_data(settings, negative)}
     # Before the folder is claimed, so that bad weights or folds leave nothing to clear away.
@@ -85,9 +87,10 @@ def train_from(
             if not hosts.is_leader():
                 return runs.Run(folder, {})
             model = validation.calibrated(fitted.model, fitted.held_out, store)
+            lineage.write(folder, Learned.from_store(data.taught, store), [])
             saved.write(model, folder / "model")
             once_saved(model)
-            run = _conclude(fitted._replace(model=model), data, store, settings, fields, folder)
+            run = _conclude(fitted._replace(model=model), data, store, fields, folder)
     terminal.print_results(run.metrics, folder, negative, data.layout == synthetic.LAYOUT)
     return run
 
@@ -101,8 +104,11 @@ def _leaders_spec(config: Config) -> Backbone:
 
 def _settled_by_folder_and_machine(config: Config, spec: Backbone, folder: Path) -> dict[str, Any]:
     fields = runs.inherited_fields(folder, config)
-    if config.model.dtype == "auto":  # A run that moves to another machine goes on as it began.
-        begun, chosen = runs.read_config(folder), resolve(config, spec).architecture
+    begun = runs.read_config(folder)  # It goes on as it began, on another machine too.
+    if begun and config.data.field_of_view == "auto":
+        fields["data.field_of_view"] = begun.data.field_of_view
+    if config.model.dtype == "auto":
+        chosen = resolve(config, spec).architecture
         fields["model.dtype"] = begun.model.dtype if begun else precision.automatic(chosen, spec)
     return fields
 
@@ -110,6 +116,12 @@ def _settled_by_folder_and_machine(config: Config, spec: Backbone, folder: Path)
 def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
     data, training = training_dataset(settings.data, store), settings.training
     data.refuse()
+    if not data.part("val") + data.part("test"):
+        raise InputError(
+            f"{data.root} has too few independent groups to hold any out, so nothing could be "
+            "scored fairly. Add images of other patients or, if the groups are wrong, add "
+            + groups.OFF
+        )
     if training.map_weight and not any(record.is_localized for record in data.part("train")):
         if training.require_boxes:
             raise InputError(
@@ -146,13 +158,12 @@ def _conclude(
     fitted: fitting.Fitted,
     data: Dataset,
     store: ImageStore,
-    settings: Settings,
     fields: dict[str, Any],
     folder: Path,
 ) -> runs.Run:
     model, held_out, history, folds, findings = fitted
     runs.write_history(folder, history)
-    shortcuts = data.shortcuts(settings.data.field_of_view)
+    shortcuts = data.shortcuts()
     terminal.print_findings([finding for finding in shortcuts if finding.severity != "info"])
     data = data.with_findings([*findings, *shortcuts])
     runs.write_records(folder, data)
@@ -163,7 +174,7 @@ def _conclude(
         if val := data.part("val"):
             assessed["val"] = cross_validation.restricted(pooled, val)
         assessed["cv"] = pooled
-    for split in [split for split in wanted if data.part(split)] or ["train"]:
+    for split in filter(data.part, wanted):
         assessed[split] = scores.assess(model, data.part(split), store)
     metrics = write_results(
         model, data, store, assessed, folder, fields=fields, history=history, folds=folds

@@ -118,6 +118,7 @@ def resolve_data(data: DataConfig) -> settings.DataSettings:
         allow_leaky_inputs=data.allow_leaky_inputs,
         targets=data.targets,
         field_of_view=data.field_of_view,
+        allow_border_shortcut=data.allow_border_shortcut,
     )
 
 
@@ -125,7 +126,8 @@ def resolve_architecture(
     model: ModelConfig, image_size: int, field_of_view: str
 ) -> settings.Architecture:
     """For a `model` that has its defaults."""
-    return _piece(settings.Architecture, model, image_size=image_size, field_of_view=field_of_view)
+    seen = "full" if field_of_view == "auto" else field_of_view  # `train` looks at the images.
+    return _piece(settings.Architecture, model, image_size=image_size, field_of_view=seen)
 
 
 def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig:

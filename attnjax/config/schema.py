@@ -23,6 +23,7 @@ class DataConfig:
     skip_unreadable: bool = False
     skip_unread_regions: bool = False
     allow_shared_groups: bool = False
+    allow_border_shortcut: bool = False
     allow_leaky_inputs: tuple[str, ...] = ()
 
     split_seed: int = 0
@@ -34,7 +35,7 @@ class DataConfig:
     box_fraction: float = 1.0
 
     image_size: int | None = None
-    field_of_view: Literal["full", "circle"] = "full"
+    field_of_view: Literal["full", "circle", "auto"] = "full"
     flips: Literal["none", "horizontal", "both"] | None = None
     rotation: float | None = None
     scale: float = 0.15

@@ -103,7 +103,8 @@ class DataSettings:
     inputs: tuple[str, ...]
     allow_leaky_inputs: tuple[str, ...]
     targets: tuple[str, ...]
-    field_of_view: str
+    field_of_view: str  # May be auto, which the images settle.
+    allow_border_shortcut: bool
 
 
 @dataclass(frozen=True, kw_only=True)

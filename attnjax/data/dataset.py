@@ -10,12 +10,22 @@ from pathlib import Path
 import numpy as np
 
 from attnjax.config.settings import DataSettings, Source
-from attnjax.data import clinical, inspection, labels, readers, splits, synthetic, targets
+from attnjax.data import (
+    clinical,
+    folds,
+    groups,
+    inspection,
+    labels,
+    readers,
+    splits,
+    synthetic,
+    targets,
+)
 from attnjax.data.accounting import Account
 from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
 from attnjax.data.files import Folder, fold
 from attnjax.data.images.store import ImageStore, Inspection
-from attnjax.data.records import Annotation, Catalogue, Finding, Record
+from attnjax.data.records import UNUSED, Annotation, Catalogue, Finding, Record
 from attnjax.data.regions import BoxCleaner
 from attnjax.errors import InputError, flag, some
 
@@ -29,7 +39,6 @@ UNREAD_REGIONS = (
 )
 _MENDS = {
     "unreadable": "Mend them, or leave them out with --config.data.skip_unreadable=true",
-    "shared_groups": "Mend the split, or accept it with --config.data.allow_shared_groups=true",
 }
 
 
@@ -38,6 +47,7 @@ class Dataset(Catalogue):
     thumbnails: np.ndarray
     likeness: duplicates.Likeness
     account: Account
+    field_of_view: str = "full"
 
     def refuse(self) -> None:
         """Raises if the audit found an error."""
@@ -45,9 +55,10 @@ class Dataset(Catalogue):
             if finding.severity == "error":
                 raise _refusal(self.root, finding)
 
-    def shortcuts(self, field_of_view: str) -> list[Finding]:
+    def shortcuts(self) -> list[Finding]:
         """The slow part of the audit."""
-        return shortcuts.shortcuts(self.records, self.thumbnails, self.likeness.near, field_of_view)
+        cues = self.records, self.thumbnails, self.likeness.near
+        return shortcuts.shortcuts(*cues, self.field_of_view)
 
 
 def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ()) -> Dataset:
@@ -80,27 +91,47 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
         message = f"config.data.label_map names {some(labeller.unused_grades)}, which no image has."
         findings.append(Finding("unused_grades", "warning", message))
 
-    stacked = np.stack([each.image.thumbnail for each in opened.values()])
-    likeness = duplicates.find_duplicates(stacked, [record.digest for record in records])
-    classes = tuple(classes or sorted({record.label for record in records}))
-    is_synthetic = all(synthetic.is_drawn(record.path) for record in records)
-    layout = synthetic.LAYOUT if is_synthetic else reading.layout
+    records, of_groups = groups.grouped(records, config)
+    thumbnails = np.stack([each.image.thumbnail for each in opened.values()])
+    sketches = np.stack(list(map(store.sketch, records)))
+    likeness = duplicates.find_duplicates(sketches, thumbnails, [r.digest for r in records])
+    conflicting, of_labels = leaks.conflicts(records, likeness)
     split = {r.name: named for r in records if (named := _named_split(by_image[r.path]))}
-    clustered = _with_clusters(records, likeness.near)
+    is_synthetic = all(synthetic.is_drawn(record.path) for record in records)
     return Dataset(
-        reading.root, layout, classes, clustered, split, (*findings,), stacked, likeness, account
+        root=reading.root,
+        layout=synthetic.LAYOUT if is_synthetic else reading.layout,
+        classes=tuple(classes or sorted({record.label for record in records})),
+        records=_with_clusters(records, likeness.near),
+        split=split | dict.fromkeys(conflicting, UNUSED),
+        findings=(*findings, *of_groups, *of_labels),
+        thumbnails=thumbnails,
+        likeness=likeness,
+        account=account,
     )
 
 
 def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     """The records and the split that training uses, with the findings of the cheap checks."""
     data, splitting = read_dataset(settings.source, store), settings.splitting
-    split, findings = splits.complete(data.records, data.split, splitting)
+    named = {name: part for name, part in data.split.items() if part != UNUSED}
+    made, findings = splits.complete(data.part("all"), named, splitting)
+    split, copies = leaks.without_copies(data.records, {**data.split, **made}, data.likeness)
     records = splits.thin_boxes(data.records, split, splitting.box_fraction)
-    findings += labels.guess_findings(data.classes, settings.source)
-    findings += leaks.coverage(records, split, data.classes)
-    findings += leaks.leaks(records, split, data.likeness, splitting.allow_shared_groups)
     data = dataclasses.replace(data, records=records, split=split)
+    field_of_view, of_border = shortcuts.field_of_view(
+        records, data.thumbnails, data.likeness.near, settings
+    )
+    data = dataclasses.replace(data, field_of_view=field_of_view)
+    findings += [
+        *labels.guess_findings(data.classes, settings.source),
+        *leaks.coverage(records, split, data.classes),
+        *copies,
+        *leaks.shared_groups(records, split, splitting.allow_shared_groups),
+        *leaks.ungrouped(records),
+        *folds.shared_between_folds(data, splitting),
+        *of_border,
+    ]
     data = data.with_findings([*findings, *_of_columns(data, settings)])
     if settings.source.skip_unread_regions:
         return data
@@ -206,9 +237,7 @@ def _unreadable(causes: dict[str, str], config: Source) -> list[Finding]:
 
 
 def _with_clusters(records: list[Record], near: np.ndarray) -> tuple[Record, ...]:
-    leaders: dict[str, int] = {}
-    first = [leaders.setdefault(fold(r.group), i) if r.group else i for i, r in enumerate(records)]
-    clusters = duplicates.join(near, np.array(first), np.arange(len(records)))
+    clusters = groups.numbered([record.group for record in records], near)
     # Numbered by content, so that resampling does not depend on the order of the files.
     numbers: dict[int, int] = {}
     for index in sorted(range(len(records)), key=lambda index: records[index].digest):

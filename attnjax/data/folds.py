@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from attnjax.config.settings import Splitting
 from attnjax.data import splits
 from attnjax.data.cells import cell
 from attnjax.data.files import fold
 from attnjax.data.records import Catalogue, Finding, Record
-from attnjax.errors import InputError, some, suggestion
+from attnjax.errors import InputError, flag, some, suggestion
 
 _FOLDS, _MOST_VALUES = 5, 20
 
@@ -40,7 +41,7 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
     val = list(splits.thin_boxes(val, {r.name: "train" for r in val}, settings.box_fraction))
     pool = sorted(data.part("train") + val, key=lambda record: record.identity)
     if settings.fold_by:
-        parts, findings = _by_column(pool, settings.fold_by)
+        parts, findings = _by_column(pool, settings.fold_by), list[Finding]()
     else:
         parts, findings = _dealt(pool, settings.split_seed)
     lonely = [
@@ -56,6 +57,35 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
         findings.append(Finding("class_in_one_fold", "warning", message))
     frozen = {name: tuple(part) for name, part in parts.items()}
     return Folds(frozen, settings.fold_by, tuple(findings))
+
+
+def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Finding]:
+    """Folds by a column may part a patient's images, or a picture from its copy."""
+    if not settings.fold_by:
+        return []
+    places: dict[int, dict[str, Record]] = defaultdict(dict)
+    for name, part in _by_column(data.taught, settings.fold_by).items():
+        for record in part:
+            places[record.cluster].setdefault(name, record)
+    if not (shared := [each for each in places.values() if len(each) > 1]):
+        return []
+    allowed = settings.allow_shared_groups
+    message = (
+        f"Patients, videos or sets of near-duplicates with more than one {settings.fold_by}, and "
+        f"so in several folds: {len(shared)}. "
+    ) + (
+        "That was allowed, and makes the cross-validated scores too high."
+        if allowed
+        else "Give each one value, or leave config.data.fold_by out. To accept cross-validated "
+        f"scores that are too high, add {flag('data.allow_shared_groups', 'true')}"
+    )
+    images = tuple(record.name for each in shared for record in each.values())
+    lines = tuple(
+        "; ".join(f"{r.group or 'no group'}: {r.name} ({name})" for name, r in each.items())
+        for each in shared
+    )
+    severity: Literal["warning", "error"] = "warning" if allowed else "error"
+    return [Finding("groups_across_folds", severity, message, images, lines)]
 
 
 def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], list[Finding]]:
@@ -74,16 +104,13 @@ def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], 
     return parts, [Finding("few_folds", "warning", message)]
 
 
-def _by_column(
-    pool: Sequence[Record], column: str
-) -> tuple[dict[str, list[Record]], list[Finding]]:
+def _by_column(pool: Sequence[Record], column: str) -> dict[str, list[Record]]:
     subject, spellings = f"config.data.fold_by is {column}", dict[str, str]()
-    parts, places = defaultdict(list), defaultdict(set)
+    parts = defaultdict(list)
     for record in pool:
         value = cell(record.metadata, column)
         name = spellings.setdefault(fold(value), value)
         parts[name].append(record)
-        places[record.cluster].add(name)
     if set(parts) == {""}:
         columns = {key for record in pool for key in record.metadata}
         advice = suggestion(column, columns) if columns else ""
@@ -95,11 +122,4 @@ def _by_column(
             f"{subject}, which needs from 2 to {_MOST_VALUES} values outside the test split. "
             f"It has {len(parts)}: {some(sorted(parts))}."
         )
-    findings = []
-    if shared := tuple(record.name for record in pool if len(places[record.cluster]) > 1):
-        message = (
-            f"{len(shared)} images share a group or a near-duplicate with another fold, so the "
-            "cross-validated scores may be too high."
-        )
-        findings.append(Finding("groups_across_folds", "warning", message, shared))
-    return dict(sorted(parts.items())), findings
+    return dict(sorted(parts.items()))

@@ -10,6 +10,7 @@ from typing import Literal, Self
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax; maxima exclusive
 Split = Mapping[str, str]  # A record's name, to the split that it is in.
 SPLITS = ("train", "val", "test")
+UNUSED = "unused"  # The split of an image that is neither learned from nor scored.
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,8 +79,9 @@ class Catalogue:
     findings: tuple[Finding, ...]
 
     def part(self, name: str) -> list[Record]:
-        """The records of one split, or of `all`."""
-        return [record for record in self.records if name in (self.split.get(record.name), "all")]
+        """The records of one split, or of `all` that are used."""
+        wanted = (*SPLITS, None) if name == "all" else (name,)
+        return [record for record in self.records if self.split.get(record.name) in wanted]
 
     @property
     def taught(self) -> list[Record]:

@@ -8,8 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
+from attnjax.config import DataConfig
 from attnjax.config.settings import Splitting
-from attnjax.data.records import SPLITS, Finding, Record, Split
+from attnjax.data.records import SPLITS, UNUSED, Finding, Record, Split
 from attnjax.errors import InputError
 
 Place = TypeVar("Place")
@@ -25,14 +26,20 @@ def complete(
     pool = [record for record in records if split.get(record.name, "train") == "train"]
     shares = {"test": settings.test_fraction, "val": settings.val_fraction}
     wanted = {name: share for name, share in shares.items() if name not in set(split.values())}
+    usual = {"test": DataConfig().test_fraction, "val": DataConfig().val_fraction}
+    for name in (name for name in shares if name not in wanted and shares[name] != usual[name]):
+        message = (
+            f"config.data.{name}_fraction would have no effect, since the {name} split is already "
+            "given. Leave it out."
+        )
+        findings.append(Finding("inert_flag", "error", message))
     if not pool or not wanted:
         return split, findings
     dealt = deal(pool, [("train", 1 - sum(wanted.values())), *wanted.items()], settings.split_seed)
     made = " and ".join(name for name in SPLITS if name in wanted)
     source = "From the training images," if split else "The data names no split, so"
-    message = (
-        f"{source} {made} images were drawn by class, keeping groups and near-duplicates whole."
-    )
+    whole = ", keeping each group whole" if any(record.group for record in pool) else ""
+    message = f"{source} {made} images were drawn by class{whole}."
     return {**split, **dealt}, [*findings, Finding("split_made", "info", message)]
 
 
@@ -55,7 +62,7 @@ def _hold_out_fold(
     if (groups := len({record.cluster for record in pool})) < folds:
         raise InputError(f"{folds} folds need as many groups, and the data has {groups}.")
     shares = [("test" if fold == settings.fold else "train", 1 / folds) for fold in range(folds)]
-    split = {record.name: "unused" for record in records} | deal(pool, shares, settings.split_seed)
+    split = {record.name: UNUSED for record in records} | deal(pool, shares, settings.split_seed)
     message = f"The test images are fold {settings.fold} of {folds}, counted from 0."
     if len(pool) < len(records):
         message += f" The data's own {len(records) - len(pool)} test images are left out."

@@ -32,15 +32,23 @@ def paragraph(results: Results) -> str:
 
 def _data(results: Results) -> str:
     uses = _SPLITS | ({"train": "adaptation"} if results.adapted else {})
+    is_grouped = any(results.patients.values())
     sizes = [
-        f"{sum(row.values())} images ({results.groups[split]} groups) for {uses[split]}"
+        f"{sum(row.values())} images{f' ({results.groups[split]} groups)' * is_grouped} "
+        f"for {uses[split]}"
         for split, row in results.counts.items()
     ]
     kind = "synthetic " if results.synthetic else ""
+    groups = (
+        "A group joins the images of one patient or video, where those were known, and their "
+        "near-duplicates."
+        if is_grouped
+        else "No patients were known, so images were split one by one, with only near-duplicates "
+        "kept together."
+    )
     return (
         f"The {kind}data set had the classes {_listed(results.task.classes)}, with "
-        f"{_listed(sizes)}. A group joins the images of one patient or video, where those were "
-        "named, and their near-duplicates."
+        f"{_listed(sizes)}. {groups}"
     )
 
 

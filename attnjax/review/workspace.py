@@ -83,7 +83,7 @@ class Workspace:
                 "folder, with records.json. You can still try images, or review a new folder."
             )
         if place := place or self.choices.data:
-            own = runs.read_records(self.run, Path(place))
+            own = runs.read_own_records(self.run, self.config, Path(place))
         else:
             own = runs.read_own_records(self.run, self.config)
         # As cross-validation does, so that a retraining gains no box that nobody drew.

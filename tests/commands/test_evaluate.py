@@ -28,7 +28,7 @@ def test_hiding_the_peak_costs_more_than_hiding_a_random_patch(run, tmp_path, mo
     assert found["drop_difference"]["low"] > 0
 
 
-def test_outside_data_keeps_the_classes_and_flags_what_was_trained_on(run, data, tmp_path):
+def test_outside_data_keeps_the_classes_and_leaves_out_what_was_trained_on(run, data, tmp_path):
     for seed in range(3):
         samples.image(tmp_path / "data" / "Normal" / f"{seed}.png")
     shutil.copy(min(data.glob("*/*.png")), tmp_path / "data" / "Normal")
@@ -37,9 +37,8 @@ def test_outside_data_keeps_the_classes_and_flags_what_was_trained_on(run, data,
     for key in ("auc", "sensitivity", "recall/spot", "pointing"):
         assert found[key]["value"] is None
         assert found[key]["reason"]
-    assert (
-        "1 images (1 in test) are files that the run" in (tmp_path / "out/report.html").read_text()
-    )
+    assert found["images"]["value"] == 3
+    assert "1 images are left out" in (tmp_path / "out/report.html").read_text()
     (tmp_path / "data" / "Normal").rename(tmp_path / "data" / "benign")
     with pytest.raises(attnjax.InputError, match=r"labels benign.*label_map"):
         attnjax.evaluate(run, tmp_path / "data", out=tmp_path / "out")

@@ -1,49 +1,55 @@
-"""Finds copies and near-copies among thumbnails, in bounded memory."""
+"""Finds copies and near-duplicates: cheap descriptors propose pairs, and geometry confirms them."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, sparse
+from scipy import sparse
 
-# Correlations of band-passed thumbnails. Above the first are other frames of one view; above the
-# second, one picture saved again, resized or marked up.
-_NEAR, _SAME = 0.8, 0.97
-_MARGIN = 4  # Of 32 pixels. Borders and burned-in text make unrelated frames look alike.
-_BLOCK = 256
+from attnjax.data.audit import alignment
+from attnjax.data.audit.alignment import Transform
+from attnjax.data.audit.candidates import Layouts, Spots
+from attnjax.data.images.store import SKETCH
+
+# Agreements of texture. Above the first lie other frames of one scene; above the second, one
+# picture that was saved again, turned or marked up.
+_NEAR, _SAME = 0.5, 0.85
+_ABOVE_STRANGERS = 0.28
+_STRANGERS = 128  # Pairs.
+_ROUNDS = 3
 
 
 class Likeness(NamedTuple):
-    """For each image, numbers that it shares with its copies, and with its near-copies."""
+    """For each image, numbers that it shares with its copies, and with its near-duplicates."""
 
     same: np.ndarray
     near: np.ndarray
-    too_alike: bool  # So much of the set looked alike that `near` joins only copies.
 
 
-def find_duplicates(thumbnails: np.ndarray, digests: Sequence[str]) -> Likeness:
-    count = len(thumbnails)
-    descriptors = np.concatenate(
-        [_describe(thumbnails[i : i + _BLOCK]) for i in range(0, count, _BLOCK)]
-    )
-    if count >= 50:  # What all images share, such as anatomy in X-rays, tells nothing.
-        descriptors = _unit(
-            descriptors - descriptors.mean(axis=0) * descriptors.any(axis=1, keepdims=True)
-        )
-    same = near = np.unique(digests, return_inverse=True)[1]
-    for start in range(0, count, _BLOCK):
-        similarity = descriptors[start : start + _BLOCK] @ descriptors[start:].T
-        unknown = same[start : start + _BLOCK, None] != same[None, start:]
-        first, second = np.nonzero((similarity > _NEAR) & unknown)
-        near = join(near, start + first, start + second)
-        close = similarity[first, second] > _SAME
-        first, second = start + first[close], start + second[close]
-        if len(first) < 100 * _BLOCK:
-            alike = _colours_agree(thumbnails[first], thumbnails[second])
-            first, second = first[alike], second[alike]
-        same = join(same, first, second)
-    too_alike = np.bincount(near).max() > max(10, count / 3, np.bincount(same).max())
-    return Likeness(same, same if too_alike else near, bool(too_alike))
+class _Match(NamedTuple):
+    first: int
+    second: int
+    transform: Transform
+    agreement: float
+
+
+def find_duplicates(
+    sketches: np.ndarray, thumbnails: np.ndarray, digests: Sequence[str]
+) -> Likeness:
+    # Each file once, ordered by content, so that neither names nor order decide anything.
+    _, unique, inverse = np.unique(digests, return_index=True, return_inverse=True)
+    apart, matches = np.arange(len(unique)), list(_matches(sketches[unique]))
+    copies = [match for match in matches if _is_copy(match, thumbnails, unique)]
+    return Likeness(_joined(apart, copies)[inverse], _joined(apart, matches)[inverse])
+
+
+def resembling(sketches: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """For each sketch, whether it is a copy or a near-duplicate of a known one."""
+    sides = (np.arange(len(sketches) + len(known)) >= len(sketches)).astype(int)
+    found = [match.first for match in _matches(np.concatenate([sketches, known]), sides)]
+    return np.isin(np.arange(len(sketches)), found)
 
 
 def join(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -55,19 +61,50 @@ def join(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarra
     return sparse.csgraph.connected_components(graph, directed=False)[1][labels]
 
 
-def _describe(thumbnails: np.ndarray) -> np.ndarray:
-    grey = thumbnails[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN].mean(axis=-1, dtype=np.float32)
-    fine, coarse = (ndimage.gaussian_filter(grey, (0, sigma, sigma)) for sigma in (0.7, 3))
-    detail = (fine - coarse).reshape(len(grey), -1)
-    # A blank image has no detail to compare, only rounding.
-    return _unit(detail * (detail.std(axis=1, keepdims=True) > 0.25))
+def _matches(sketches: np.ndarray, sides: np.ndarray | None = None) -> Iterator[_Match]:
+    """The confirmed pairs, lower index first. With `sides`, only those between two sides."""
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        keypoints = list(pool.map(alignment.keypoints, sketches))
+        spots, layouts, least = Spots(keypoints), Layouts(sketches), _least_agreement(sketches)
+
+        def confirmed(pair: tuple[int, int]) -> _Match | None:
+            first, second = sketches[list(pair)]
+            transform = alignment.by_keypoints(keypoints[pair[0]], keypoints[pair[1]])
+            match = _Match(*pair, *alignment.best_fit(first, second, transform, pair in alike))
+            return match if match.agreement >= least else None
+
+        sets, tried = np.arange(len(sketches)) if sides is None else sides, set[tuple[int, int]]()
+        # An image is paired with only a few others, and many copies of one picture can crowd out
+        # the rest. So each round looks again, beyond the sets that the last one made.
+        for _ in range(_ROUNDS if sides is None else 1):
+            alike = {(first, second) for first, second in layouts.pairs(sets).tolist()}
+            pairs = (alike | {(a, b) for a, b in spots.pairs(sets).tolist()}) - tried
+            if not (matches := list(filter(None, pool.map(confirmed, sorted(pairs))))):
+                return
+            yield from matches
+            sets, tried = _joined(sets, matches), tried | pairs
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
+def _least_agreement(sketches: np.ndarray) -> float:
+    """Where even strangers agree, by their anatomy or an overlay, a match must agree more."""
+    if len(sketches) < 20:
+        return _NEAR
+    pairs = np.random.default_rng(0).integers(len(sketches), size=(_STRANGERS, 2))
+    usual = [
+        alignment.best_fit(sketches[a], sketches[b], None, True)[1] for a, b in pairs if a != b
+    ]
+    return float(np.clip(np.quantile(usual, 0.9) + _ABOVE_STRANGERS, _NEAR, 0.9))
 
 
-def _colours_agree(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Grey levels cannot tell a red spot from a green one. Brightness may differ."""
-    chroma = [np.diff(pictures.astype(np.int16), axis=-1) for pictures in (first, second)]
-    return (np.abs(chroma[0] - chroma[1]) > 32).mean(axis=(1, 2, 3)) < 0.005
+def _is_copy(match: _Match, thumbnails: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether both show one view in the same colours. Brightness may differ."""
+    centre = (SKETCH - 1) / 2
+    if match.agreement < _SAME or np.hypot(*match.transform @ (centre, centre, 1) - centre) > 1:
+        return False
+    first, second = thumbnails[rows[[match.first, match.second]]]
+    return alignment.colours_agree(first, second, match.transform)
+
+
+def _joined(labels: np.ndarray, matches: Sequence[_Match]) -> np.ndarray:
+    pairs = np.array([match[:2] for match in matches], int).reshape(-1, 2)
+    return join(labels, *pairs.T)

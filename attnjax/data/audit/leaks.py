@@ -1,77 +1,93 @@
 """What leaks between splits, and what a split lacks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Literal
+from collections.abc import Iterable, Mapping, Sequence
 
+from attnjax.data import groups
 from attnjax.data.audit.duplicates import Likeness
 from attnjax.data.files import fold
-from attnjax.data.records import SPLITS, Finding, Record, Split
-from attnjax.errors import some
+from attnjax.data.records import SPLITS, UNUSED, Finding, Record, Split
+from attnjax.errors import flag, some
+
+ALLOW_SHARED = flag("data.allow_shared_groups", "true")
+COPIES_ACROSS_SPLITS = ("duplicates_across_splits", "near_duplicates_across_splits")
 
 
-def leaks(
-    records: Sequence[Record], split: Split, likeness: Likeness, allow_shared_groups: bool
-) -> list[Finding]:
-    findings = []
-
-    def report(
-        kind: str,
-        severe: bool,
-        message: str,
-        sets: list[list[Record]],
-        line: Callable[[list[Record]], str],
-    ) -> None:
-        if sets:
-            images = tuple(record.name for members in sets for record in members)
-            severity: Literal["error", "warning"] = "error" if severe else "warning"
-            findings.append(
-                Finding(kind, severity, message.format(len(sets)), images, tuple(map(line, sets)))
-            )
-
-    def by_split(members: list[Record]) -> str:
-        return some(f"{record.name} ({split[record.name]})" for record in members)
-
-    def by_label(members: list[Record]) -> str:
-        return some(f"{record.name} ({record.label})" for record in members)
-
-    groups = [record.group and fold(record.group) for record in records]
-    report(
-        "shared_groups",
-        not allow_shared_groups,
-        "Groups (patients or videos) shared between splits: {}. Scores will be too high.",
-        _disagreeing(records, groups, split),
-        lambda members: (
-            f"{members[0].group}: {', '.join(sorted({split[r.name] for r in members}))}"
-        ),
-    )
+def conflicts(records: Sequence[Record], likeness: Likeness) -> tuple[set[str], list[Finding]]:
+    """The names of the pictures that have two labels, which are neither learned nor scored."""
     labels = {record.name: record.label for record in records}
-    for field, values, line, copies, near_copies in (
-        ("split", split, by_split, "duplicates_across_splits", "near_duplicates_across_splits"),
-        ("label", labels, by_label, "conflicting_labels", "near_duplicate_labels"),
-    ):
-        same = _disagreeing(records, likeness.same, values)
-        report(copies, True, f"Pictures that appear under more than one {field}: {{}}.", same, line)
-        sizes = {members[0].name: len(members) for members in same}
-        near = [
-            m
-            for m in _disagreeing(records, likeness.near, values)
-            if sizes.get(m[0].name) != len(m)
-        ]
-        report(
-            near_copies,
-            False,
-            f"Sets of near-duplicates with more than one {field}: {{}}.",
-            near,
-            line,
-        )
+    same, near = _copies_and_near_duplicates(records, likeness, labels)
+    findings = _finding(
+        "conflicting_labels",
+        "Pictures that appear under more than one label: {}. All their copies are left out, "
+        "until they have one label.",
+        same,
+        labels,
+    ) + _finding(
+        "near_duplicate_labels",
+        "Sets of near-duplicates with more than one label: {}. Each image keeps its own, and "
+        "each set stays in one split.",
+        near,
+        labels,
+    )
     if alike := [members for members in _sets(records, likeness.near) if len(members) > 1]:
         message = f"{sum(map(len, alike))} images fall into {len(alike)} sets of near-duplicates."
         findings.append(Finding("near_duplicates", "info", message))
-    if likeness.too_alike:
-        message = "Over a third of the images look alike, so only true copies count as duplicates."
-        findings.append(Finding("too_alike", "warning", message))
-    return findings
+    return {record.name for members in same for record in members}, findings
+
+
+def without_copies(
+    records: Sequence[Record], split: Split, likeness: Likeness
+) -> tuple[Split, list[Finding]]:
+    """The split in which each set of near-duplicates stays only in the first split that has it."""
+    used = {name: part for name, part in split.items() if part != UNUSED}
+    same, near = _copies_and_near_duplicates(records, likeness, used)
+    cleaned = dict(split)
+    for members in (*same, *near):
+        first = min((used[record.name] for record in members), key=SPLITS.index)
+        cleaned |= {record.name: UNUSED for record in members if used[record.name] != first}
+    outcome = (
+        "Those in validation or test are left out, so that nothing is scored twice or learned."
+    )
+    return cleaned, [
+        finding
+        for kind, what, sets in zip(
+            COPIES_ACROSS_SPLITS, ("Pictures", "Sets of near-duplicates"), (same, near), strict=True
+        )
+        for finding in _finding(kind, f"{what} in more than one split: {{}}. {outcome}", sets, used)
+    ]
+
+
+def shared_groups(records: Sequence[Record], split: Split, allowed: bool) -> list[Finding]:
+    used = {name: part for name, part in split.items() if part != UNUSED}
+    sets = _disagreeing(records, [r.group and fold(r.group) for r in records], used)
+    if not sets:
+        return []
+    message = f"Groups (patients or videos) shared between splits: {len(sets)}. " + (
+        "That was allowed, and makes the scores too high."
+        if allowed
+        else f"Put each in one split. If these are not the same patients, add {groups.OFF} and, "
+        f"to accept scores that are too high, {ALLOW_SHARED}"
+    )
+    images = tuple(record.name for members in sets for record in members)
+    lines = tuple(f"{m[0].group}: {', '.join(sorted({used[r.name] for r in m}))}" for m in sets)
+    return [Finding("shared_groups", "warning" if allowed else "error", message, images, lines)]
+
+
+def ungrouped(records: Sequence[Record]) -> list[Finding]:
+    if not (count := sum(not record.group for record in records)):
+        return []
+    which = (
+        "No patient or video is known, so the images"
+        if count == len(records)
+        else (f"{count} images have no patient or video, so they")
+    )
+    message = (
+        f"{which} were split one by one, with only near-duplicates kept together. If a patient "
+        "has several images, add a patient_id column or config.data.group_pattern: otherwise the "
+        "scores are too high."
+    )
+    return [Finding("no_groups", "info", message)]
 
 
 def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) -> list[Finding]:
@@ -92,6 +108,24 @@ def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) ->
     ]
 
 
+def _copies_and_near_duplicates(
+    records: Sequence[Record], likeness: Likeness, values: Mapping[str, str]
+) -> tuple[list[list[Record]], list[list[Record]]]:
+    """The sets that disagree in a value. The second kind leaves out those that are of the first."""
+    same = _disagreeing(records, likeness.same, values)
+    sizes = {members[0].name: len(members) for members in same}
+    near = _disagreeing(records, likeness.near, values)
+    return same, [members for members in near if sizes.get(members[0].name) != len(members)]
+
+
+def _finding(
+    kind: str, message: str, sets: list[list[Record]], values: Mapping[str, str]
+) -> list[Finding]:
+    images = tuple(record.name for members in sets for record in members)
+    lines = tuple(some(f"{r.name} ({values[r.name]})" for r in members) for members in sets)
+    return [Finding(kind, "warning", message.format(len(sets)), images, lines)] if sets else []
+
+
 def _sets(records: Sequence[Record], keys: Iterable[object]) -> list[list[Record]]:
     sets = defaultdict(list)
     for record, key in zip(records, keys, strict=True):
@@ -105,7 +139,8 @@ def _disagreeing(
 ) -> list[list[Record]]:
     """Each set leads with one record of each value, so that a shortened list shows the clash."""
     found = []
-    for members in _sets(records, keys):
+    for everyone in _sets(records, keys):
+        members = [record for record in everyone if record.name in values]
         leaders = {values[record.name]: record.name for record in reversed(members)}
         if len(leaders) > 1:
             found.append(sorted(members, key=lambda record: record.name not in leaders.values()))

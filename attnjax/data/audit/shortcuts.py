@@ -4,11 +4,38 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnjax.data.images.field_of_view import circle
+from attnjax.config.settings import DataSettings
+from attnjax.data.images.field_of_view import DARK, are_round, circle
 from attnjax.data.records import Finding, Record
+from attnjax.errors import flag
 
 _SHORTCUT_AUC = 0.8
 _SHORTCUT_IMAGES = 3000
+
+
+def field_of_view(
+    records: Sequence[Record], thumbnails: np.ndarray, near: np.ndarray, settings: DataSettings
+) -> tuple[str, list[Finding]]:
+    """The circle, where frames are round and the shape of their border gives the label away."""
+    asked = settings.field_of_view
+    if asked == "circle":
+        return asked, []
+    records, thumbnails, near, labels = _sample(records, thumbnails, near)
+    if not len(records) or not are_round(thumbnails):
+        return "full", []
+    if (auc := _held_out_auc(_border(thumbnails), labels, near)) < _SHORTCUT_AUC:
+        return "full", []
+    cue = f"The frames are round, and their black border alone predicts the label (AUC {auc:.2f})."
+    if asked == "auto":
+        message = f"{cue} So the model sees only the circle within it."
+        return "circle", [Finding("field_of_view", "info", message)]
+    message = (
+        f"{cue} Hide it with {flag('data.field_of_view', 'circle')} or, to accept scores that "
+        f"are too high, add {flag('data.allow_border_shortcut', 'true')}"
+    )
+    return "full", [Finding("field_of_view", "error", message)] * (
+        not settings.allow_border_shortcut
+    )
 
 
 def shortcuts(
@@ -19,36 +46,23 @@ def shortcuts(
     Only near-duplicates are held out together: a cue that tells which video a frame is from is one
     that training will seize on, even if it fails on new videos.
     """
-    chosen = np.argsort([record.digest for record in records], kind="stable")[:_SHORTCUT_IMAGES]
-    records, thumbnails, near = (
-        [records[index] for index in chosen],
-        thumbnails[chosen],
-        near[chosen],
-    )
-    labels = np.unique([record.label for record in records], return_inverse=True)[1]
-    clusters = np.array([record.cluster for record in records])
-    if len(records) < 20 or labels.max() == 0 or len(set(near)) < 5:
+    records, thumbnails, near, labels = _sample(records, thumbnails, near)
+    if not records:
         return []
-    inside = circle(thumbnails.shape[1])
+    clusters = np.array([record.cluster for record in records])
     sizes = np.array([(r.width, r.height, r.width / r.height) for r in records])
-    mend = (
-        "The circular field of view hides it from the model."
-        if field_of_view == "circle"
-        else "For round frames, hide it with --config.data.field_of_view=circle"
-    )
+    same_sources = "Check that the classes come from the same sources."
     cues = {
-        "border": (
-            np.minimum(thumbnails.max(axis=-1)[:, ~inside], 32),
-            "The shape of the black border",
-            mend,
-        ),
+        "border": (_border(thumbnails), "The shape of the black border", same_sources),
         "colour": (
-            thumbnails[:, inside].mean(axis=1),
+            thumbnails[:, circle(thumbnails.shape[1])].mean(axis=1),
             "Mean colour",
             "Check that it is the disease, not the camera.",
         ),
-        "size": (sizes, "Image size", "Check that the classes come from the same sources."),
+        "size": (sizes, "Image size", same_sources),
     }
+    if field_of_view == "circle":  # The model does not see it.
+        del cues["border"]
     findings = []
     for name, (features, subject, advice) in cues.items():
         auc = _held_out_auc(features, labels, near)
@@ -61,6 +75,21 @@ def shortcuts(
         else:
             findings.append(Finding(f"{name}_auc", "info", message))
     return findings
+
+
+def _sample(
+    records: Sequence[Record], thumbnails: np.ndarray, near: np.ndarray
+) -> tuple[list[Record], np.ndarray, np.ndarray, np.ndarray]:
+    """A bounded sample with its labels' numbers; none of a set that is too small to judge."""
+    chosen = np.argsort([record.digest for record in records], kind="stable")[:_SHORTCUT_IMAGES]
+    labels = np.unique([records[row].label for row in chosen], return_inverse=True)[1]
+    if len(chosen) < 20 or labels.max() == 0 or len(set(near[chosen])) < 5:
+        chosen = labels = chosen[:0]
+    return [records[row] for row in chosen], thumbnails[chosen], near[chosen], labels
+
+
+def _border(thumbnails: np.ndarray) -> np.ndarray:
+    return np.minimum(thumbnails.max(axis=-1)[:, ~circle(thumbnails.shape[1])], DARK)
 
 
 def _held_out_auc(features: np.ndarray, labels: np.ndarray, clusters: np.ndarray) -> float:

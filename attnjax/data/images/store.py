@@ -13,14 +13,14 @@ from attnjax.data.images import decode, limits, masks
 from attnjax.data.records import Record
 from attnjax.runtime.cache import DiskCache
 
-THUMBNAIL = 32
+THUMBNAIL, SKETCH = 32, 64
 
 
 class Inspection(NamedTuple):
     digest: str
     width: int
     height: int
-    thumbnail: np.ndarray  # uint8 [32, 32, 3]: all that the audit needs
+    thumbnail: np.ndarray  # uint8 [32, 32, 3]
 
 
 class ImageStore:
@@ -33,6 +33,7 @@ class ImageStore:
         self._disk = DiskCache(caching.disk_cache_mb * 2**20)
         # Filled once and never evicted: under shuffling, eviction would gain nothing.
         self._memory: dict[object, np.ndarray] = {}
+        self._sketches: dict[str, np.ndarray] = {}
         self._room = caching.memory_cache_mb * 2**20
         self._lock = threading.Lock()
 
@@ -42,7 +43,13 @@ class ImageStore:
         image, (width, height) = self._decoded(file, digest)
         if self._room > 0:
             self._keep(digest, decode.square(image, self.size))
+        self._sketches[digest] = _sketch(image)
         return Inspection(digest, width, height, decode.square(image, THUMBNAIL))
+
+    def sketch(self, record: Record) -> np.ndarray:
+        """uint8 [64, 64], grey: enough to know the picture again."""
+        kept = self._sketches.get(record.digest)
+        return _sketch(self.picture(record)) if kept is None else kept
 
     def image(self, record: Record) -> np.ndarray:
         if (kept := self._memory.get(record.digest)) is not None:
@@ -84,6 +91,10 @@ class ImageStore:
                 self._memory[key] = pixels
                 self._room -= pixels.nbytes
         return pixels
+
+
+def _sketch(image: Image.Image) -> np.ndarray:
+    return decode.square(image.convert("L"), SKETCH)
 
 
 def file_digest(file: Path) -> str:

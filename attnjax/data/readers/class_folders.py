@@ -19,6 +19,13 @@ _CLASS_WORD = re.compile(
     r"|cancer|polyp|ulcer|bleeding|melanoma)s?"
 )
 _PATIENT_ID = re.compile(r"(p|pt|pat|patient|case|sub|subj|subject|id)[ _-]*\d+|.*\d{3}.*")
+_ID = re.compile(r"\D*\d+|.*\d{3}.*")
+# Folders that are numbered, and hold no one patient.
+_NO_ID = re.compile(
+    r"(batch|part|fold|split|set|chunk|zip|dis[ck]|images?|imgs?|data(set)?|class|grade|type|stage"
+    r"|level|birads|site|hospital|cent(er|re)|scanner|camera|v|version|year)[ _-]*\d+"
+    r"|(19|20)\d\d|\d+ ?(x|px|mm)|\d+x\d+"
+)
 _MOST_NUMBERED_CLASSES = 10
 _BY_OUTER, _BY_INNER = (flag("data.columns.label", level) for level in LEVELS)
 _BY_LAST_FOLDER = flag("data.group_pattern", "([^/]+)/[^/]+$")
@@ -61,6 +68,11 @@ def are_patients(names: Collection[str]) -> bool:
     return len(names) > 1 and all(_PATIENT_ID.fullmatch(name) for name in names)
 
 
+def is_id(name: str) -> bool:
+    """Whether a folder's name could be a patient's or a video's number."""
+    return bool(_ID.fullmatch(name)) and not _NO_ID.fullmatch(fold(name))
+
+
 def are_classes(
     context: Context, found: dict[Path, Chain], drawn_on: Iterable[Path], labels: set[str]
 ) -> bool:
@@ -83,7 +95,7 @@ def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
     """The class of each image that lies in a class folder, and its patient if that is known."""
     filled = {image: chain for image, chain in found.items() if chain}
     if not _class_is_inner(context, list(filled.values())):
-        _warn_of_patients(context, list(filled.values()))
+        _refuse_doubtful_folders(context, list(filled.values()))
         return {image: Place(chain[0]) for image, chain in filled.items()}
     message = (
         "The layout is read as PATIENT/CLASS: the inner folders are the classes, and the outer "
@@ -99,10 +111,7 @@ def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
 
 
 def warn_if_ungrouped(context: Context, found: dict[Path, Chain]) -> None:
-    names = {fold(chain[-1]) for chain in found.values() if chain}
-    if are_patients(names) and not context.config.group_pattern:
-        message = f"The folders look like patients. Keep each in one split with {_BY_LAST_FOLDER}"
-        context.warn("subfolders", message)
+    pass
 
 
 def _class_is_inner(context: Context, found: list[Chain]) -> bool:
@@ -132,14 +141,21 @@ def _class_is_inner(context: Context, found: list[Chain]) -> bool:
     )
 
 
-def _warn_of_patients(context: Context, found: list[Chain]) -> None:
-    names = {fold(chain[0]) for chain in found}
-    if are_patients(names) and context.config.columns.get("label") != OUTER:
-        message = "The class folders are named like patients. If they are, give labels in a table."
-        context.warn("patient_folders", message)
-    if any(len(chain) > 1 for chain in found) and not context.config.group_pattern:
-        context.warn(
-            "subfolders",
-            "The class folders have subfolders. If these are patients or videos, keep each in one "
-            f"split with {_BY_LAST_FOLDER} or, if the layout is PATIENT/CLASS, add {_BY_INNER}",
+def _refuse_doubtful_folders(context: Context, found: list[Chain]) -> None:
+    config, names = context.config, {fold(chain[0]) for chain in found}
+    if are_patients(names) and config.columns.get("label") != OUTER and not context.classes:
+        message = (
+            "The class folders are named like patients. If they are patients, give the labels in "
+            f"a table. If they are the classes, add {_BY_OUTER}"
         )
+        context.refuse("patient_folders", message)
+    # Numbered subfolders become groups. Those that recur in the classes, as views do, are none.
+    worded = {(fold(c[0]), fold(c[1])) for c in found if c[1:] and not any(map(is_id, c[1:]))}
+    inner = {name for _, name in worded if not _NO_ID.fullmatch(name)}
+    is_settled = config.group_pattern or "group" in config.columns
+    if len(inner) > len(names) and 3 * len(inner) > 2 * len(worded) and not is_settled:
+        message = (
+            "The class folders have subfolders. If each is a patient or a video, add "
+            f"{_BY_LAST_FOLDER} and if not, add {flag('data.columns.group', '')}"
+        )
+        context.refuse("subfolders", message, some(sorted(inner)))

@@ -9,14 +9,32 @@ from attnjax.data.files import fold
 from attnjax.data.readers.tables import Table
 from attnjax.errors import InputError, suggestion
 
+
+def _ids(*nouns: str) -> list[str]:
+    """The headers of a column that identifies such things."""
+    endings = ("id", "no", "nr", "num", "number", "nummer", "code", "uid", "key", "identifier")
+    return [form for noun in nouns for form in (*(noun + end for end in endings), f"id{noun}")]
+
+
+_PEOPLE = ("patient", "subject", "participant", "person", "paciente", "animal")
+_PATIENT_HEADERS = [
+    *_ids(*_PEOPLE, "pat", "pt", "subj", "patienten", "nhs", "medicalrecord"),
+    *_PEOPLE,
+    *("pid", "mrn", "patientname", "patientindex", "anonid", "pseudonym"),
+]
+# What belongs to one patient, the largest first.
+_PART_HEADERS = [
+    *(form for noun in ("video", "case") for form in (*_ids(noun), noun)),
+    *_ids("study", "studyinstance", "exam", "accession", "series", "seriesinstance", "lesion"),
+    "slideid",
+]
 # For each role, the headers that fill it, best first, in lower case without punctuation.
 _HEADERS = {
     "image": "image imagepath filepath path filename file imagefile imagefilename imagename "
     "img imgpath imgname fname imageid",
     "label": "label class classname classlabel findingclass labels category diagnosis dx grade "
     "target finding choice",
-    "group": "group groupid patientid patient subjectid subject videoid video caseid case "
-    "studyid lesionid",
+    "group": " ".join(["group groupid", *_PATIENT_HEADERS, *_PART_HEADERS]),
     "split": "split subset set partition",
     "mask": "mask maskpath maskfile maskfilename segmentation",
     "annotator": "annotator annotatorid rater raterid reader readerid clinician grader",
@@ -62,6 +80,11 @@ def key(header: str) -> str:
 
 def is_usual(header: str, role: str) -> bool:
     return key(header) in _HEADERS[role].split()
+
+
+def is_patient(header: str) -> bool:
+    """Whether it names the patient, after any words such as `anonymised`."""
+    return key(header) in _PATIENT_HEADERS or key(header).endswith(tuple(_ids(*_PEOPLE[:3])))
 
 
 def is_blank(cell: str) -> bool:

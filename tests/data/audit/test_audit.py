@@ -1,11 +1,14 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
 import attnjax
 from attnjax import cli
+from attnjax.config import DataConfig
+from attnjax.data.dataset import training_dataset
 from tests import samples
 
 
@@ -47,15 +50,17 @@ def test_copies_and_near_copies_across_splits_and_labels(tmp_path):
     }
     assert "test/x/b-next.png" in found["near_duplicates_across_splits"]["images"]
     assert set(found["conflicting_labels"]["images"]) == {"train/x/c.png", "train/y/c.png"}
-    assert "test split has no image of y" in found["missing_class"]["message"]
-    assert cli.main(["check", str(tmp_path), f"--out={tmp_path}/out"]) == 1
+    assert "test split has no image of x, y" in found["missing_class"]["message"]
+    unused = {r["image"] for r in attnjax.check(tmp_path)["records"] if r["split"] == "unused"}
+    assert unused == {"test/x/a-again.jpg", "test/x/b-next.png", "train/x/c.png", "train/y/c.png"}
 
 
 def test_a_split_that_attnjax_makes_keeps_near_copies_together(tmp_path):
     for seed in range(20):
         for shift in (0, 3):
             save(view(seed, shift), tmp_path / "xy"[seed % 2] / f"{seed}-{shift}.png")
-    records = attnjax.check(tmp_path)["records"]
+    config = attnjax.Config(data=DataConfig(columns={"group": ""}))  # The names would tell too.
+    records = attnjax.check(tmp_path, config)["records"]
     assert len({(r["image"].split("-")[0], r["split"]) for r in records}) == 20
     assert {r["split"] for r in records} == {"train", "val", "test"}
 
@@ -70,3 +75,20 @@ def test_shortcuts(tmp_path, cue):
         save(Image.fromarray(pixels), tmp_path / "xy"[seed % 2] / f"{seed}.png")
     found = {kind for kind in kinds(tmp_path) if kind.startswith("shortcut")}
     assert found == ({f"shortcut_{cue}"} if cue else set())
+
+
+def test_a_telling_border_of_round_frames_is_hidden_or_refused(tmp_path):
+    distance = np.hypot(*np.indices((48, 48)) - 23.5)
+    for seed in range(40):
+        pixels = samples.noise(seed, (48, 48)) * (distance < (24, 30)[seed % 2])[..., None]
+        save(Image.fromarray(pixels), tmp_path / "xy"[seed % 2] / f"{seed}.png")
+
+    def settled(**fields):
+        settings = samples.data_settings(path=str(tmp_path), **fields)
+        data = training_dataset(settings, samples.store())
+        return data.field_of_view, [f.kind for f in data.findings if f.severity == "error"]
+
+    assert attnjax.get_config("fast").data.field_of_view == "auto"
+    assert settled(field_of_view="auto") == settled(field_of_view="circle") == ("circle", [])
+    assert settled() == ("full", ["field_of_view"])
+    assert settled(allow_border_shortcut=True) == ("full", [])

@@ -1,0 +1,71 @@
+"""Which fields a command would ignore, so that a flag for one can be refused."""
+
+from collections.abc import Iterable, Mapping
+
+from attnjax.config.schema import Config, flatten
+from attnjax.errors import InputError
+
+# All that still means something when a trained model meets other data.
+READING = (
+    "columns",
+    "encoding",
+    "group_pattern",
+    "split_files",
+    "label_map",
+    "severity",
+    "unboxed_class",
+    "negative_classes",
+    "skip_unreadable",
+    "allow_shared_groups",
+    "memory_cache_mb",
+    "disk_cache_mb",
+)
+
+
+def inert_in_training(config: Config) -> dict[str, str]:
+    """Each field that changes nothing under this config, with the reason."""
+    data, model, inert = config.data, config.model, dict[str, str]()
+    rules = (
+        (
+            model.head != "tala",
+            "model.attention model.zoom model.sigma model.floor",
+            "only the head tala has it",
+        ),
+        (
+            model.head != "attention",
+            "model.compatibility model.smooth_scores model.centring",
+            "only the head attention has it",
+        ),
+        (not config.train.map_weight, "train.map_loss", "config.train.map_weight is 0"),
+        (
+            stores_features(config),
+            "data.rotation data.scale data.shift",
+            "this recipe stores its features once, and does not augment them",
+        ),
+        (data.folds > 1, "data.test_fraction", "one of config.data.folds is the test split"),
+    )
+    for applies, names, reason in rules:
+        inert |= dict.fromkeys(names.split() if applies else (), reason)
+    return inert
+
+
+def stores_features(config: Config) -> bool:
+    """Whether it surely does. With part of the backbone unfrozen, that depends on its depth."""
+    model = config.model
+    is_frozen = model.frozen is None and model.backbone.startswith("dinov2") and not model.weights
+    return bool(model.members) and is_frozen and model.compatibility == "linear"
+
+
+def inert_for_a_trained_model() -> dict[str, str]:
+    reason = (
+        "the model keeps what it was trained with. Only flags that say how to read --data count"
+    )
+    return {
+        name: reason for name in flatten(Config()) if name not in (f"data.{n}" for n in READING)
+    }
+
+
+def refuse(given: Iterable[str], inert: Mapping[str, str]) -> None:
+    for name in given:
+        if name in inert:
+            raise InputError(f"config.{name} would have no effect: {inert[name]}. Leave it out.")
