@@ -56,12 +56,11 @@ def _rounded(content: bytes, model: Predictor, records: list[Record], out: Path)
             example["inputs"] = clinical.of_records(model.inputs, [record])
     labels = np.array([model.task.classes.index(record.label) for record in records])
     console.say(f"Checking int8 against float32, on {len(records)} of the run's images.")
-    exact = int8.results(content, examples)
-    for name, rounded in int8.forms(content):
-        agreement = int8.agreement(exact, int8.results(rounded, examples), labels)
-        console.say(f"int8, {name}, {len(rounded) / 1e6:.0f} MB: {agreement}.")
-        if agreement.holds:
-            return rounded
+    rounded = int8.quantised(content)
+    agreement = int8.agreement(*(int8.results(f, examples) for f in (content, rounded)), labels)
+    console.say(f"int8, {len(rounded) / 1e6:.0f} MB: {agreement}.")
+    if agreement.holds:
+        return rounded
     raise InputError(
         f"{out} was not written: int8 must keep {int8.SAME_DECISIONS:.0%} of the decisions, and "
         f"the AUC within {int8.AUC_SHIFT}. Export without --int8."

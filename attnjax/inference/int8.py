@@ -1,9 +1,10 @@
-"""An exported transformer with 8-bit weights, and whether its results on real images stay put."""
+"""An exported transformer with 8-bit weights, and whether its results on real images stay put.
 
-import logging
-import tempfile
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+Only the stored weights are rounded, and all arithmetic stays in float32. Integer products would
+saturate on a CPU without VNNI, and scales taken from activations would tie an image to its batch.
+"""
+
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from attnjax.errors import require
 from attnjax.metrics.classification import roc_auc
 
 SAME_DECISIONS, AUC_SHIFT = 0.99, 0.003
+_BLOCK = 64  # Weights that share a scale.
 
 
 class Results(NamedTuple):
@@ -47,41 +49,42 @@ def agreement(exact: Results, rounded: Results, labels: np.ndarray) -> Agreement
 
 
 def results(content: bytes, examples: Sequence[dict[str, np.ndarray]]) -> Results:
-    """One image at a time: dynamic quantisation takes its scales from the whole batch."""
     session = require("onnxruntime", "Export").InferenceSession(content)
     rows = [session.run(["probabilities", "decision"], example) for example in examples]
     return Results(*map(np.concatenate, zip(*rows, strict=True)))
 
 
-def forms(content: bytes) -> Iterator[tuple[str, bytes]]:
-    """The faster form, then the more exact one, each with its name."""
-    onnx, quantization = (require(m, "Export") for m in ("onnx", "onnxruntime.quantization"))
-    blockwise = require("onnxruntime.quantization.matmul_nbits_quantizer", "Export")
-    graph = onnx.load_from_string(content)
-    matrices = {each.name for each in graph.graph.initializer if len(each.dims) == 2}
-    products: list[Any] = [node for node in graph.graph.node if node.op_type == "MatMul"]
+def quantised(content: bytes) -> bytes:
+    """The same graph, which widens its matrices from int8 when a runtime loads it."""
+    model = require("onnx", "Export").load_from_string(content)
+    graph = model.graph
+    stored = {tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2}
+    operands = (node.input[1] for node in graph.node if node.op_type == "MatMul")
     # The first embeds the pixels. It is small, and all else builds on it.
-    chosen = [node.name for node in products if node.input[1] in matrices][1:]
-    logging.disable(logging.WARNING)  # The quantisers name every node, and advise on CNNs.
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            quantization.quantize_dynamic(
-                onnx.load_from_string(content),
-                file := Path(folder, "int8.onnx"),
-                op_types_to_quantize=["MatMul"],
-                nodes_to_quantize=chosen,
-                per_channel=True,
-                extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-            )
-            yield "dynamic", file.read_bytes()
-        quantiser = blockwise.MatMulNBitsQuantizer(
-            graph,
-            bits=8,
-            block_size=64,
-            is_symmetric=True,
-            nodes_to_exclude=[node.name for node in products if node.name not in chosen],
-        )
-        quantiser.process()
-        yield "weights only", quantiser.model.model.SerializeToString()
-    finally:
-        logging.disable(logging.NOTSET)
+    _, *matrices = (stored[name] for name in dict.fromkeys(operands) if name in stored)
+    for matrix in matrices:
+        if matrix.dims[0] % _BLOCK == 0:
+            _store_as_int8(graph, matrix)
+    return model.SerializeToString()
+
+
+def _store_as_int8(graph: Any, matrix: Any) -> None:
+    onnx, name = require("onnx", "Export"), matrix.name
+    blocks = onnx.numpy_helper.to_array(matrix).reshape(-1, _BLOCK, matrix.dims[1])
+    scales = np.maximum(np.abs(blocks).max(axis=1, keepdims=True) / 127, np.finfo(np.float32).tiny)
+    parts = {
+        f"{name}/int8": np.round(blocks / scales).astype(np.int8),
+        f"{name}/scales": scales,
+        f"{name}/shape": np.array(matrix.dims, np.int64),
+    }
+    graph.initializer.remove(matrix)
+    graph.initializer.extend(onnx.numpy_helper.from_array(v, k) for k, v in parts.items())
+    # Not DequantizeLinear, which a runtime may fuse with the product into an integer one.
+    node = onnx.helper.make_node
+    widening = [
+        node("Cast", [f"{name}/int8"], [f"{name}/float"], to=onnx.TensorProto.FLOAT),
+        node("Mul", [f"{name}/float", f"{name}/scales"], [f"{name}/blocks"]),
+        node("Reshape", [f"{name}/blocks", f"{name}/shape"], [name]),
+    ]
+    for position, each in enumerate(widening):
+        graph.node.insert(position, each)

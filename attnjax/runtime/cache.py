@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import threading
 import time
 import uuid
@@ -11,17 +12,39 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
+from attnjax.runtime import storage
+
 Arrays = dict[str, np.ndarray]
 # Images and features share one folder, and so one limit. Release 1 gave it this name.
 _FOLDER = "images-1"
+_OWN_NAME = re.compile(r"(images|synthetic)-\d+|compiled|tfds|uploads")
 
 
 def folder(name: str) -> Path:
     """A folder in the cache, which only its owner can open: it may hold patients' images."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "attnjax"
-    path = Path(os.environ.get("ATTNJAX_CACHE") or default) / name
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return path
+    root = Path(os.environ.get("ATTNJAX_CACHE") or default)
+    storage.make_folder(root / name)
+    with contextlib.suppress(OSError):
+        _tighten(root, is_default=root == default)
+    return root / name
+
+
+def _tighten(root: Path, *, is_default: bool) -> None:
+    """Earlier releases left it open to others. The user may keep files of their own beside ours."""
+    entries = list(root.iterdir())
+    own = [entry for entry in entries if _OWN_NAME.fullmatch(entry.name) and entry.is_dir()]
+    loose = list(filter(_is_open_to_others, own))
+    for each in loose:
+        storage.make_private(each)
+    if is_default or (loose and own == entries):
+        root.chmod(storage.PRIVATE_FOLDER)
+
+
+def _is_open_to_others(folder: Path) -> bool:
+    """One entry speaks for all, of which there may be a million."""
+    with os.scandir(folder) as entries:
+        return any(each.stat().st_mode & 0o077 for each in (folder, next(entries, folder)))
 
 
 class DiskCache:
@@ -62,6 +85,7 @@ class DiskCache:
         try:
             if not self._reserve(self._folder, len(body) + 4):
                 return False
+            partial.touch(storage.PRIVATE_FILE)
             partial.write_bytes(_checksum(key, body) + body)
             _mark_used(partial)
             partial.replace(self._folder / key)

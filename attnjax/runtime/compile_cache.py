@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 from jax._src import compilation_cache, lru_cache  # JAX has no public way to choose the store.
 
-from attnjax.runtime import cache
+from attnjax.runtime import cache, storage
 
 _WORTH_KEEPING = 0.05  # Seconds of compiling.
 
@@ -38,7 +38,7 @@ class Programs(lru_cache.LRUCache):
     def put(self, key: str, value: bytes) -> None:
         try:
             super().put(key, value)
-            self._file(key).chmod(0o600)
+            storage.make_private(self._file(key))
         except OSError:
             self._remove(key)
 

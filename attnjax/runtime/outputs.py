@@ -46,6 +46,7 @@ class Output:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.names: list[str] = []
 
     def is_free(self, name: str) -> bool:
         file = self.folder / name
@@ -54,15 +55,19 @@ class Output:
     def claim(self, name: str) -> Path:
         if not self.is_free(name):
             raise _in_the_way(self.folder, [name])
-        with (self.folder / _LIST).open("a", encoding="ascii") as stream:
+        self.names.append(name)
+        listing = self.folder / _LIST
+        with open(listing, "a", encoding="ascii", opener=storage.private_opener) as stream:
             stream.write(json.dumps(name) + "\n")
-        (self.folder / name).parent.mkdir(exist_ok=True, parents=True)
+        storage.make_folder((self.folder / name).parent)
         return self.folder / name
 
 
 @contextlib.contextmanager
 def renewed(folder: Path, names: Iterable[str], *, apart: bool = False) -> Iterator[Output]:
     """Clears a folder of earlier results, and keeps them unless the new ones prove the same.
+
+    If the work fails, its files are removed and the earlier results come back.
 
     Args:
         names: The files that will surely be written.
@@ -73,21 +78,29 @@ def renewed(folder: Path, names: Iterable[str], *, apart: bool = False) -> Itera
     earlier = own_files(folder)
     aside = _set_aside(folder, earlier, apart) if earlier else None
     (folder / _LIST).unlink(missing_ok=True)
+    output = Output(folder)
     try:
-        yield Output(folder)
-    finally:
-        if aside and filecmp.cmpfiles(aside, folder, earlier, shallow=False)[0] == earlier:
-            shutil.rmtree(aside)
-        elif aside:
-            console.say(f"The earlier results are now in {aside}")
+        yield output
+    except BaseException:
+        for name in [*output.names, _LIST]:
+            (folder / name).unlink(missing_ok=True)
+        _remove_emptied(folder, output.names)
+        if aside:
+            _bring_back(aside, folder, earlier)
+        raise
+    if aside and filecmp.cmpfiles(aside, folder, earlier, shallow=False)[0] == earlier:
+        shutil.rmtree(aside)
+    elif aside:
+        console.say(f"The earlier results are now in {aside}")
 
 
 def publish(draft: Path, folder: Path, *, apart: bool = False) -> None:
-    """Moves finished results into their folder."""
+    """Copies finished results into their folder."""
     names = _files_below(draft)
     with renewed(folder, names, apart=apart) as output:
         for name in names:
-            shutil.move(draft / name, output.claim(name))
+            with storage.whole(output.claim(name)) as partial:
+                shutil.copyfile(draft / name, partial)
 
 
 def refuse_strangers(folder: Path, names: Iterable[str]) -> None:
@@ -140,14 +153,32 @@ def _start(file: Path) -> bytes:
 def _set_aside(folder: Path, names: list[str], apart: bool) -> Path:
     stem = f"{folder.resolve()}-earlier" if apart else str(folder / "earlier")
     places = (Path(f"{stem}-{number}") for number in itertools.count(1))
-    storage.mark_output(aside := next(place for place in places if not place.exists()))
-    output = Output(aside)
+    aside = next(place for place in places if not place.exists())
+    try:  # All that needs room comes before the first move.
+        storage.mark_output(aside)
+        output = Output(aside)
+        for name in names:
+            output.claim(name)
+    except OSError:
+        shutil.rmtree(aside, ignore_errors=True)
+        raise
     for name in names:
-        shutil.move(folder / name, output.claim(name))
-    for emptied in {(folder / name).parent for name in names} - {folder}:
-        if not any(emptied.iterdir()):
-            emptied.rmdir()
+        shutil.move(folder / name, aside / name)
+    _remove_emptied(folder, names)
     return aside
+
+
+def _bring_back(aside: Path, folder: Path, names: list[str]) -> None:
+    for name in [*names, _LIST]:
+        storage.make_folder((folder / name).parent)
+        shutil.move(aside / name, folder / name)
+    shutil.rmtree(aside)
+
+
+def _remove_emptied(folder: Path, names: list[str]) -> None:
+    for parent in {(folder / name).parent for name in names} - {folder}:
+        with contextlib.suppress(OSError):  # It holds other files.
+            parent.rmdir()
 
 
 def _files_below(folder: Path) -> list[str]:

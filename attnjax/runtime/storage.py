@@ -1,4 +1,8 @@
-"""Writes files whole or not at all, and versions the JSON ones."""
+"""Writes files whole or not at all, for their owner alone, and versions the JSON ones.
+
+Results may hold patients' images and names. Modes are set file by file, because the umask belongs
+to the program that imports attnjax.
+"""
 
 import contextlib
 import csv
@@ -13,28 +17,60 @@ from typing import Any
 from attnjax.errors import InputError
 
 OUTPUT_MARKER = ".attnjax-output"  # Keeps overlays and predictions from being read back as data.
+PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
+
+
+def make_folder(folder: Path) -> None:
+    """Creates what is missing of a path. A folder that is there already keeps its mode."""
+    if not folder.parent.exists():
+        make_folder(folder.parent)
+    folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+
+
+def make_private(path: Path) -> None:
+    """For what a library or an earlier release wrote: the path, and all that is below it."""
+    if path.is_symlink():
+        return
+    with contextlib.suppress(OSError):  # Some file systems, such as exFAT, have no modes.
+        path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
+    for child in path.iterdir() if path.is_dir() else ():
+        make_private(child)
+
+
+def private_opener(file: str, flags: int) -> int:
+    """For the `opener` of `open`."""
+    return os.open(file, flags, PRIVATE_FILE)
 
 
 def mark_output(folder: Path) -> None:
     """Creates a folder for results. If it is new, later searches for data pass over it."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     if not any(folder.iterdir()):
-        (folder / OUTPUT_MARKER).touch()
+        (folder / OUTPUT_MARKER).touch(PRIVATE_FILE)
 
 
-def write_bytes(file: Path, content: bytes) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{uuid.uuid4().hex}.partial")
+@contextlib.contextmanager
+def whole(file: Path) -> Iterator[Path]:
+    """Yields a hidden path with the same suffix, which replaces `file` once it is written."""
+    make_folder(file.parent)
+    partial = file.with_name(f".{uuid.uuid4().hex}.partial{file.suffix}")
     try:
-        with partial.open("wb") as stream:
-            stream.write(content)
-            stream.flush()
+        partial.touch(PRIVATE_FILE, exist_ok=False)
+        yield partial
+        with partial.open("r+b") as stream:
             os.fsync(stream.fileno())
         partial.replace(file)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(file)) from None
+        if error.filename not in (None, str(partial)) and error.filename2 != str(partial):
+            raise
+        raise OSError(error.errno, error.strerror or str(error), str(file)) from None
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_bytes(file: Path, content: bytes) -> None:
+    with whole(file) as partial:
+        partial.write_bytes(content)
 
 
 def write_json(file: Path, content: Any) -> None:
@@ -72,9 +108,11 @@ def check_version(file: Path, version: int, newest: int) -> None:
 
 @contextlib.contextmanager
 def csv_writer(file: Path, columns: Sequence[str]) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """Yields a function that appends a row at once. Text stays text in a spreadsheet."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.open("w", 1, encoding="utf-8", errors="backslashreplace", newline="") as stream:
+    """Yields a function that appends a row. Text stays text in a spreadsheet."""
+    with (
+        whole(file) as partial,
+        partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+    ):
         writer = csv.writer(stream)
         writer.writerow(map(_cell, columns))
         yield lambda row: writer.writerow([_cell(row.get(column)) for column in columns])

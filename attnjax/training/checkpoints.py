@@ -47,10 +47,10 @@ class Checkpoints:
         try:
             for stale in self._folder.glob("partial*"):
                 shutil.rmtree(stale)
-            self._folder.mkdir(parents=True, exist_ok=True)
-            partial.mkdir()
+            storage.make_folder(partial)
             with _checkpointer() as checkpointer:
                 checkpointer.save(partial / "state", args=ocp.args.StandardSave(packed))
+            storage.make_private(partial)
             notes["digest"] = _digest(packed, notes)
             storage.write_versioned(partial / "checkpoint.json", notes, FORMAT_VERSION)
             if final.exists():  # A stop before this step's validation, or a damaged checkpoint.

@@ -9,7 +9,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.summary import scalar
 
-from attnjax.runtime import console, hosts
+from attnjax.runtime import console, hosts, storage
 
 
 class Monitor:
@@ -25,9 +25,11 @@ class Monitor:
         self._events = None
         if hosts.is_leader():
             self._bar.start()
-            (workdir / "tensorboard").mkdir(exist_ok=True)
+            storage.make_folder(folder := workdir / "tensorboard")
             # Not SummaryWriter: a full disk kills its thread, and the run then hangs on its queue.
-            self._events = EventsWriter(str(workdir / "tensorboard" / "events"))
+            self._events = EventsWriter(str(folder / "events"))
+            for file in folder.glob("events.*"):
+                storage.make_private(file)
             # Tells TensorBoard to forget what an interrupted run logged past this step.
             self._write(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 

@@ -18,7 +18,7 @@ from attnjax.data.images import decode, limits
 from attnjax.errors import InputError
 from attnjax.inference import rows, video
 from attnjax.inference.predictor import Predictor, Scored
-from attnjax.runtime import cache, console
+from attnjax.runtime import cache, console, storage
 from attnjax.web import pictures
 from attnjax.web.jobs import Job
 
@@ -70,7 +70,9 @@ class Trials:
         uploads = cache.folder("uploads")
         _clear_abandoned(uploads)
         self._folder = Path(tempfile.mkdtemp(dir=uploads))
-        self._lock = filelock.FileLock(self._folder / ".lock", thread_local=False)
+        self._lock = filelock.FileLock(
+            self._folder / ".lock", mode=storage.PRIVATE_FILE, thread_local=False
+        )
         self._lock.acquire()
 
     def start(
@@ -90,7 +92,7 @@ class Trials:
                 file.unlink(missing_ok=True)
 
         try:
-            with file.open("wb") as stream:
+            with open(file, "wb", opener=storage.private_opener) as stream:
                 shutil.copyfileobj(body, stream)
         except OSError:
             file.unlink(missing_ok=True)

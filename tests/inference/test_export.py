@@ -67,15 +67,17 @@ def assert_can_be_fused_and_quantised(model, file, records):
     operators = {node.op_type for node in onnx.load_from_string(content).graph.node}
     assert {"LayerNormalization", "Gelu", "Softmax"} <= operators
     images = [{"images": samples.store(70).image(record)[None]} for record in records]
-    exact, forms = int8.results(content, images), dict(int8.forms(content))
-    for rounded in forms.values():  # Of its one block's weights, three bytes in four are saved.
-        assert len(content) - len(rounded) > 0.9 * 3 * 12 * 384**2
-        found = int8.results(rounded, images).probabilities
-        assert 0 < np.abs(found - exact.probabilities).max() < 0.1
+    rounded = int8.quantised(content)
+    # Of its one block's weights, three bytes in four are saved.
+    assert len(content) - len(rounded) > 0.9 * 3 * 12 * 384**2
+    exact, found = (int8.results(each, images).probabilities for each in (content, rounded))
+    assert 0 < np.abs(found - exact).max() < 0.1
+    together = {"images": np.concatenate([example["images"] for example in images])}
+    np.testing.assert_allclose(int8.results(rounded, [together]).probabilities, found, atol=1e-4)
 
     records = [dataclasses.replace(r, label="ab"[n % 2]) for n, r in enumerate(records)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(int8, "forms", lambda _: [("same", content)])
+        patch.setattr(int8, "quantised", lambda _: content)
         assert export._rounded(content, model, records, file) == content
         patch.setattr(int8, "SAME_DECISIONS", 1.01)
         with pytest.raises(InputError, match="was not written"):

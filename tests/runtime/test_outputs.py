@@ -30,12 +30,16 @@ def test_earlier_results_move_aside_only_if_they_differ(tmp_path, capsys):
     assert capsys.readouterr().out.count(str(tmp_path / "earlier-")) == 2
 
 
-def test_a_failure_loses_nothing(tmp_path):
-    produce(tmp_path, {"a": "whole"})
+def test_a_failure_leaves_the_earlier_results_as_they_were(tmp_path):
+    produce(tmp_path, {"a": "whole", "more/b": "whole"})
+    before = sorted(tmp_path.rglob("*"))
     with pytest.raises(KeyboardInterrupt), outputs.renewed(tmp_path, ["a"]) as output:
         output.claim("a").write_text("half")
+        output.claim("new/c").write_text("half")
         raise KeyboardInterrupt
-    assert visible(tmp_path) == {"a": "half", "earlier-1/a": "whole"}
+    assert sorted(tmp_path.rglob("*")) == before
+    assert visible(tmp_path) == {"a": "whole", "more/b": "whole"}
+    assert outputs.own_files(tmp_path) == ["a", "more/b"]
 
 
 def test_a_users_file_with_a_results_name_is_refused(tmp_path):
