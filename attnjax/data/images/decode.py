@@ -21,6 +21,7 @@ from attnjax.errors import InputError, require
 
 VERSION = levels.VERSION
 _ORIENTATION = 0x0112
+_SUBFILE_TYPE, _REDUCED_OR_MASK = 0x00FE, 0b101
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF", "FLI")  # In other formats, more frames are previews.
 _USUAL_FRAME_MS = 100
 
@@ -67,19 +68,39 @@ def open_upright(file: Path, side: int | None, version: int) -> tuple[Image.Imag
     """The picture in its own mode, with at least `side` pixels a side, and its full size."""
     with _decoding(file):
         if _is_dicom(file):
-            picture = Image.fromarray(dicom.read_dicom(file, version))
+            picture = dicom.read_dicom(file, version)
             return picture, picture.size
         with _opened(file) as image:
-            _check_single(image)
+            _seek_picture(image)
             if image.format not in ("JPEG", "MPO"):
                 is_deep = image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[:1])
                 upright = ImageOps.exif_transpose(image)
-                return _deep_colour(file, upright, version) if is_deep else upright, upright.size
-            width, height = image.size
-            turned = image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
+                if is_deep:
+                    upright = _deep_colour(file, image.tell(), upright, version)
+                return upright, upright.size
+            size = _upright_size(image)
             if side:
                 image.draft(None, (side, side))  # JPEG decodes at 1/2 to 1/8 scale for far less.
-            return ImageOps.exif_transpose(image), (height, width) if turned else (width, height)
+            return ImageOps.exif_transpose(image), size
+
+
+def stored_size(file: Path) -> Size:
+    """The upright size in the file's own pixels, which users' boxes and masks count in."""
+    with _decoding(file):
+        if _is_dicom(file):
+            return dicom.sizes(file)[0]
+        with _opened(file) as image:
+            _seek_picture(image)
+            return _upright_size(image)
+
+
+def pixel_stretch(file: Path) -> tuple[float, float]:
+    """The factors from stored pixels to shown ones: 1, unless a DICOM file's are not square."""
+    if _is_dicom(file):
+        with contextlib.suppress(UnreadableError), _decoding(file):  # Decoding it reports that.
+            stored, shown = dicom.sizes(file)
+            return shown[0] / stored[0], shown[1] / stored[1]
+    return 1, 1
 
 
 def is_clip(file: Path) -> bool:
@@ -98,8 +119,8 @@ def frames(file: Path, version: int = VERSION) -> Iterator[tuple[float, Image.Im
     """Seconds from the start of a cine loop or an animation, and each frame."""
     with _decoding(file):
         if _is_dicom(file):
-            for time, pixels in dicom.frames(file, version):
-                yield time, Image.fromarray(pixels).convert("RGB")
+            for time, picture in dicom.frames(file, version):
+                yield time, picture.convert("RGB")
             return
         with _opened(file) as image:
             milliseconds = 0
@@ -138,21 +159,38 @@ def _is_animated(image: Any) -> bool:
     return image.format in _ANIMATED and image.is_animated
 
 
-def _check_single(image: Any) -> None:
-    check_pixels(*(size := image.size))
+def _upright_size(image: Any) -> Size:
+    # Pillow has turned a TIFF's size already.
+    is_turned = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
+    return (image.height, image.width) if is_turned else image.size
+
+
+def _seek_picture(image: Any) -> None:
+    """Goes to the file's one picture, or raises if it has several."""
+    if image.format == "TIFF" and image.n_frames > 1:
+        image.seek(_full_page(image))
+    check_pixels(*image.size)
     if _is_animated(image):
         raise ClipError(image.n_frames)
-    if image.format == "TIFF" and image.n_frames > 1:
-        image.seek(1)
-        if image.size == size:  # A smaller page is only a preview.
-            raise UnreadableError("it is a stack of pages; save the one to use by itself")
-        image.seek(0)
 
 
-def _deep_colour(file: Path, high_bytes: Image.Image, version: int) -> Image.Image:
+def _full_page(image: Any) -> int:
+    """Smaller pages are previews, wherever they stand and whether or not they are tagged so."""
+    ranks = []
+    for number in range(image.n_frames):
+        image.seek(number)
+        is_full = not image.tag_v2.get(_SUBFILE_TYPE, 0) & _REDUCED_OR_MASK
+        ranks.append((is_full, image.width * image.height))
+    if ranks.count(max(ranks)) > 1:
+        raise UnreadableError("it is a stack of pages; save the one to use by itself")
+    return ranks.index(max(ranks))
+
+
+def _deep_colour(file: Path, page: int, high_bytes: Image.Image, version: int) -> Image.Image:
     """Of 16-bit colour Pillow keeps the high bytes, which are nearly black if 12 bits are used."""
     flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH  # With these OpenCV turns it upright too.
-    values = cv2.imdecode(np.fromfile(file, np.uint8), flags)
+    _, pages = cv2.imdecodemulti(np.fromfile(file, np.uint8), flags, range=(page, page + 1))
+    values = pages[0] if pages else None
     if values is None or values.dtype != np.uint16 or levels.white(values, version) == 65535:
         return high_bytes
     image = Image.fromarray(levels.to_8_bits(values[..., ::-1], version))

@@ -2,11 +2,13 @@
 
 import io
 import itertools
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from attnjax.data.images import dicom_codecs, formats
 from attnjax.data.images.levels import stretch, value_range
@@ -14,24 +16,41 @@ from attnjax.data.images.limits import ClipError, UnreadableError, check_pixels
 from attnjax.errors import require
 
 _USUAL_FRAME_RATE = 25
+# Each gives a pixel's height, and then its width. Viewers take the first that is there.
+_SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
+_SQUARE = 0.01  # Sides that differ by less were only rounded differently.
+_DISPLAY_GROUPS = (
+    "PixelValueTransformationSequence",
+    "FrameVOILUTSequence",
+    "PixelMeasuresSequence",
+    "FramePixelDataPropertiesSequence",
+)
+_PIXEL_DATA = 0x7FE00000
 
 
-def read_dicom(file: Path, version: int) -> np.ndarray:
+def read_dicom(file: Path, version: int) -> Image.Image:
     header = _read(file)
     if (count := _frame_count(header)) > 1:
         raise ClipError(count)
-    return _shown(next(_stored_frames(header)), header, version)
+    return _picture(next(_stored_frames(header)), _of_frame(header, 0), version)
+
+
+def sizes(file: Path) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Width and height as stored, and as shown."""
+    header = _of_frame(_read(file), 0)
+    return (header.Columns, header.Rows), _shown_size(header)
 
 
 def frame_count(file: Path) -> int:
     return _frame_count(_read(file))
 
 
-def frames(file: Path, version: int) -> Iterator[tuple[float, np.ndarray]]:
+def frames(file: Path, version: int) -> Iterator[tuple[float, Image.Image]]:
     """Seconds from the start of a cine loop, and each frame."""
     header = _read(file)
-    for time, values in zip(_times(header), _stored_frames(header), strict=False):
-        yield time, _shown(values, header, version)
+    timed = zip(_times(header), _stored_frames(header), strict=False)
+    for number, (time, values) in enumerate(timed):
+        yield time, _picture(values, _of_frame(header, number), version)
 
 
 def _read(file: Path) -> Any:
@@ -71,6 +90,40 @@ def _times(header: Any) -> Iterator[float]:
     rate = header.get("CineRate") or header.get("RecommendedDisplayFrameRate") or _USUAL_FRAME_RATE
     step = float(header.get("FrameTime") or 0) / 1000 or 1 / float(rate)
     return (number * step for number in itertools.count())
+
+
+def _of_frame(header: Any, number: int) -> Any:
+    """One frame's header. Enhanced DICOM says in functional groups how to show it (C.7.6.16)."""
+    shared = header.get("SharedFunctionalGroupsSequence") or []
+    own = header.get("PerFrameFunctionalGroupsSequence") or []
+    merged = header[:_PIXEL_DATA]
+    merged.file_meta = header.file_meta
+    for groups in (*shared[:1], *own[number : number + 1]):
+        for name in _DISPLAY_GROUPS:
+            for item in (groups.get(name) or [])[:1]:
+                merged.update(item)
+    return merged
+
+
+def _shown_size(header: Any) -> tuple[int, int]:
+    """With square pixels. One side grows, so that no detail is lost."""
+    spacings = (np.ravel(header.get(name) or []).tolist() for name in _SPACINGS)
+    height, width = next((pair for pair in spacings if _is_spacing(pair)), (1, 1))
+    if math.isclose(height, width, rel_tol=_SQUARE):
+        return header.Columns, header.Rows
+    unit = min(height, width)
+    size = round(header.Columns * width / unit), round(header.Rows * height / unit)
+    check_pixels(*size)
+    return size
+
+
+def _is_spacing(sides: list[Any]) -> bool:
+    return len(sides) == 2 and all(isinstance(s, int | float) and 0 < s < math.inf for s in sides)
+
+
+def _picture(values: np.ndarray, header: Any, version: int) -> Image.Image:
+    picture = Image.fromarray(_shown(values, header, version))
+    return picture.resize(_shown_size(header), Image.Resampling.BILINEAR)
 
 
 def _shown(values: np.ndarray, header: Any, version: int) -> np.ndarray:

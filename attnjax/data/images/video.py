@@ -21,6 +21,8 @@ _CONTAINERS = (
 _USUAL_RATE = 25
 _TRANSPORT_PACKETS = (188, 192, 204)  # Bytes.
 _MOST_REORDERED = 16  # Frames, the most that H.264 and HEVC allow.
+_UNSPECIFIED = 2  # As H.273 numbers the colour matrices.
+_HD_WIDTH, _SD_HEIGHT = 1280, 576
 
 
 def holds_video(file: Path) -> bool:
@@ -95,7 +97,9 @@ class _Reader:
             signal = self._converter.reformat(frame, format="rgb48le").to_ndarray()
             pixels = hdr.to_srgb(signal, frame.color_trc)
         else:
-            pixels = self._converter.reformat(frame, format="rgb24").to_ndarray()
+            space = _assumed_colours(frame)
+            rgb = self._converter.reformat(frame, format="rgb24", src_colorspace=space)
+            pixels = rgb.to_ndarray()
         matrix = frame.side_data.get("DISPLAYMATRIX")
         return Image.fromarray(pixels if matrix is None else _upright(pixels, bytes(matrix)))
 
@@ -154,6 +158,14 @@ class _Reader:
         if kind.startswith(("matroska", "flv")):  # They time only the whole, with its sound.
             return max(self._reached.values(), default=0), (self._container.duration or 0) / 1e6
         return reached, reached  # The others declare nothing; FFmpeg only estimates.
+
+
+def _assumed_colours(frame: Any) -> str | None:
+    """Players take HD that names no colour matrix for BT.709. FFmpeg takes any for BT.601."""
+    is_hd = (
+        max(frame.width, frame.height) >= _HD_WIDTH or min(frame.width, frame.height) > _SD_HEIGHT
+    )
+    return "ITU709" if is_hd and frame.colorspace == _UNSPECIFIED else None
 
 
 def _timed(decoded: Iterable[Any], step: float) -> Iterator[tuple[float, Any]]:
