@@ -23,9 +23,15 @@ class Reason(enum.Enum):
     UNLISTED = "images that no table or annotation lists", "unlisted"
     NO_CLASS = "images outside the class folders", "unlisted"
     NO_SPLIT = "images that are in no listed split", "unlisted"
-    MASK = "files named like masks", "unread_masks"
+    BY_PRODUCT = "overlays, superpixels and other pictures made from an image", ""
+    MASK = "files that look like masks", "unread_masks"
+    FOREIGN_MASK = "masks in a format that attnjax does not read", "unread_masks"
+    OMITTED_MASK = "masks of listed images that the table omits", "unread_masks"
     UNPAIRED_MASK = "masks that belong to no image", "unpaired_masks"
+    UNLISTED_MASK = "masks that belong to no listed image", "unlisted"
+    SPARE_MASK = "masks that are not needed", ""
     BOXED_MASK = "masks of images that have boxes", ""
+    SHAPES = "files with boxes or outlines that are not read", "unread_annotations"
     VIDEO = "videos, which only predict reads", "unread_files"
     TABLE = "tables that are not read", "unread_files"
     ANNOTATION = "annotation files that are not read", "unread_files"
@@ -33,6 +39,14 @@ class Reason(enum.Enum):
 
     def __init__(self, words: str, warning: str) -> None:
         self.words, self.warning = words, warning
+
+
+_MENDS = {
+    Reason.FOREIGN_MASK: " Convert each to a PNG that lies like its image.",
+    Reason.OMITTED_MASK: " Add them to its column of masks, joined by &.",
+    Reason.UNPAIRED_MASK: " Name each after its image, and put it in that image's class.",
+    Reason.SHAPES: " Give all boxes in one manifest, as xmin, ymin, xmax and ymax, or in COCO.",
+}
 
 
 @dataclass(frozen=True)
@@ -64,7 +78,12 @@ class Account:
         reasons = "; ".join(f"{words}: {count}" for words, count in counts.items())
         rest = f"{sum(counts.values())} passed over ({reasons})" if counts else "none passed over"
         return [Finding("files", "info", f"Files: {self.used} used, {rest}.")] + [
-            Finding(reason.warning, "warning", f"Passed over {reason.words}: {len(names)}.", names)
+            Finding(
+                reason.warning,
+                "warning",
+                f"Passed over {reason.words}: {len(names)}.{_MENDS.get(reason, '')}",
+                names,
+            )
             for reason, names in self.passed_over.items()
             if reason.warning
         ]

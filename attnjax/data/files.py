@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from attnjax.data import kinds
+from attnjax.data import kinds, mask_names
 from attnjax.data.accounting import Reason
 from attnjax.data.images import formats, masks
 from attnjax.data.kinds import Kind
+from attnjax.data.mask_search import MaskSearch
 from attnjax.runtime.storage import OUTPUT_MARKER
 
 _SPLIT_WORDS = {
@@ -20,16 +21,11 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _CONTAINERS = {"image", "images", "img", "imgs", "jpegimages", "frames", "photos", "data"}
-_MASK_FOLDER = re.compile(
-    r"(.*[ _-])?masks?|annotations?|labels?|gt|ground[ _-]?truths?"
-    r"|segs?|segmentations?(class|object)?"
-)
-_MASK_SUFFIX = re.compile(r"[ _.-](mask|seg|segmentation|gt)([ _-]?\d+)?$")
 # What operating systems, network drives and editors leave in folders.
 _LITTER = re.compile(
     r"\._.*|~\$.*|\.ds_store|__macosx|\.appledouble|(eh)?thumbs\.db|desktop\.ini|\.?_*thumbnails"
     r"|@eadir|\.?@__thumb|@recycle|@recently-snapshot|[#.~]snapshot|#recycle|\$recycle\.bin"
-    r"|system volume information|\.wdmc|\.trash.*|\.git|\.ipynb_checkpoints",
+    r"|system volume information|\.wdmc|\.trash.*|\.git|\.ipynb_checkpoints|lost\+found",
     re.IGNORECASE,
 )
 _UNUSED = {
@@ -61,11 +57,6 @@ def split_within(stem: str) -> str | None:
 def is_container(name: str) -> bool:
     """Whether a folder's name says only that it holds images, or which split they are."""
     return fold(name) in _CONTAINERS or bool(split_named(name))
-
-
-def masked_stem(mask: Path) -> str:
-    """The stem of the image that a mask such as `x_mask_1.png` belongs to."""
-    return _MASK_SUFFIX.sub("", fold(mask.stem))
 
 
 class Folder:
@@ -102,14 +93,19 @@ class Folder:
         return next(filter(None, map(split_named, reversed(self.parents(file)))), None)
 
     def is_mask(self, file: Path) -> bool:
-        parents = self.parents(file)
-        return bool(_MASK_SUFFIX.search(fold(file.stem))) or any(
-            self.is_mask_folder(parents[: depth + 1]) for depth in range(len(parents))
-        )
+        """Whether it is a mask or a by-product of an image, and so no image itself."""
+        return file in self._masks
+
+    def is_by_product(self, file: Path) -> bool:
+        """Whether it is such as an image's superpixels or its overlay, which mark no lesion."""
+        return file in self._by_products
 
     def is_mask_folder(self, place: tuple[str, ...]) -> bool:
         """Whether the last of these folders is for masks or annotations."""
-        return bool(_MASK_FOLDER.fullmatch(fold(place[-1]))) and place not in self._lookalikes
+        return self._is_named_for_masks(place) or place[-1] in self._drawn_folders
+
+    def in_mask_folder(self, file: Path) -> bool:
+        return any(map(self.is_mask_folder, self._places(file)))
 
     def locked(self) -> list[Path]:
         return [file for file, reason in self._listing.items() if reason is Reason.LOCKED]
@@ -124,6 +120,8 @@ class Folder:
 
     def _reason_by_looks(self, file: Path) -> Reason:
         kind = self.files[file]
+        if self.is_by_product(file):
+            return Reason.BY_PRODUCT
         if kind is Kind.IMAGE:
             return Reason.MASK if self.is_mask(file) else Reason.UNLISTED
         if kind is Kind.TEXT and (
@@ -144,6 +142,64 @@ class Folder:
     def _stems(self) -> set[str]:
         return {fold(name) for file in self.pictures for name in (file.stem, file.name)}
 
+    def _places(self, file: Path) -> list[tuple[str, ...]]:
+        parents = self.parents(file)
+        return [parents[: depth + 1] for depth in range(len(parents))]
+
+    def _is_named_for_masks(self, place: tuple[str, ...]) -> bool:
+        return bool(mask_names.FOLDER.fullmatch(fold(place[-1]))) and place not in self._lookalikes
+
+    @functools.cached_property
+    def _unnamed(self) -> dict[Path, str]:
+        """The pictures that lie in no folder named for masks, with their stems."""
+        return {
+            file: fold(file.stem)
+            for file in self.pictures
+            if not any(map(self._is_named_for_masks, self._places(file)))
+        }
+
+    @functools.cached_property
+    def _search(self) -> MaskSearch:
+        return MaskSearch(self._unnamed)
+
+    @functools.cached_property
+    def _masks(self) -> set[Path]:
+        # A photograph may be called face_mask.jpg, but then there is no face.jpg.
+        named = {
+            file
+            for file, stem in self._unnamed.items()
+            if mask_names.SUFFIX.search(stem)
+            and (self._search.is_named_after_another(file, stem) or not masks.is_photograph(file))
+        }
+        placed = filter(self.in_mask_folder, self.pictures)
+        return {*named, *placed, *self._by_products, *self._search.by_affix(named)}
+
+    @functools.cached_property
+    def _by_products(self) -> set[Path]:
+        def is_named(file: Path, pattern: re.Pattern[str]) -> bool:
+            return any(pattern.fullmatch(fold(name)) for name in (file.stem, *self.parents(file)))
+
+        return {
+            file
+            for file in self.pictures
+            if is_named(file, mask_names.SUPERPIXELS)
+            or (
+                is_named(file, mask_names.BY_PRODUCT)
+                and self._search.is_named_after_another(file, fold(file.stem))
+            )
+        }
+
+    @functools.cached_property
+    def _drawn_folders(self) -> set[str]:
+        """The names of folders, such as outlines/, that only their content shows to hold masks."""
+        names, members = defaultdict(set), defaultdict(list)
+        for file in self._unnamed:
+            for name in self.parents(file):
+                names[family := mask_names.unnumbered(fold(name))].add(name)
+                members[family].append(file)
+        drawn = (family for family, files in members.items() if self._search.are_all_masks(files))
+        return {name for family in drawn for name in names[family]}
+
     @functools.cached_property
     def _lookalikes(self) -> set[tuple[str, ...]]:
         """Folders such as GT/ that are named like masks, but hold a class of photographs."""
@@ -154,7 +210,7 @@ class Folder:
             for depth, name in enumerate(parents):
                 if is_container(name):
                     beside_images.add(parents[:depth])
-                elif _MASK_FOLDER.fullmatch(fold(name)):
+                elif mask_names.FOLDER.fullmatch(fold(name)):
                     named[parents[: depth + 1]].append(file)
         return {
             place

@@ -6,22 +6,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from attnjax.data import polarity
 from attnjax.data.accounting import Account, Reason
 from attnjax.data.files import Folder
-from attnjax.data.images import limits
-from attnjax.data.images.masks import decode_mask
+from attnjax.data.images import decode, limits
+from attnjax.data.images.masks import Marks, marked_pixels
 from attnjax.data.images.store import ImageStore, Inspection, file_digest
 from attnjax.data.readers.reading import Reading
 from attnjax.data.records import Annotation, Finding
 from attnjax.data.regions import rescaling
+from attnjax.errors import InputError
 from attnjax.runtime import console
-
-_FULL_MASK = 0.9  # Of its image.
 
 
 class Mask(NamedTuple):
     digest: str
-    coverage: float
+    marks: Marks
 
 
 class Opened(NamedTuple):
@@ -48,13 +48,12 @@ def inspect(
                 unreadable[folder.name(image)] = result
             else:
                 opened[image] = result
-    covered = [
-        folder.name(file)
-        for each in opened.values()
-        for file, mask in each.masks.items()
-        if mask.coverage > _FULL_MASK
-    ]
-    return Inspected(opened, unreadable, _account(reading, set(opened)), _full_masks(covered))
+    marks = {file: mask.marks for each in opened.values() for file, mask in each.masks.items()}
+    lesions, findings = polarity.settle(marks, folder.name)
+    for image, each in opened.items():
+        used = {lesions[file]: mask for file, mask in each.masks.items() if file in lesions}
+        opened[image] = each._replace(masks=used)
+    return Inspected(opened, unreadable, _account(reading, set(opened)), findings)
 
 
 def _in_chunks(
@@ -72,19 +71,24 @@ def _inspect(store: ImageStore, rows: list[Annotation]) -> Opened | str:
     subject, used = "" if rows[0].image.exists() else f" ({rows[0].source})", {}
     try:
         inspection = store.inspect(rows[0].image)
-        for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
+        is_boxed = any(row.box for row in rows)
+        for mask in () if is_boxed else dict.fromkeys(mask for row in rows for mask in row.masks):
             subject = f" (its mask, {mask})"
             limits.check_file_size(mask)
-            if not any(row.box for row in rows) and (pixels := decode_mask(mask)).any():
-                rescaling(
-                    (pixels.shape[1], pixels.shape[0]),
-                    (inspection.width, inspection.height),
-                    str(mask),
-                )
-                used[mask] = Mask(file_digest(mask), pixels.mean())
+            if (pixels := marked_pixels(mask)).any():
+                _check_size(mask, (pixels.shape[1], pixels.shape[0]), rows[0].image, inspection)
+                used[mask] = Mask(file_digest(mask), Marks.of(pixels))
     except limits.UnreadableError as error:
         return f"{error}{subject}"
     return Opened(inspection, used)
+
+
+def _check_size(mask: Path, size: decode.Size, image: Path, shown: Inspection) -> None:
+    """A mask may have the proportions of the image as it is shown, or as it is stored."""
+    try:
+        rescaling(size, (shown.width, shown.height), str(mask))
+    except InputError:
+        rescaling(size, decode.stored_size(image), str(mask))
 
 
 def _account(reading: Reading, readable: set[Path]) -> Account:
@@ -96,15 +100,7 @@ def _account(reading: Reading, readable: set[Path]) -> Account:
             present = filter(os.path.lexists, (row.image, *row.masks))
             passed_over |= dict.fromkeys(present, Reason.UNREADABLE)
         elif row.image in boxed:
-            passed_over |= dict.fromkeys(row.masks, Reason.BOXED_MASK)
+            passed_over |= dict.fromkeys(filter(os.path.lexists, row.masks), Reason.BOXED_MASK)
         else:
             used.update(row.masks)
     return Account.of(used | readable, passed_over, Folder(reading.root).name)
-
-
-def _full_masks(names: list[str]) -> list[Finding]:
-    message = (
-        f"Masks that cover nearly their whole image: {len(names)}. "
-        "A mask must be black where there is no lesion."
-    )
-    return [Finding("full_masks", "warning", message, tuple(names))] if names else []

@@ -17,6 +17,7 @@ class Kind(enum.Enum):
     OTHER = enum.auto()
 
 
+FIGURES = (".svg", ".eps", ".wmf", ".emf")
 _SUFFIXES = {
     Kind.FOREIGN_IMAGE: "nii nrrd mha mhd svs ndpi mrxs scn czi nd2 lif npy npz mat cr2 cr3 nef "
     "arw dng orf raf rw2 raw jxl exr svg eps wmf emf",
@@ -27,11 +28,12 @@ _SUFFIXES = {
     Kind.TEXT: "json jsonl ndjson geojson xml txt yaml yml names labels",
 }
 _KINDS = {f".{suffix}": kind for kind, listed in _SUFFIXES.items() for suffix in listed.split()}
-_SHAPES = re.compile(
-    rb"bbox|bndbox|xmin|polygon|\"(points|shapes|regions|coordinates)\"\s*:\s*[\[{]"
-    rb"|\"x\"\s*:|([-+\d.]{1,24}(e[-+]\d+)?[ ,;\t]+){3}[-+\d.]",
+_SHAPE_WORDS = re.compile(
+    rb"bbox|bndbox|xmin|polygon|\"(points|shapes|regions|coordinates)\"\s*:\s*[\[{]\s*[^\s\]}]"
+    rb"|\"(x|counts)\"\s*:|<(box|vertex|coordinate)\s",
     re.IGNORECASE,
 )
+_FOUR_NUMBERS = re.compile(rb"([-+\d.]{1,24}(e[-+]\d+)?[ ,;\t]+){3}[-+\d.]", re.IGNORECASE)
 _TOOL_WORDS = re.compile(rb"<annotations?[\s>]|\"(annotations|shapes|regions|file_name)\"\s*:")
 _IMAGE_SUFFIX = r"\.(?:png|jpe?g|tiff?|bmp|dcm|webp)\b"
 _SNIFFED_BYTES = 2**14
@@ -53,7 +55,7 @@ def kind_of(file: Path) -> Kind:
 def looks_like_annotation(file: Path) -> bool:
     """For a file of text: whether it names images, holds coordinates, or is named like labels."""
     start = _start(file)
-    if _PROSE_NAME.match(file.name) or start.startswith(_CHECK_SUMMARY):
+    if not _is_data(file, start):
         return False
     names_things = re.search(rf"{_IMAGE_SUFFIX}|^names:".encode(), start, re.I | re.M)
     return bool(_ANNOTATION_NAME.search(file.stem) or names_things or holds_shapes(file))
@@ -61,7 +63,14 @@ def looks_like_annotation(file: Path) -> bool:
 
 def holds_shapes(file: Path) -> bool:
     start = _start(file)
-    return bool(_SHAPES.search(start)) and not start.startswith(_CHECK_SUMMARY)
+    return names_shapes(file) or (_is_data(file, start) and bool(_FOUR_NUMBERS.search(start)))
+
+
+def names_shapes(file: Path) -> bool:
+    """Whether it has the words for boxes or outlines. COCO's come after a long list of images."""
+    start = _start(file)
+    is_long = file.suffix.lower() in (".json", ".xml") and bool(_TOOL_WORDS.search(start))
+    return _is_data(file, start) and bool(_SHAPE_WORDS.search(_whole(file) if is_long else start))
 
 
 def is_from_a_tool(file: Path) -> bool:
@@ -71,10 +80,18 @@ def is_from_a_tool(file: Path) -> bool:
 
 def images_named_in(file: Path) -> set[str]:
     """The file names that occur in a file whose format is unknown."""
-    content = formats.head(file, MAX_TEXT_BYTES).replace(b"\0", b"").decode(errors="replace")
+    content = _whole(file).decode(errors="replace")
     pieces = set(re.split(r"""["'<>/\\,;=\t\r\n]""", content))
     words = {word for piece in pieces for word in (piece.strip(), *piece.split())}
     return {word for word in words if re.search(f"{_IMAGE_SUFFIX}$", word, re.IGNORECASE)}
+
+
+def _is_data(file: Path, start: bytes) -> bool:
+    return not (_PROSE_NAME.match(file.name) or start.startswith(_CHECK_SUMMARY))
+
+
+def _whole(file: Path) -> bytes:
+    return formats.head(file, MAX_TEXT_BYTES).replace(b"\0", b"")
 
 
 def _start(file: Path) -> bytes:

@@ -8,7 +8,18 @@ from pathlib import Path
 
 from attnjax.config.settings import Source
 from attnjax.data.files import Folder, fold
-from attnjax.data.readers import folders, manifest, split_lists, table_search, tables, tfds, tools
+from attnjax.data.readers import (
+    folders,
+    manifest,
+    mask_files,
+    side_files,
+    split_lists,
+    square_pixels,
+    table_search,
+    tables,
+    tfds,
+    tools,
+)
 from attnjax.data.readers.reading import Context, Found, Reading
 from attnjax.data.readers.tools import yolo_config
 from attnjax.errors import InputError
@@ -28,7 +39,10 @@ def read(source: str, config: Source, classes: Sequence[str] = ()) -> Reading:
         context = Context(_root(path, config), config, classes)
         found = _read_folder(context) if path.is_dir() else _read_file(context, path)
         searched = path.is_dir() or path.suffix.lower() in yolo_config.SUFFIXES
-        reading = context.finish(split_lists.with_splits(context, found, search=searched))
+        found = split_lists.with_splits(context, found, search=searched)
+        found = mask_files.with_masks(context, side_files.with_tables(context, found))
+        side_files.note_unread_shapes(context, found)
+        reading = square_pixels.with_shown_boxes(context.finish(found))
     return _grouped(reading, config.group_pattern) if config.group_pattern else reading
 
 
@@ -43,7 +57,7 @@ def _root(path: Path, config: Source) -> Path:
 
 def _read_folder(context: Context) -> Found:
     if found := table_search.read_tables(context):
-        return found
+        return side_files.with_tools(context, found)
     drawings = tools.read_folder(context)
     if not drawings.markups:
         if found := table_search.read_indirect_tables(context):
@@ -66,7 +80,7 @@ def _read_file(context: Context, file: Path) -> Found:
         return Found(drawings.layout, drawings.annotations(context))
     if suffix in (*tables.SUFFIXES, ".txt"):
         context.sources.add(file)
-        return manifest.read_manifest(context, file)
+        return side_files.with_tools(context, manifest.read_manifest(context, file))
     raise InputError(f"{file} is no table, annotation file or folder. Unpack archives first.")
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import kinds
+from attnjax.data import kinds, mask_names
 from attnjax.data.accounting import Reason
 from attnjax.data.files import fold
 from attnjax.data.kinds import Kind
@@ -12,9 +12,10 @@ from attnjax.data.readers import class_folders, mask_files, split_lists
 from attnjax.data.readers.class_folders import Chain
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools import Drawings
+from attnjax.data.readers.tools.markup import SHAPES
 from attnjax.data.readers.tools.yolo_config import YoloConfig
 from attnjax.data.records import Annotation
-from attnjax.errors import InputError, some
+from attnjax.errors import InputError, flag, some
 
 
 def read_folder(context: Context, drawings: Drawings, described: YoloConfig | None) -> Found:
@@ -28,17 +29,20 @@ def read_folder(context: Context, drawings: Drawings, described: YoloConfig | No
     of_splits = {name for place in places for name in folder.name(place).split("/")}
     chains = class_folders.chains(folder, [*drawn_on, *plain], of_splits)
     labels = drawings.labels()
-    by_folder = not drawn_on or class_folders.are_classes(context, chains, drawn_on, labels)
+    by_folder = not drawn_on or (
+        context.config.columns.get("label") != SHAPES
+        and class_folders.are_classes(context, chains, drawn_on, labels)
+    )
     if by_folder:
         bare = [Annotation(image=image, source=str(image)) for image in plain]
         annotations = _by_folder(context, drawings.unlabelled() + bare, chains)
-        _warn_of_disputes(context, drawings, annotations)
+        _refuse_disputes(context, drawings, annotations, chains)
+        _refuse_lost_folders(context, [*drawn_on, *plain])
     else:
         annotations = _by_shapes(context, drawings, plain)
         class_folders.warn_if_ungrouped(context, chains)
-    masks = mask_files.pair(context, [*drawn_on, *plain])
-    annotations = [replace(row, masks=masks.get(row.image, ())) for row in annotations]
-    parts = ["class folders" * by_folder, drawings.layout, "masks" * bool(masks)]
+    mask_files.note_folders(context)
+    parts = ["class folders" * by_folder, drawings.layout]
     found = Found(" with ".join(filter(None, parts)), annotations)
     return split_lists.with_yolo_splits(context, found, described) if described else found
 
@@ -62,15 +66,46 @@ def _by_folder(
     ]
 
 
-def _warn_of_disputes(context: Context, drawings: Drawings, annotations: list[Annotation]) -> None:
+def _refuse_lost_folders(context: Context, images: list[Path]) -> None:
+    """A folder from which nothing can be read may be a whole class."""
+    folder = context.folder
+    read = {place for image in images for place in image.parents}
+    stems = {fold(image.stem) for image in images}
+    foreign = (
+        file.parent
+        for file, kind in folder.files.items()
+        if kind is Kind.FOREIGN_IMAGE and not folder.in_mask_folder(file)
+        if file.parent not in read and stems.isdisjoint(mask_names.cores(fold(file.stem)))
+        if file.suffix.lower() not in kinds.FIGURES
+    )
+    lost = sorted({*folder.locked(), *foreign})
+    if lost and not context.config.skip_unreadable:
+        message = (
+            "Some folders may be classes, but cannot be opened or hold only formats that attnjax "
+            f"does not read. Mend that, or leave them out: {flag('data.skip_unreadable', 'true')}"
+        )
+        context.refuse("unreadable_folders", message, *(f"{folder.name(at)}/" for at in lost))
+
+
+def _refuse_disputes(
+    context: Context, drawings: Drawings, annotations: list[Annotation], chains: dict[Path, Chain]
+) -> None:
+    if context.config.columns.get("label") in class_folders.LEVELS:
+        return
+    is_inner = any(row.label != chains[row.image][0] for row in annotations)
+    level = class_folders.INNER if is_inner else class_folders.OUTER
+    message = (
+        "Some annotations name another class than their folder. To go by the folders, add "
+        f"{flag('data.columns.label', level)} and to go by the annotations, "
+        + flag("data.columns.label", SHAPES)
+    )
     by_folder = {row.image: fold(row.label or "") for row in annotations}
     classes = set(by_folder.values())
     for markup in drawings.markups:
         image = markup.base.image
         drawn = {fold(label) for name in markup.fields() for label in markup.labels(name)} & classes
         if drawn and image in by_folder and by_folder[image] not in drawn:
-            message = "Some annotations name another class than their folder. The folder counts."
-            context.warn("label_source", message, context.folder.name(image))
+            context.refuse("label_source", message, context.folder.name(image))
 
 
 def _by_shapes(context: Context, drawings: Drawings, plain: list[Path]) -> list[Annotation]:

@@ -9,15 +9,19 @@ from attnjax.data import files, lookup
 from attnjax.data.readers import columns, tables, workbooks
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.table_boxes import BoxColumns
+from attnjax.data.readers.table_masks import MaskColumns
 from attnjax.data.readers.tables import Table
 from attnjax.data.readers.tools import label_studio, labelling, markup
 from attnjax.data.records import Annotation, Finding
 from attnjax.errors import InputError, flag, some, suggestion
 
-_ROLES = ("image", "label", "group", "split", "mask", "annotator")
+_ROLES = ("image", "label", "group", "split", "annotator")
 _FAILED_FORMULA = re.compile(rf"#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|{workbooks.UNCALCULATED}")
-_SHAPE_HEADER = re.compile(r".*box.*|polygons?|points|regions?")
-_ANGLE_HEADER = re.compile(r"(b?box)?(rotation|angle|theta)")
+_SAVE_AGAIN = (
+    "Open the workbook in a spreadsheet program and save it, or paste the column as values."
+)
+_DASHES = ("-", "–", "—", "\u2212")
+_POSITIVE = re.compile(r"\d?\++")
 
 
 def tables_with(context: Context, file: Path, *roles: str) -> list[Table]:
@@ -109,13 +113,21 @@ class _Layout:
             [] if "label" in self._at or self._regions else columns.one_hot(table, named)
         )
         self._check_header(named)
+        if named.get("label") != "":  # Tasks with no annotation can still be predicted on.
+            self._table = table = _annotated(context, table)
         self._boxes = BoxColumns(table, named)
         taken = {*self._at.values(), *self._one_hot, *self._regions, *self._boxes.positions}
+        self._masks = MaskColumns(context, self._table, self._finder, taken)
+        taken.update(self._masks.positions)
+        labels = table.column(self._at["label"]) if "label" in self._at else []
+        self._has_signs = any(map(_POSITIVE.fullmatch, labels))  # Beside +, a dash is a label.
         self._metadata = [at for at, name in enumerate(table.header) if name and at not in taken]
         self._note_unused_columns(named)
 
     def annotations(self) -> list[Annotation]:
-        rows = [(self._annotation(number, cells), cells) for number, cells in self._table.rows]
+        plain = [self._annotation(number, cells) for number, cells in self._table.rows]
+        masked = zip(plain, self._masks.read(plain), self._table.rows, strict=True)
+        rows = [(replace(row, masks=masks), cells) for row, masks, (_, cells) in masked]
         if self._regions:
             markups = [self._markup(row, cells) for row, cells in rows]
             return labelling.annotations(self._context, markups)
@@ -129,12 +141,14 @@ class _Layout:
         names = {role: self._header[at] for role, at in self._at.items()}
         if self._one_hot:
             names["label"] = "one-hot " + "+".join(self._header[at] for at in self._one_hot)
+        if self._masks.positions:
+            names["mask"] = "+".join(self._header[at] for at in self._masks.positions)
         shown = ("image", "label", "group", "mask", "annotator")
         return ", ".join(f"{role}={names[role]}" for role in shown if role in names)
 
     def _check_header(self, named: Mapping[str, str]) -> None:
         filled = columns.roles(self._header, named)
-        exempt = ("sheet", "label") if self._one_hot else ("sheet",)
+        exempt = ("sheet", "mask", "label") if self._one_hot else ("sheet", "mask")
         for role, name in named.items():
             if name and role not in (*filled, *exempt):
                 raise InputError(
@@ -147,9 +161,11 @@ class _Layout:
 
     def _annotation(self, number: int, cells: list[str]) -> Annotation:
         source = f"{self._table.name}, row {number}"
-        for at in (*self._at.values(), *self._boxes.positions):
+        for at in (*self._at.values(), *self._boxes.positions, *self._masks.positions):
             _refuse_failed_formula(cells[at], f"{source}: {self._header[at]}")
         row = {role: cells[at] for role, at in self._at.items() if not columns.is_blank(cells[at])}
+        if self._has_signs and cells[self._at["label"]] in _DASHES:
+            row["label"] = "-"
         if "image" not in row:
             raise InputError(f"{source}: the column {self._header[self._at['image']]} is empty.")
         split = files.split_named(row.get("split", ""))
@@ -165,7 +181,6 @@ class _Layout:
             label=_identifier(row.get("label")),
             box=self._boxes.box(cells, source),
             declared_size=self._boxes.size(cells, source),
-            masks=self._masks(row["mask"], source) if "mask" in row else (),
             group=_identifier(row.get("group")),
             split=split,
             annotator=row.get("annotator"),
@@ -174,10 +189,6 @@ class _Layout:
                 for at in self._metadata
             },
         )
-
-    def _masks(self, cell: str, source: str) -> tuple[Path, ...]:
-        names = re.split(r"(?<=\.\w{3})\s*[&;|]\s*", cell)  # a.png&b.png
-        return tuple(self._finder.find(name, source, mask=True) for name in names if name)
 
     def _labels(self, row: Annotation, cells: list[str]) -> tuple[str, ...]:
         if row.label:
@@ -191,18 +202,17 @@ class _Layout:
 
     def _note_unused_columns(self, named: Mapping[str, str]) -> None:
         context, file = self._context, self._table.file
+        if self._boxes.has_boxes or not self._masks.positions:  # Masks stand in for boxes.
+            for message, name in self._boxes.unread(self._metadata):
+                context.warn("unread_boxes", message, name, about=file)
         for at in self._metadata:
-            name, values = self._header[at], set(self._table.column(at))
-            if workbooks.UNCALCULATED in values:
+            name, values = self._header[at], set(self._table.column(at)) - {""}
+            if values == {workbooks.UNCALCULATED}:
                 message = "A column's formulas have no stored value, and are read as empty."
                 context.warn("formulas", message, name, about=file)
-            if _SHAPE_HEADER.fullmatch(columns.key(name)) and not self._boxes.has_boxes:
-                message = "A column is not read as boxes. Use xmin, ymin, xmax and ymax."
-                context.warn("unread_boxes", message, name, about=file)
-            is_turned = any(re.search("[1-9]", value) for value in values)
-            if _ANGLE_HEADER.fullmatch(columns.key(name)) and self._boxes.has_boxes and is_turned:
-                message = "A column of angles is not applied. Give a rotated box as x1, y1 to y4."
-                context.warn("unread_boxes", message, name, about=file)
+            elif workbooks.UNCALCULATED in values:
+                message = f"Some of a column's formulas have no stored value. {_SAVE_AGAIN}"
+                context.refuse("formulas", message, name, about=file)
             if columns.is_usual(name, "label") and "label" not in named:
                 message, mend = (
                     "Other columns could be the label.",
@@ -211,12 +221,24 @@ class _Layout:
                 context.note(Finding("label_source", "info", message, details=(mend,)), file)
 
 
+def _annotated(context: Context, table: Table) -> Table:
+    """Less the tasks in Label Studio's CSV that nobody looked at, and which may hold anything."""
+    is_export = "lead_time" in table.header or label_studio.region_columns(table)
+    if "annotation_id" not in table.header or not is_export:
+        return table
+    at = table.header.index("annotation_id")
+    rows = [(number, cells) for number, cells in table.rows if not columns.is_blank(cells[at])]
+    if not rows:
+        raise InputError(f"{table.name} lists no annotated images.")
+    if skipped := len(table.rows) - len(rows):
+        message = f"Tasks that nobody annotated are left out: {skipped}."
+        context.note(Finding("unannotated", "info", message), table.file)
+    return table._replace(rows=rows)
+
+
 def _refuse_failed_formula(cell: str, subject: str) -> None:
     if cell == workbooks.UNCALCULATED:
-        raise InputError(
-            f"{subject} is a formula with no stored value. Open the workbook in a spreadsheet "
-            "program and save it, or paste the column as values."
-        )
+        raise InputError(f"{subject} is a formula with no stored value. {_SAVE_AGAIN}")
     if _FAILED_FORMULA.fullmatch(cell):
         raise InputError(f"{subject} is {cell}, from a formula that failed. Fill in its value.")
 

@@ -2,32 +2,96 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import files
+from attnjax.data import mask_names
 from attnjax.data.accounting import Reason
 from attnjax.data.files import Folder, fold
+from attnjax.data.images import masks
 from attnjax.data.readers import class_folders
-from attnjax.data.readers.reading import Context
-from attnjax.data.records import Finding
+from attnjax.data.readers.reading import Context, Found
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import flag
+
+Key = tuple[object, ...]
+_MASK_ENDING = re.compile(r"[ _-](masks?|gt|seg|segmentations?|labels?)$")
 
 
-def pair(context: Context, images: list[Path]) -> dict[Path, tuple[Path, ...]]:
-    """The masks of each image that has any."""
+def with_masks(context: Context, found: Found) -> Found:
+    """Gives each image its masks, unless a table did, and says why any other mask is left."""
+    folder, rows = context.folder, found.annotations
+    named = {mask for row in rows for mask in row.masks}
+    listed = {row.image for row in rows}
+    loose = [
+        file
+        for file in folder.files
+        if (folder.is_mask(file) and not folder.is_by_product(file)) or masks.is_foreign(file)
+        if file not in named and file not in listed
+    ]
+    images = {*listed, *(file for file in folder.pictures if not folder.is_mask(file))}
+    pairing = _Pairing(folder, images if loose else (), loose)
+    owners = {mask: pairing.owner(mask) for mask in loose}
+    paired = defaultdict(list)
+    for mask, image in () if named or _column(context) == "" else owners.items():
+        if image in listed and not masks.is_foreign(mask):
+            paired[image].append(mask)
+    rows = [replace(row, masks=tuple(paired.get(row.image, row.masks))) for row in rows]
+    _pass_over(context, owners, rows, by_table=bool(named))
+    if not paired:
+        return found
+    message = (
+        f"Images that have masks named after them: {len(paired)}. If these mark no lesions, add "
+        + flag("data.columns.mask", "")
+    )
+    context.note(Finding("paired_masks", "info", message))
+    first, separator, splits = found.layout.partition(", split by ")
+    return Found(f"{first} with masks{separator}{splits}", rows)
+
+
+def _pass_over(
+    context: Context, owners: dict[Path, Path | None], rows: list[Annotation], *, by_table: bool
+) -> None:
+    """Gives each mask the reason that counts if it ends up unused."""
+    listed, boxed = {row.image for row in rows}, {row.image for row in rows if row.box}
+    bare = listed - boxed - {row.image for row in rows if row.masks}
+    # A table's column of masks, or a region on every listed image, leaves no place for a stray.
+    is_complete = by_table or (context.sources and not bare)
+    column = _column(context)
+
+    def reason(mask: Path, image: Path | None) -> Reason:
+        if image in boxed:
+            return Reason.BOXED_MASK
+        if column == "" or (image and image not in listed):
+            return Reason.SPARE_MASK
+        if image is None and is_complete:
+            return Reason.UNLISTED_MASK
+        if masks.is_foreign(mask):
+            return Reason.FOREIGN_MASK if image is None or image in bare else Reason.SPARE_MASK
+        if image is None:
+            return Reason.UNPAIRED_MASK
+        # A user who names the column has chosen among the masks.
+        is_omitted = by_table and not column and not masks.is_empty(mask)
+        return Reason.OMITTED_MASK if is_omitted else Reason.SPARE_MASK
+
+    for mask, image in owners.items():
+        if image or not masks.is_foreign(mask) or _is_named_as_mask(context.folder, mask):
+            context.pass_over([mask], reason(mask, image))
+
+
+def _column(context: Context) -> str | None:
+    return context.config.columns.get("mask")
+
+
+def _is_named_as_mask(folder: Folder, file: Path) -> bool:
+    return folder.in_mask_folder(file) or bool(mask_names.SUFFIX.search(_stem(file)))
+
+
+def note_folders(context: Context) -> None:
+    """Where folders are the classes, says which were not taken for one."""
     folder = context.folder
-    masks = sorted(set(filter(folder.is_mask, folder.pictures)) - set(images))
-    index = defaultdict(list)
-    for image in images if masks else ():
-        for key in _keys(folder, image, fold(image.stem)):
-            index[key].append(image)
-    paired: dict[Path, tuple[Path, ...]] = {}
-    for mask in masks:
-        matches = (index[key] for key in _keys(folder, mask, files.masked_stem(mask)))
-        if owner := next((found[0] for found in matches if len(found) == 1), None):
-            paired[owner] = (*paired.get(owner, ()), mask)
-        else:
-            context.pass_over([mask], Reason.UNPAIRED_MASK)
-    places = {folder.parents(mask) for mask in masks}
+    places = {folder.parents(file) for file in folder.pictures}
     names = {
         name for at in places for n, name in enumerate(at) if folder.is_mask_folder(at[: n + 1])
     }
@@ -36,13 +100,76 @@ def pair(context: Context, images: list[Path]) -> dict[Path, tuple[Path, ...]]:
         context.note(
             Finding("mask_folders", "info", message, (), (*(f"{n}/" for n in sorted(names)),))
         )
-    return paired
 
 
-def _keys(folder: Folder, file: Path, stem: str) -> list[tuple[object, ...]]:
-    """From the closest kind of match to the loosest."""
-    # benign_masks/ stands for benign/.
-    names = tuple(re.sub(r"[ _-]masks?$", "", name, flags=re.I) for name in folder.parents(file))
-    place = (folder.split_of(file), *map(fold, class_folders.meaningful(folder, names)))
-    number = re.sub(r"^\D+", "", stem) or stem  # img- (7) and ann- (7)
-    return [(0, file.parent, stem), (1, place, stem), (2, place, number), (3, stem)]
+class _Pairing:
+    """Finds the image of each mask that surely has one."""
+
+    def __init__(self, folder: Folder, images: Iterable[Path], loose: list[Path]) -> None:
+        self._folder, stems = folder, {image: fold(image.stem) for image in images}
+        self._places = {file: self._place(file) for file in (*stems, *loose)}
+        self._image_folders = {name for image in stems for name in self._places[image]}
+        self._mask_folders = {name for mask in loose for name in self._places[mask]}
+        self._index: dict[Key, list[Path]] = defaultdict(list)
+        for image, stem in stems.items():
+            self._index[self._number_key(image, stem)].append(image)
+            for name in mask_names.image_names(stem):
+                for key in self._keys(image, name):
+                    self._index[key].append(image)
+        # Where x_2 is an image beside x, a mask y_2 is not y's: its own image is missing.
+        known = set(stems.values())
+        self._openings = {mask_names.opening(stem) for stem in known}
+        self._affixes = {
+            mask_names.affix(stem, core)
+            for stem in known
+            for core in mask_names.cores(stem)
+            if core != stem and core in known
+        }
+
+    def owner(self, mask: Path) -> Path | None:
+        stem = _stem(mask)
+        plain = mask_names.SUFFIX.sub("", stem)
+        keys = [
+            key
+            for core in mask_names.cores(stem)
+            if core == plain or mask_names.affix(plain, core) not in self._affixes
+            for key in self._keys(mask, core)
+        ]
+        if mask_names.opening(plain) not in self._openings:
+            keys.append(self._number_key(mask, plain))
+        for key in keys:
+            found = self._index.get(key, ())
+            if len(found) == 1 and not self._lie_apart(mask, found[0]):
+                return found[0]
+        return None
+
+    def _keys(self, file: Path, name: str) -> list[Key]:
+        """From the closest kind of match to the loosest."""
+        place, split = self._places[file], self._folder.split_of(file)
+        return [(0, file.parent, name), (1, split, place, name), (2, place, name), (3, name)]
+
+    def _number_key(self, file: Path, stem: str) -> Key:
+        """For img- (7) and ann- (7)."""
+        number = stem.removeprefix(mask_names.opening(stem)) or stem
+        return 4, self._folder.split_of(file), self._places[file], number
+
+    def _place(self, file: Path) -> tuple[str, ...]:
+        """Its folders that may be classes or patients. benign_masks/ stands for benign/."""
+        parents = self._folder.parents(file)
+        names = tuple(_MASK_ENDING.sub("", fold(name)) for name in parents)
+        renamed = tuple(
+            old if new == fold(old) else new for old, new in zip(parents, names, strict=True)
+        )
+        return tuple(map(fold, class_folders.meaningful(self._folder, renamed)))
+
+    def _lie_apart(self, mask: Path, image: Path) -> bool:
+        """Whether their folders give them different classes, patients or splits."""
+        if len({self._folder.split_of(file) for file in (mask, image)} - {None}) > 1:
+            return True
+        ours, theirs = set(self._places[mask]), set(self._places[image])
+        has_rival = (ours - theirs) & self._image_folders or (theirs - ours) & self._mask_folders
+        return bool(ours - theirs and theirs - ours and has_rival)
+
+
+def _stem(file: Path) -> str:
+    return fold(Path(file.name.removesuffix(".gz")).stem)

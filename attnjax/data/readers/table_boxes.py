@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from attnjax.data.readers import columns
 from attnjax.data.readers.tables import Table
@@ -15,6 +15,17 @@ _SIZED = ("xmin", "ymin", "width", "height")
 _CENTRED = ("x_center", "y_center", "width", "height")
 _GROUPED = re.compile(r"(?:1\d|[1-9])([.,])\d{3}")  # Pixels with a thousands separator, or not.
 _DECIMAL = re.compile(r"-?\d*([.,])\d+")
+_SHAPE_HEADER = re.compile(r".*(box|polygon|coord|contour|outline).*|(points|region|roi|rect)s?")
+_ANGLE_HEADER = re.compile(r"(b?box)?(rotation|angle|theta)")
+_REGION_HEADER = re.compile(r"bbox.*|bounding.*|(box|polygon|contour)(e?s)?|encodedpixels|rle")
+_NUMBER = re.compile(r"\d+(\.\d+)?")
+
+
+def names_regions(header: list[str]) -> bool:
+    """Whether a header is that of a table of boxes or outlines."""
+    roles = set(columns.roles(header, {}))
+    is_boxed = any(set(form) <= roles for form in (_CORNERS, _SIZED, _CENTRED))
+    return is_boxed or any(_REGION_HEADER.fullmatch(columns.key(name)) for name in header)
 
 
 class BoxColumns:
@@ -62,6 +73,27 @@ class BoxColumns:
         if self._box == _CENTRED:
             x, y = x - third / 2, y - fourth / 2
         return x, y, x + third, y + fourth
+
+    def unread(self, positions: Iterable[int]) -> Iterator[tuple[str, str]]:
+        """For each of these columns that places a lesion: why it is not read, and its name."""
+        cells = {self._table.header[at]: set(self._table.column(at)) for at in positions}
+        if self.has_boxes:
+            message = "A column of angles is not applied. Give a rotated box as x1, y1 to y4."
+            for name, values in cells.items():
+                if _ANGLE_HEADER.fullmatch(columns.key(name)) and re.search(
+                    "[1-9]", "".join(values)
+                ):
+                    yield message, name
+            return
+        # By the most numbers in a cell: a region may as well be the left arm, or box 3.
+        counts = {
+            name: max((len(_NUMBER.findall(value)) for value in values), default=0)
+            for name, values in cells.items()
+            if _SHAPE_HEADER.fullmatch(columns.key(name))
+        }
+        if sum(counts.values()) >= len(_CORNERS):
+            message = "A column is not read as boxes. Use xmin, ymin, xmax and ymax."
+            yield from ((message, name) for name, count in counts.items() if count)
 
     def _name(self, role: str) -> str:
         return self._table.header[self._at[role]]

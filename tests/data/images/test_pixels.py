@@ -107,7 +107,7 @@ def test_low_labels_in_a_mask_are_no_noise(tmp_path):
 
 def test_a_mask_that_covers_its_image_is_named(tmp_path):
     Image.fromarray(~DISC | True).save(samples.image(tmp_path / "x/a.png").with_stem("a_mask"))
-    assert samples.findings(samples.read(tmp_path))["full_masks"].images == ("x/a_mask.png",)
+    assert samples.findings(samples.read(tmp_path))["unread_masks"].images == ("x/a_mask.png",)
 
 
 def dicom(values=GREY, **fields):

@@ -194,4 +194,4 @@ def test_scans_and_masks_beside_a_clinical_workbook(tmp_path):
         ("benign", 0.25),
         ("normal", 0),
     ]
-    assert findings(data)["unlisted"].images == ("scans/case001_other1.png",)
+    assert data.account.counts() == {"masks that are not needed": 1}

@@ -1,0 +1,153 @@
+"""Boxes, masks and patients that lie in other files than the labels."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from attnjax.data import kinds, mask_names
+from attnjax.data.accounting import Reason
+from attnjax.data.files import fold
+from attnjax.data.kinds import Kind
+from attnjax.data.readers import columns, manifest, table_boxes, tables, tools
+from attnjax.data.readers.reading import Context, Found
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import InputError
+
+_NOT_JOINED = {"label": "", "split": ""}
+
+
+def with_tools(context: Context, found: Found) -> Found:
+    """For a table with no regions: the boxes from the files of a labelling tool."""
+    if _localized(found.annotations) or not any(
+        map(kinds.holds_shapes, _unread(context, Kind.TEXT))
+    ):
+        return found
+    used = set(context.sources)
+    try:
+        drawings = tools.read_folder(context)
+    except InputError as error:  # `note_unread_shapes` stops training for it.
+        context.sources.intersection_update(used)
+        context.warn("unread_files", "Some files could not be understood.", str(error))
+        return found
+    rows = _with_regions(found.annotations, drawings.unlabelled())
+    return Found(f"{found.layout} with {drawings.layout}", rows) if _localized(rows) else found
+
+
+def with_tables(context: Context, found: Found) -> Found:
+    """The regions and the groups that other tables give to images which have none."""
+    rows = found.annotations
+    for file in _unread(context, Kind.TABLE):
+        listed, localized = {row.image for row in rows}, _localized(rows)
+        side = [row for row in _side_rows(context, file) if row.image in listed]
+        joined = []
+        if (drawn := _localized(side)) and not drawn & localized:
+            rows = _with_regions(rows, side)
+            joined.append("boxes or masks")
+        elif drawn - localized:  # It rivals the regions that were read, and has more.
+            context.pass_over([file], Reason.SHAPES)
+            continue
+        groups = {row.image: row.group for row in side if row.group}
+        if groups and not any(row.group for row in rows if row.image in groups):
+            rows = [replace(row, group=groups.get(row.image, row.group)) for row in rows]
+            joined.append("groups")
+        if joined:
+            context.sources.add(file)
+            message = f"Another table gives the {' and the '.join(joined)}."
+            context.note(Finding("side_table", "info", message, (), (context.folder.name(file),)))
+    return found._replace(annotations=rows)
+
+
+def note_unread_shapes(context: Context, found: Found) -> None:
+    """Marks the files whose shapes are lost: no image that they are about has a region."""
+    listed, localized = {row.image for row in found.annotations}, _localized(found.annotations)
+    texts = filter(kinds.holds_shapes, _unread(context, Kind.TEXT))
+    sheets = (file for file in _unread(context, Kind.TABLE) if _has_shape_columns(context, file))
+    for file in (*texts, *sheets) if listed - localized else ():
+        if images := _subjects(context, file):
+            is_lost = bool(images & listed) and not images & localized
+        else:  # Numbers alone may be anything.
+            is_table = context.folder.files[file] is Kind.TABLE
+            is_lost = not localized and (is_table or kinds.names_shapes(file))
+        if is_lost:
+            context.pass_over([file], Reason.SHAPES)
+
+
+def _unread(context: Context, kind: Kind) -> list[Path]:
+    files = context.folder.files
+    return [file for file in files if files[file] is kind and file not in context.sources]
+
+
+def _localized(rows: Iterable[Annotation]) -> set[Path]:
+    return {row.image for row in rows if row.box or row.masks}
+
+
+def _with_regions(rows: list[Annotation], drawn: Iterable[Annotation]) -> list[Annotation]:
+    """Each row once for each region of its image. Who drew a region has no say in the label."""
+    regions = defaultdict(list)
+    for region in drawn:
+        regions[region.image].append(region)
+    voted = {row.image for row in rows if row.annotator}
+    return [
+        replace(
+            region,
+            label=row.label,
+            group=row.group,
+            split=row.split,
+            annotator=row.annotator if row.image in voted else region.annotator,
+            metadata=row.metadata,
+            fault=row.fault,
+        )
+        for row in rows
+        for region in (regions[row.image] if _localized(regions[row.image]) else [row])
+    ]
+
+
+def _side_tables(context: Context, file: Path) -> list[tables.Table]:
+    """Such a table may be mere notes, so a fault in it does not stop the reading."""
+    if file.suffix.lower() not in tables.SUFFIXES or file in context.failures:
+        return []
+    try:
+        return manifest.tables_with(context, file, "image")
+    except InputError:
+        return []
+
+
+def _side_rows(context: Context, file: Path) -> list[Annotation]:
+    if not (sheets := _side_tables(context, file)):
+        return []
+    # The user's names for columns may be meant for the other table.
+    keys = {"", *map(columns.key, sheets[0].header)}
+    named = {
+        role: name
+        for role, name in context.config.columns.items()
+        if columns.key(name.rsplit(":", 1)[0].split("+")[0]) in keys
+    }
+    side = copy.copy(context)
+    side.config = replace(context.config, columns=named | _NOT_JOINED)
+    try:
+        return manifest.read_sheets(side, sheets).annotations
+    except InputError as error:
+        context.failures[file] = str(error)
+        return []
+
+
+def _has_shape_columns(context: Context, file: Path) -> bool:
+    if file.suffix.lower() not in tables.SUFFIXES:
+        return False
+    try:
+        header = tables.first_row(context, file)
+    except InputError:
+        return False
+    return table_boxes.names_regions(header)
+
+
+def _subjects(context: Context, file: Path) -> set[Path]:
+    """The images that a file is named after, or names."""
+    own = (
+        core for core in mask_names.cores(fold(file.stem)) if context.index.namesakes((core,)).files
+    )
+    names = [next(own, "")]
+    names += map(fold, kinds.images_named_in(file))
+    return {image for name in names for image in context.index.namesakes((name,)).closest(file)}

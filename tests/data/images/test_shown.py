@@ -1,0 +1,155 @@
+"""Files that show the right picture only if their headers are followed."""
+
+import av
+import cv2
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image, TiffImagePlugin
+
+from attnjax.data import inputs
+from attnjax.data.images import decode, limits, video
+from attnjax.data.readers.square_pixels import stored_boxes
+from tests.data.images.test_pixels import GREY, dicom, pixels
+from tests.samples import noise, read, store, write
+
+BANDS = np.array([[800, 984, 1064, 1144, 1400]] * 4, np.uint16)
+
+
+def item(**fields):
+    data = pydicom.Dataset()
+    data.update(fields)
+    return [data]
+
+
+def window(centre, width):
+    return item(FrameVOILUTSequence=item(WindowCenter=centre, WindowWidth=width))
+
+
+@pytest.mark.parametrize("version", [1, decode.VERSION])
+@pytest.mark.parametrize("where", ["Shared", "PerFrame"])
+def test_enhanced_dicom_is_rescaled_and_windowed(tmp_path, where, version):
+    groups = window(40, 400)
+    groups[0].PixelValueTransformationSequence = item(RescaleSlope=1, RescaleIntercept=-1024)
+    file = write(tmp_path / "a.dcm", dicom(BANDS, **{f"{where}FunctionalGroupsSequence": groups}))
+    assert pixels(file, version)[0, :, 0].tolist() == [0, 77, 128, 179, 255]
+
+
+def test_a_frames_own_window_comes_first_and_stays_its_own(tmp_path):
+    content = dicom(
+        np.stack([BANDS] * 3),
+        WindowCenter=5,
+        WindowWidth=10,
+        SharedFunctionalGroupsSequence=window(1064, 400),
+        PerFrameFunctionalGroupsSequence=item() + window(3000, 10) + item(),
+    )
+    frames = inputs.frames(write(tmp_path / "a.dcm", content), decode.VERSION)
+    assert [np.asarray(frame)[0, 2, 0] for _, frame in frames] == [128, 0, 128]
+
+
+@pytest.mark.parametrize(
+    ("fields", "size"),
+    [
+        ({"PixelSpacing": [0.4, 0.2]}, (48, 80)),
+        ({"ImagerPixelSpacing": [0.1, 0.15]}, (72, 40)),
+        ({"PixelAspectRatio": [3, 2]}, (48, 60)),
+        ({"PixelSpacing": [0.2, 0.2], "ImagerPixelSpacing": [1, 2]}, (48, 40)),
+        ({"PixelSpacing": [0, 0], "PixelAspectRatio": [1, 2]}, (96, 40)),
+        ({"PixelSpacing": [0.1, 0.1005]}, (48, 40)),
+        ({"PixelSpacing": 0.3}, (48, 40)),
+        (
+            {
+                "SharedFunctionalGroupsSequence": item(
+                    PixelMeasuresSequence=item(PixelSpacing=[2, 1])
+                )
+            },
+            (48, 80),
+        ),
+    ],
+)
+def test_dicom_is_shown_with_square_pixels(tmp_path, fields, size):
+    picture, full = decode.decode(write(tmp_path / "a.dcm", dicom(**fields)), 512, 1)
+    assert picture.size == full == size
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("xmin,ymin,xmax,ymax", "12,10,36,20"),
+        ("xmin,ymin,xmax,ymax,width,height", "12,10,36,20,48,40"),
+        ("xmin,ymin,xmax,ymax,width,height", "12,20,36,40,48,80"),
+        ("mask", "m.png"),
+    ],
+)
+def test_regions_stay_on_the_lesion_where_pixels_are_not_square(tmp_path, header, cells):
+    values = np.zeros_like(GREY)
+    values[10:20, 12:36] = 255
+    write(tmp_path / "a.dcm", dicom(values, PixelSpacing=[2, 1]))
+    Image.fromarray(values).save(tmp_path / "m.png")
+    write(tmp_path / "manifest.csv", f"image,label,{header}\na.dcm,x,{cells}")
+    (record,) = read(tmp_path).records
+    assert (record.width, record.height) == (48, 80)
+    assert ((store(16).image(record)[..., 0] > 127) == (store(16).mask(record) > 0)).all()
+    assert stored_boxes(record) == [(12, 10, 36, 20)] * (header != "mask")
+
+
+def tiff(file, *pages):
+    with TiffImagePlugin.AppendingTiffWriter(file, new=True) as stream:
+        for size, kind in pages:
+            Image.fromarray(noise(kind, size)).save(stream, "TIFF", tiffinfo={254: kind})
+            stream.newFrame()
+    return file
+
+
+@pytest.mark.parametrize(
+    "pages",
+    [
+        [((12, 10), 1), ((48, 40), 0)],
+        [((12, 10), 0), ((48, 40), 0), ((24, 20), 0)],
+        [((48, 40), 0), ((12, 10), 1)],
+        [((48, 40), 1), ((48, 40), 0)],
+    ],
+)
+def test_the_full_page_of_a_tiff_is_its_picture(tmp_path, pages):
+    assert (pixels(tiff(tmp_path / "a.tif", *pages), 1) == noise(0)).all()
+
+
+def test_a_stack_behind_a_preview_is_still_a_stack(tmp_path):
+    with pytest.raises(limits.UnreadableError, match="stack"):
+        pixels(tiff(tmp_path / "a.tif", ((12, 10), 1), ((48, 40), 0), ((48, 40), 0)))
+
+
+def test_deep_colour_comes_from_the_full_page_too(tmp_path):
+    deep = (noise(0)[..., ::-1] / 255 * 4095).round().astype(np.uint16)
+    cv2.imwritemulti(str(tmp_path / "a.tif"), [deep[:10, :12].copy(), deep])
+    assert np.abs(pixels(tmp_path / "a.tif") - noise(0)).max() <= 1
+
+
+BT709, BT601 = (0.2126, 0.0722), (0.299, 0.114)  # The shares of red and blue in luma.
+
+
+@pytest.mark.parametrize(
+    ("size", "tag", "shares"),
+    [
+        ((1280, 720), 2, BT709),
+        ((720, 1280), 2, BT709),
+        ((720, 576), 2, BT601),
+        ((480, 640), 2, BT601),
+        ((1280, 720), 6, BT601),
+        ((64, 48), 1, BT709),
+    ],
+)
+def test_video_gets_its_colour_matrix_or_the_usual_one_for_its_size(tmp_path, size, tag, shares):
+    red, green, blue = colour = np.array([200, 60, 50])
+    luma = shares[0] * red + (1 - sum(shares)) * green + shares[1] * blue
+    chroma = (blue - luma) / (1 - shares[1]), (red - luma) / (1 - shares[0])
+    levels = np.round([16 + luma * 219 / 255, *(128 + part * 112 / 255 for part in chroma)])
+    planes = np.tile(levels.astype(np.uint8)[:, None, None], (1, size[1], size[0]))
+    with av.open(str(tmp_path / "a.mkv"), "w") as container:
+        stream = container.add_stream("ffv1", rate=25)
+        (stream.width, stream.height), stream.pix_fmt = size, "yuv444p"
+        frame = av.VideoFrame.from_ndarray(planes, format="yuv444p")
+        stream.codec_context.colorspace = frame.colorspace = tag
+        container.mux([*stream.encode(frame), *stream.encode()])
+    ((_, picture),) = video.frames(tmp_path / "a.mkv")
+    assert np.abs(np.asarray(picture)[0, 0] - colour).max() <= 2
