@@ -66,7 +66,7 @@ def _write_rows(
                 continue
             peak = rows.peak_of(row)
             counts.update(
-                images=1, unfamiliar=row["unfamiliar"] or 0, elsewhere=bool(scored.elsewhere)
+                images=1, unfamiliar=row["unfamiliar"] or 0, elsewhere=bool(scored.other_site)
             )
             if overlays and (item.frame is None or row.get("finding")):
                 row["overlay"] = _overlay_name(item, output, copies)

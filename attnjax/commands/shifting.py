@@ -43,7 +43,8 @@ def adapt_without_labels(model: Predictor, images: Inputs, folder: Path) -> None
     new = adapted.noted(adapted.at_home(adapted.shifted(model, vectors), vectors), outcome)
     saved.write(new, folder / "model")
     rows = [
-        {"image": str(file), **new.columns(scored.probabilities, scored.unfamiliar)}
+        {"image": str(file)}
+        | new.columns(scored.probabilities, scored.unfamiliar, scored.other_site)
         | new.target_columns(scored.targets)
         for file, scored in _scored(new, images)
     ]

@@ -61,7 +61,7 @@ def assess(
         parts.append(scored.parts)
         if model.familiarity:
             per_image["unfamiliar"][row] = scored.unfamiliar
-            per_image["unlike_training_site"][row] = scored.elsewhere
+            per_image["unlike_training_site"][row] = scored.other_site
         if records[row].is_localized:
             lesion = store.mask(records[row]) > 0
             for key, value in localization.localization(scored.attention, lesion).items():
@@ -82,7 +82,7 @@ def rejudged(result: Assessment, model: Predictor, probabilities: np.ndarray) ->
     """With other probabilities, and this model's doubts. `result` must have its vectors."""
     per_image = dict(result.per_image)
     if known := model.familiarity:
-        doubts = known.is_unfamiliar(result.vectors), known.is_elsewhere(result.vectors)
+        doubts = known.is_unfamiliar(result.vectors), known.is_other_site(result.vectors)
         per_image |= {key: flags.astype(float) for key, flags in zip(_DOUBTS, doubts, strict=True)}
     return dataclasses.replace(result, probabilities=probabilities, per_image=per_image)
 
@@ -165,14 +165,13 @@ def confusion_rows(result: Assessment, model: Predictor) -> list[dict[str, Any]]
 
 
 def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, object]]:
-    doubts = [None if np.isnan(flag) else bool(flag) for flag in result.per_image["unfamiliar"]]
-    rows = [
-        {"image": record.name, "label": record.label, **model.columns(probabilities, doubt)}
-        for record, probabilities, doubt in zip(
-            result.records, result.probabilities, doubts, strict=True
-        )
-    ]
-    for place, (row, record) in enumerate(zip(rows, result.records, strict=True)):
+    rows = []
+    for place, record in enumerate(result.records):
+        flags = (result.per_image[key][place] for key in _DOUBTS)
+        unfamiliar, other_site = (None if np.isnan(flag) else bool(flag) for flag in flags)
+        row: dict[str, Any] = {"image": record.name, "label": record.label}
+        row |= model.columns(result.probabilities[place], unfamiliar, other_site)
         row |= {f"target/{t.column}/label": cell(record.metadata, t.column) for t in model.targets}
         row |= model.target_columns({name: each[place] for name, each in result.targets.items()})
+        rows.append(row)
     return sorted(rows, key=lambda row: row["image"])

@@ -34,7 +34,7 @@ class Familiarity(NamedTuple):
         is_blurred = vectors["sharpness"] < self.limits["sharpness"][None]
         return (is_far | is_blurred).astype(np.float32).min(axis=1) > 0
 
-    def is_elsewhere(self, vectors: Vectors) -> np.ndarray:
+    def is_other_site(self, vectors: Vectors) -> np.ndarray:
         """Also true of one in twenty of a site's own images, so only a batch of them tells."""
         return (self._distance("texture", vectors) > self.limits["elsewhere"][None]).all(axis=1)
 

@@ -30,6 +30,7 @@ class Prediction:
     finding: list[bool | None]  # This and the next are None for a model with no negative class.
     finding_score: list[float | None]
     targets: dict[str, dict[str, np.ndarray]]  # By further column and class: [n] probabilities.
+    other_site: list[bool | None]  # Unlike each known site. None where the model cannot tell.
 
     @property
     def predicted(self) -> list[str]:
@@ -81,7 +82,9 @@ class Model:
         results = [
             scored for _, scored in self._predictor.score(enumerate(squares), cells.__getitem__)
         ]
-        rows = [self._predictor.columns(r.probabilities, r.unfamiliar) for r in results]
+        rows = [
+            self._predictor.columns(r.probabilities, r.unfamiliar, r.other_site) for r in results
+        ]
         return Prediction(
             self.classes,
             np.stack([result.probabilities for result in results]),
@@ -89,6 +92,7 @@ class Model:
             {name: np.stack([result.maps[name] for result in results]) for name in results[0].maps},
             decision=[row["decision"] for row in rows],
             unfamiliar=[result.unfamiliar for result in results],
+            other_site=[result.other_site for result in results],
             finding=[bool(row["finding"]) if "finding" in row else None for row in rows],
             finding_score=[row.get("finding_score") for row in rows],
             targets={

@@ -39,7 +39,7 @@ class Scored(NamedTuple):
     maps: dict[str, np.ndarray]
     vectors: dict[str, np.ndarray]
     unfamiliar: bool | None  # This and the next are None where the model cannot tell.
-    elsewhere: bool | None
+    other_site: bool | None
     targets: dict[str, np.ndarray]  # Each further column's probabilities.
     # With clinical inputs: the probabilities from "image_only", "inputs_only" and "without/<name>".
     parts: dict[str, np.ndarray]
@@ -88,7 +88,9 @@ class Predictor:
                 row[f"target/{column}/p_{name}"] = float(p)
         return row
 
-    def columns(self, probabilities: np.ndarray, unfamiliar: bool | None) -> dict[str, Any]:
+    def columns(
+        self, probabilities: np.ndarray, unfamiliar: bool | None, other_site: bool | None
+    ) -> dict[str, Any]:
         """One image's cells in predictions.csv."""
         classes = self.task.classes
         row: dict[str, Any] = {"predicted": classes[probabilities.argmax()]}
@@ -98,7 +100,8 @@ class Predictor:
             row |= {"finding_score": score, "finding": int(score >= self.task.threshold)}
         (index,) = self.task.decide(probabilities[None], np.array([bool(unfamiliar)]))
         row["decision"] = REVIEW if index < 0 else classes[index]
-        return row | {"unfamiliar": None if unfamiliar is None else int(unfamiliar)}
+        doubts = {"unfamiliar": unfamiliar, "other_site": other_site}
+        return row | {name: None if flag is None else int(flag) for name, flag in doubts.items()}
 
     def offsets(self, vectors: Mapping[str, Any]) -> Any:
         """What adapting adds to a batch's logits, in NumPy or in JAX."""
@@ -161,15 +164,15 @@ class Predictor:
                 "The model's scores are not finite, so its weights are damaged. "
                 "Copy model.safetensors again from its source."
             )
-        unfamiliar = elsewhere = None
+        unfamiliar = other_site = None
         if self.familiarity:
             unfamiliar = bool(self.familiarity.is_unfamiliar(batch)[0])
-            elsewhere = bool(self.familiarity.is_elsewhere(batch)[0])
+            other_site = bool(self.familiarity.is_other_site(batch)[0])
         targets, maps = {}, dict(scores.maps)
         for target, (found, seen) in zip(self.targets, scores.targets, strict=True):
             targets[target.column] = soften(found, target.temperature)
             maps[f"target/{target.column}"] = seen
-        doubts = vectors, unfamiliar, elsewhere
+        doubts = vectors, unfamiliar, other_site
         return Scored(
             probabilities, scores.branches, scores.attention, maps, *doubts, targets, parts
         )

@@ -16,7 +16,8 @@ from attnjax.errors import InputError
 from attnjax.inference.predictor import Predictor, Scored
 
 _PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
-_LAST = ("decision", "unfamiliar")  # After release 1's columns, which keep their places.
+# After release 1's columns, which keep their places.
+_LAST = ("decision", "unfamiliar", "other_site")
 
 Row = dict[str, Any]
 
@@ -33,7 +34,7 @@ class Item(NamedTuple):
 
 
 def header(model: Predictor, *, clips: bool, overlays: bool = False) -> list[str]:
-    scores = model.columns(np.ones(len(model.task.classes)), None)
+    scores = model.columns(np.ones(len(model.task.classes)), None, None)
     return [
         "image",
         *(["frame", "time"] if clips else []),
@@ -54,7 +55,7 @@ def scored_rows(model: Predictor, sources: inputs.Inputs) -> Iterator[tuple[Item
         if item.picture is None:
             row["error"] = item.error
         else:
-            row |= model.columns(scored.probabilities, scored.unfamiliar)
+            row |= model.columns(scored.probabilities, scored.unfamiliar, scored.other_site)
             row |= model.target_columns(scored.targets)
             row |= dict(zip(_PEAK_COLUMNS, peak_box(scored.attention, item.size), strict=True))
         yield item, scored, row

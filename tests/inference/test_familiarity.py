@@ -25,13 +25,13 @@ def test_the_distance_is_that_of_scikit_learns_probabilistic_pca():
 def test_like_images_pass_and_a_site_can_be_added():
     own, far = vectors(1000, 1), vectors(1000, 2, shift=3)
     assert KNOWN.is_unfamiliar(own).mean() < 0.01
-    assert 0.01 < KNOWN.is_elsewhere(own).mean() < 0.1
+    assert 0.01 < KNOWN.is_other_site(own).mean() < 0.1
     assert KNOWN.is_unfamiliar(far).all()
     assert KNOWN.is_unfamiliar(vectors(9, 1, sharpness=1)).all()
     both = KNOWN.with_site(vectors(30, 3, shift=3))
     for batch in (own, far):
         assert both.is_unfamiliar(batch).mean() < 0.01
-        assert both.is_elsewhere(batch).mean() < 0.2
+        assert both.is_other_site(batch).mean() < 0.2
     assert both.is_unfamiliar(vectors(9, 4, shift=-3)).all()
 
 
