@@ -5,13 +5,14 @@ import dataclasses
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from attnjax import runs
-from attnjax.commands import other_data, shifting
+from attnjax.commands import other_data, refitting, screening, shifting
 from attnjax.config import Config, DataConfig, ModelConfig, recipes
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
@@ -19,22 +20,18 @@ from attnjax.data import listings, matching, synthetic
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import InputError, some
-from attnjax.evaluation import scores, validation
+from attnjax.evaluation import scores
+from attnjax.evaluation.cross_validation import restricted
 from attnjax.evaluation.results import write_results
 from attnjax.inference import adapted, saved
+from attnjax.inference.familiarity import FEWEST_AT_A_SITE
 from attnjax.inference.predictor import Goals, Predictor
 from attnjax.metrics import Metrics
 from attnjax.report import terminal
 from attnjax.report.results import Adapted
 from attnjax.runtime import console, storage
-from attnjax.training import adaptation
 from attnjax.training.adaptation import Level
 
-_REFITTED = {
-    Level.BIASES: "class biases",
-    Level.CALIBRATION: "class biases and calibration",
-    Level.CLASSIFIER: "class biases, calibration and classifier",
-}
 _WIDEST_TELLING_INTERVAL = 0.1
 
 
@@ -90,28 +87,21 @@ def _adapt_with_labels(
     model: Predictor, data: Catalogue, store: ImageStore, fields: Mapping[str, Any], folder: Path
 ) -> Metrics:
     before = scores.assess(model, data.part("train"), store, with_vectors=True)
-    logits = np.log(np.maximum(before.probabilities, 1e-38))
-    vectors = adapted.classifier_inputs(before.vectors).astype(float)
-    site = adaptation.Site(logits, vectors, before.labels, before.groups)
-    refit, new, probabilities = adaptation.adapt(site), model, before.probabilities
-    outcome = f"No refit on the site's {len(logits)} images helped, so the model scores as before."
-    if refit.level != Level.NOTHING:
-        outcome = (
-            f"The model's {_REFITTED[refit.level]} were refitted on {len(logits)} labelled images "
-            "from a new site, as chosen by cross-validation."
-        )
-        new = adapted.noted(adapted.refitted(model, before.vectors, *refit[1:]), outcome)
-        probabilities = adaptation.out_of_fold(site)
-        # On a few images, the most accurate threshold is mostly noise, and can halve sensitivity.
-        new = validation.with_cuts(new, site.labels, probabilities, slack=len(logits) ** 0.5 / 2)
-    new = adapted.at_home(new, before.vectors)
+    names = [record.name for record in before.records]
+    kept, screened = screening.screen(model, names, before.vectors)
+    before = restricted(before, list(compress(before.records, kept)))
+    data = _without(data, set(compress(names, ~kept)))
+    # The site comes first, so that the out-of-fold rows are judged with it known.
+    is_enough = len(names) >= FEWEST_AT_A_SITE
+    new, after, outcome, curve = refitting.refit(
+        adapted.with_site(model, before.vectors) if is_enough else model, before
+    )
     console.say(outcome)
     saved.write(new, folder / "model")
 
-    after = scores.rejudged(before, new, probabilities)
     gain = scores.compared(after, new.task, before, model.task)["difference/accuracy"]
-    terminal.print_findings(cautions := _cautions(site, data, gain))
-    data, assessed = data.with_findings(cautions), {"cv": after}
+    terminal.print_findings(findings := screened + _cautions(before.labels, data, gain))
+    data, assessed = data.with_findings(findings), {"cv": after}
     storage.write_csv(folder / "cv_predictions.csv", scores.prediction_rows(after, new))
     if test := data.part("test"):
         assessed["test"], before = (scores.assess(each, test, store) for each in (new, model))
@@ -126,31 +116,30 @@ def _adapt_with_labels(
         fields=fields,
         history=[],
         against=(model, before),
-        adapted=Adapted(outcome=outcome, curve=adaptation.learning_curve(site, probabilities)),
+        adapted=Adapted(outcome=outcome, curve=curve),
     )
 
 
-def _cautions(site: adaptation.Site, data: Catalogue, gain: Mapping[str, Any]) -> list[Finding]:
+def _cautions(labels: np.ndarray, data: Catalogue, gain: Mapping[str, Any]) -> list[Finding]:
     messages = []
-    if absent := [name for k, name in enumerate(data.classes) if k not in site.labels]:
+    if absent := [name for k, name in enumerate(data.classes) if k not in labels]:
         messages.append(
             f"No image is {some(absent)}. Such a class stays predictable, but untested."
         )
-    if len(set(site.labels)) < 2:
-        messages.append("Adapting with labels needs images of two classes or more.")
-    elif not site.is_grouped:
-        messages.append(
-            "There are too few groups to hold any out, so images were held out one by one, and "
-            "only the biases could be refitted. The figures may be too high."
-        )
     low, high = gain["low"], gain["high"]
     is_unclear = low is not None and low <= 0 <= high and high - low > _WIDEST_TELLING_INTERVAL
-    if is_unclear or len(site.labels) < Level.CALIBRATION:
+    if is_unclear or len(labels) < Level.CALIBRATION:
         messages.append(
-            f"{len(site.labels)} images are too few to tell whether adapting helps. Label more, "
+            f"{len(labels)} images are too few to tell whether adapting helps. Label more, "
             "or evaluate on other images from the site."
         )
     return [Finding("adaptation", "warning", message) for message in messages]
+
+
+def _without(data: Catalogue, names: set[str]) -> Catalogue:
+    records = tuple(record for record in data.records if record.name not in names)
+    split = {name: part for name, part in data.split.items() if name not in names}
+    return dataclasses.replace(data, records=records, split=split)
 
 
 def _with_split(data: Catalogue) -> Catalogue:

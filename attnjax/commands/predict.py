@@ -66,7 +66,7 @@ def _write_rows(
                 continue
             peak = rows.peak_of(row)
             counts.update(
-                images=1, unfamiliar=row["unfamiliar"] or 0, elsewhere=bool(scored.other_site)
+                images=1, unfamiliar=row["unfamiliar"] or 0, other_site=bool(scored.other_site)
             )
             if overlays and (item.frame is None or row.get("finding")):
                 row["overlay"] = _overlay_name(item, output, copies)
@@ -80,7 +80,7 @@ def _write_rows(
                 draw = functools.partial(_review_pictures, item.picture, scored.attention, peak)
                 verdict = row["finding_score"], likeliest, row["decision"]
                 reviews[item.file].add(item.time or 0, *verdict, draw)
-    totals = (counts[key] for key in ("images", "unfamiliar", "elsewhere"))
+    totals = (counts[key] for key in ("images", "unfamiliar", "other_site"))
     terminal.print_findings(batch_findings(model, *totals))
     return failures
 

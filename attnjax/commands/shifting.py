@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from attnjax.commands import screening
 from attnjax.data import clinical
 from attnjax.data.inputs import Inputs
 from attnjax.data.records import Finding
@@ -15,12 +16,11 @@ from attnjax.inference.rows import scored_rows
 from attnjax.report import page, terminal
 from attnjax.runtime import console, storage
 
-_CAUTION = Finding(
+_UNMEASURED = Finding(
     "adaptation",
-    "warning",
-    "Without labels, nothing measures whether this helps. It assumes that the site has about the "
-    "same mix of classes as the training data, and another mix can mislead it. About 50 labelled "
-    "images do better.",
+    "info",
+    "Without labels, nothing measures how well the model does at this site, and the correction is "
+    "small. About 50 labelled images measure it, and help more.",
 )
 
 
@@ -36,11 +36,18 @@ def adapt_without_labels(model: Predictor, images: Inputs, folder: Path) -> None
         raise InputError(f"Without labels, adapting needs {FEWEST_AT_A_SITE} images, not {count}.")
     before = [(int(s.probabilities.argmax()), s.vectors) for _, s in _scored(model, images)]
     vectors = stacked([each for _, each in before])
+    kept, screened = screening.screen(model, list(map(str, images.files)), vectors)
+    vectors = {name: values[kept] for name, values in vectors.items()}
     outcome = (
-        f"The model's features were shifted to their training mean, going by {count} unlabelled "
-        "images from a new site."
+        f"The model's features were shifted to their training mean, going by {kept.sum()} "
+        "unlabelled images from a new site."
     )
-    new = adapted.noted(adapted.at_home(adapted.shifted(model, vectors), vectors), outcome)
+    if model.task.negative_classes:
+        outcome += (
+            f" The threshold stays at {model.task.threshold:.3f}, since only labels could show a "
+            "better one."
+        )
+    new = adapted.noted(adapted.with_site(adapted.shifted(model, vectors), vectors), outcome)
     saved.write(new, folder / "model")
     rows = [
         {"image": str(file)}
@@ -52,7 +59,8 @@ def adapt_without_labels(model: Predictor, images: Inputs, folder: Path) -> None
     then, now = Counter(index for index, _ in before), Counter(row["predicted"] for row in rows)
     counts = [(name, then[index], now[name]) for index, name in enumerate(model.task.classes)]
     cells = [(file, images.cells.get(file, {})) for file in images.files]
-    findings = [_CAUTION, *images.account.findings(), *clinical.surprises(model.inputs, cells)]
+    findings = [*screened, _UNMEASURED, *images.account.findings()]
+    findings += clinical.surprises(model.inputs, cells)
     console.say(outcome)
     terminal.print_findings(findings)
     page.write_page(

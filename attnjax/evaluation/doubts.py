@@ -1,12 +1,15 @@
 """What a whole batch's doubts say: another kind of picture, or another site."""
 
 from attnjax.data.records import Finding
+from attnjax.inference.familiarity import MOST_OUTLIERS
 from attnjax.inference.predictor import Predictor
 
 _FEWEST_IMAGES = 8
 
 
-def batch_findings(model: Predictor, images: int, unfamiliar: int, elsewhere: int) -> list[Finding]:
+def batch_findings(
+    model: Predictor, images: int, unfamiliar: int, other_site: int
+) -> list[Finding]:
     """From the counts of images in all, of unfamiliar ones, and of those unlike any known site."""
     if not model.familiarity:
         message = (
@@ -21,11 +24,12 @@ def batch_findings(model: Predictor, images: int, unfamiliar: int, elsewhere: in
             "so their decision is review."
         )
         findings.append(Finding("unfamiliar", "warning", message))
-    if images >= _FEWEST_IMAGES and elsewhere > images / 2:
+    if images >= _FEWEST_IMAGES and other_site > images / 2:
         message = (
-            f"These images look like another site's ({elsewhere} of {images}), where the model may "
-            "be wrong far more often. If they are the kind of image that it is for, fit it to the "
-            "site with attnjax adapt; about 50 labelled images help most."
+            f"These images look like another site's ({other_site} of {images}), where the figures "
+            "from training do not hold. predictions.csv marks them in other_site."
         )
+        if unfamiliar <= MOST_OUTLIERS * images:  # Otherwise adapt may well refuse them.
+            message += " Fit the model to the site with attnjax adapt; about 50 labels help most."
         findings.append(Finding("another_site", "warning", message))
     return findings

@@ -57,9 +57,8 @@ def write_results(
     if against:
         found |= scores.compared(main, model.task, against[1], against[0].task)
     warnings = _few_groups(main, split) + columns.column_findings(main, model)
-    if not adapted:
-        elsewhere = int(np.nansum(main.per_image["unlike_training_site"]))
-        warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), elsewhere)
+    other_site = int(np.nansum(main.per_image["unlike_training_site"]))
+    warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), other_site)
     terminal.print_findings(warnings)
 
     console.say("Writing the report.")
@@ -107,10 +106,10 @@ def write_results(
 
 
 def _few_groups(result: scores.Assessment, split: str) -> list[Finding]:
-    if (groups := len({record.cluster for record in result.records})) >= intervals.FEW_GROUPS:
+    if (groups := len({record.cluster for record in result.records})) >= intervals.FEWEST_GROUPS:
         return []
     message = (
-        f"The {split} images hold only {groups} independent groups, "
-        "so the intervals may be too narrow."
+        f"The {split} images hold only {groups} independent groups. The intervals of proportions "
+        "and AUCs allow for that, and those that would be too narrow are left out."
     )
-    return [Finding("few_groups", "warning", message)]
+    return [Finding("few_groups", "info", message)]

@@ -34,6 +34,12 @@ class Assessment:
     vectors: Mapping[str, np.ndarray]  # Empty unless they were asked for.
     targets: Mapping[str, np.ndarray]  # This and the next stack those of `Scored`.
     parts: Mapping[str, np.ndarray]
+    # Where the model's threshold was fitted on these images: one for each, fitted without it.
+    thresholds: Any = None
+
+    def task(self, task: Task, rows: Any = slice(None)) -> Task:
+        """The task by which these rows are judged."""
+        return task if self.thresholds is None else task._replace(threshold=self.thresholds[rows])
 
     @property
     def groups(self) -> np.ndarray:
@@ -78,13 +84,17 @@ def assess(
     )
 
 
-def rejudged(result: Assessment, model: Predictor, probabilities: np.ndarray) -> Assessment:
+def rejudged(
+    result: Assessment, model: Predictor, probabilities: np.ndarray, thresholds: np.ndarray | None
+) -> Assessment:
     """With other probabilities, and this model's doubts. `result` must have its vectors."""
     per_image = dict(result.per_image)
     if known := model.familiarity:
         doubts = known.is_unfamiliar(result.vectors), known.is_other_site(result.vectors)
         per_image |= {key: flags.astype(float) for key, flags in zip(_DOUBTS, doubts, strict=True)}
-    return dataclasses.replace(result, probabilities=probabilities, per_image=per_image)
+    return dataclasses.replace(
+        result, probabilities=probabilities, per_image=per_image, thresholds=thresholds
+    )
 
 
 def summary(result: Assessment, model: Predictor) -> dict[str, intervals.Estimate]:
@@ -105,7 +115,8 @@ def estimates(
     result: Assessment, model: Predictor, rows: np.ndarray, *, brief: bool = True
 ) -> dict[str, intervals.Estimate]:
     """The metrics on these rows, with intervals. `brief` leaves out the slowest."""
-    labels, probabilities, task = result.labels[rows], result.probabilities[rows], model.task
+    labels, probabilities = result.labels[rows], result.probabilities[rows]
+    task = result.task(model.task, rows)
     decisions = task.decide(probabilities, result.unfamiliar[rows])
 
     def measure(weights: np.ndarray) -> dict[str, Metric]:
@@ -113,7 +124,9 @@ def estimates(
         for key, values in result.per_image.items():
             kind = classification.share if key in _SHARES else classification.mean
             why = "the model cannot tell" if key in _DOUBTS else _UNMARKED
-            metrics[key] = kind(values[rows], weights, why)
+            metrics[key] = kind(values[rows], weights, why)._replace(
+                is_difference=key == "drop_difference"
+            )
         if brief:
             return metrics
         wrong = np.where(decisions < 0, np.nan, decisions != labels)
@@ -140,10 +153,12 @@ def compared(
         ours, theirs = (
             classification.classification(each.labels, each.probabilities, weights, own_task)
             | {"pointing": classification.share(each.per_image["pointing"], weights, _UNMARKED)}
-            for each, own_task in ((result, task), (other, its_task))
+            for each, own_task in ((result, result.task(task)), (other, its_task))
         )
         gaps = {
-            f"difference/{key}": Metric(ours[key].values - metric.values, metric.if_undefined)
+            f"difference/{key}": Metric(
+                ours[key].values - metric.values, metric.if_undefined, is_difference=True
+            )
             for key, metric in theirs.items()
         }
         return {f"against/{key}": metric for key, metric in theirs.items()} | gaps
@@ -170,7 +185,8 @@ def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, obje
         flags = (result.per_image[key][place] for key in _DOUBTS)
         unfamiliar, other_site = (None if np.isnan(flag) else bool(flag) for flag in flags)
         row: dict[str, Any] = {"image": record.name, "label": record.label}
-        row |= model.columns(result.probabilities[place], unfamiliar, other_site)
+        judge = dataclasses.replace(model, task=result.task(model.task, place))
+        row |= judge.columns(result.probabilities[place], unfamiliar, other_site)
         row |= {f"target/{t.column}/label": cell(record.metadata, t.column) for t in model.targets}
         row |= model.target_columns({name: each[place] for name, each in result.targets.items()})
         rows.append(row)

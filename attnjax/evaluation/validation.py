@@ -52,22 +52,15 @@ def calibrated(model: Predictor, held_out: HeldOut, store: ImageStore) -> Predic
     targets = (_calibrated(t, records, stacked(further)[t.column]) for t in model.targets)
     model = dataclasses.replace(model, targets=tuple(targets))
     groups = np.array([record.cluster for record in records]) if len(held_out) > 1 else None
-    return with_cuts(
-        model, truth, calibration.soften(probabilities, temperature.value), groups=groups
-    )
+    return _with_cuts(model, truth, calibration.soften(probabilities, temperature.value), groups)
 
 
-def with_cuts(
-    model: Predictor,
-    truth: np.ndarray,
-    probabilities: np.ndarray,
-    *,
-    slack: float = 0,
-    groups: np.ndarray | None = None,
+def _with_cuts(
+    model: Predictor, truth: np.ndarray, probabilities: np.ndarray, groups: np.ndarray | None
 ) -> Predictor:
     """The model with a threshold and a band of close calls, from calibrated probabilities."""
     sensitivity, error = model.goals
-    threshold = calibration.fit_threshold(truth, probabilities, model.task, sensitivity, slack)
+    threshold = calibration.fit_threshold(truth, probabilities, model.task, sensitivity)
     if groups is not None and not (sensitivity or threshold.reason):
         threshold = calibration.unless_few_groups(threshold, model.task.is_finding[truth], groups)
     task = model.task._replace(threshold=threshold.value)

@@ -1,11 +1,10 @@
 """A model with what was learned at a site put into it."""
 
 import dataclasses
-from collections.abc import Mapping
 
 import numpy as np
 
-from attnjax.inference.familiarity import FEWEST_AT_A_SITE, Vectors
+from attnjax.inference.familiarity import Vectors
 from attnjax.inference.predictor import Predictor
 
 _READ = ("attended", "zoom")  # The vectors that a refitted classifier reads.
@@ -32,23 +31,21 @@ def refitted(
 
 
 def shifted(model: Predictor, vectors: Vectors) -> Predictor:
-    """The model that moves these images' mean features to those of its training images."""
+    """The model that moves these images' mean patch to that of its training images.
+
+    The zoom is left alone. It sees little but the lesion, so its mean tells the mix of classes, and
+    moving it would make a site's cancers look average.
+    """
     assert model.familiarity is not None
-    centres: Mapping[str, np.ndarray] = model.familiarity.centres
-    shifts = {
-        f"{name}_bias": centres[name][0] - vectors[name].mean(axis=0)
-        for name in ("patches", "zoom")
-        if name in vectors
-    }
-    fitted = model.variables["batch_stats"] | shifts
+    shift = model.familiarity.centres["patches"][0] - vectors["patches"].mean(axis=0)
+    fitted = model.variables["batch_stats"] | {"patches_bias": shift}
     return dataclasses.replace(model, variables=model.variables | {"batch_stats": fitted})
 
 
-def at_home(model: Predictor, vectors: Vectors) -> Predictor:
-    """The model to which the site of these images is no longer strange."""
-    if not model.familiarity or len(vectors["sharpness"]) < FEWEST_AT_A_SITE:
-        return model
-    return dataclasses.replace(model, familiarity=model.familiarity.with_site(vectors))
+def with_site(model: Predictor, vectors: Vectors) -> Predictor:
+    """The model to which these images no longer look like another site's."""
+    known = model.familiarity and model.familiarity.with_site(vectors)
+    return dataclasses.replace(model, familiarity=known)
 
 
 def noted(model: Predictor, sentence: str) -> Predictor:

@@ -13,16 +13,22 @@ Vectors = Mapping[str, Any]  # name -> [images, n]
 
 FEWEST_IMAGES = 20  # Summaries of fewer would say little, and too much about each.
 FEWEST_AT_A_SITE = 10
+# If more of a site's images are outliers, the rest may be the near end of the same wrong set.
+MOST_OUTLIERS = 0.25
 _CLOUDS = ("spread", "subject", "texture")
 _AXES = 16
 # Of the distance that 95% of held-out images stay within: other hospitals lie short of this, and
 # other kinds of picture beyond it.
 _MARGIN = 1.35
 _BLUR = 0.25  # Of the sharpness that 95% of the images have.
+# The share of a batch's variance that lies along the training images' main axes. It is 0.1 to 0.2
+# for other kinds of picture, and 0.3 to 0.4 for other hospitals.
+_SHARED_VARIANCE = 0.28
+_FEWEST_TO_COMPARE = 5
 
 
 class Familiarity(NamedTuple):
-    """A site is the training data, or data that the model was adapted to."""
+    """The first site is the training data. The others are those that the model was adapted to."""
 
     centres: dict[str, np.ndarray]  # name -> [site, n]
     scales: dict[str, np.ndarray]  # name -> [1]: the precision off the main axes
@@ -30,37 +36,54 @@ class Familiarity(NamedTuple):
     limits: dict[str, np.ndarray]  # "unfamiliar", "elsewhere" and "sharpness" -> [site]
 
     def is_unfamiliar(self, vectors: Vectors) -> Any:
-        is_far = self._oddness(vectors) > self.limits["unfamiliar"][None]
-        is_blurred = vectors["sharpness"] < self.limits["sharpness"][None]
-        return (is_far | is_blurred).astype(np.float32).min(axis=1) > 0
+        """Judged against the training images alone, so that no adapting can switch it off."""
+        is_far = self._oddness(vectors) > self.limits["unfamiliar"][None, :1]
+        return (is_far | self._is_blurred(vectors))[:, 0]
 
     def is_other_site(self, vectors: Vectors) -> np.ndarray:
-        """Also true of one in twenty of a site's own images, so only a batch of them tells."""
+        """Unlike every known site. That is also true of one in twenty of a site's own images."""
         return (self._distance("texture", vectors) > self.limits["elsewhere"][None]).all(axis=1)
 
+    def outliers(self, vectors: Vectors) -> np.ndarray:
+        """Which of a new site's images are another kind of picture, or blurred.
+
+        A very different scanner makes many images unfamiliar too. But those still differ from
+        each other in the ways that the training images do, and other kinds of picture do not.
+        """
+        unfamiliar, blurred = self.is_unfamiliar(vectors), self._is_blurred(vectors)[:, 0]
+        distant = vectors["subject"][unfamiliar & ~blurred]
+        if unfamiliar.mean() <= MOST_OUTLIERS or len(distant) < _FEWEST_TO_COMPARE:
+            return unfamiliar
+        offsets = distant - distant.mean(axis=0)
+        along = np.square(offsets @ self.axes["subject"]).sum()
+        whole = self.scales["subject"][0] * np.square(offsets).sum()
+        return blurred if along > _SHARED_VARIANCE * whole else unfamiliar
+
     def with_site(self, vectors: Vectors) -> Self:
-        """Also knows the site of these images."""
-        alone = self._replace(centres=_centres(vectors))
+        """Also knows the site of these images, which changes only `is_other_site`."""
+        alone, count = self._replace(centres=_centres(vectors)), len(vectors["texture"])
+        centre, distances = alone.centres["texture"], alone.measures(vectors)["elsewhere"]
         # An image lies nearer to a mean that it is part of.
-        count = len(vectors["sharpness"])
-        limits = _limits(alone.measures(vectors, count / (count - 1)))
-
-        def joined(old: Vectors, new: Vectors) -> dict[str, np.ndarray]:
-            return {name: np.concatenate([old[name], new[name]]) for name in old}
-
+        limit = np.quantile(count / (count - 1) * distances, [0.95]).astype(np.float32)
         return self._replace(
-            centres=joined(self.centres, alone.centres), limits=joined(self.limits, limits)
+            centres=self.centres | {"texture": np.concatenate([self.centres["texture"], centre])},
+            limits=self.limits | {"elsewhere": np.concatenate([self.limits["elsewhere"], limit])},
         )
 
-    def measures(self, vectors: Vectors, factor: float = 1) -> dict[str, np.ndarray]:
+    def measures(self, vectors: Vectors) -> dict[str, np.ndarray]:
         return {
-            "unfamiliar": factor * self._oddness(vectors),
-            "elsewhere": factor * self._distance("texture", vectors),
+            "unfamiliar": self._oddness(vectors),
+            "elsewhere": self._distance("texture", vectors),
             "sharpness": vectors["sharpness"],
         }
 
+    def _is_blurred(self, vectors: Vectors) -> Any:
+        return vectors["sharpness"] < self.limits["sharpness"][None, :1]
+
     def _oddness(self, vectors: Vectors) -> Any:
-        return (self._distance("spread", vectors) * self._distance("subject", vectors)) ** 0.5
+        """[images, 1]: how far each lies from the training images."""
+        spread, subject = (self._distance(name, vectors)[:, :1] for name in ("spread", "subject"))
+        return (spread * subject) ** 0.5
 
     def _distance(self, name: str, vectors: Vectors) -> Any:
         """[images, site]: Mahalanobis's."""
@@ -108,7 +131,7 @@ def _clouds(vectors: Vectors) -> Familiarity:
 
 
 def _centres(vectors: Vectors) -> dict[str, np.ndarray]:
-    names = [name for name in vectors if name in (*_CLOUDS, "patches", "zoom")]
+    names = [name for name in vectors if name in (*_CLOUDS, "patches")]
     return {name: vectors[name].mean(axis=0, keepdims=True) for name in names}
 
 

@@ -9,6 +9,10 @@ from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Task, operating_po
 _FEWEST_IMAGES = 30
 _FEWEST_ON_EACH_SIDE = 5
 _EVERYTHING = 2.0  # Above any probability.
+FOR_A_THRESHOLD = (
+    f"{_FEWEST_IMAGES} labelled images, from {_FEWEST_ON_EACH_SIDE} groups with a finding and "
+    f"{_FEWEST_ON_EACH_SIDE} without"
+)
 
 
 class Fit(NamedTuple):
@@ -42,16 +46,9 @@ def fit_temperature(labels: np.ndarray, probabilities: np.ndarray) -> Fit:
 
 
 def fit_threshold(
-    labels: np.ndarray,
-    probabilities: np.ndarray,
-    task: Task,
-    sensitivity: float = 0,
-    slack: float = 0,
+    labels: np.ndarray, probabilities: np.ndarray, task: Task, sensitivity: float = 0
 ) -> Fit:
-    """The most accurate threshold, or the highest one that reaches a wanted sensitivity.
-
-    Of thresholds within `slack` errors of the most accurate, it takes the nearest to 0.5.
-    """
+    """The `best_cut`, or 0.5 where the images are too few."""
     if not task.negative_classes:
         return Fit(0.5, NO_NEGATIVE_CLASS)
     positive = task.is_finding[labels]
@@ -64,20 +61,38 @@ def fit_threshold(
             f"not fitted: it needs {_FEWEST_IMAGES} validation images, {_FEWEST_ON_EACH_SIDE} with "
             f"a finding and {_FEWEST_ON_EACH_SIDE} without",
         )
-    scores, (true,), (false,) = operating_points(
-        positive, task.finding_score(probabilities), np.ones((1, len(labels)))
-    )
+    return Fit(best_cut(positive, task.finding_score(probabilities), sensitivity))
+
+
+def best_cut(
+    positive: np.ndarray,
+    scores: np.ndarray,
+    sensitivity: float = 0,
+    *,
+    slack: float = 0,
+    near: float = 0.5,
+) -> float:
+    """The most accurate threshold, or the highest one that reaches a wanted sensitivity.
+
+    Of thresholds within `slack` errors of the most accurate, it takes the nearest to `near`.
+    """
+    scores, (true,), (false,) = operating_points(positive, scores, np.ones((1, len(scores))))
     # Halfway to the next score, so that rounding cannot move a validation image across it.
     cuts = (np.minimum(scores, 1) + np.r_[scores[1:], 0]) / 2
     if sensitivity:
-        return Fit(float(cuts[np.argmax(true / true[-1] >= sensitivity)]))
+        return float(cuts[np.argmax(true / max(true[-1], 1) >= sensitivity)])
     best = cuts[true - false >= (true - false).max() - slack]
-    return Fit(float(best[np.abs(best - 0.5).argmin()]))
+    return float(best[np.abs(best - near).argmin()])
+
+
+def supports_threshold(positive: np.ndarray, groups: np.ndarray) -> bool:
+    """A thousand frames of three videos would fit the threshold to those three."""
+    fewest = min(len(set(groups[side])) for side in (positive, ~positive))
+    return len(positive) >= _FEWEST_IMAGES and fewest >= _FEWEST_ON_EACH_SIDE
 
 
 def unless_few_groups(threshold: Fit, positive: np.ndarray, groups: np.ndarray) -> Fit:
-    """A thousand frames of three videos would fit the threshold to those three."""
-    if min(len(set(groups[side])) for side in (positive, ~positive)) >= _FEWEST_ON_EACH_SIDE:
+    if supports_threshold(positive, groups):
         return threshold
     count = _FEWEST_ON_EACH_SIDE
     return Fit(0.5, f"not fitted: it needs {count} groups with a finding and {count} without")

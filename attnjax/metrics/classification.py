@@ -33,9 +33,9 @@ class Task(NamedTuple):
         In operators that NumPy and JAX share, so that the ONNX file runs these very lines.
         """
         is_finding = self.is_finding[None].astype(np.float32)
-        score = (probabilities * is_finding).sum(axis=1, keepdims=True)
+        score = (probabilities * is_finding).sum(axis=1)
         flagged = score >= (self.threshold if self.negative_classes else 0)
-        on_its_side = flagged.astype(np.float32) == is_finding
+        on_its_side = flagged.astype(np.float32)[:, None] == is_finding
         candidates = on_its_side * (probabilities + 1) - 1
         return candidates.argmax(axis=1), candidates.max(axis=1)
 
@@ -51,6 +51,7 @@ class Metric(NamedTuple):
     # What it is made of, where that allows a better interval than a bootstrap's.
     shares: Sequence[np.ndarray] = ()  # It is the mean of their means. Each is 0, 1 or NaN.
     rankings: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # It is the mean of their AUCs.
+    is_difference: bool = False  # Paired differences are near symmetric, and need fewer groups.
 
 
 def classification(

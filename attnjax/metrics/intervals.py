@@ -9,7 +9,8 @@ from scipy import special
 from attnjax.metrics import small_samples
 from attnjax.metrics.classification import Metric
 
-FEW_GROUPS = 20
+# With fewer groups than these, a bootstrap's 95% interval holds the truth under 9 times in 10.
+FEWEST_GROUPS, FEWEST_FOR_A_DIFFERENCE = 20, 10
 _RESAMPLES = 1000
 _MOST_DRAWS = 50 * _RESAMPLES
 _TOO_FEW = "too few groups for an interval"
@@ -85,16 +86,15 @@ def _estimate(metric: Metric, resampled: np.ndarray, groups: np.ndarray) -> Esti
         return exact(value, _TOO_FEW)
     elif metric.rankings:
         low, high = small_samples.auc(value, resampled.var(), metric.rankings, groups)
+    elif count < (FEWEST_FOR_A_DIFFERENCE if metric.is_difference else FEWEST_GROUPS):
+        return exact(value, f"only {count} groups, too few for an interval")
     else:
         # Plain percentiles are too narrow with few groups. These widen as Student's t does.
         tail = special.ndtr(special.stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
         low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
         if high - low < 1e-12:
             return exact(value, "no interval: all resamples agree")
-    found = Estimate(value=value, low=min(low, value), high=max(high, value))
-    if count < FEW_GROUPS:
-        found["reason"] = f"only {count} groups, so the interval may be too narrow"
-    return found
+    return Estimate(value=value, low=min(low, value), high=max(high, value))
 
 
 def draw_groups(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray:

@@ -57,27 +57,29 @@ def adapt(site: Site) -> Refit:
     levels = [level for level in Level if level <= len(site.labels)]
     if not site.vectors.shape[1]:
         levels = [level for level in levels if level != Level.CLASSIFIER]
-    if not site.is_grouped:  # Folds of like images would favour whatever can memorise them.
-        levels = levels[:2]
-    if len(set(site.labels)) < 2:
+    if not site.is_grouped:  # Nothing could show that a refit holds for another patient.
         levels = levels[:1]
     losses = np.zeros((len(levels), len(site.labels)))
-    for held in _folds(site) if len(levels) > 1 else ():
+    for held in folds(site) if len(levels) > 1 else ():
         taught, scored = site.rows(~held), site.rows(held)
         for row, level in enumerate(levels):
             found = fit(taught, level).log_probabilities(scored)
             losses[row, held] = -found[np.arange(len(found)), scored.labels]
     best = int(losses.mean(axis=1).argmin())
-    gains = losses[0] - losses[best]
-    units = np.unique(_units(site), return_inverse=True)[1]
-    error = np.linalg.norm(np.bincount(units, gains - gains.mean()))
-    return fit(site, levels[best] if gains.sum() > _EVIDENCE * error else Level.NOTHING)
+    helps = is_clear_gain(losses[0] - losses[best], site.groups, _EVIDENCE)
+    return fit(site, levels[best] if helps else Level.NOTHING)
+
+
+def is_clear_gain(gains: np.ndarray, groups: np.ndarray, evidence: float) -> bool:
+    """Whether the images' gains sum to more than `evidence` standard errors, going by groups."""
+    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], gains - gains.mean())
+    return bool(gains.sum() > evidence * np.linalg.norm(by_group))
 
 
 def out_of_fold(site: Site, most_labels: int | None = None, seed: int = 0) -> np.ndarray:
     """Each image's probabilities, from a refit that was chosen and fitted without its group."""
     probabilities, random = np.exp(log_softmax(site.logits, 1)), np.random.default_rng(seed)
-    for held in _folds(site):
+    for held in folds(site):
         if len(taught := random.permutation(np.flatnonzero(~held))[:most_labels]):
             refit = adapt(site.rows(np.sort(taught)))
             probabilities[held] = np.exp(refit.log_probabilities(site.rows(held)))
@@ -90,7 +92,7 @@ def learning_curve(site: Site, with_all: np.ndarray) -> dict[int, float]:
     def accuracy(*scores: np.ndarray) -> float:
         return float(np.mean([each.argmax(axis=1) == site.labels for each in scores]))
 
-    most = round(np.mean([(~held).sum() for held in _folds(site)]))
+    most = round(np.mean([(~held).sum() for held in folds(site)]))
     curve = {0: accuracy(site.logits)}
     for count in (count for count in _CURVE if 1.2 * count < most):
         curve[count] = accuracy(*(out_of_fold(site, count, seed) for seed in range(_DRAWS)))
@@ -116,12 +118,8 @@ def _axes(offsets: np.ndarray) -> np.ndarray:
     return directions[:_MOST_AXES].T / np.sqrt((singular**2).sum() / len(offsets) + 1e-12)
 
 
-def _units(site: Site) -> np.ndarray:
-    return site.groups if site.is_grouped else np.arange(len(site.labels))
-
-
-def _folds(site: Site) -> Iterator[np.ndarray]:
+def folds(site: Site) -> Iterator[np.ndarray]:
     """Masks of held-out images. Whole groups are dealt in turn, class by class."""
-    _, first, units = np.unique(_units(site), return_index=True, return_inverse=True)
+    _, first, units = np.unique(site.groups, return_index=True, return_inverse=True)
     turns = np.argsort(np.lexsort((-np.bincount(units), site.labels[first]))) % _FOLDS
     return (turns[units] == fold for fold in np.unique(turns))

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import numpy as np
@@ -34,7 +35,8 @@ def test_the_model_folder_alone_adapts_and_stays_untouched(cv_run, site, tmp_pat
     model = shutil.copytree(cv_run.workdir / "model", tmp_path / "model")
     before, files = contents(model), sorted(site.glob("*.png"))
     assert command("predict", model, site, f"--out={tmp_path / 'p'}") == 0
-    assert "attnjax adapt" in capsys.readouterr().out
+    assert "another site" in capsys.readouterr().out
+    cv_threshold = attnjax.load(model).threshold
     new = tmp_path / "new"
     assert command("adapt", model, f"--data={site}", f"--out={new}") == 0
     assert contents(model) == before
@@ -49,9 +51,12 @@ def test_the_model_folder_alone_adapts_and_stays_untouched(cv_run, site, tmp_pat
     assert test["against/accuracy"] == pytest.approx((old == labels).mean())
     assert test["difference/accuracy"] == pytest.approx(test["accuracy"] - test["against/accuracy"])
     assert test["difference/loss"] < 0
-    assert "Before and after adapting" in (new / "report.html").read_text()
+    report, said = (new / "report.html").read_text(), " ".join(capsys.readouterr().out.split())
+    assert "Before and after adapting" in report
+    for text in (report, said):
+        assert re.search(f"threshold (stays at|moves from) {cv_threshold:.3f}", text)
+        assert "sensitivity goes from" in text
 
-    capsys.readouterr()
     assert command("predict", new, site, f"--out={tmp_path / 'p'}") == 0
     assert "another site" not in capsys.readouterr().out
     found, written = attnjax.load(new).predict(files), rows(tmp_path / "p" / "predictions.csv")
@@ -76,7 +81,7 @@ def test_a_refit_gives_the_logits_that_were_fitted_also_on_top_of_another(cv_run
 
 def test_without_labels_the_features_are_shifted(cv_run, kinds, bare, tmp_path, capsys):
     new = attnjax.adapt(cv_run, bare, tmp_path / "new")
-    assert "another mix can mislead" in capsys.readouterr().out
+    assert "The threshold stays at" in capsys.readouterr().out
     files, model = sorted(bare.glob("*.png")), saved.read(new.workdir)
 
     def mean_features(files):

@@ -22,7 +22,7 @@ def coverage(count, *, grouped, trials=400):
     return covered / trials
 
 
-@pytest.mark.parametrize("count", [10, 40])
+@pytest.mark.parametrize("count", [20, 40])
 def test_intervals_over_groups_cover_the_truth(count):
     assert 0.91 <= coverage(count, grouped=True) <= 0.98
 
@@ -37,9 +37,15 @@ def test_a_resample_that_loses_a_class_is_drawn_again():
     assert draws[:, 0].all()
 
 
-def test_few_groups_are_warned_of():
-    right = np.arange(12) % 3 / 2
-    assert "only 6 groups" in accuracy(right, np.arange(12) // 2)["reason"]
+def test_an_interval_that_few_groups_would_make_too_narrow_is_left_out():
+    right, ids = np.arange(12) % 3 / 2, np.arange(12)
+    found = accuracy(right, ids)
+    assert (found["low"], found["reason"]) == (None, "only 12 groups, too few for an interval")
+    for groups, has_interval in ((ids, True), (ids // 2, False)):
+        gap = intervals.estimate(
+            lambda w: {"": mean(right, w)._replace(is_difference=True)}, 0 * ids, groups
+        )
+        assert (gap[""]["low"] is not None) == has_interval
     alone = accuracy(right, np.zeros(12))
     assert (alone["value"], alone["low"], alone["high"]) == (0.5, None, None)
 

@@ -50,6 +50,14 @@ def test_a_model_that_is_right_is_mostly_left_alone():
     assert levels.count(Level.NOTHING) >= 8
 
 
+@pytest.mark.parametrize("groups", [np.zeros(60), np.arange(60) % 3])
+def test_nothing_is_refitted_where_no_group_can_be_held_out(groups):
+    given = site(bias=(7, 0, 0))
+    given = Site(given.logits, given.vectors, given.labels, groups)
+    assert adaptation.adapt(given).level == Level.NOTHING
+    np.testing.assert_allclose(adaptation.out_of_fold(given), np.exp(given.logits))
+
+
 def test_a_class_that_the_images_lack_stays_predictable():
     given, other = site(120, bias=(3, 0, 0), hidden=1), site(900, 1, bias=(3, 0, 0), hidden=1)
     refit = adaptation.adapt(given.rows(given.labels < 2))
