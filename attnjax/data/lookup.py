@@ -7,6 +7,7 @@ import urllib.parse
 from collections import defaultdict
 from pathlib import Path
 
+from attnjax.data import uploads
 from attnjax.data.files import Folder, fold, is_container
 from attnjax.errors import InputError, some
 
@@ -14,8 +15,6 @@ Ending = tuple[str, ...]  # The last parts of a path, folded.
 
 _FOREIGN = re.compile(r"/|~|\.\./|[A-Za-z][\w+]*:/")
 _URL = re.compile(r"(https?|file)://|/data/local-files/")
-_UPLOAD = re.compile(r"(?:.*/)?upload/\d+/([^/]+)")  # Label Studio's own copy of a file.
-_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
 _NUMBER = re.compile(r"\d+")
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?e\+\d+", re.IGNORECASE)
@@ -38,7 +37,9 @@ class Index:
 
     def named_like(self, file: Path) -> Path | None:
         """The image that has an annotation file's stem."""
-        image = self.namesakes((fold(file.stem),)).nearest(file, None, str(file))
+        names = [stem := fold(file.stem), *uploads.originals(stem)]
+        found = (self.namesakes((name,)).nearest(file, None, str(file)) for name in names)
+        image = next(filter(None, found), None)
         return None if image is None or self.lie_apart(file, image) else image
 
     def lie_apart(self, annotation: Path, image: Path) -> bool:
@@ -68,6 +69,8 @@ class Index:
             names = {fold(file.name), fold(file.stem)}
             if number := _WHOLE_NUMBER.fullmatch(file.stem):
                 names.add(_as_number(number))
+            for name in {uploads.key(file.name), uploads.key(file.stem)}:
+                index[name,].append(file)
             for depth in range(len(folders) + 1):
                 for name in names:
                     index[*folders[depth:], name].append(file)
@@ -87,13 +90,17 @@ class Finder:
         direct = Path(os.path.normpath(self._file.parent / text))
         if os.path.isfile(direct):
             return self._claim(direct, _parts(self._index.folder.name(direct)), subject)
-        upload = _UPLOAD.fullmatch(text)
-        parts = _parts(upload[1] if upload else text)
-        if not parts:
+        if not (parts := _parts(text)):
             return direct
-        for name in _spellings(parts[-1], is_upload=bool(upload)):
-            if found := self._by_longest_ending((*parts[:-1], name), text, subject, mask):
-                exact = name == parts[-1]
+        name, number = parts[-1], _WHOLE_NUMBER.fullmatch(parts[-1])
+        endings = [parts, (*parts[:-1], _as_number(number))] if number else [parts]
+        if uploads.is_stored(parts):
+            endings = uploads.endings(parts)
+        elif self._index.folder_names.isdisjoint(n for n in parts[:-1] if not is_container(n)):
+            endings += uploads.endings(parts)
+        for ending in endings:
+            if found := self._by_longest_ending(ending, text, subject, mask):
+                exact = ending[-1] == name
                 return self._claim(
                     found, (*parts[:-1], fold(found.name)) if exact else parts, subject
                 )
@@ -216,15 +223,6 @@ def _as_path(written: str) -> str:
 
 def _parts(path: str) -> Ending:
     return tuple(fold(part) for part in path.split("/") if part not in ("", ".", ".."))
-
-
-def _spellings(name: str, *, is_upload: bool) -> list[str]:
-    """The name, and what it may have been before a tool changed it."""
-    if is_upload:  # Label Studio puts a prefix before the name, and underscores for its spaces.
-        plain = _UPLOAD_PREFIX.sub("", urllib.parse.unquote(name))
-        return [name, plain, plain.replace("_", " ")]
-    number = _WHOLE_NUMBER.fullmatch(name)
-    return [name, _as_number(number)] if number else [name]
 
 
 def _as_number(number: re.Match[str]) -> str:

@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnjax.data.cells import answer, cell, require_columns
+from attnjax.data.cells import answer, cell, is_signed, require_columns
+from attnjax.data.class_names import key
 from attnjax.data.files import fold
 from attnjax.data.records import Finding, Record
 from attnjax.errors import InputError, some
 
 BLANK = -1
 _MOST_CLASSES = 20
+_SIGNS = ("+", "-")
 
 
 class Target(NamedTuple):
@@ -23,16 +25,23 @@ class Target(NamedTuple):
 
     @property
     def negative_classes(self) -> tuple[str, ...]:
+        if self.classes == _SIGNS:
+            return ("-",)
         return ("no",) if self.classes == ("no", "yes") else ()
 
     def labels(self, records: Sequence[Record]) -> np.ndarray:
         """Each record's class index; BLANK for a blank cell or an unknown class."""
-        places = {fold(name): place for place, name in enumerate(self.classes)}
-        texts = (cell(record.metadata, self.column) for record in records)
-        return np.array(
-            [places.get(fold(text), places.get(answer(text) or "", BLANK)) for text in texts],
-            np.int32,
-        )
+        signed = "-" in self.classes
+        places = {form(name): at for form in (key, fold) for at, name in enumerate(self.classes)}
+        if self.classes == _SIGNS:
+            places |= {"yes": 0, "no": 1}
+
+        def place(text: str) -> int:
+            forms = fold(text), key(text), answer(text, signed=signed)
+            return next((places[form] for form in forms if form in places), BLANK)
+
+        texts = (cell(record.metadata, self.column, signed=signed) for record in records)
+        return np.array(list(map(place, texts)), np.int32)
 
 
 def understand(names: Sequence[str], records: Sequence[Record]) -> tuple[Target, ...]:
@@ -64,15 +73,18 @@ def surprises(targets: Sequence[Target], records: Sequence[Record]) -> list[Find
 
 
 def _classes(name: str, records: Sequence[Record]) -> tuple[str, ...]:
-    texts = Counter(" ".join(cell(record.metadata, name).split()) for record in records)
+    signed = is_signed(name, records)
+    texts = Counter(" ".join(cell(r.metadata, name, signed=signed).split()) for r in records)
     del texts[""]
     if several := [text for text in texts if set(text) & set("&;|")]:
         raise InputError(
             f"The target {name} holds {several[0]!r}, which looks like several findings. Give each "
             "finding a yes/no column of its own."
         )
+    if signed and {answer(text, signed=True) for text in texts} == {"yes", "no"}:
+        return _SIGNS
     # Each class under its commonest spelling.
-    spellings = {fold(text): text for text in sorted(texts, key=lambda t: (texts[t], t))}
+    spellings = {key(text): text for text in sorted(texts, key=lambda t: (texts[t], t))}
     classes = (
         {answer(text) or "" for text in texts} if all(map(answer, texts)) else spellings.values()
     )

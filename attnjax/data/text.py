@@ -10,8 +10,6 @@ from attnjax.data.records import Finding
 from attnjax.errors import InputError, flag
 
 MAX_TEXT_BYTES = 256 * 2**20
-_RECOGNISED = ["utf_8", "utf_16", "cp1252"]
-_UNMARKED = {0: "utf_16_be", 1: "utf_16_le"}  # With no BOM, by the place of the first zero byte.
 _MEND = f"name it, for example {flag('data.encoding', 'cp1251')}"
 
 
@@ -27,7 +25,7 @@ class TextReader:
     def read(self, file: Path, declared: str = "") -> str:
         """`declared` is the encoding that the file itself names."""
         content = read_bytes(file)
-        if encoding := declared or self._encoding or _UNMARKED.get(content[:2].find(0)):
+        if encoding := declared or self._encoding:
             try:
                 return content.decode(encoding).removeprefix("\ufeff")
             except LookupError:
@@ -36,16 +34,20 @@ class TextReader:
                 raise UndecodableError(
                     f"{file} is not in the encoding {encoding}: {error}."
                 ) from None
-        # Every encoding that fits, and then the strictest: on a few rows, judging by how natural
-        # the text looks takes good UTF-8 for Windows-1252.
-        fitting = charset_normalizer.from_bytes(
-            content, cp_isolation=_RECOGNISED, threshold=math.inf
-        )
-        match = min(fitting, key=lambda match: _RECOGNISED.index(match.encoding), default=None)
-        if match is None:
+        # With one byte to judge by, the first encoding that fits all bytes wins. Judging how
+        # natural a few rows look takes good UTF-8 for Windows-1252, and refuses good Windows-1252.
+        match = charset_normalizer.from_bytes(
+            content,
+            cp_isolation=["utf_8", "utf_16", "cp1252"],
+            steps=1,
+            chunk_size=1,
+            threshold=math.inf,
+            preemptive_behaviour=False,
+        ).best()
+        if match is None or "\0" in str(match)[:2]:
             raise UndecodableError(
-                f"{file} is not text in UTF-8, UTF-16 or Windows-1252. If its encoding is another, "
-                + _MEND
+                f"{file} is not text in UTF-8, Windows-1252 or UTF-16 with a byte order mark. If "
+                f"its encoding is another, {_MEND} or {flag('data.encoding', 'utf-16-le')}"
             )
         if match.encoding == "cp1252":
             self._assumed.append(file)

@@ -1,15 +1,17 @@
 """Joins what the image says with the clinical inputs. Attention never sees those."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import ModuleType
 from typing import Any, Self
 
 import numpy as np
 
-from attnjax.data.clinical import Column
+from attnjax.data.clinical import NUMBER, Column
 
 _FARTHEST = 4  # Deviations. A slip of the keyboard must not decide a case.
+_OUTLYING = 10  # Deviations: about where the limits of an evenly spread column lie.
+_NO_LIMITS = (np.finfo(np.float32).min, np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,27 @@ class Joint:
     def of_fold(self, fold: int) -> Self:
         return type(self)(self.columns, {k: v[fold : fold + 1] for k, v in self.arrays.items()})
 
+    def with_limits(self) -> Self:
+        """Each number that has no limits gets them from its mean and deviation."""
+        centre, scale = (
+            dict(zip(self.slots, self.arrays[name].T, strict=True)) for name in ("centre", "scale")
+        )
+
+        def limited(column: Column) -> Column:
+            if column.kind != NUMBER or column.limits or not scale[column.name].all():
+                return column
+            reach = _OUTLYING / scale[column.name]
+            low, high = centre[column.name] - reach, centre[column.name] + reach
+            return replace(column, limits=(float(low.min()), float(high.max())))
+
+        return replace(self, columns=tuple(map(limited, self.columns)))
+
     def joined(self, probabilities: Any, values: Any, xp: ModuleType = np) -> Any:
         """[images, class]. An image with no value at all is judged alone."""
+        # ONNX is given numbers, which no column has looked at.
+        limits = [column.limits or _NO_LIMITS for column in self.columns for _ in column.slots]
+        low, high = np.array(limits, np.float32).T
+        values = xp.where((values < low[None]) | (values > high[None]), np.nan, values)
         logits = xp.log(probabilities + 1e-37)[None] * self.arrays["slope"][:, None, None]
         both = _mean_softmax(logits + self._evidence("", values, xp), xp)
         is_bare = xp.isnan(values).astype(np.float32).min(axis=1, keepdims=True) > 0

@@ -26,7 +26,8 @@ from attnjax.models.heads.ensemble import Ensemble
 from attnjax.runtime import storage
 
 # Version 1 has the network's tensors alone, and lacks each entry that is read with a default.
-FORMAT_VERSION = 2
+# Version 2 lacks the inputs' signs, units and limits.
+FORMAT_VERSION = 3
 _BESIDE_THE_NETWORK = ("familiarity", "correction", "joint")
 
 
@@ -97,7 +98,7 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         for each in described.get("targets", ())
     )
     inputs = tuple(
-        Column(**each | {"categories": tuple(each["categories"])})
+        Column(**{name: tuple(v) if isinstance(v, list) else v for name, v in each.items()})
         for each in described.get("inputs", ())
     )
     network = heads.build(
@@ -126,7 +127,7 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         Familiarity(**summaries) if summaries else None,
         correction,
         tuple(described.get("adaptations", ())),
-        Joint(inputs, joint) if inputs else None,
+        Joint(inputs, joint).with_limits() if inputs else None,
         targets,
     )
 

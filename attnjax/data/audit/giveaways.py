@@ -1,41 +1,75 @@
 """Does an input give the label away, as a biopsy's result would?"""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
 from attnjax.data import clinical
+from attnjax.data.files import fold
 from attnjax.data.records import Finding, Record
+from attnjax.errors import InputError, flag, suggestion
 from attnjax.metrics.classification import roc_auc
 
 _TELLING_AUC, _FEWEST_IMAGES = 0.95, 5
+_FEWEST_FILLED = 30  # Of fewer, a harmless column may sort the classes by chance.
 
 
 def giveaways(
     columns: Sequence[clinical.Column], records: Sequence[Record], allowed: Sequence[str] = ()
 ) -> list[Finding]:
-    """Each column alone, its blanks included, predicts the label of groups that it has not seen."""
+    """An error for each column that tells the label, unless it is among the `allowed`."""
+    names = [column.name for column in columns]
+    for name in allowed:
+        if fold(name) not in map(fold, names):
+            raise InputError(
+                f"config.data.allow_leaky_inputs names {name}, which is not in config.data.inputs. "
+                + (suggestion(name, names) if names else "")
+            )
+    leaks = {column.name: leak for column in columns if (leak := _leak(column, records))}
+    refused = [name for name in leaks if fold(name) not in map(fold, allowed)]
+    mends = (
+        f"To leave it out: {flag('data.inputs', [n for n in names if n not in refused])}",
+        "If it is known before the diagnosis: "
+        + flag("data.allow_leaky_inputs", [*allowed, *refused]),
+    )
+    return [
+        Finding("input_leak", "error", f"{leak}, so it gives the label away.", details=mends)
+        if name in refused
+        else Finding("input_leak", "info", f"{leak}. config.data.allow_leaky_inputs allows it.")
+        for name, leak in leaks.items()
+    ]
+
+
+def _leak(column: clinical.Column, records: Sequence[Record]) -> str | None:
+    """In words. Blanks may tell the label too, or may hide that every filled cell does."""
+    if not column.slots:
+        return None
+    values = clinical.of_records([column], records)
+    is_filled = ~np.isnan(values).all(axis=1)
+    parts = {"alone": np.ones_like(is_filled)}
+    if _FEWEST_FILLED <= is_filled.sum() < len(records):
+        parts["alone, where it is filled in,"] = is_filled
+    for words, rows in parts.items():
+        auc, name = _best_class(values[rows], list(itertools.compress(records, rows)))
+        if auc >= _TELLING_AUC:
+            return f"The input {column.name} {words} predicts {name} with AUC {auc:.2f}"
+    return None
+
+
+def _best_class(values: np.ndarray, records: Sequence[Record]) -> tuple[float, str]:
+    """The AUC and name of the class that a small tree predicts best, on groups new to it."""
     from sklearn.tree import DecisionTreeClassifier
 
     classes, labels = np.unique([record.label for record in records], return_inverse=True)
     folds = np.unique([record.cluster for record in records], return_inverse=True)[1] % 5
     common = np.flatnonzero(np.bincount(labels) >= _FEWEST_IMAGES)
     if len(common) < 2 or not folds.any():
-        return []
-    findings = []
-    for column in (column for column in columns if column.slots):
-        values = np.nan_to_num(clinical.of_records([column], records), nan=-1e30)
-        scores = np.zeros((len(labels), len(classes)))
-        for held in (folds == fold for fold in np.unique(folds)):
-            tree = DecisionTreeClassifier(max_leaf_nodes=8, min_samples_leaf=3, random_state=0)
-            tree.fit(values[~held], labels[~held])
-            scores[np.ix_(held, tree.classes_)] = tree.predict_proba(values[held])
-        everyone = np.ones((1, len(labels)))
-        auc, best = max((roc_auc(labels == k, scores[:, k], everyone)[0], k) for k in common)
-        if auc >= _TELLING_AUC:
-            message = (
-                f"The input {column.name} alone predicts {classes[best]} with AUC {auc:.2f}, so it "
-                "nearly gives the label away. Leave it out unless it is known before the diagnosis."
-            )
-            findings.append(Finding("input_leak", "warning", message))
-    return findings
+        return 0, ""
+    values, scores = np.nan_to_num(values, nan=-1e30), np.zeros((len(labels), len(classes)))
+    for held in (folds == number for number in np.unique(folds)):
+        tree = DecisionTreeClassifier(max_leaf_nodes=8, min_samples_leaf=3, random_state=0)
+        tree.fit(values[~held], labels[~held])
+        scores[np.ix_(held, tree.classes_)] = tree.predict_proba(values[held])
+    everyone = np.ones((1, len(labels)))
+    return max((roc_auc(labels == k, scores[:, k], everyone)[0], classes[k]) for k in common)

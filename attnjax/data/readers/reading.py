@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from attnjax.config.settings import Source
+from attnjax.data import kinds
 from attnjax.data.accounting import Reason
-from attnjax.data.files import Folder
+from attnjax.data.files import Folder, fold
 from attnjax.data.lookup import Finder, Index
 from attnjax.data.records import Annotation, Finding
 from attnjax.data.text import TextReader
@@ -66,7 +67,7 @@ class Context:
     def finish(self, found: Found) -> Reading:
         for file, cause in self.failures.items():
             if file not in self.sources:
-                self.warn("unread_files", "Some files could not be understood.", cause)
+                self._note_failure(file, cause)
         pictures = {file for row in found.annotations for file in (row.image, *row.masks)}
         unused = self.folder.why_unused(self.sources | pictures)
         return Reading(
@@ -77,6 +78,20 @@ class Context:
             frozenset(self.sources),
             {file: self.passed_over.get(file, reason) for file, reason in unused.items()},
         )
+
+    def _note_failure(self, file: Path, cause: str) -> None:
+        kind = kinds.kind_of(file)
+        if kind is kinds.Kind.TABLE and kinds.images_named_in(file):
+            message = "A table that names images could not be read. Mend it, or move it away."
+            self.refuse("unread_table", message, cause)
+        elif kind is kinds.Kind.TEXT and (kinds.holds_shapes(file) or self._is_sidecar(file)):
+            self.warn("unread_annotations", "Some annotation files could not be read.", cause)
+        else:
+            self.warn("unread_files", "Some files could not be understood.", cause)
+
+    def _is_sidecar(self, file: Path) -> bool:
+        """Whether it is named after an image. It may be cut short before its first shape."""
+        return bool(file.stat().st_size and self.index.namesakes((fold(file.stem),)).files)
 
     def _findings(self) -> list[Finding]:
         """The notes, with those that say the same joined into one."""

@@ -30,10 +30,10 @@ def with_yolo_splits(context: Context, found: Found, described: YoloConfig) -> F
     if context.config.split_files:
         return found
     images, placed = dict.fromkeys(row.image for row in found.annotations), Placed()
+    absent = {}
     for split, entry, place in described.places():
         if place is None:
-            message = "YOLO's data file names places that do not exist."
-            context.warn("yolo_splits", message, f"{split}: {entry}")
+            absent[f"{split}: {entry}"] = split
             continue
         members = (
             [image for image in images if image.is_relative_to(place)]
@@ -42,11 +42,26 @@ def with_yolo_splits(context: Context, found: Found, described: YoloConfig) -> F
         )
         if {placed.setdefault(image, split) for image in members} - {split}:
             message = "YOLO's data file puts images in two splits. They stay in the first."
-            context.warn("yolo_splits", message, f"{split}: {entry}")
+            context.note(Finding("yolo_splits", "info", message, details=(f"{split}: {entry}",)))
+    if absent:
+        context.note(_absent_places(context, absent, images.keys() - placed.keys(), bool(placed)))
     if images.keys().isdisjoint(placed):
         return found
     annotations = _place(context, found.annotations, placed, has_train="train" in placed.values())
     return Found(f"{found.layout}, split by {described.file.name}", annotations)
+
+
+def _absent_places(
+    context: Context, absent: dict[str, str], rest: set[Path], any_placed: bool
+) -> Finding:
+    """An error if the `rest`, which no other entry holds, may be the images of these entries."""
+    message = "YOLO's data file names places that do not exist."
+    is_all_train = set(absent.values()) == {"train"}
+    is_told = not any_placed and all(map(context.folder.split_of, rest))
+    if not rest or is_all_train or is_told:
+        return Finding("yolo_splits", "info", message, details=tuple(absent))
+    message += f" {len(rest)} images are in no other, so mend or remove these entries."
+    return Finding("yolo_splits", "error", message, details=tuple(absent))
 
 
 def _configured_lists(context: Context) -> dict[Path, str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,11 @@ from attnjax.config.settings import Source
 from attnjax.data import files
 from attnjax.data.readers import columns
 from attnjax.data.readers.reading import Reading
-from attnjax.data.records import Annotation
-from attnjax.errors import InputError
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import InputError, flag, suggestion
 from attnjax.runtime import cache, storage
+
+_MASK = re.compile("mask|segmentation", re.IGNORECASE)
 
 
 def prepared_folder(folder: Path) -> Path | None:
@@ -76,7 +79,13 @@ def read_tfds(source: str | Path, config: Source) -> Reading:
             for label, box in _objects(tfds, features, example) or [(None, None)]:
                 label = row.get("label", label)
                 annotations.append(Annotation(label=label, box=box, in_fractions=True, **shared))
-    return Reading(root, f"the TFDS data set {builder.info.full_name}", tuple(annotations))
+    unread = [key for key in undecoded if key not in roles.values() and _MASK.search(key)]
+    message = "A feature that is named like a mask is not read."
+    mends = tuple(f"To read it: {flag('data.columns.mask', key)}" for key in unread)
+    is_unread = unread and "mask" not in roles
+    findings = (Finding("unread_masks", "warning", message, details=mends),) if is_unread else ()
+    layout = f"the TFDS data set {builder.info.full_name}"
+    return Reading(root, layout, tuple(annotations), findings)
 
 
 def _builder(tfds: Any, source: str | Path) -> Any:
@@ -96,6 +105,9 @@ def _builder(tfds: Any, source: str | Path) -> Any:
 def _roles(tfds: Any, features: Any, config: Source) -> dict[str, str]:
     keys = list(features)
     named = columns.roles(keys, config.columns)
+    for role, name in config.columns.items():
+        if name and role not in named:
+            raise InputError(f"The data set has no feature {name}. {suggestion(name, keys)}")
     roles: dict[str, str] = {
         role: keys[named[role]] for role in ("image", "label", "group", "mask") if role in named
     }

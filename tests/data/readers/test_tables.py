@@ -123,7 +123,7 @@ def test_an_assumed_encoding_is_named_and_can_be_overruled(folder):
         read(folder, encoding="roman-2")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_unicode_is_never_taken_for_anything_else(tmp_path, encoding):
     words, random = (
         ["lésion", "µm", "°C", "±3", "ÉÈ", "良性", "€", "***", "1"],

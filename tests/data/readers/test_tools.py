@@ -87,9 +87,9 @@ def test_a_rotated_shape_gives_the_box_around_it(folder, name):
 @pytest.mark.parametrize(
     "content",
     [
-        cvat('<points label="polyp" points="3,4"/>'),
+        cvat('<cuboid label="polyp" xtl1="3"/>'),
         [studio(region("brushlabels", format="rle", rle=[1, 2]))],
-        via(name="point", cx=3, cy=4),
+        via(name="spline", cx=3, cy=4),
         coco(bbox=[], segmentation={"counts": "ab"}),
     ],
 )
@@ -158,7 +158,7 @@ def test_a_copied_labelme_file_belongs_to_its_namesake(folder):
     write(folder / "images/b.json", labelme("ulcer", "a.png"))
     data = read(folder, **NORMAL)
     assert labels(data) == {"images/a.png": "polyp", "images/b.png": "ulcer"}
-    assert "images/b.json names a.png" in warned(data)
+    assert findings(data)["stale_paths"].details == ("images/b.json names a.png",)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_flag_is_the_label_only_where_it_can_be(folder, shapes, flags, expecte
         write(folder / f"images/{stem}.json", labelme(shape, f"{stem}.png", **{str(flag): flag}))
     data = read(folder, **NORMAL)
     assert list(labels(data).values()) == expected
-    assert "--config.data.columns.label=flags" in warned(data)
+    assert "--config.data.columns.label=flags" in "".join(findings(data)["label_source"].details)
 
 
 def test_where_shapes_and_flags_could_both_be_the_label_the_user_chooses(folder):

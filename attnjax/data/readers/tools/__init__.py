@@ -116,7 +116,14 @@ def _parse(context: Context, file: Path) -> Any:
     if not text:
         raise InputError(f"{file} is empty.")
     with parsing(file, "XML" if is_xml else "JSON"):
-        return ElementTree.fromstring(text) if is_xml else json.loads(text)
+        return _without_namespaces(ElementTree.fromstring(text)) if is_xml else json.loads(text)
+
+
+def _without_namespaces(root: Any) -> Any:
+    for element in root.iter():
+        element.tag = element.tag.rpartition("}")[2]
+        element.attrib = {name.rpartition("}")[2]: text for name, text in element.items()}
+    return root
 
 
 def _format_of(file: Path, document: Any) -> str | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from attnjax.data import files
 from attnjax.data.readers.reading import Context
-from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools import geometry, markup, run_lengths
 from attnjax.data.readers.tools.markup import Markup, Shape
 from attnjax.data.records import Annotation, Box
 
@@ -32,11 +32,13 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
             if str(entry[key]) not in known:
                 raise ValueError(f"an annotation has the unknown {key} {entry[key]}")
         box = _box(entry)
-        if box is None and (entry.get("segmentation") or entry.get("keypoints")):
+        if box is None and entry.get("segmentation") not in (None, [], [[]]):
             source = f"{file}, annotation {entry.get('id')}"
-            markup.unread_shape(context, file, source, "a mask or key points, and no bbox")
+            markup.unread_shape(context, file, source, "an empty or damaged mask, and no bbox")
         name = categories[str(entry["category_id"])]["name"]
-        shapes[str(entry["image_id"])].append(Shape.named(name, box))
+        more = markup.attributes(_attributes(entry).items())
+        is_point = box is None and bool(entry.get("keypoints"))
+        shapes[str(entry["image_id"])].append(Shape.named(name, box, more, is_point))
     split = files.split_within(file.stem)
     finder = context.finder(file, split)
     for identifier, image in images.items():
@@ -60,16 +62,20 @@ def _by_id(entries: list[dict[str, Any]], what: str, name: str) -> dict[str, dic
     return found
 
 
+def _attributes(entry: dict[str, Any]) -> dict[str, Any]:
+    return entry["attributes"] if isinstance(entry.get("attributes"), dict) else {}
+
+
 def _box(entry: dict[str, Any]) -> Box | None:
     outlines = entry.get("segmentation")
+    has_bbox = any(entry.get("bbox") or ())  # Some tools write four zeros for none.
     # CVAT writes a rotated box as it was before the turn.
-    attributes = entry["attributes"] if isinstance(entry.get("attributes"), dict) else {}
-    degrees = float(attributes.get("rotation") or entry.get("rotation") or 0)
-    if isinstance(outlines, list) and any(outlines) and (degrees or not entry.get("bbox")):
+    degrees = float(_attributes(entry).get("rotation") or entry.get("rotation") or 0)
+    if isinstance(outlines, list) and any(outlines) and (degrees or not has_bbox):
         flat = [value for outline in outlines for value in outline]
         return geometry.around_points(zip(flat[::2], flat[1::2], strict=True))
-    if not entry.get("bbox"):
-        return None
+    if not has_bbox:
+        return run_lengths.around_coco(outlines) if isinstance(outlines, dict) else None
     if len(entry["bbox"]) != 4:
         raise ValueError(f"the bbox {entry['bbox']} is not x, y, width, height")
     x, y, width, height = map(float, entry["bbox"])

@@ -1,61 +1,115 @@
 """CVAT's own XML, for images and for the frames of a video."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from attnjax.data import files
+from attnjax.data.files import fold
 from attnjax.data.readers.reading import Context
-from attnjax.data.readers.tools import geometry, markup
-from attnjax.data.readers.tools.markup import Markup, Shape
+from attnjax.data.readers.tools import cvat_tasks, geometry, markup
+from attnjax.data.readers.tools.cvat_tasks import Task
+from attnjax.data.readers.tools.markup import Labels, Markup, Shape
 from attnjax.data.records import Annotation, Box
+
+Drawn = list[tuple[str | None, Any]]  # Shapes' elements, each with its label.
 
 
 def recognises(root: Any) -> bool:
-    return root.tag == "annotations" and any(child.tag in ("image", "track") for child in root)
+    """A video in which nothing was found has no track."""
+    parts = ("image", "track", "meta//mode[.='interpolation']")
+    return root.tag == "annotations" and any(root.find(part) is not None for part in parts)
 
 
 def read(context: Context, file: Path, root: Any) -> Iterator[Markup]:
+    tasks = cvat_tasks.declared(root)
+    only = next(iter(tasks)) if len(tasks) == 1 else ""
+    images, tracks = (
+        [(entry.get("task_id", only), entry) for entry in root.findall(tag)]
+        for tag in ("image", "track")
+    )
+    for identifier, entry in (*images, *tracks):
+        task = tasks.get(identifier, Task(identifier, is_video=entry.tag == "track"))
+        tasks[identifier] = task._replace(subset=entry.get("subset", task.subset))
+    labels = {fold(entry.attrib["label"]) for entry in root.findall(".//*[@label]")}
+    counts = Counter(identifier for identifier, _ in images)
+    groups = cvat_tasks.groups(context, file, tasks.values(), counts, labels)
+    yield from _images(context, file, [(tasks[key], entry) for key, entry in images], groups)
+    if tracks or not images:
+        by_subset = defaultdict(list)
+        for task in tasks.values():
+            by_subset[fold(task.subset or "default")].append(task)
+        for subset, members in by_subset.items():
+            on_disk = cvat_tasks.frames_on_disk(context, file, subset, by_subset.keys() - {subset})
+            own = [(tasks[key], track) for key, track in tracks if tasks[key] in members]
+            yield from _frames(context, file, members, own, on_disk, groups)
+
+
+def _images(
+    context: Context, file: Path, images: list[tuple[Task, Any]], groups: dict[str, str]
+) -> Iterator[Markup]:
     finders = {split: context.finder(file, split) for split in (None, "train", "val", "test")}
-    for image in root.findall("image"):
-        source = f"{file}, image {image.get('id', image.attrib['name'])}"
-        split = files.split_named(image.get("subset", ""))
+    for task, image in images:
+        name, subset = image.attrib["name"], image.get("subset", "")
+        source, split = f"{file}, image {image.get('id', name)}", files.split_named(subset)
+        # A project's subsets have a folder each, and may repeat each other's names.
+        has_folder = subset and (file.parent / "images" / subset).is_dir()
         base = Annotation(
-            image=finders[split].find(image.attrib["name"], source),
+            image=finders[split].find(f"images/{subset}/{name}" if has_folder else name, source),
             source=source,
             declared_size=markup.size(image.get("width"), image.get("height")),
+            group=groups.get(task.id),
             split=split,
         )
-        drawn = [(entry.get("label"), entry) for entry in image if entry.tag != "tag"]
-        tags = tuple(tag.attrib["label"] for tag in image.findall("tag"))
-        yield Markup(file, base, _shapes(context, file, source, drawn), {"tags": tags})
-    size = markup.size(*(root.findtext(f"meta//original_size/{s}") for s in ("width", "height")))
-    for frame, drawn in _tracked(root).items():
-        source = f"{file}, frame {frame}"
-        path = finders[None].find(f"frame_{frame:06}", source)
-        base = Annotation(image=path, source=source, declared_size=size)
-        yield Markup(file, base, _shapes(context, file, source, drawn))
+        drawn: Drawn = [(entry.get("label"), entry) for entry in image if entry.tag != "tag"]
+        tags = {"tags": tuple(tag.attrib["label"] for tag in image.findall("tag"))}
+        tags |= _attributes(image.findall("tag/attribute"))
+        yield Markup(file, base, _shapes(context, file, source, drawn), tags)
 
 
-def _tracked(root: Any) -> dict[int, list[tuple[str, Any]]]:
-    """The labelled shapes on each frame that a track passes."""
-    frames: dict[int, list[tuple[str, Any]]] = defaultdict(list)
-    for track in root.findall("track"):
-        for entry in track:
-            is_shown = entry.get("outside") != "1"
-            frames[int(entry.attrib["frame"])] += [(track.attrib["label"], entry)] * is_shown
-    return frames
+def _frames(
+    context: Context,
+    file: Path,
+    tasks: list[Task],
+    tracks: list[tuple[Task, Any]],
+    on_disk: dict[int, Path],
+    groups: dict[str, str],
+) -> Iterator[Markup]:
+    """Of one subset: those that a track passes, and the rest of its videos."""
+    drawn: dict[int, Drawn] = defaultdict(list)
+    tracked = {}
+    for task, track in tracks:
+        for entry in track.findall("*[@frame]"):
+            if entry.get("outside") != "1":
+                tracked[number := int(entry.attrib["frame"])] = task
+                drawn[number].append((track.attrib["label"], entry))
+    for number, task in sorted(cvat_tasks.owners(tasks, tracked, on_disk).items()):
+        source = f"{file}, frame {number}"
+        base = Annotation(
+            image=on_disk.get(number) or file.parent / task.subset / f"frame_{number:06}",
+            source=source,
+            declared_size=task.size,
+            group=groups.get(task.id),
+            split=files.split_named(task.subset),
+        )
+        shapes = _shapes(context, file, source, drawn[number])
+        yield Markup(file, base, shapes, is_implied=not shapes)
 
 
-def _shapes(context: Context, file: Path, source: str, drawn: list[tuple[str, Any]]) -> list[Shape]:
+def _shapes(context: Context, file: Path, source: str, drawn: Drawn) -> list[Shape]:
     shapes = []
     for label, entry in drawn:
-        if (box := _box(entry)) is None:
+        box, is_point = _box(entry), entry.tag in ("points", "skeleton")
+        if box is None and not is_point:
             markup.unread_shape(context, file, source, entry.tag)
-        shapes.append(Shape.named(label, box))
+        shapes.append(Shape.named(label, box, _attributes(entry.findall("attribute")), is_point))
     return shapes
+
+
+def _attributes(entries: list[Any]) -> Labels:
+    return markup.attributes((entry.attrib["name"], entry.text) for entry in entries)
 
 
 def _box(entry: Any) -> Box | None:

@@ -8,24 +8,27 @@ from pathlib import Path
 from typing import Any
 
 from attnjax.data import files
+from attnjax.data.files import fold
 from attnjax.data.readers import columns
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
-from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools import geometry, markup, run_lengths
 from attnjax.data.readers.tools.markup import SHAPES, Labels, Markup, Shape
 from attnjax.data.records import Annotation, Box
 
 _BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
+_NO_REGIONS = ("relation", "textarea", "rating", "number", "datetime")
+_GEOMETRY = {"x", "points", "rle", "vertices", "imageDataURL"}
 
 Region = dict[str, Any]  # A result's value, with the size of the image that it was drawn on.
 
 
 def recognises(document: Any) -> bool:
-    first = document[0] if isinstance(document, list) and document else None
-    if not isinstance(first, dict):
-        return False
-    is_full = isinstance(first.get("data"), dict) and "annotations" in first
-    return is_full or any(isinstance(task, dict) and "annotation_id" in task for task in document)
+    return isinstance(document, list) and any(
+        "annotation_id" in task or ("annotations" in task and isinstance(task.get("data"), dict))
+        for task in document
+        if isinstance(task, dict)
+    )
 
 
 def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
@@ -43,14 +46,17 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
             group=row.get("group"),
             split=files.split_named(row.get("split", "")) or files.split_within(file.stem),
         )
-        if "data" not in task and task.get("annotation_id"):
+        # A label that was imported with the task counts only if it is asked for.
+        given = {key_of["label"]: (row["label"],)} if "label" in named and "label" in row else {}
+        if "data" not in task and task.get("annotation_id") and not task.get("was_cancelled"):
             taken = {*_BOOKKEEPING, *(key_of.get(role) for role in ("image", "group", "split"))}
             fields = {key: value for key, value in task.items() if key not in taken}
-            yield _from_fields(context, file, replace(base, annotator=row.get("annotator")), fields)
+            own = replace(base, annotator=row.get("annotator"))
+            yield _from_fields(context, file, own, fields | given)
         for annotation in task.get("annotations", ()):
             if not annotation.get("was_cancelled"):
                 own = replace(base, annotator=str(annotation.get("completed_by", "")))
-                yield _from_results(context, file, own, annotation["result"])
+                yield _from_results(context, file, own, annotation["result"], given)
 
 
 def region_columns(table: Table) -> list[int]:
@@ -66,10 +72,10 @@ def region_columns(table: Table) -> list[int]:
 
 def choices_in(cell: str, source: str) -> tuple[str, ...]:
     """A label cell's text, or the several choices that a CSV export writes there in JSON."""
-    if not cell.startswith('{"choices"'):
+    if not (cell.startswith(("{", "[")) and '"choices"' in cell):
         return (cell,)
     with markup.parsing(source, "Label Studio"):
-        return _choices(json.loads(cell))
+        return _answers(json.loads(cell))
 
 
 def from_cells(
@@ -83,11 +89,13 @@ def from_cells(
         return _markup(context, file, replace(row, label=None), regions, tags, field)
 
 
-def _from_results(context: Context, file: Path, base: Annotation, results: list[Any]) -> Markup:
+def _from_results(
+    context: Context, file: Path, base: Annotation, results: list[Any], given: Labels
+) -> Markup:
     regions: dict[object, Region] = {}
     tags: dict[str, tuple[str, ...]] = {}
     for number, result in enumerate(results):
-        if result["type"] in ("relation", "textarea", "rating", "number", "datetime"):
+        if result["type"] in _NO_REGIONS:
             continue
         value, field = result["value"], result.get("from_name", "choice")
         choices = _choices(value)
@@ -97,19 +105,39 @@ def _from_results(context: Context, file: Path, base: Annotation, results: list[
         # A region's outline, labels and choices may be results of their own, under one id.
         region = regions.setdefault(result.get("id", number), {"answers": {}})
         region |= {key: result[key] for key in result if key.startswith("original_")} | value
-        region["answers"][field] = choices
-    return _markup(context, file, base, list(regions.values()), tags)
+        region["answers"][field] = choices or (_names(value) if _is_named(context, field) else ())
+    return _markup(context, file, base, list(regions.values()), {**given, **tags})
 
 
 def _from_fields(context: Context, file: Path, base: Annotation, fields: dict[str, Any]) -> Markup:
     regions: list[Region] = []
     tags = {}
     for name, value in fields.items():
-        if isinstance(value, list) and all(isinstance(item, dict) for item in value):
-            regions += value
-        elif isinstance(value, dict | str):
-            tags[name] = _choices(value) if isinstance(value, dict) else (value,)
+        if answers := _answers(value):
+            tags[name] = answers
+        elif isinstance(value, list):
+            drawn = [item for item in value if isinstance(item, dict) and item.keys() & _GEOMETRY]
+            if _is_named(context, name):
+                drawn = [region | {"answers": {name: _names(region)}} for region in drawn]
+            regions += drawn
     return _markup(context, file, base, regions, tags)
+
+
+def _is_named(context: Context, field: str) -> bool:
+    return fold(field) == fold(context.config.columns.get("label", ""))
+
+
+def _answers(value: Any) -> tuple[str, ...]:
+    """JSON-MIN writes one choice as text, several as an object, and each region's in a list."""
+    if isinstance(value, list | tuple):
+        return tuple(dict.fromkeys(answer for item in value for answer in _answers(item)))
+    if isinstance(value, dict):
+        return _choices(value)
+    return (value,) if isinstance(value, str) and value.strip() else ()
+
+
+def _names(region: Region) -> tuple[str, ...]:
+    return tuple(name for key in region if key.endswith("labels") for name in region[key])
 
 
 def _choices(value: dict[str, Any]) -> tuple[str, ...]:
@@ -127,16 +155,19 @@ def _markup(
     shapes, size = [], None
     for region in regions:
         size = markup.size(region.get("original_width"), region.get("original_height")) or size
-        if (box := _box(region, size)) is None:
-            markup.unread_shape(context, file, base.source, "a brush stroke or a key point")
-        names = tuple(name for key in region if key.endswith("labels") for name in region[key])
-        shapes.append(Shape(box, {field: names, **region.get("answers", {})}))
+        box = _box(region, size)
+        is_point = box is None and "x" in region
+        if box is None and not is_point:
+            markup.unread_shape(context, file, base.source, "a brush stroke or an unknown shape")
+        shapes.append(Shape(box, {field: _names(region), **region.get("answers", {})}, is_point))
     return Markup(file, replace(base, declared_size=size, in_fractions=not size), shapes, tags)
 
 
 def _box(region: Region, size: tuple[float, float] | None) -> Box | None:
     """In pixels; without the image's size, in fractions."""
     x_unit, y_unit = (side / 100 for side in size or (1, 1))
+    if "rle" in region:
+        return run_lengths.around_brush(region["rle"], size) if size else None
     if "points" in region:
         return geometry.around_points((x * x_unit, y * y_unit) for x, y in region["points"])
     if "radiusX" not in region and "height" not in region:

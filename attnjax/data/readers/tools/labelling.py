@@ -1,74 +1,125 @@
-"""Settles which of a tool's fields holds the class: the shapes' labels, or a tag of the image."""
+"""From what a tool says about each image to annotations, each with one label and one box."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from attnjax.data.files import fold
+from attnjax.data import class_names
+from attnjax.data.class_names import key
 from attnjax.data.readers.reading import Context
+from attnjax.data.readers.tools import fields
 from attnjax.data.readers.tools.markup import SHAPES, Markup
-from attnjax.data.records import Annotation
-from attnjax.errors import InputError, flag, some, suggestion
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import InputError, flag, some
+
+_POOLS = ("tags", "flags")  # Fields that hold all manner of remarks side by side.
 
 
 def annotations(context: Context, markups: Sequence[Markup]) -> list[Annotation]:
     """One for each shape and each label. An image with neither gets one that is empty."""
-    values: dict[str, set[str]] = {}
-    for markup in markups:
-        for name in markup.fields():
-            values.setdefault(name, set()).update(map(fold, markup.labels(name)))
-    chosen = _named_field(context, values) or _likeliest_field(context, markups, values)
-    if len(values) > 1 and "label" not in context.config.columns:
-        lines = [
-            f"{'used' if name == chosen else 'or'} ({some(sorted(values[name]), 3)}): {_flag(name)}"
-            for name in sorted(values, key=lambda name: name != chosen)
-        ]
-        message = "Several fields of the annotations could be the label."
-        context.warn("label_source", message, *lines, about=markups[0].file)
+    markups = _without_landmarks(context, _listed(context, markups))
+    if not markups:
+        return []
+    group = fields.of_group(context, markups)
+    chosen = fields.of_label(context, markups, group)
+    labelled = [markup for markup in markups if markup.labels(chosen)]
+    classes = fields.known_names(context) | {key(x) for m in labelled for x in m.labels(chosen)}
     # A tag such as `normal` labels images with no shapes. One such as `blurry` is on others too.
-    remarks = {tag for m in markups if m.labels(chosen) for tags in m.tags.values() for tag in tags}
-    remarks -= {label for markup in markups for label in markup.labels(chosen)}
-    return [row for markup in markups for row in _rows(markup, chosen, remarks)]
+    remarks: dict[str, set[str]] = {group: set()} if group else {}
+    for name, tags in (pair for markup in labelled for pair in markup.tags.items()):
+        remarks.setdefault(name, set()).update(tags)
+    rows: list[Annotation] = []
+    for markup in markups:
+        base = replace(markup.base, group=_group(markup, group) or markup.base.group)
+        tags = markup.tags.get(chosen, ())
+        if not tags and not markup.shapes:
+            tags = tuple(_other_tags(context, markup, classes, remarks))
+        rows += [replace(base, label=tag) for tag in tags]
+        rows += _of_shapes(markup, base, chosen, classes) if markup.shapes else [base] * (not tags)
+    return rows
 
 
-def _named_field(context: Context, values: dict[str, set[str]]) -> str | None:
-    named = context.config.columns.get("label")
-    if not named or len(values) < 2:
-        return None
-    if field := next((name for name in values if fold(name) == fold(named)), None):
-        return field
-    raise InputError(f"The annotations have no field {named}. {suggestion(named, values)}")
+def _listed(context: Context, markups: Sequence[Markup]) -> Sequence[Markup]:
+    """Frames that no track passes have a class only if the user names it."""
+    if context.config.unboxed_class or not any(markup.is_implied for markup in markups):
+        return markups
+    message = (
+        "Frames that no track passes have no label, and are left out. If they show no finding, "
+        f"add {flag('data.unboxed_class', 'normal')}"
+    )
+    context.warn("untracked_frames", message)
+    return [markup for markup in markups if not markup.is_implied]
 
 
-def _likeliest_field(
-    context: Context, markups: Sequence[Markup], values: dict[str, set[str]]
-) -> str:
-    """The one that every image with shapes has, and in which images differ."""
-    drawn = [m for m in markups if m.shapes] or [m for m in markups if m.fields()]
-    readings = {name: tuple(markup.labels(name) for markup in drawn) for name in values}
-    complete = [name for name in values if all(readings[name])]
-    known = set(map(fold, (*context.classes, *context.config.label_map)))
-    telling = [name for name in complete if values[name] <= known]
-    telling = telling or [name for name in complete if len(values[name]) > 1]
-    if len({readings[name] for name in telling}) > 1:
-        choices = "".join(f"\n  {some(sorted(values[name]), 3)}: {_flag(name)}" for name in telling)
-        raise InputError(f"{drawn[0].file}: several fields could be the label. Name one:{choices}")
-    return max(telling or values, key=lambda name: sum(map(bool, readings[name])), default=SHAPES)
+def _without_landmarks(context: Context, markups: Sequence[Markup]) -> Sequence[Markup]:
+    """Key points whose labels only ever accompany other shapes, as `apex` does, name no class."""
+    if not any(shape.is_point for markup in markups for shape in markup.shapes):
+        return markups
+    message = "Key points give no box. Their labels count unless they only accompany other shapes."
+    context.note(Finding("key_points", "info", message), markups[0].file)
+    classes = set()
+    for markup in markups:
+        for shape in [shape for shape in markup.shapes if not shape.is_point] or markup.shapes:
+            classes.update(*shape.labels.values())
+    return [
+        replace(
+            markup,
+            shapes=[
+                shape
+                for shape in markup.shapes
+                if not shape.is_point or all(map(classes.issuperset, shape.labels.values()))
+            ]
+            or markup.shapes,
+        )
+        for markup in markups
+    ]
 
 
-def _rows(markup: Markup, chosen: str, remarks: set[str]) -> Iterator[Annotation]:
-    tags = markup.tags.get(chosen, ())
-    if not tags and not markup.shapes:
-        tags = tuple(tag for tags in markup.tags.values() for tag in tags if tag not in remarks)
-    if not tags and not markup.shapes:
-        yield markup.base
-    yield from (replace(markup.base, label=tag) for tag in tags)
+def _group(markup: Markup, field: str | None) -> str | None:
+    if len(named := markup.labels(field) if field else frozenset()) > 1:
+        raise InputError(f"{markup.base.source}: {field} is {some(sorted(named))}. Keep one.")
+    return next(iter(named), None)
+
+
+def _other_tags(
+    context: Context, markup: Markup, classes: set[str], remarks: dict[str, set[str]]
+) -> Iterator[str]:
+    """Those of an image with no shapes that name its class."""
+    config = context.config
+    for field, tag in ((field, tag) for field, tags in markup.tags.items() for tag in tags):
+        may_label = field in _POOLS or field not in remarks or fields.is_like_a_label(field)
+        if key(tag) in classes:
+            yield tag
+        elif tag in remarks.get(field, ()):
+            continue
+        elif class_names.negative([tag]) or (may_label and not config.unboxed_class):
+            yield tag
+        elif may_label:
+            mapped = [f"{grade}={name}" for grade, name in config.label_map.items()]
+            own, remark = (
+                flag("data.label_map", [*mapped, f"{tag}={name}"])
+                for name in (tag, config.unboxed_class)
+            )
+            raise InputError(
+                f"{markup.base.source}: the image has no shape, and {tag} may be its class or a "
+                f"remark.\n  Its class: {own}\n  A remark: {remark}"
+            )
+
+
+def _of_shapes(
+    markup: Markup, base: Annotation, chosen: str, classes: set[str]
+) -> Iterator[Annotation]:
     for shape in markup.shapes:
-        labels = () if tags else shape.labels.get(chosen) or shape.labels.get(SHAPES, ())
-        if not (labels or shape.box or markup.labels(chosen)):
-            raise InputError(f"{markup.base.source}: a shape has no label and no box.")
+        labels = () if markup.tags.get(chosen) else shape.labels.get(chosen, ())
+        if not markup.labels(chosen):
+            # Its own label stands in only if it is one of the classes: `lesion` is no third one.
+            own = shape.labels.get(SHAPES, ())
+            labels = tuple(label for label in own if key(label) in classes)
+            if own and not labels:
+                raise InputError(
+                    f"{base.source}: the shape {own[0]} has no value for {chosen}, which is the "
+                    "label. Give it one."
+                )
+            if not (labels or shape.box):
+                raise InputError(f"{base.source}: a shape has no label and no box.")
         for label in list[str | None](labels) or [None]:
-            yield replace(markup.base, label=label, box=shape.box)
-
-
-def _flag(field: str) -> str:
-    return flag("data.columns.label", field)
+            yield replace(base, label=label, box=shape.box)

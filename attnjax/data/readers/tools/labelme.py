@@ -8,8 +8,8 @@ from typing import Any
 from attnjax.data.files import fold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
-from attnjax.data.readers.tools.markup import Markup, Shape
-from attnjax.data.records import Annotation, Box
+from attnjax.data.readers.tools.markup import Labels, Markup, Shape
+from attnjax.data.records import Annotation, Box, Finding
 
 
 def recognises(document: Any) -> bool:
@@ -22,9 +22,17 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
         source=str(file),
         declared_size=markup.size(document.get("imageWidth"), document.get("imageHeight")),
     )
-    shapes = [Shape.named(shape["label"], _box(shape)) for shape in document["shapes"]]
-    flags = tuple(name for name, is_set in (document.get("flags") or {}).items() if is_set)
-    yield Markup(file, base, shapes, {"flags": flags})
+    shapes = list(map(_shape, document["shapes"]))
+    yield Markup(file, base, shapes, _flags(document))
+
+
+def _shape(shape: dict[str, Any]) -> Shape:
+    is_point = shape.get("shape_type") in ("point", "points") or len(shape["points"]) == 1
+    return Shape.named(shape["label"], None if is_point else _box(shape), _flags(shape), is_point)
+
+
+def _flags(holder: dict[str, Any]) -> Labels:
+    return {"flags": tuple(name for name, is_set in (holder.get("flags") or {}).items() if is_set)}
 
 
 def _image(context: Context, file: Path, written: str) -> Path:
@@ -37,11 +45,24 @@ def _image(context: Context, file: Path, written: str) -> Path:
             return image
     if namesake := context.index.named_like(file):
         if fold(written_stem) != fold(namesake.stem):
-            message = "Some LabelMe files name another image. Each is used for its namesake."
-            detail = f"{context.folder.name(file)} names {written}"
-            context.warn("stale_paths", message, detail, about=file)
+            _note_stale_path(context, file, written)
         return namesake
     return context.finder(file).find_own(written)
+
+
+def _note_stale_path(context: Context, file: Path, written: str) -> None:
+    """The path may be the right one if it leads to an image that has no file of its own."""
+    detail, name = f"{context.folder.name(file)} names {written}", PureWindowsPath(written)
+    is_there = (file.parent / name.as_posix()).is_file()
+    if is_there and not file.with_stem(name.stem).is_file():
+        message = (
+            "Some LabelMe files are named after one image, and their imagePath names another. "
+            "Rename each after its image, or mend its imagePath."
+        )
+        context.refuse("stale_paths", message, detail, about=file)
+    else:
+        message = "Some LabelMe files name another image. Each is used for its namesake."
+        context.note(Finding("stale_paths", "info", message, details=(detail,)), file)
 
 
 def _box(shape: dict[str, Any]) -> Box:

@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +15,8 @@ from attnjax.data.records import Annotation, Box
 from attnjax.errors import InputError
 
 SHAPES = "shapes"  # The field for a shape's own label, as data.columns.label names it.
+# What tools note about a shape for their own use.
+_BOOKKEEPING = ("occluded", "rotation", "track_id", "keyframe", "outside")
 _MALFORMED = (ValueError, TypeError, AttributeError, IndexError, SyntaxError, RecursionError)
 
 Labels = Mapping[str, tuple[str, ...]]  # By field.
@@ -23,11 +25,13 @@ Labels = Mapping[str, tuple[str, ...]]  # By field.
 class Shape(NamedTuple):
     box: Box | None
     labels: Labels
+    is_point: bool = False  # A key point marks no area, so it has no box to lose.
 
     @classmethod
-    def named(cls, label: object, box: Box | None) -> "Shape":
-        text = "" if label is None else str(label).strip()
-        return cls(box, {SHAPES: (text,)} if text else {})
+    def named(
+        cls, label: object, box: Box | None, more: Labels | None = None, is_point: bool = False
+    ) -> "Shape":
+        return cls(box, {**attributes([(SHAPES, label)]), **(more or {})}, is_point)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,7 @@ class Markup:
     base: Annotation  # All but labels and boxes.
     shapes: Sequence[Shape] = ()
     tags: Labels = field(default_factory=dict)  # Of the whole image.
+    is_implied: bool = False  # A frame of an annotated video, which the file does not list.
 
     def __post_init__(self) -> None:
         for box in filter(None, (shape.box for shape in self.shapes)):
@@ -59,8 +64,18 @@ def size(width: Any, height: Any) -> tuple[float, float] | None:
     return declared if all(declared) else None
 
 
+def attributes(pairs: Iterable[tuple[str, Any]]) -> Labels:
+    """Named values as fields. CVAT writes __undefined__ where nothing was chosen."""
+    texts = ((name, str(value).strip()) for name, value in pairs if value is not None)
+    return {
+        name: (text,)
+        for name, text in texts
+        if name not in _BOOKKEEPING and text not in ("", "__undefined__")
+    }
+
+
 def unread_shape(context: Context, file: Path, source: str, kind: str) -> None:
-    message = "Some shapes give no box. Their labels are kept."
+    message = "Some shapes could not be read as boxes."
     context.warn("unread_shapes", message, f"{source}: {kind}", about=file)
 
 

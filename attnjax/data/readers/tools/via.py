@@ -24,9 +24,10 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
         source, regions, shapes = f"{file}, image {key}", entry["regions"], []
         for region in regions.values() if isinstance(regions, dict) else regions:
             outline = region["shape_attributes"]
-            if (box := _box(outline)) is None:
+            box, is_point = _box(outline), outline["name"] == "point"
+            if box is None and not is_point:
                 markup.unread_shape(context, file, source, outline["name"])
-            shapes.append(Shape(box, _labels(region.get("region_attributes"))))
+            shapes.append(Shape(box, _labels(region.get("region_attributes")), is_point))
         # The key is a name and the file's size. It may have folders that `filename` lacks.
         keyed = key.removesuffix(str(entry.get("size")))
         name = keyed if keyed.endswith(f"/{entry['filename']}") else entry["filename"]

@@ -9,6 +9,10 @@ from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
 from attnjax.data.readers.tools.markup import Markup, Shape
 from attnjax.data.records import Annotation, Box, bounding_box
+from attnjax.errors import some
+
+_NO_GEOMETRY = {"name", "pose", "truncated", "difficult", "occluded", "attributes", "actions"}
+_KEY_POINTS = {"point", "keypoints"}
 
 
 def recognises(root: Any) -> bool:
@@ -20,11 +24,19 @@ def read(context: Context, file: Path, root: Any) -> Iterator[Markup]:
     image = context.index.named_like(file) or context.finder(file).find_own(
         root.findtext("filename") or file.stem
     )
-    shapes = [Shape.named(entry.findtext("name"), _box(entry)) for entry in root.findall("object")]
-    if not all(shape.box for shape in shapes):
-        markup.unread_shape(context, file, str(file), "an object with no bndbox or polygon")
+    objects = root.findall("object") + root.findall("objects/object")
+    shapes = [_shape(context, file, entry) for entry in objects]
     size = markup.size(root.findtext("size/width"), root.findtext("size/height"))
     yield Markup(file, Annotation(image=image, source=str(file), declared_size=size), shapes)
+
+
+def _shape(context: Context, file: Path, entry: Any) -> Shape:
+    box, parts = _box(entry), {child.tag for child in entry} - _NO_GEOMETRY
+    if box is None and not parts <= _KEY_POINTS:
+        markup.unread_shape(context, file, str(file), f"an object with {some(sorted(parts))}")
+    pairs = entry.findall("attributes/attribute")  # From CVAT.
+    more = markup.attributes((pair.findtext("name"), pair.findtext("value")) for pair in pairs)
+    return Shape.named(entry.findtext("name"), box, more, box is None and bool(parts & _KEY_POINTS))
 
 
 def _box(entry: Any) -> Box | None:

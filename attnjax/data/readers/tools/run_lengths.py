@@ -1,0 +1,65 @@
+"""The box around a run-length encoded mask. None if the mask is empty or cannot be decoded."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from attnjax.data.images.limits import MAX_PIXELS
+from attnjax.data.records import Box
+
+_CHANNELS = 4  # A brush paints in RGBA.
+
+
+def around_coco(segmentation: dict[str, Any]) -> Box | None:
+    """Runs of background and of mask take turns, down each column."""
+    height, width = map(int, segmentation.get("size", (0, 0)))
+    counts = segmentation.get("counts", ())
+    counts = _unpacked(counts) if isinstance(counts, str) else counts
+    if not 0 < sum(counts) == height * width <= MAX_PIXELS or min(counts) < 0:
+        return None
+    return _around(np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(width, height).T)
+
+
+def around_brush(packed: Sequence[int], size: tuple[float, float]) -> Box | None:
+    """Label Studio's bits: a header, then runs of one repeated word or of listed words."""
+    width, height = map(int, size)
+    bits, at = "".join(f"{byte:08b}" for byte in packed), 0
+
+    def take(count: int) -> int:
+        nonlocal at
+        at += count
+        return int(bits[at - count : at], 2)
+
+    try:
+        total, word_bits = take(32), take(5) + 1
+        length_bits = [take(4) + 1 for _ in range(4)]
+        if total != width * height * _CHANNELS or width * height > MAX_PIXELS:
+            return None
+        words, start = np.zeros(total, bool), 0
+        while start < total:
+            repeats, length = take(1), take(length_bits[take(2)]) + 1
+            words[start : start + length] = [take(word_bits) for _ in range(repeats or length)]
+            start += length
+    except ValueError:  # The bits end too early, or a run ends too late.
+        return None
+    return _around(words.reshape(height, width, _CHANNELS)[..., -1])
+
+
+def _unpacked(text: str) -> list[int]:
+    """COCO writes five bits a character, and from the fourth count on a difference."""
+    counts: list[int] = []
+    value = shift = 0
+    for code in (ord(character) - ord("0") for character in text):
+        value |= (code & 0b11111) << shift
+        shift += 5
+        if not code & 0b100000:  # The count's last character, which holds its sign.
+            value -= (1 << shift) * bool(code & 0b10000)
+            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
+            value = shift = 0
+    return counts
+
+
+def _around(mask: np.ndarray) -> Box | None:
+    xs, ys = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (0, 1))
+    return (xs[0], ys[0], xs[-1] + 1, ys[-1] + 1) if xs else None
