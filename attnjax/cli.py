@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import NoReturn
 
 import attnjax
-from attnjax.config import Config, DataConfig, recipes
+from attnjax.config import Config, DataConfig, applicability, recipes
 from attnjax.config.flags import overridden
+from attnjax.config.resolution import require_cross_validation
 from attnjax.errors import InputError, flag
 from attnjax.runtime import console, storage
 
@@ -51,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _train(arguments: argparse.Namespace, overrides: Overrides) -> int:
-    config = overridden(attnjax.get_config(arguments.config), overrides)
+    config = _training_config(arguments.config, overrides)
     _tune()
     if _is_distributed(arguments):
         from attnjax.runtime import hosts
@@ -63,7 +64,8 @@ def _train(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
     recipe = arguments.config or "best"
-    config = overridden(attnjax.get_config(recipe), overrides)
+    config = _training_config(recipe, overrides)
+    require_cross_validation(config.data, bool(config.model.members))
     summary = attnjax.check(arguments.data, config, out=arguments.out)
     if arguments.json:
         storage.write_json(Path(arguments.json).expanduser(), summary)
@@ -71,6 +73,7 @@ def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
     needs_boxes = config.train.map_weight and config.train.require_boxes
     if needs_boxes and not summary["boxes"] + summary["masks"]:
         flags["train.map_weight"] = "0"
+        flags.pop("train.map_loss", None)
     command = ["attnjax", "train", f"--config={shlex.quote(recipe)}"]
     command += [flag(name, value) for name, value in flags.items()]
     faulty = any(finding["severity"] == "error" for finding in summary["findings"])
@@ -78,6 +81,12 @@ def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
         f"\n{'Mend the errors above, then train' if faulty else 'Train'} with:\n{' '.join(command)}"
     )
     return int(faulty)
+
+
+def _training_config(recipe: str, overrides: Overrides) -> Config:
+    config = overridden(attnjax.get_config(recipe), overrides)
+    applicability.refuse(dict(overrides), applicability.inert_in_training(config))
+    return config
 
 
 def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
@@ -111,6 +120,7 @@ def _other_data(arguments: argparse.Namespace, overrides: Overrides) -> DataConf
         raise InputError(
             "This command takes only --config.data flags, which say how to read --data."
         )
+    applicability.refuse(dict(overrides), applicability.inert_for_a_trained_model())
     reading = reading_config(Path(arguments.run).expanduser(), arguments.data)
     return overridden(Config(data=reading), overrides).data if arguments.data else None
 

@@ -62,7 +62,7 @@ def folder_of(run: str | os.PathLike[str] | Run) -> Path:
 def locked(workdir: Path) -> Iterator[None]:
     """The operating system holds the lock, so it dies with its process."""
     storage.mark_output(workdir)
-    lock = filelock.FileLock(workdir / ".lock")
+    lock = storage.lock(workdir)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:

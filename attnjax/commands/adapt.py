@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from attnjax import runs
+from attnjax import lineage, runs
 from attnjax.commands import other_data, refitting, screening, shifting
 from attnjax.config import Config, DataConfig, ModelConfig, recipes
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
-from attnjax.data import listings, matching, synthetic
+from attnjax.data import learned, listings, synthetic
+from attnjax.data.dataset import Dataset
 from attnjax.data.images.store import ImageStore
+from attnjax.data.learned import Learned
 from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import InputError, some
 from attnjax.evaluation import scores
@@ -56,6 +58,7 @@ def adapt(
         raise InputError("Name the site's images: data.path is empty.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Choose a new --out.")
+    other_data.refuse_inert(reading, workdir, model.task.negative_classes)
     settings, config = resolve_data(reading), _config(workdir, model, reading)
     goals = Goals(config.train.target_sensitivity or 0, config.train.tolerated_error or 0)
     model = dataclasses.replace(model, goals=goals).remembering(settings.caching)
@@ -65,18 +68,22 @@ def adapt(
     bare = None if unlabelled else listings.unlabelled_images(settings.source, classes)
     if unlabelled:
         bare = listings.gather([reading.path], settings.source, wants_cells=bool(model.joint))
+    inherited, gaps = lineage.read(workdir, store)
     with _whole_or_not_at_all(folder) as draft:
         recipes.write_config(config, draft / "config.json")
         if bare:
             shifting.adapt_without_labels(model, bare, draft)
+            lineage.write(draft, inherited, gaps)
             console.say(f"Report: {folder / 'report.html'}")
             return runs.Run(folder, {})
         advice = (
             "If these are no labels, add --unlabelled. Or are they other names for its classes? "
         )
-        site: Catalogue = other_data.labelled(settings.source, store, classes, advice)
-        terminal.print_data(site := _with_split(site), negative)
+        site = other_data.labelled(settings.source, store, classes, advice)
+        site = _with_split(site, inherited, store, reading.allow_shared_groups).with_findings(gaps)
+        terminal.print_data(site, negative)
         metrics = _adapt_with_labels(model, site, store, _known_fields(workdir, config), draft)
+        lineage.write(draft, inherited | Learned.from_store(site.taught, store), gaps)
     terminal.print_results(
         metrics, folder, negative, site.layout == synthetic.LAYOUT, other="Before"
     )
@@ -142,12 +149,18 @@ def _without(data: Catalogue, names: set[str]) -> Catalogue:
     return dataclasses.replace(data, records=records, split=split)
 
 
-def _with_split(data: Catalogue) -> Catalogue:
+def _with_split(
+    data: Dataset, inherited: Learned, store: ImageStore, allow_shared_groups: bool
+) -> Dataset:
+    """Every image of the site is scored, out of fold at least, so none may be known already."""
     split = {r.name: "test" if data.split.get(r.name) == "test" else "train" for r in data.records}
     if "train" not in split.values():  # A site's data is often all called test.
         split = dict.fromkeys(split, "train")
-    data = dataclasses.replace(data, split=split)
-    return data.with_findings(matching.seen_in_training(data, data, data.part("test")))
+    data = data.with_split(split, allow_shared_groups)
+    data.refuse()
+    data = learned.without_learned(data, data.part("all"), inherited, store, allow_shared_groups)
+    learned.require_some(data, "train", "to adapt to")
+    return data
 
 
 def _config(workdir: Path, model: Predictor, reading: DataConfig) -> Config:
@@ -177,7 +190,7 @@ def _known_fields(workdir: Path, config: Config) -> dict[str, Any]:
 
 @contextlib.contextmanager
 def _whole_or_not_at_all(folder: Path) -> Iterator[Path]:
-    folder.parent.mkdir(parents=True, exist_ok=True)
+    storage.make_folder(folder.parent)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         storage.mark_output(draft := Path(scratch) / "run")
         yield draft

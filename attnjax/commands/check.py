@@ -122,4 +122,4 @@ def _draw_sheet(data: Dataset, store: ImageStore, file: Path) -> None:
                 f"{record.name}\n{record.label}, {data.split[record.name]}",
             )
         )
-    pictures.sheet(tiles, 6).save(file)
+    pictures.save(pictures.sheet(tiles, 6), file)

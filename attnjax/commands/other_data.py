@@ -12,7 +12,7 @@ from attnjax.data import matching
 from attnjax.data.dataset import Dataset, read_dataset
 from attnjax.data.files import fold
 from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.data.records import UNUSED, Catalogue, Finding, Record
 from attnjax.errors import InputError, flag, some
 
 # What a run knows about its labels and the machine holds for other data too. Its layout does not.
@@ -57,9 +57,9 @@ def split_for(own: Catalogue | None, data: Dataset) -> tuple[Dataset, list[Recor
     """
     if not own or not matching.is_copy(own, data):
         split = {record.name: data.split.get(record.name, "test") for record in data.records}
-        data = dataclasses.replace(data, split=split)
+        data = _without_conflicts(dataclasses.replace(data, split=split))
         return data, data.part("all")
-    data = matching.with_stored_split(own, data)
+    data = _without_conflicts(matching.with_stored_split(own, data))
     digests, tested = ({r.digest for r in part} for part in (own.records, own.part("test")))
     unvetted = [record for record in data.part("all") if record.digest not in tested]
     if not matching.difference(own, data):
@@ -70,6 +70,11 @@ def split_for(own: Catalogue | None, data: Dataset) -> tuple[Dataset, list[Recor
         f"had there. {len(new)} are new."
     )
     return data.with_findings([Finding("own_images", "info", message, new)]), unvetted
+
+
+def _without_conflicts(data: Dataset) -> Dataset:
+    split = {**data.split, **dict.fromkeys(data.conflicting, UNUSED)}
+    return dataclasses.replace(data, split=split)
 
 
 def refuse_inert(reading: DataConfig, workdir: Path, negative: Sequence[str]) -> None:

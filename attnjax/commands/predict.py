@@ -71,7 +71,7 @@ def _write_rows(
             if overlays and (item.frame is None or row.get("finding")):
                 row["overlay"] = _overlay_name(item, output, copies)
                 drawn = _overlay(_full_picture(item, model), scored.attention, peak, item.size)
-                drawn.save(output.claim(row["overlay"]), compress_level=1)
+                pictures.save(drawn, output.claim(row["overlay"]), compress_level=1)
             write(row)
             if item.file in reviews:
                 likeliest = task.classes[

@@ -17,7 +17,7 @@ from attnjax.config import Config, DataConfig
 from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve, validated
 from attnjax.config.settings import Settings
-from attnjax.data import groups, labels, synthetic
+from attnjax.data import labels, synthetic
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.data.learned import Learned
@@ -116,12 +116,6 @@ def _settled_by_folder_and_machine(config: Config, spec: Backbone, folder: Path)
 def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
     data, training = training_dataset(settings.data, store), settings.training
     data.refuse()
-    if not data.part("val") + data.part("test"):
-        raise InputError(
-            f"{data.root} has too few independent groups to hold any out, so nothing could be "
-            "scored fairly. Add images of other patients or, if the groups are wrong, add "
-            + groups.OFF
-        )
     if training.map_weight and not any(record.is_localized for record in data.part("train")):
         if training.require_boxes:
             raise InputError(

@@ -74,12 +74,7 @@ def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
     # Where left and right matter, a mirrored image is another image.
     model = dataclasses.replace(config.model, mirror=config.model.mirror and data.flips != "none")
     model = with_defaults(model, backbone)
-    for name in ("fold_by", "inputs", "targets"):
-        if getattr(data, name) and not model.members:
-            raise InputError(
-                f"config.data.{name} needs a recipe that cross-validates: --config=fast or "
-                "--config=best, with its backbone frozen."
-            )
+    require_cross_validation(data, bool(model.members))
     filled = dataclasses.replace(config, data=data, model=model)
     _check_ranges(filled)
     return settings.Settings(
@@ -95,6 +90,15 @@ def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
         ),
         fields=MappingProxyType(flatten(filled)),
     )
+
+
+def require_cross_validation(data: DataConfig, cross_validates: bool) -> None:
+    for name in ("fold_by", "inputs", "targets"):
+        if getattr(data, name) and not cross_validates:
+            raise InputError(
+                f"config.data.{name} needs a recipe that cross-validates: --config=fast or "
+                "--config=best, with its backbone frozen."
+            )
 
 
 def resolve_data(data: DataConfig) -> settings.DataSettings:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -25,7 +26,7 @@ from attnjax.data.accounting import Account
 from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
 from attnjax.data.files import Folder, fold
 from attnjax.data.images.store import ImageStore, Inspection
-from attnjax.data.records import UNUSED, Annotation, Catalogue, Finding, Record
+from attnjax.data.records import UNUSED, Annotation, Catalogue, Finding, Record, Split
 from attnjax.data.regions import BoxCleaner
 from attnjax.errors import InputError, flag, some
 
@@ -47,7 +48,15 @@ class Dataset(Catalogue):
     thumbnails: np.ndarray
     likeness: duplicates.Likeness
     account: Account
+    conflicting: frozenset[str]  # The names of the pictures that have two labels.
     field_of_view: str = "full"
+
+    def with_split(self, split: Split, allow_shared_groups: bool) -> Self:
+        """In this split, less the copies that would leak between its parts or disagree."""
+        usable = {**split, **dict.fromkeys(self.conflicting, UNUSED)}
+        cleaned, copies = leaks.without_copies(self.records, usable, self.likeness)
+        shared = leaks.shared_groups(self.records, split, allow_shared_groups)
+        return dataclasses.replace(self, split=cleaned).with_findings([*copies, *shared])
 
     def refuse(self) -> None:
         """Raises if the audit found an error."""
@@ -87,9 +96,7 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
     findings += _unreadable(unreadable, config)
     if not records:
         raise _refusal(reading.root, findings[-1], "No image is left.")
-    if labeller.unused_grades:
-        message = f"config.data.label_map names {some(labeller.unused_grades)}, which no image has."
-        findings.append(Finding("unused_grades", "warning", message))
+    findings += labeller.findings()
 
     records, of_groups = groups.grouped(records, config)
     thumbnails = np.stack([each.image.thumbnail for each in opened.values()])
@@ -103,22 +110,27 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
         layout=synthetic.LAYOUT if is_synthetic else reading.layout,
         classes=tuple(classes or sorted({record.label for record in records})),
         records=_with_clusters(records, likeness.near),
-        split=split | dict.fromkeys(conflicting, UNUSED),
+        split=split,
         findings=(*findings, *of_groups, *of_labels),
         thumbnails=thumbnails,
         likeness=likeness,
         account=account,
+        conflicting=frozenset(conflicting),
     )
 
 
 def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     """The records and the split that training uses, with the findings of the cheap checks."""
     data, splitting = read_dataset(settings.source, store), settings.splitting
-    named = {name: part for name, part in data.split.items() if part != UNUSED}
-    made, findings = splits.complete(data.part("all"), named, splitting)
-    split, copies = leaks.without_copies(data.records, {**data.split, **made}, data.likeness)
-    records = splits.thin_boxes(data.records, split, splitting.box_fraction)
-    data = dataclasses.replace(data, records=records, split=split)
+    usable = [record for record in data.records if record.name not in data.conflicting]
+    if not usable:
+        cause = next(finding for finding in data.findings if finding.kind == "conflicting_labels")
+        raise _refusal(data.root, cause, "No image is left.")
+    named = {r.name: data.split[r.name] for r in usable if r.name in data.split}
+    made, findings = splits.complete(usable, named, splitting)
+    data = data.with_split({**data.split, **made}, splitting.allow_shared_groups)
+    records, split = splits.thin_boxes(data.records, data.split, splitting.box_fraction), data.split
+    data = dataclasses.replace(data, records=records)
     field_of_view, of_border = shortcuts.field_of_view(
         records, data.thumbnails, data.likeness.near, settings
     )
@@ -126,8 +138,6 @@ def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     findings += [
         *labels.guess_findings(data.classes, settings.source),
         *leaks.coverage(records, split, data.classes),
-        *copies,
-        *leaks.shared_groups(records, split, splitting.allow_shared_groups),
         *leaks.ungrouped(records),
         *folds.shared_between_folds(data, splitting),
         *of_border,

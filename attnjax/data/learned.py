@@ -14,6 +14,8 @@ from attnjax.data.matching import Data
 from attnjax.data.records import UNUSED, Finding, Record
 from attnjax.errors import InputError
 
+_CAUSES = ("trained_images", "trained_groups", "conflicting_labels")
+
 
 @dataclass(frozen=True)
 class Learned:
@@ -72,7 +74,7 @@ def with_clean_test_split(data: Data, allow_shared_groups: bool) -> Data:
 
 def require_some(data: Data, split: str, purpose: str) -> None:
     """Raises if the split is empty because its images were learned from."""
-    causes = [f.message for f in data.findings if f.kind in ("trained_images", "trained_groups")]
+    causes = [f.message for f in data.findings if f.kind in _CAUSES]
     if causes and not data.part(split):
         raise InputError(f"{data.root}: no image is left {purpose}. {' '.join(causes)}")
 

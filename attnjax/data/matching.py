@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from attnjax.data.cells import cell
 from attnjax.data.files import fold
-from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.data.records import Catalogue, Record
 from attnjax.errors import some
 
 Data = TypeVar("Data", bound=Catalogue)
@@ -52,37 +52,6 @@ def with_stored_split(stored: Catalogue, data: Data) -> Data:
         label = spelling[fold(record.label)]
         records.append(dataclasses.replace(record, label=label, cluster=cluster))
     return dataclasses.replace(data, classes=stored.classes, records=tuple(records), split=split)
-
-
-def seen_in_training(
-    stored: Catalogue, data: Catalogue, records: Sequence[Record]
-) -> list[Finding]:
-    """Which of these records of the data the run learned from, by file or by group."""
-
-    def by_split(members: list[Record]) -> str:
-        counts = Counter(data.split[record.name] for record in members)
-        return some(f"{count} in {split}" for split, count in counts.items())
-
-    used = stored.taught
-    digests, groups = {r.digest for r in used}, {fold(r.group) for r in used if r.group}
-    overlaps = {
-        "trained_images": ("are files", [r for r in records if r.digest in digests]),
-        "trained_groups": (
-            "are from groups",
-            [r for r in records if r.group and fold(r.group) in groups],
-        ),
-    }
-    return [
-        Finding(
-            kind,
-            "error",
-            f"{len(members)} images ({by_split(members)}) {what} that the run trained or "
-            "validated on. Scores on them are too high.",
-            tuple(record.name for record in members),
-        )
-        for kind, (what, members) in overlaps.items()
-        if members
-    ]
 
 
 def _twins(stored: Sequence[Record], records: Sequence[Record]) -> dict[str, Record]:

@@ -14,6 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from attnjax.metrics import calibration, classification, clinical
 from attnjax.report.results import Results
+from attnjax.runtime import storage
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
@@ -62,8 +63,10 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
                 svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
             )
             figure.set_layout_engine("none")
-            figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
-            figure.savefig(folder / f"{name}.png", dpi=300)
+            with storage.whole(folder / f"{name}.pdf") as partial:
+                figure.savefig(partial, metadata={"CreationDate": None})
+            with storage.whole(folder / f"{name}.png") as partial:
+                figure.savefig(partial, dpi=300)
             inline[name] = re.sub(
                 r' xmlns(:\w+)?="[^"]+"', "", svg.getvalue()[svg.getvalue().index("<svg") :]
             )

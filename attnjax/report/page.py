@@ -45,14 +45,14 @@ def write_page(template: str, file: Path, **context: Any) -> None:
 
 def write_report(results: Results, out: Path) -> None:
     figures = out / "figures"
-    figures.mkdir(exist_ok=True)
+    storage.make_folder(figures)
     for stale in figures.glob("case-*.png"):
         stale.unlink()
     cases = [(case, _views(case)) for case in results.cases]
     for number, (case, views) in enumerate(cases, start=1):
-        pictures.sheet(views, 4).save(figures / f"case-{number:02}-{case.kind}.png")
+        pictures.save(pictures.sheet(views, 4), figures / f"case-{number:02}-{case.kind}.png")
     if cases:
-        _attention_sheet(results).save(out / "attention.png")
+        pictures.save(_attention_sheet(results), out / "attention.png")
     suspects = results.cross_validated.suspects if results.cross_validated else []
     hidden = ("real.", "synthetic.")
     write_page(

@@ -4,6 +4,7 @@ import base64
 import functools
 import io
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -12,6 +13,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from attnjax.data.records import Box, Record
+from attnjax.runtime import storage
 
 TILE = 256
 _MARK = (0, 255, 200)  # Far from both tissue and the colour map.
@@ -109,3 +111,8 @@ def data_uri(picture: Image.Image) -> str:
 @functools.cache
 def _palette() -> np.ndarray:
     return matplotlib.colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
+
+
+def save(picture: Image.Image, file: Path, **options: Any) -> None:
+    with storage.whole(file) as partial:
+        picture.save(partial, **options)

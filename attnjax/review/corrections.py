@@ -9,8 +9,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
-
 from attnjax.data.records import Box, Record
 from attnjax.errors import InputError
 from attnjax.runtime import storage
@@ -76,7 +74,7 @@ class Journal:
             "edit": edit,
         }
         storage.mark_output(self.file.parent)
-        with self._lock, filelock.FileLock(self.file.with_name(".lock")):
+        with self._lock, storage.lock(self.file.parent):
             known = self.latest().get(image_id(record), UNTOUCHED)
             if known.edit == edit:
                 return known
@@ -86,7 +84,7 @@ class Journal:
             return self.latest()[image_id(record)]
 
     def _write(self, line: bytes) -> None:
-        with self.file.open("a+b") as stream:
+        with open(self.file, "a+b", opener=storage.private_opener) as stream:
             stream.truncate(self._bytes)  # What follows was cut short, and never called saved.
             stream.seek(max(self._bytes - 1, 0))
             stream.write(line if stream.read(1) in (b"", b"\n") else b"\n" + line)

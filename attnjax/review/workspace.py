@@ -72,7 +72,7 @@ class Workspace:
     def new_run(self, kind: str) -> Path:
         storage.mark_output(self.folder)
         names = (self.folder / f"{kind}-{number}" for number in itertools.count(1))
-        (path := next(name for name in names if not name.exists())).mkdir()
+        (path := next(name for name in names if not name.exists())).mkdir(storage.PRIVATE_FOLDER)
         return path
 
     def records(self, place: str = "") -> Catalogue:

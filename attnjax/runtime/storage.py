@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from attnjax.errors import InputError
 
 OUTPUT_MARKER = ".attnjax-output"  # Keeps overlays and predictions from being read back as data.
@@ -40,6 +42,10 @@ def make_private(path: Path) -> None:
 def private_opener(file: str, flags: int) -> int:
     """For the `opener` of `open`."""
     return os.open(file, flags, PRIVATE_FILE)
+
+
+def lock(folder: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(folder / ".lock", mode=PRIVATE_FILE, thread_local=False)
 
 
 def mark_output(folder: Path) -> None:

@@ -165,4 +165,4 @@ def _draw_maps(finished: dict[str, Repeats], kind: str, file: Path) -> None:
         views += [(pictures.overlay(tile, maps[record.digest]), n) for n, maps in shown.items()]
         mask = first.store.mask(record) if record.masks else None
         tiles += [(pictures.marked(view, record, mask), caption) for view, caption in views]
-    pictures.sheet(tiles, len(shown) + 1).save(file)
+    pictures.save(pictures.sheet(tiles, len(shown) + 1), file)

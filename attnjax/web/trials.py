@@ -70,9 +70,7 @@ class Trials:
         uploads = cache.folder("uploads")
         _clear_abandoned(uploads)
         self._folder = Path(tempfile.mkdtemp(dir=uploads))
-        self._lock = filelock.FileLock(
-            self._folder / ".lock", mode=storage.PRIVATE_FILE, thread_local=False
-        )
+        self._lock = storage.lock(self._folder)
         self._lock.acquire()
 
     def start(

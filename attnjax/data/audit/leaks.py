@@ -95,6 +95,12 @@ def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) ->
         message = f"Every image has the class {classes[0]}; a classifier needs two or more."
         return [Finding("one_class", "error", message)]
     counts = Counter((split[record.name], record.label) for record in records)
+    if not {"val", "test"} & set(split.values()):
+        message = (
+            "There are too few independent groups to hold any out, so nothing could be scored "
+            f"fairly. Add images of other patients or, if the groups are wrong, add {groups.OFF}"
+        )
+        return [Finding("nothing_held_out", "error", message)]
     consequences = {"train": "learned", "val": "validated", "test": "tested"}
     return [
         Finding(

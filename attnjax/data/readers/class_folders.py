@@ -110,10 +110,6 @@ def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
     }
 
 
-def warn_if_ungrouped(context: Context, found: dict[Path, Chain]) -> None:
-    pass
-
-
 def _class_is_inner(context: Context, found: list[Chain]) -> bool:
     if (named := context.config.columns.get("label")) in LEVELS:
         return named == INNER

@@ -40,7 +40,6 @@ def read_folder(context: Context, drawings: Drawings, described: YoloConfig | No
         _refuse_lost_folders(context, [*drawn_on, *plain])
     else:
         annotations = _by_shapes(context, drawings, plain)
-        class_folders.warn_if_ungrouped(context, chains)
     mask_files.note_folders(context)
     parts = ["class folders" * by_folder, drawings.layout]
     found = Found(" with ".join(filter(None, parts)), annotations)
