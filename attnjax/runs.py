@@ -173,7 +173,7 @@ def read_history(workdir: Path) -> History:
 
 def finished(workdir: Path) -> Run | None:
     """The run, if all its results are there. metrics.json is written last."""
-    if not all((workdir / name).exists() for name in _RESULTS if name != "checkpoints"):
+    if not all((workdir / name).exists() for name in ("model", "report.html", "metrics.json")):
         return None
     return Run(workdir, json.loads((workdir / "metrics.json").read_bytes()))
 

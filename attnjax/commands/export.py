@@ -57,7 +57,8 @@ def _rounded(content: bytes, model: Predictor, records: list[Record], out: Path)
     labels = np.array([model.task.classes.index(record.label) for record in records])
     console.say(f"Checking int8 against float32, on {len(records)} of the run's images.")
     rounded = int8.quantised(content)
-    agreement = int8.agreement(*(int8.results(f, examples) for f in (content, rounded)), labels)
+    exact, found = (int8.results(each, examples) for each in (content, rounded))
+    agreement = int8.agreement(exact, found, labels)
     console.say(f"int8, {len(rounded) / 1e6:.0f} MB: {agreement}.")
     if agreement.holds:
         return rounded

@@ -29,8 +29,8 @@ from attnjax.inference.predictor import Predictor
 from attnjax.metrics.classification import Task
 from attnjax.models import precision, setup
 from attnjax.models.backbones.spec import Backbone
-from attnjax.report import terminal
-from attnjax.runtime import console, hosts, sharding
+from attnjax.report import page, terminal
+from attnjax.runtime import console, hosts, sharding, storage
 
 
 def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs.Run:
@@ -170,6 +170,10 @@ def _conclude(
         assessed["cv"] = pooled
     for split in filter(data.part, wanted):
         assessed[split] = scores.assess(model, data.part(split), store)
+    if not assessed:  # Scores on the training images would only flatter.
+        page.write_page("unscored.html", folder / "report.html", findings=data.findings)
+        storage.write_json(folder / "metrics.json", {})
+        return runs.Run(folder, {})
     metrics = write_results(
         model, data, store, assessed, folder, fields=fields, history=history, folds=folds
     )

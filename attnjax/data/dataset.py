@@ -123,9 +123,6 @@ def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     """The records and the split that training uses, with the findings of the cheap checks."""
     data, splitting = read_dataset(settings.source, store), settings.splitting
     usable = [record for record in data.records if record.name not in data.conflicting]
-    if not usable:
-        cause = next(finding for finding in data.findings if finding.kind == "conflicting_labels")
-        raise _refusal(data.root, cause, "No image is left.")
     named = {r.name: data.split[r.name] for r in usable if r.name in data.split}
     made, findings = splits.complete(usable, named, splitting)
     data = data.with_split({**data.split, **made}, splitting.allow_shared_groups)

@@ -12,14 +12,14 @@ import numpy as np
 from attnjax.config.settings import Source
 from attnjax.data import files
 from attnjax.data.audit.duplicates import join
+from attnjax.data.audit.leaks import NO_GROUPS
 from attnjax.data.cells import cell
 from attnjax.data.files import fold
 from attnjax.data.images import formats
 from attnjax.data.readers import class_folders, columns
 from attnjax.data.records import Finding, Record
-from attnjax.errors import InputError, flag, require
+from attnjax.errors import InputError, require
 
-OFF = flag("data.columns.group", "")
 _ROBOFLOW = re.compile(r"(.+?)(_[a-z]{3,4})?\.rf\.[0-9a-z]{16,}", re.IGNORECASE)
 _WORDS = r"patient|paciente|pat|pt(?=[ _-]?\d\d)|pid|subject|subj|sub|participant|person"
 _PATIENT = re.compile(rf"(?<![a-z])({_WORDS})[ _-]?(id|no|nr)?[ _.#-]?(?P<number>\d+)")
@@ -64,7 +64,7 @@ def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], li
     message = (
         f"The groups (patients or videos) are taken from {' and '.join(sources)}: "
         f"{len(set(names) - {None})} groups. If that is wrong, name them with "
-        f"config.data.group_pattern, or switch this off with {OFF}"
+        f"config.data.group_pattern, or switch this off with {NO_GROUPS}"
     )
     records = [dataclasses.replace(r, group=name) for r, name in zip(records, names, strict=True)]
     example = next(f"{r.name} is in the group {r.group}" for r in records if r.group)

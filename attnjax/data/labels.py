@@ -112,7 +112,7 @@ class Labeller:
 
     def findings(self) -> list[Finding]:
         """What was joined, what was split, and what the label map names in vain."""
-        findings, spellings = [], defaultdict(dict)
+        findings, spellings = [], defaultdict[str, dict[str, str]](dict)
         for name in self._written:
             spellings[self._key(name)][fold(name)] = name
         if joined := [

@@ -63,7 +63,7 @@ class Index:
 
     @functools.cached_property
     def _by_ending(self) -> dict[Ending, list[Path]]:
-        index = defaultdict(list)
+        index: dict[Ending, list[Path]] = defaultdict(list)
         for file in self.folder.pictures:
             folders = tuple(map(fold, self.folder.parents(file)))
             names = {fold(file.name), fold(file.stem)}

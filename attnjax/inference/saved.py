@@ -97,10 +97,7 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         Target(**each | {"classes": tuple(each["classes"])})
         for each in described.get("targets", ())
     )
-    inputs = tuple(
-        Column(**{name: tuple(v) if isinstance(v, list) else v for name, v in each.items()})
-        for each in described.get("inputs", ())
-    )
+    inputs = tuple(map(_column, described.get("inputs", ())))
     network = heads.build(
         resolve_architecture(model, size, field_of_view),
         setup.spec_from_json(model.backbone, described.get("backbone", {})),
@@ -150,3 +147,8 @@ def _read_weights(
     if shapes != {name: tensors[name].shape for name in in_network}:
         raise InputError(f"{file} does not fit the architecture in the model.json beside it.")
     return {"batch_stats": {}, **unflatten_dict(tensors, sep="/")}
+
+
+def _column(described: dict[str, Any]) -> Column:
+    lists = {name: tuple(value) for name, value in described.items() if isinstance(value, list)}
+    return Column(**described | lists)

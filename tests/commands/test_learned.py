@@ -99,3 +99,28 @@ def test_a_flag_that_would_be_ignored_is_refused(run, data, flag, capsys):
 def test_training_refuses_one_too(data, tmp_path, flag, capsys):
     assert command("check", data, "--config=fast", f"--config.{flag}", f"--out={tmp_path}") > 0
     assert f"{flag.split('=')[0]} would have no effect" in "".join(capsys.readouterr())
+
+
+def test_with_nothing_to_hold_out_there_is_no_score(tmp_path):
+    samples.images(tmp_path / "data", *(f"{k}/v_{n}.png" for k in "ab" for n in range(4)))
+    config = samples.tiny_config(tmp_path / "data", data__group_pattern="(v)_", train__epochs=1)
+    config.train.require_boxes = False
+    assert attnjax.train(config, tmp_path / "run").metrics == {}
+    assert "too few independent groups" in (tmp_path / "run/report.html").read_text()
+    assert attnjax.load(tmp_path / "run").classes == ("a", "b")
+
+
+def test_an_adapted_run_remembers_what_its_ancestors_learned(cv_run, kinds, tmp_path):
+    first, second = (samples.two_kinds(tmp_path / str(seed), 18, seed) for seed in (300, 600))
+    child = attnjax.adapt(cv_run, first, tmp_path / "child")
+    grandchild = attnjax.adapt(child, second, tmp_path / "grandchild", unlabelled=True)
+    shutil.rmtree(child.workdir)
+    for data in (kinds, first):
+        with pytest.raises(attnjax.InputError, match="no image is left to score"):
+            attnjax.evaluate(grandchild, data, split="train")
+    assert len(scored(attnjax.evaluate(grandchild, second, split="all"))) == 18
+
+
+def test_adapting_to_the_training_images_is_refused(cv_run, kinds, tmp_path):
+    with pytest.raises(attnjax.InputError, match="no image is left to adapt to"):
+        attnjax.adapt(cv_run, kinds, tmp_path / "adapted")

@@ -121,3 +121,8 @@ def test_a_model_decodes_as_it_was_trained_to(run, tmp_path):
     assert command("predict", model, file, f"--out={tmp_path}") == 0
     (row,) = rows(tmp_path / "predictions.csv")
     assert float(row["p_spot"]) == pytest.approx(as_released.probabilities[0, 1])
+
+
+def test_all_that_a_run_holds_is_for_its_owner_alone(run):
+    paths = [run.workdir, *run.workdir.rglob("*")]
+    assert [path for path in paths if path.stat().st_mode & 0o077] == []

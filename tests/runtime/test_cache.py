@@ -61,7 +61,7 @@ def compile_anew(root, monkeypatch):
 @pytest.mark.parametrize("kept", [0, 0.5, 0.99])
 def test_a_compiled_program_that_was_cut_short_is_replaced(root, compile_anew, exposed, kept):
     compile_anew()
-    (file,) = root.glob("compiled/*")
+    (file,) = root.glob("compiled/jit_double*")
     content = file.read_bytes()
     file.write_bytes(cut := content[: int(kept * len(content))])
     compile_anew()

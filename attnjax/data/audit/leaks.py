@@ -3,13 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from attnjax.data import groups
 from attnjax.data.audit.duplicates import Likeness
 from attnjax.data.files import fold
 from attnjax.data.records import SPLITS, UNUSED, Finding, Record, Split
 from attnjax.errors import flag, some
 
 ALLOW_SHARED = flag("data.allow_shared_groups", "true")
+NO_GROUPS = flag("data.columns.group", "")
 COPIES_ACROSS_SPLITS = ("duplicates_across_splits", "near_duplicates_across_splits")
 
 
@@ -66,7 +66,7 @@ def shared_groups(records: Sequence[Record], split: Split, allowed: bool) -> lis
     message = f"Groups (patients or videos) shared between splits: {len(sets)}. " + (
         "That was allowed, and makes the scores too high."
         if allowed
-        else f"Put each in one split. If these are not the same patients, add {groups.OFF} and, "
+        else f"Put each in one split. If these are not the same patients, add {NO_GROUPS} and, "
         f"to accept scores that are too high, {ALLOW_SHARED}"
     )
     images = tuple(record.name for members in sets for record in members)
@@ -95,21 +95,22 @@ def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) ->
         message = f"Every image has the class {classes[0]}; a classifier needs two or more."
         return [Finding("one_class", "error", message)]
     counts = Counter((split[record.name], record.label) for record in records)
-    if not {"val", "test"} & set(split.values()):
-        message = (
-            "There are too few independent groups to hold any out, so nothing could be scored "
-            f"fairly. Add images of other patients or, if the groups are wrong, add {groups.OFF}"
-        )
-        return [Finding("nothing_held_out", "error", message)]
+    if set(split.values()) == {UNUSED}:
+        return [Finding("nothing_left", "error", "Every picture has more than one label.")]
     consequences = {"train": "learned", "val": "validated", "test": "tested"}
-    return [
+    holds_out = bool({"val", "test"} & set(split.values()))
+    message = (
+        "There are too few independent groups to hold any out, so the model gets no scores. Add "
+        "images of other patients, or score it on other data with attnjax evaluate --data."
+    )
+    return [Finding("nothing_held_out", "warning", message)] * (not holds_out) + [
         Finding(
             "missing_class",
             "error" if part == "train" else "warning",
             f"The {part} split has no image of {some(missing, 20)}, "
             f"which cannot be {consequences[part]}.",
         )
-        for part in SPLITS
+        for part in (SPLITS if holds_out else ["train"])
         if (missing := [name for name in classes if not counts[part, name]])
     ]
 

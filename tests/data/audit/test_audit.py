@@ -7,7 +7,7 @@ from PIL import Image
 
 import attnjax
 from attnjax import cli
-from attnjax.config import DataConfig
+from attnjax.config import Config, DataConfig
 from attnjax.data.dataset import training_dataset
 from tests import samples
 
@@ -59,7 +59,7 @@ def test_a_split_that_attnjax_makes_keeps_near_copies_together(tmp_path):
     for seed in range(20):
         for shift in (0, 3):
             save(view(seed, shift), tmp_path / "xy"[seed % 2] / f"{seed}-{shift}.png")
-    config = attnjax.Config(data=DataConfig(columns={"group": ""}))  # The names would tell too.
+    config = Config(data=DataConfig(columns={"group": ""}))  # The names would tell too.
     records = attnjax.check(tmp_path, config)["records"]
     assert len({(r["image"].split("-")[0], r["split"]) for r in records}) == 20
     assert {r["split"] for r in records} == {"train", "val", "test"}

@@ -33,10 +33,12 @@ def test_patient_then_class(tmp_path, patients, classes):
     assert "PATIENT/CLASS" in findings(data)["patient_folders"].message
 
 
-@pytest.mark.parametrize("inner", [("p1", "p2"), ("left", "right")])
-def test_class_then_patient_or_view(tmp_path, inner):
+@pytest.mark.parametrize(
+    ("inner", "groups"), [(("p1", "p2"), {"p1", "p2"}), (("left", "right"), {None})]
+)
+def test_class_then_patient_or_view(tmp_path, inner, groups):
     data = read(nested(tmp_path, classes := ("benign", "cyst", "normal"), inner))
-    assert (data.classes, "group_pattern" in warned(data)) == (classes, True)
+    assert (data.classes, {record.group for record in data.records}) == (classes, groups)
 
 
 def test_where_either_level_could_be_the_class_the_user_chooses(tmp_path):

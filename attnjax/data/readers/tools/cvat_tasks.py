@@ -29,7 +29,7 @@ class Task(NamedTuple):
     size: tuple[float, float] | None = None
     start: int = 0
     step: int = 1
-    count: int | None = None  # Of its frames.
+    frames: int | None = None
 
 
 def declared(root: Any) -> dict[str, Task]:
@@ -106,8 +106,8 @@ def owners(
 ) -> dict[int, Task]:
     """The task of each frame of one subset, where that is sure. Its tasks are numbered on."""
     spans, offset = {}, 0
-    for task in itertools.takewhile(lambda task: task.count is not None, tasks):
-        end = offset + task.start + task.step * (task.count or 0)
+    for task in itertools.takewhile(lambda task: task.frames is not None, tasks):
+        end = offset + task.start + task.step * (task.frames or 0)
         spans[task], offset = range(offset + task.start, end), end
     if len(spans) < len(tasks) or any(n not in spans.get(t, ()) for n, t in tracked.items()):
         # The lengths are not given, so only the tracks tell where one task ends.

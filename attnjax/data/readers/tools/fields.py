@@ -50,7 +50,7 @@ def of_label(context: Context, markups: Sequence[Markup], group: str | None) -> 
 
 
 def _values(markups: Sequence[Markup]) -> Values:
-    values = defaultdict(set)
+    values: Values = defaultdict(set)
     for markup in markups:
         for name in markup.fields():
             values[name].update(markup.labels(name))

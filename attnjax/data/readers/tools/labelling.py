@@ -56,7 +56,7 @@ def _without_landmarks(context: Context, markups: Sequence[Markup]) -> Sequence[
         return markups
     message = "Key points give no box. Their labels count unless they only accompany other shapes."
     context.note(Finding("key_points", "info", message), markups[0].file)
-    classes = set()
+    classes = set[str]()
     for markup in markups:
         for shape in [shape for shape in markup.shapes if not shape.is_point] or markup.shapes:
             classes.update(*shape.labels.values())
