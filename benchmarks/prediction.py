@@ -25,7 +25,7 @@ def main() -> None:
         print(f"predict, one image: median {np.median(warm):.1f} s, slowest {max(warm):.1f} s")
         measure(attnjax_command("export", run, f"--out={scratch}/model.onnx"))
         content = Path(scratch, "model.onnx").read_bytes()
-    for name, form in [("float32", content), *int8.forms(content)]:
+    for name, form in [("float32", content), ("int8", int8.quantised(content))]:
         session = onnxruntime.InferenceSession(form)
         given = {"images": np.zeros((1, *session.get_inputs()[0].shape[1:]), np.uint8)}
         rate = calls_per_second(lambda s=session, g=given: s.run(None, g), seconds=5)

@@ -12,7 +12,7 @@ from attnjax.metrics.classification import Metric, Task, classification
 
 def column_scores(result: Assessment, model: Predictor) -> dict[str, intervals.Estimate]:
     """Their part of one split in metrics.json; empty for a model with neither."""
-    found = _of_inputs(result, result.task(model.task)) if model.joint else {}
+    found = _of_inputs(result, model.task) if model.joint else {}
     for target in model.targets:
         own = _of_target(result, target)
         found |= {f"target/{target.column}/{key}": value for key, value in own.items()}
@@ -46,9 +46,7 @@ def _of_inputs(result: Assessment, task: Task) -> dict[str, intervals.Estimate]:
             for key in ("accuracy", "auc") if is_one_input else own:
                 gain = joint[key].values - own[key].values
                 metrics[f"{name}/{key}"] = own[key]
-                metrics[f"gain_over/{name}/{key}"] = Metric(
-                    gain, own[key].if_undefined, is_difference=True
-                )
+                metrics[f"gain_over/{name}/{key}"] = Metric(gain, own[key].if_undefined)
         return metrics
 
     return intervals.estimate(measure, result.labels, result.groups)

@@ -106,10 +106,10 @@ def write_results(
 
 
 def _few_groups(result: scores.Assessment, split: str) -> list[Finding]:
-    if (groups := len({record.cluster for record in result.records})) >= intervals.FEWEST_GROUPS:
+    if (groups := len({record.cluster for record in result.records})) >= intervals.FEW_GROUPS:
         return []
     message = (
-        f"The {split} images hold only {groups} independent groups. The intervals of proportions "
-        "and AUCs allow for that, and those that would be too narrow are left out."
+        f"The {split} images hold only {groups} independent groups, so the intervals are wide, and "
+        "those that could be too narrow are left out."
     )
     return [Finding("few_groups", "info", message)]

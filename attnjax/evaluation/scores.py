@@ -124,9 +124,7 @@ def estimates(
         for key, values in result.per_image.items():
             kind = classification.share if key in _SHARES else classification.mean
             why = "the model cannot tell" if key in _DOUBTS else _UNMARKED
-            metrics[key] = kind(values[rows], weights, why)._replace(
-                is_difference=key == "drop_difference"
-            )
+            metrics[key] = kind(values[rows], weights, why)
         if brief:
             return metrics
         wrong = np.where(decisions < 0, np.nan, decisions != labels)
@@ -156,9 +154,7 @@ def compared(
             for each, own_task in ((result, result.task(task)), (other, its_task))
         )
         gaps = {
-            f"difference/{key}": Metric(
-                ours[key].values - metric.values, metric.if_undefined, is_difference=True
-            )
+            f"difference/{key}": Metric(ours[key].values - metric.values, metric.if_undefined)
             for key, metric in theirs.items()
         }
         return {f"against/{key}": metric for key, metric in theirs.items()} | gaps

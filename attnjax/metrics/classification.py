@@ -51,7 +51,6 @@ class Metric(NamedTuple):
     # What it is made of, where that allows a better interval than a bootstrap's.
     shares: Sequence[np.ndarray] = ()  # It is the mean of their means. Each is 0, 1 or NaN.
     rankings: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # It is the mean of their AUCs.
-    is_difference: bool = False  # Paired differences are near symmetric, and need fewer groups.
 
 
 def classification(

@@ -9,8 +9,8 @@ from scipy import special
 from attnjax.metrics import small_samples
 from attnjax.metrics.classification import Metric
 
-# With fewer groups than these, a bootstrap's 95% interval holds the truth under 9 times in 10.
-FEWEST_GROUPS, FEWEST_FOR_A_DIFFERENCE = 20, 10
+# With few groups a bootstrap is too narrow, so it is widened. With the fewest it says nothing.
+FEW_GROUPS, _FEWEST_GROUPS = 20, 8
 _RESAMPLES = 1000
 _MOST_DRAWS = 50 * _RESAMPLES
 _TOO_FEW = "too few groups for an interval"
@@ -86,11 +86,12 @@ def _estimate(metric: Metric, resampled: np.ndarray, groups: np.ndarray) -> Esti
         return exact(value, _TOO_FEW)
     elif metric.rankings:
         low, high = small_samples.auc(value, resampled.var(), metric.rankings, groups)
-    elif count < (FEWEST_FOR_A_DIFFERENCE if metric.is_difference else FEWEST_GROUPS):
+    elif count < _FEWEST_GROUPS:
         return exact(value, f"only {count} groups, too few for an interval")
     else:
         # Plain percentiles are too narrow with few groups. These widen as Student's t does.
-        tail = special.ndtr(special.stdtrit(count - 1, 0.025) * np.sqrt(count / (count - 1)))
+        level = 0.01 if count < FEW_GROUPS else 0.025
+        tail = special.ndtr(special.stdtrit(count - 1, level) * np.sqrt(count / (count - 1)))
         low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
         if high - low < 1e-12:
             return exact(value, "no interval: all resamples agree")

@@ -66,7 +66,8 @@ def test_a_table_and_python_give_the_runs_numbers(case_run, cases, tmp_path):
 
 
 def test_adapting_follows(case_run, cases, tmp_path):
-    new = attnjax.adapt(case_run.workdir / "model", cases, tmp_path / "new").metrics["test"]
+    alone = shutil.copytree(case_run.workdir / "model", tmp_path / "alone")
+    new = attnjax.adapt(alone, cases, tmp_path / "new").metrics["test"]
     for key, then in (("against/auc", "auc"), ("target/bar/auc", "target/bar/auc")):
         assert new[key]["value"] == pytest.approx(case_run.metrics["test"][then]["value"])
 

@@ -25,6 +25,7 @@ def with_ramps(folder, own, ramps):
     files = [folder / row["image"] for row in table[own:]]
     for index, file in enumerate(files):
         ramp = np.add.outer(np.arange(40), np.arange(48)) * (1 + index / 8) + index
+        ramp += 12 * np.sin(np.arange(48) / (3 + index) + index)[None] + 12
         Image.fromarray(ramp.astype(np.uint8)).save(file)
     return files
 

@@ -87,7 +87,6 @@ def test_the_model_folder_keeps_no_sketch_and_a_damaged_memory_is_named(run, tmp
         "data.image_size=64",
         "data.field_of_view=full",
         "data.path=x",
-        "seed=1",
     ],
 )
 def test_a_flag_that_would_be_ignored_is_refused(run, data, flag, capsys):

@@ -22,9 +22,9 @@ def coverage(count, *, grouped, trials=400):
     return covered / trials
 
 
-@pytest.mark.parametrize("count", [20, 40])
+@pytest.mark.parametrize("count", [10, 40])
 def test_intervals_over_groups_cover_the_truth(count):
-    assert 0.91 <= coverage(count, grouped=True) <= 0.98
+    assert 0.91 <= coverage(count, grouped=True) <= 0.99
 
 
 def test_intervals_over_images_would_not():
@@ -37,15 +37,10 @@ def test_a_resample_that_loses_a_class_is_drawn_again():
     assert draws[:, 0].all()
 
 
-def test_an_interval_that_few_groups_would_make_too_narrow_is_left_out():
-    right, ids = np.arange(12) % 3 / 2, np.arange(12)
-    found = accuracy(right, ids)
-    assert (found["low"], found["reason"]) == (None, "only 12 groups, too few for an interval")
-    for groups, has_interval in ((ids, True), (ids // 2, False)):
-        gap = intervals.estimate(
-            lambda w: {"": mean(right, w)._replace(is_difference=True)}, 0 * ids, groups
-        )
-        assert (gap[""]["low"] is not None) == has_interval
+def test_too_few_groups_get_no_interval():
+    right = np.arange(12) % 3 / 2
+    found = accuracy(right, np.arange(12) // 2)
+    assert (found["low"], found["reason"]) == (None, "only 6 groups, too few for an interval")
     alone = accuracy(right, np.zeros(12))
     assert (alone["value"], alone["low"], alone["high"]) == (0.5, None, None)
 
