@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from attnjax import ops
-    from attnjax.commands.adapt import adapt
-    from attnjax.commands.check import check
-    from attnjax.commands.evaluate import evaluate
-    from attnjax.commands.train import train
     from attnjax.config import StudyConfig
     from attnjax.config.recipes import get_config
     from attnjax.errors import InputError
-    from attnjax.inference.model import load
+    from attnjax.model.public import load
+    from attnjax.workflows.adapt import adapt
+    from attnjax.workflows.check import check
+    from attnjax.workflows.evaluate import evaluate
+    from attnjax.workflows.train import train
 
 __all__ = [
     "InputError",
@@ -31,12 +31,12 @@ __version__ = "0.1.0"
 _HOMES = {
     "InputError": "errors",
     "StudyConfig": "config",
-    "adapt": "commands.adapt",
-    "check": "commands.check",
-    "evaluate": "commands.evaluate",
+    "adapt": "workflows.adapt",
+    "check": "workflows.check",
+    "evaluate": "workflows.evaluate",
     "get_config": "config.recipes",
-    "load": "inference.model",
-    "train": "commands.train",
+    "load": "model.public",
+    "train": "workflows.train",
 }
 
 

@@ -112,7 +112,7 @@ def _adapt(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 
 def _other_data(arguments: argparse.Namespace, overrides: Overrides) -> DataConfig | None:
-    from attnjax.commands.other_data import reading_config
+    from attnjax.workflows.other_data import reading_config
 
     if any(not name.startswith("data.") for name, _ in overrides) or (
         overrides and not arguments.data
@@ -128,15 +128,15 @@ def _other_data(arguments: argparse.Namespace, overrides: Overrides) -> DataConf
 def _study(arguments: argparse.Namespace, overrides: Overrides) -> int:
     study = overridden(recipes.get_study(arguments.config), overrides)
     _tune()
-    from attnjax.commands.study import run_study
+    from attnjax.workflows.study.running import run_study
 
     workdir = Path(arguments.workdir).expanduser()
     return int(bool(run_study(study, workdir, arguments.job, arguments.jobs)))
 
 
 def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
-    from attnjax.commands.predict import predict_files
-    from attnjax.inference import saved
+    from attnjax.model import saved
+    from attnjax.workflows.predict import predict_files
 
     _tune()
     out = Path(arguments.out).expanduser()
@@ -150,7 +150,7 @@ def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
 
 
 def _export(arguments: argparse.Namespace, _: Overrides) -> int:
-    from attnjax.commands.export import export
+    from attnjax.workflows.export import export
 
     export(arguments.run, Path(arguments.out).expanduser(), as_int8=arguments.int8)
     return 0
@@ -158,7 +158,7 @@ def _export(arguments: argparse.Namespace, _: Overrides) -> int:
 
 def _serve(arguments: argparse.Namespace, _: Overrides) -> int:
     _tune()
-    from attnjax.commands.serve import serve
+    from attnjax.web.serve import serve
 
     serve(Path(arguments.run).expanduser(), arguments.port, open_browser=not arguments.no_browser)
     return 0

@@ -8,8 +8,8 @@ import safetensors.numpy
 
 from attnjax import runs
 from attnjax.data.images.store import ImageStore, is_intact
-from attnjax.data.learned import Learned
 from attnjax.data.records import Finding
+from attnjax.data.splitting.learned import Learned
 from attnjax.errors import InputError
 from attnjax.runtime import storage
 

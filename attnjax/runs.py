@@ -13,12 +13,13 @@ from typing import Any
 import filelock
 
 from attnjax.config import Config, recipes
-from attnjax.config.applicability import inert_in_training
+from attnjax.config.applicability import TRAINING_ONLY, inert_in_training
 from attnjax.config.flags import overridden
 from attnjax.config.schema import flatten
-from attnjax.data import learned, matching, synthetic
-from attnjax.data.files import Folder
+from attnjax.data import synthetic
+from attnjax.data.files.tree import Folder
 from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.data.splitting import learned, matching
 from attnjax.errors import InputError, some
 from attnjax.metrics import History, Metrics
 from attnjax.runtime import storage
@@ -41,8 +42,8 @@ _FREE = (
     "data.allow_border_shortcut",
     "train.checkpoint_minutes",
 )
-# Besides `model.members`, these tell today's `best` from release 1's.
-_CHANGED_IN_BEST = ("model.mirror", "train.balance", "real.epochs", "synthetic.epochs")
+# All that a run of `fast` or `best` keeps when it goes on under a later release's recipe.
+_BEYOND_THE_RECIPE = ("data.", "seed", "model.backbone", "model.weights")
 _MEND = "Choose another --workdir, or delete that folder."
 
 
@@ -97,19 +98,15 @@ def claim(workdir: Path, fields: Mapping[str, Any], data: matching.Data) -> matc
         if known.records != data.records:
             write_records(workdir, dataclasses.replace(data, findings=known.findings))
         data = learned.with_clean_test_split(data, config.data.allow_shared_groups)
-    if stored != config:
+    if stored != config and not (finished(workdir) and predates_solving(workdir)):
         recipes.write_config(config, workdir / "config.json")
     return data
 
 
-def inherited_fields(workdir: Path, config: Config) -> dict[str, Any]:
-    """What a run that release 1 began under `best` keeps, where the user has set nothing else."""
-    stored = read_config(workdir)
-    if not (stored and config.model.members and recipes.version_of(workdir / "config.json") == 1):
-        return {}
-    then, asked, usual = map(flatten, (stored, config, recipes.get_config("best")))
-    kept = ("model.members", *_CHANGED_IN_BEST)
-    return {name: then[name] for name in kept if asked[name] == usual[name]}
+def predates_solving(workdir: Path) -> bool:
+    """Whether an earlier release began the run, when `fast` and `best` were still trained."""
+    file = workdir / "config.json"
+    return read_config(workdir) is not None and json.loads(file.read_bytes())["format_version"] < 3
 
 
 def read_config(workdir: Path) -> Config | None:
@@ -187,7 +184,11 @@ def progress(workdir: Path) -> int:
 
 
 def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
-    old, new, inert = flatten(stored), flatten(config), inert_in_training(config)
+    old, new, inert = flatten(stored), flatten(config), set(inert_in_training(config))
+    if config.model.members:
+        inert.update(TRAINING_ONLY)
+        if predates_solving(workdir) and (stored.model.members or stored.name == config.name):
+            inert.update(name for name in new if not name.startswith(_BEYOND_THE_RECIPE))
     for values in (old, new):  # A weights file may move with the run.
         values["model.weights"] = Path(values["model.weights"]).name
     changes = [

@@ -11,13 +11,13 @@ from pathlib import Path
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from attnjax.commands import other_data
 from attnjax.config.resolution import resolve_data
 from attnjax.data.images.store import ImageStore
 from attnjax.evaluation import scores
-from attnjax.inference import adapted, saved
+from attnjax.model import adapted, saved
 from attnjax.runtime import allocator
-from attnjax.training import adaptation
+from attnjax.solving import adaptation
+from attnjax.workflows import other_data
 
 
 def draw(groups: np.ndarray, count: int, seed: int, *, scattered: bool) -> tuple[np.ndarray, ...]:

@@ -15,8 +15,9 @@ import optax
 
 from attnjax import ops
 from attnjax.config.settings import Caching
-from attnjax.inference.features import FeatureStore
-from attnjax.models import weights
+from attnjax.data.images.decode import Pixels
+from attnjax.model.features import FeatureStore
+from attnjax.nn import weights
 from attnjax.runtime import cache, sharding
 from attnjax.training.checkpoints import Checkpoints, Progress
 from attnjax.training.objective import Batch
@@ -82,8 +83,8 @@ def resume(size: int) -> Iterator[tuple[str, Any]]:
 def stored_features(size: int, dtype: str) -> Iterator[tuple[str, Any]]:
     network = contenders.case_network("best", size, dtype=dtype)
     variables = weights.initial_variables(network, seed=0)
-    images = list(enumerate(contenders.example_batch(size, 3)[0]))
-    readout = variables["batch_stats"]["locator_readout"]  # Zeros: each side takes the same crop.
+    images = list(enumerate(map(Pixels, contenders.example_batch(size, 3)[0])))
+    readout = variables["batch_stats"]["locator"]  # Zeros: each side takes the same crop.
     on_disk = Caching(memory_cache_mb=0, disk_cache_mb=100)
     first, later = (FeatureStore(network, variables, on_disk) for _ in range(2))
     computed, read = ([f for _, f in store.features(images, readout)] for store in (first, later))

@@ -30,7 +30,7 @@ TORCH_MODES = ("eager", "channels_last", "compile")
 
 def case_settings(recipe: str) -> Settings:
     """The recipe as it runs on real data."""
-    from attnjax.models.setup import settle
+    from attnjax.nn.setup import settle
 
     config = attnjax.get_config(recipe)
     config.data.path = "benchmark"
@@ -39,11 +39,13 @@ def case_settings(recipe: str) -> Settings:
 
 def case_network(recipe: str, size: int, **changes: Any) -> Any:
     """With the recipe's frozen layers, but with random weights."""
-    from attnjax.models import backbones, heads
+    from attnjax.nn import backbones, heads
+    from attnjax.nn.solved import Solved
 
     changes = {"image_size": size, "weights": "random"} | changes
     architecture = dataclasses.replace(case_settings(recipe).architecture, **changes)
-    return heads.build(architecture, backbones.named(architecture.backbone), CLASSES)
+    build = Solved if architecture.members else heads.build
+    return build(architecture, backbones.named(architecture.backbone), CLASSES)
 
 
 def example_batch(size: int, batch: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -58,9 +60,9 @@ def ours(case: Case, dtype: str) -> Callable[[], Any]:
     import jax
     import optax
 
-    from attnjax.inference.predictor import Predictor
     from attnjax.metrics.classification import Task
-    from attnjax.models import weights
+    from attnjax.model.predictor import Predictor
+    from attnjax.nn import weights
     from attnjax.runtime import sharding
     from attnjax.training.objective import Batch
     from attnjax.training.optimizer import optimizer

@@ -16,7 +16,7 @@ from sklearn.datasets import load_sample_images
 
 import attnjax
 from attnjax import runs
-from attnjax.data import inputs
+from attnjax.data.files import inputs
 
 RANDOM = np.random.default_rng(0)
 

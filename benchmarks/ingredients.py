@@ -1,9 +1,9 @@
 """What each member of `best` adds, out of fold and at another site. It reads no test split.
 
     python benchmarks/ingredients.py ultrasound --elsewhere=ultrasound-uclm
-    python benchmarks/ingredients.py capsule data.field_of_view=circle data.fold_by=site
+    python benchmarks/ingredients.py capsule data.fold_by=site
 
-The variants share their stored features, so each takes about a minute once those are there.
+The variants share their stored features, so each takes seconds once those are there.
 """
 
 import argparse
@@ -14,16 +14,16 @@ import tempfile
 from pathlib import Path
 
 import attnjax
-from attnjax.commands import fitting
 from attnjax.config import Config
 from attnjax.config.flags import overridden
-from attnjax.data import labels
+from attnjax.data.columns import labels
 from attnjax.data.dataset import Dataset, read_dataset, training_dataset
 from attnjax.data.images.store import ImageStore
-from attnjax.evaluation import cross_validation, scores, validation
+from attnjax.evaluation import scores
 from attnjax.metrics.classification import Task
-from attnjax.models import setup
+from attnjax.nn import setup
 from attnjax.runtime import allocator
+from attnjax.workflows import fitting
 
 VARIANTS = {
     "attention": {"model.members": "attention"},
@@ -39,9 +39,8 @@ def measure(config: Config, data: Dataset, other: Dataset | None, store: ImageSt
     task = Task(data.classes, labels.negative_classes(data.classes, settings.data.source))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         model = fitting.prepare(settings, spec, data, task, Path(folder))
-        model, held_out, *_ = fitting.fit_model(model, data, store, settings, Path(folder))
-    model = validation.calibrated(model, held_out, store)
-    results = {"cv": cross_validation.pooled(model, held_out, store)}
+        fitted = fitting.fit(model, data, store, settings, Path(folder))
+    model, results = fitted.model, {"cv": fitted.held_out["cv"]}
     if other:
         results["elsewhere"] = scores.assess(model, other.records, store)
     for name, result in results.items():

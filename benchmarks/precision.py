@@ -16,8 +16,9 @@ from attnjax.config.resolution import resolve_data
 from attnjax.data.dataset import read_dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
-from attnjax.inference import int8, saved
-from attnjax.inference.predictor import Predictor
+from attnjax.decisions.rule import decide
+from attnjax.model import int8, saved
+from attnjax.model.predictor import Predictor
 from attnjax.runtime import allocator
 
 CACHING = resolve_data(DataConfig()).caching
@@ -29,7 +30,7 @@ def results(model: Predictor, dtype: str, images: Sequence[np.ndarray]) -> int8.
     scored = [each for _, each in model.remembering(CACHING).score(enumerate(images))]
     chances = np.array([each.probabilities for each in scored])
     unfamiliar = np.array([bool(each.unfamiliar) for each in scored])
-    return int8.Results(chances, model.task.decide(chances, unfamiliar))
+    return int8.Results(chances, decide(model.task, chances, unfamiliar).decision)
 
 
 def main() -> None:

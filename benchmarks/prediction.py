@@ -12,7 +12,7 @@ import onnxruntime
 from measure import attnjax_command, calls_per_second, measure
 
 from attnjax import runs
-from attnjax.inference import int8
+from attnjax.model import int8
 
 
 def main() -> None:

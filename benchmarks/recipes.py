@@ -1,9 +1,8 @@
-"""Whole runs of `fast` and `best`, report included, against release 1's `best` on this machine.
+"""The times of whole runs of `fast` and `best`, report included.
 
     python benchmarks/recipes.py ultrasound --workdir=runs/timing
 
-It needs a git checkout, from which it takes release 1. Each time is kept in the folder, so the
-same command resumes.
+Each time is kept in the folder, so the same command resumes.
 """
 
 import argparse
@@ -17,21 +16,12 @@ from pathlib import Path
 
 from huggingface_hub import hf_hub_download
 
-ROOT, RELEASE_1 = Path(__file__).parents[1], "bbc37ff"
 # Each case's flags, and its cache: only the second run of `fast` finds one that is not empty.
 CASES = {
-    "release_1_best": (["--config=best"], "release_1"),
     "fast": (["--config=fast"], "fast"),
     "fast_again": (["--config=fast", "--config.seed=1"], "fast"),
     "best": (["--config=best"], "best"),
 }
-
-
-def release_1(workdir: Path) -> Path:
-    (source := workdir / "source").mkdir(exist_ok=True)
-    archive = subprocess.check_output(["git", "archive", RELEASE_1], cwd=ROOT)
-    subprocess.run(["tar", "x", "-C", source], input=archive, check=True)
-    return source
 
 
 def seconds(case: str, data: Path, workdir: Path) -> float:
@@ -39,12 +29,10 @@ def seconds(case: str, data: Path, workdir: Path) -> float:
     for stale in (workdir / case, *([] if case == "fast_again" else [cache])):
         shutil.rmtree(stale, ignore_errors=True)
     flags = [*flags, f"--config.data.path={data}", f"--workdir={workdir / case}"]
-    source = release_1(workdir) if case == "release_1_best" else ROOT
     with (workdir / f"{case}.log").open("w") as log:
         start = time.perf_counter()
         subprocess.run(
             [sys.executable, "-m", "attnjax", "train", *flags],
-            cwd=source,  # `-m` looks here first.
             env=os.environ | {"ATTNJAX_CACHE": str(cache)},
             stdout=log,
             check=True,
@@ -66,9 +54,7 @@ def main() -> None:
         if case not in times:
             times[case] = seconds(case, arguments.data.resolve(), workdir)
             file.write_text(json.dumps(times))
-    baseline = times.get("release_1_best")
-    speedup = {case: baseline / taken for case, taken in times.items() if baseline}
-    print(json.dumps({"seconds": times, "speedup": speedup}, indent=1))
+    print(json.dumps({"seconds": times}, indent=1))
 
 
 if __name__ == "__main__":

@@ -18,7 +18,6 @@ import numpy as np
 
 import attnjax
 from attnjax import runs
-from attnjax.commands import retraining
 from attnjax.data.records import Catalogue, Record
 from attnjax.review import manifest
 from attnjax.review.comparison import Comparison
@@ -26,6 +25,7 @@ from attnjax.review.corrections import Verdict
 from attnjax.review.workspace import Workspace
 from attnjax.runtime import allocator, storage
 from attnjax.web.desk import OWN, Desk
+from attnjax.workflows import retraining
 
 FLIPPED, REVIEWED = 0.1, (10, 25, 50)
 
@@ -78,7 +78,7 @@ def main() -> None:
     results = json.loads(file.read_text()) if file.exists() else {}
     for seed in range(options.seeds):
         run = spoiled_run(data, seed, options.workdir)
-        with contextlib.closing(Desk(Workspace(run), retraining.retrain, retraining.adapt_to)) as d:
+        with contextlib.closing(Desk(Workspace(run))) as d:
             queue = [case.record for case in d.collection(OWN).cases()]
         shuffled = [queue[row] for row in np.random.default_rng(seed).permutation(len(queue))]
         test = runs.finished(run).metrics["test"]

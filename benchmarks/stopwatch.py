@@ -14,8 +14,8 @@ _SIZE = 224
 
 def our_features(batch: int) -> Callable[[], Any]:
     """Two batches, from pixels on the host to features on the host, as a run computes them."""
-    from attnjax.inference.features import NO_CACHING, FeatureStore
-    from attnjax.models import weights
+    from attnjax.model.features import NO_CACHING, FeatureStore
+    from attnjax.nn import weights
 
     network = contenders.case_network("fast", _SIZE, dtype=_DTYPE)
     store = FeatureStore(network, weights.initial_variables(network, seed=0), NO_CACHING)
@@ -30,7 +30,8 @@ def their_features(batch: int, mode: str) -> Callable[[], Any]:
     import twins
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    blocks = contenders.case_settings("fast").architecture.attention_layers
+    architecture = contenders.case_settings("fast").architecture
+    blocks = architecture.attention_layers + architecture.context_layers
     config = transformers.Dinov2Config(
         hidden_size=384, num_attention_heads=6, num_hidden_layers=max(blocks), image_size=_SIZE
     )

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from attnjax.models.backbones import resnet, vgg
+from attnjax.nn.backbones import resnet, vgg
 
 Outputs = tuple[list[Tensor], list[Tensor]]  # Logits by branch, and attention maps.
 

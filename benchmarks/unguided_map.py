@@ -25,14 +25,14 @@ from attnjax.config.settings import Settings
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.field_of_view import DIAMETER, circle
 from attnjax.data.images.store import ImageStore
-from attnjax.data.pipeline import Pipeline, augmented_examples
-from attnjax.inference.batching import batched
-from attnjax.models import heads, setup, weights
-from attnjax.models.heads.network import Network
-from attnjax.models.heads.plain import Plain
+from attnjax.model.batching import batched
+from attnjax.nn import heads, setup, weights
+from attnjax.nn.heads.network import Network
+from attnjax.nn.heads.plain import Plain
 from attnjax.ops.arrays import resize_map
 from attnjax.runtime import allocator
 from attnjax.training.fit import fit
+from attnjax.training.pipeline import Pipeline, augmented_examples
 
 _SHORT = {"data.field_of_view": "circle", "data.image_size": "96", "train.epochs": "2"}
 _ALONE = {"model.head": "plain"}

@@ -11,9 +11,9 @@ import numpy as np
 from measure import attnjax_command, calls_per_second, measure
 
 from attnjax.data import synthetic
-from attnjax.inference import saved
-from attnjax.inference.forward import forward
-from attnjax.inference.predictor import Predictor
+from attnjax.model import saved
+from attnjax.model.forward import forward
+from attnjax.model.predictor import Predictor
 from attnjax.runtime import allocator
 
 

@@ -45,8 +45,8 @@ def cosine(features: np.ndarray, reference: np.ndarray) -> float:
 
 def ours(dtype: str) -> Features:
     """As a run computes them, at the batch that it chooses."""
-    from attnjax.inference.features import NO_CACHING, FeatureStore
-    from attnjax.models import weights
+    from attnjax.model.features import NO_CACHING, FeatureStore
+    from attnjax.nn import weights
 
     published = case_settings("fast").architecture.weights
     network = case_network("fast", SIZE, dtype=dtype, weights=published)
@@ -91,7 +91,7 @@ def _their_model() -> Any:
     import twins
 
     architecture = case_settings("fast").architecture
-    layers = architecture.attention_layers
+    layers = architecture.attention_layers + architecture.context_layers
 
     class Backbone(torch.nn.Module):
         def __init__(self) -> None:
@@ -105,13 +105,13 @@ def _their_model() -> Any:
         def forward(self, pixels: torch.Tensor) -> torch.Tensor:
             x = twins.normalize(pixels.permute(0, 3, 1, 2)).to(self.positions.dtype)
             first = self.embeddings.cls_token.expand(x.shape[0], -1, -1)
-            x, chosen = torch.cat([first, self.embeddings.patch_embeddings(x)], 1), []
+            x, chosen = torch.cat([first, self.embeddings.patch_embeddings(x)], 1), {}
             x = x + self.positions
             for number, block in enumerate(self.blocks, start=1):
                 x = block(x)
                 if number in layers:
-                    chosen.append(torch.layer_norm(x[:, 1:], (384,), eps=1e-6))
-            return torch.cat(chosen, -1)
+                    chosen[number] = torch.layer_norm(x[:, 1:], (384,), eps=1e-6)
+            return torch.cat([chosen[number] for number in layers], -1)
 
     return Backbone().eval()
 

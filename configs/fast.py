@@ -1,4 +1,7 @@
-"""Cross-validated heads on a frozen DINOv2-small's stored features: for trying things."""
+"""Linear heads, solved on a frozen DINOv2-small's stored features: for trying things.
+
+The optimiser and the epochs count only if the backbone is unfrozen, and so trained.
+"""
 
 from attnjax.config import Budget, Config, DataConfig, ModelConfig, TrainConfig
 

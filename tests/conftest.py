@@ -110,4 +110,4 @@ def case_run(cases, once):
 @pytest.fixture
 def shallow_densenet(monkeypatch):
     """One layer a block: the same wiring, at a tenth of the time to compile."""
-    monkeypatch.setattr("attnjax.models.backbones.densenet._LAYERS", (1, 1, 1, 1))
+    monkeypatch.setattr("attnjax.nn.backbones.densenet._LAYERS", (1, 1, 1, 1))

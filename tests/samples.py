@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 from PIL import Image
 
@@ -18,9 +19,10 @@ from attnjax.config.resolution import resolve_data
 from attnjax.config.settings import Caching
 from attnjax.data.dataset import read_dataset
 from attnjax.data.images.store import ImageStore
-from attnjax.inference.predictor import Predictor
 from attnjax.metrics.classification import Task
-from attnjax.models import heads, setup, weights
+from attnjax.model.predictor import Predictor
+from attnjax.nn import heads, setup, weights
+from attnjax.nn.solved import Solved
 
 ROOT = Path(__file__).parents[1]
 PLANTED = "Zephyrine"  # Stands for a patient's name: it is in paths, groups, a column and EXIF.
@@ -183,8 +185,9 @@ def network(size=32, field_of_view="full", **fields):
     data = DataConfig(image_size=size, field_of_view=field_of_view)
     model = ModelConfig(**{"weights": "random"} | fields)
     settings, spec = setup.settle(Config(data=data, model=model))
-    ensemble = (2, (0, 1)) if settings.architecture.members else ()
-    return heads.build(settings.architecture, spec, 3, *ensemble)
+    return (Solved if settings.architecture.members else heads.build)(
+        settings.architecture, spec, 3
+    )
 
 
 def untrained(size=32, **fields):
@@ -193,13 +196,13 @@ def untrained(size=32, **fields):
 
 
 def ensemble(size=32, **fields):
-    """Two folds of all members, with every head's weight drawn at random."""
+    """A solved model of all members, with every head's weight drawn at random."""
     members = ("attention", "patches", "locator", "zoom")
     frozen = {"backbone": "vgg19", "frozen": 3, "attention_layers": (2, 3), "members": members}
     model, random = untrained(size, **frozen | fields), np.random.default_rng(0)
-    params, fitted = model.variables["params"], model.variables["batch_stats"]
-    for weight in [*params["heads"]["folds"].values(), fitted["locator_readout"]]:
-        weight += random.normal(0, 0.05, weight.shape)
+    fitted = model.variables["batch_stats"]
+    for weight in [*jax.tree.leaves(fitted["heads"]), fitted["locator"]]:
+        weight += random.normal(0, 0.1, weight.shape)
     return model
 
 

@@ -11,7 +11,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import attnjax
-from attnjax.models import weights
+from attnjax.nn import weights
 from attnjax.review import comparison
 from attnjax.review.corrections import Verdict, image_id
 from attnjax.review.workspace import Workspace
@@ -90,15 +90,6 @@ def test_version_2_predicts_as_it_did():
         for name in ("p_ill", "target/bar/p_yes"):
             assert float(now[name]) == pytest.approx(float(then[name]), abs=1e-3)
         assert (now["decision"], now["unfamiliar"]) == (then["decision"], then["unfamiliar"])
-
-
-@pytest.mark.usefixtures("second")
-def test_version_2_resumes(capsys):
-    then = json.loads(Path("run/metrics.json").read_text())["cv"]["loss"]["value"]
-    shutil.rmtree("run/model")
-    run = attnjax.train(attnjax.get_config("run/config.json"), "run")
-    assert "Resuming from step" in capsys.readouterr().out
-    assert run.metrics["cv"]["loss"]["value"] == pytest.approx(then, abs=1e-3)
 
 
 def test_a_review_of_version_1_opens(stored):

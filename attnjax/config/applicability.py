@@ -20,6 +20,13 @@ READING = (
     "memory_cache_mb",
     "disk_cache_mb",
 )
+# What only training on pixels reads. `fast` and `best` are solved, unless they are unfrozen.
+TRAINING_ONLY = (
+    *(f"train.{name}" for name in ("epochs", "batch_size", "optimizer", "learning_rate")),
+    *(f"train.{name}" for name in ("schedule", "weight_decay", "map_loss", "select")),
+    *("train.checkpoint_minutes", "real.epochs", "synthetic.epochs"),
+    *("data.rotation", "data.scale", "data.shift", "model.smooth_scores", "model.centring"),
+)
 
 
 def inert_in_training(config: Config) -> dict[str, str]:
@@ -37,23 +44,11 @@ def inert_in_training(config: Config) -> dict[str, str]:
             "only the head attention has it",
         ),
         (not config.train.map_weight, "train.map_loss", "config.train.map_weight is 0"),
-        (
-            stores_features(config),
-            "data.rotation data.scale data.shift",
-            "this recipe stores its features once, and does not augment them",
-        ),
         (data.folds > 1, "data.test_fraction", "one of config.data.folds is the test split"),
     )
     for applies, names, reason in rules:
         inert |= dict.fromkeys(names.split() if applies else (), reason)
     return inert
-
-
-def stores_features(config: Config) -> bool:
-    """Whether it surely does. With part of the backbone unfrozen, that depends on its depth."""
-    model = config.model
-    is_frozen = model.frozen is None and model.backbone.startswith("dinov2") and not model.weights
-    return bool(model.members) and is_frozen and model.compatibility == "linear"
 
 
 def inert_for_a_trained_model() -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Finds a config: a recipe by its name, a Python file, or a run's config.json."""
 
 import dataclasses
-import json
 import os
 import runpy
 from pathlib import Path
@@ -33,16 +32,7 @@ def get_study(study: str) -> StudyConfig:
 
 
 def write_config(config: Config, file: Path) -> None:
-    """A run keeps the version that it began with, which says what its recipe meant."""
-    storage.write_versioned(file, dataclasses.asdict(config), version_of(file))
-
-
-def version_of(file: Path) -> int:
-    """The format of a run's config.json, or the one that it will have."""
-    if not file.is_file():
-        return FORMAT_VERSION
-    _read(file)  # It words the error for a damaged file.
-    return int(json.loads(file.read_bytes())["format_version"])
+    storage.write_versioned(file, dataclasses.asdict(config), FORMAT_VERSION)
 
 
 def _read(file: Path) -> Config:

@@ -131,7 +131,8 @@ def resolve_architecture(
 ) -> settings.Architecture:
     """For a `model` that has its defaults."""
     seen = "full" if field_of_view == "auto" else field_of_view  # `train` looks at the images.
-    return _piece(settings.Architecture, model, image_size=image_size, field_of_view=seen)
+    given = {"image_size": image_size, "context_layers": model.context_layers or ()}
+    return _piece(settings.Architecture, model, field_of_view=seen, **given)
 
 
 def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig:
@@ -160,11 +161,25 @@ def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig
     members = tuple(
         m for m in MEMBERS if m in model.members and can_store and frozen >= max(layers)
     )
+    context = model.context_layers
     if members and model.attention_layers is None:  # Small lesions show best in early layers.
         layers = tuple(sorted({max(backbone.depth // 2, 1), *layers}))
+        usual = {max(backbone.depth // 4, 1), frozen} - set(layers)
+        context = tuple(sorted(usual)) if context is None else context
+    if context and not (members and set(context) <= set(range(1, frozen + 1)) - set(layers)):
+        raise InputError(
+            f"config.model.context_layers is {context}. It needs fast or best, and layers that are "
+            "frozen and not among config.model.attention_layers."
+        )
     dtype = "float32" if model.dtype == "auto" else model.dtype  # `train` looks at the hardware.
     return dataclasses.replace(
-        model, weights=weights, frozen=frozen, attention_layers=layers, members=members, dtype=dtype
+        model,
+        weights=weights,
+        frozen=frozen,
+        attention_layers=layers,
+        context_layers=context,
+        members=members,
+        dtype=dtype,
     )
 
 

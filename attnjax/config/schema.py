@@ -58,6 +58,7 @@ class ModelConfig:
     members: tuple[str, ...] = ()
 
     attention_layers: tuple[int, ...] | None = None
+    context_layers: tuple[int, ...] | None = None
     compatibility: Literal["linear", "tanh", "dot"] = "linear"
     smooth_scores: bool = False
     centring: float = 0.0

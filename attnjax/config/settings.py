@@ -66,6 +66,7 @@ class Architecture:
     mirror: bool
     members: tuple[str, ...]  # Empty for one network that trains on pixels.
     attention_layers: tuple[int, ...]
+    context_layers: tuple[int, ...]
     compatibility: str
     smooth_scores: bool
     centring: float

@@ -11,23 +11,16 @@ from typing import Self
 import numpy as np
 
 from attnjax.config.settings import DataSettings, Source
-from attnjax.data import (
-    clinical,
-    folds,
-    groups,
-    inspection,
-    labels,
-    readers,
-    splits,
-    synthetic,
-    targets,
-)
-from attnjax.data.accounting import Account
+from attnjax.data import readers, synthetic
 from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
-from attnjax.data.files import Folder, fold
+from attnjax.data.columns import clinical, labels, targets
+from attnjax.data.files.accounting import Account
+from attnjax.data.files.tree import Folder, fold
 from attnjax.data.images.store import ImageStore, Inspection
+from attnjax.data.readers import inspection
+from attnjax.data.readers.regions import BoxCleaner
 from attnjax.data.records import UNUSED, Annotation, Catalogue, Finding, Record, Split
-from attnjax.data.regions import BoxCleaner
+from attnjax.data.splitting import folds, groups, splits
 from attnjax.errors import InputError, flag, some
 
 _MOST_CLASSES = 200

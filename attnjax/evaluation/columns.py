@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from attnjax.data import clinical, targets
+from attnjax.data.columns import clinical, targets
 from attnjax.data.records import Finding
 from attnjax.evaluation.scores import Assessment
-from attnjax.inference.predictor import Predictor
 from attnjax.metrics import intervals
 from attnjax.metrics.classification import Metric, Task, classification
+from attnjax.model.predictor import Predictor
 
 
 def column_scores(result: Assessment, model: Predictor) -> dict[str, intervals.Estimate]:

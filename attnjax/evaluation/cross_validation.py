@@ -1,44 +1,32 @@
 """The split `cv`: each image as scored by the fold's model that never saw it."""
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 
-import jax
 import numpy as np
 
-from attnjax.data.folds import Folds
 from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Record
+from attnjax.data.splitting.folds import Folds
 from attnjax.evaluation import scores
+from attnjax.evaluation.results import CrossValidated, Suspect
 from attnjax.evaluation.scores import Assessment
 from attnjax.evaluation.subgroups import subgroup_rows
-from attnjax.inference.predictor import HeldOut, Predictor
 from attnjax.metrics.intervals import Estimate
-from attnjax.report.results import CrossValidated, Suspect
+from attnjax.model.predictor import HeldOut, Predictor
 from attnjax.runtime import storage
 
 _MOST_SUSPECTS = 12
 
 
-def pooled(model: Predictor, held_out: HeldOut, store: ImageStore) -> Assessment:
-    """Every fold's predictions together, with `model`'s temperature and summaries."""
-    fitted = {name: getattr(model, name) for name in ("temperature", "familiarity", "targets")}
-    parts = [
-        scores.assess(dataclasses.replace(own, **fitted), records, store)
-        for own, records in held_out
-    ]
-    arrays = jax.tree.map(lambda *each: np.concatenate(each), *map(_arrays, parts))
-    joined = Assessment([record for part in parts for record in part.records], *arrays)
-    return restricted(joined, joined.records)
-
-
-def restricted(result: Assessment, records: Sequence[Record]) -> Assessment:
-    """The rows of these records, in the order that `assess` would give them."""
-    places = {record.name: row for row, record in enumerate(result.records)}
-    rows = [places[record.name] for record in sorted(records, key=lambda record: record.identity)]
-    arrays = jax.tree.map(lambda array: array[rows], _arrays(result))
-    return Assessment([result.records[row] for row in rows], *arrays)
+def pooled(held_out: HeldOut, store: ImageStore) -> Assessment:
+    """Every fold's scores together, each with the cuts that its own model fitted."""
+    tables = []
+    for model, records in held_out:
+        names = ("threshold", "review_below")
+        cuts = {name: np.full(len(records), getattr(model.task, name)) for name in names}
+        tables.append(dataclasses.replace(scores.assess(model, records, store), cuts=cuts))
+    table = Assessment.joined(tables)
+    return table.restricted(table.records)
 
 
 def write_cross_validation(
@@ -83,7 +71,3 @@ def _suspects(result: Assessment, model: Predictor, store: ImageStore) -> list[S
         )
         for row in wrong[:_MOST_SUSPECTS]
     ]
-
-
-def _arrays(result: Assessment) -> list[object]:
-    return [value for name, value in vars(result).items() if name != "records"]

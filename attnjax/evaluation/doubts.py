@@ -1,8 +1,8 @@
 """What a whole batch's doubts say: another kind of picture, or another site."""
 
 from attnjax.data.records import Finding
-from attnjax.inference.familiarity import MOST_OUTLIERS
-from attnjax.inference.predictor import Predictor
+from attnjax.decisions.familiarity import MOST_OUTLIERS
+from attnjax.model.predictor import Predictor
 
 _FEWEST_IMAGES = 8
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from attnjax.data.images.store import ImageStore
+from attnjax.evaluation.results import Case
 from attnjax.evaluation.scores import Assessment
-from attnjax.inference.explain import zoom_views
-from attnjax.inference.predictor import Predictor
-from attnjax.report.results import Case
+from attnjax.model.explain import zoom_views
+from attnjax.model.predictor import Predictor
 
 _CASES_OF_EACH_KIND = 4
 
@@ -28,7 +28,6 @@ def gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[Cas
     errors = [row for row in by_confidence[::-1] if not right[row] and row not in unsure]
     kinds = {"right": hits, "wrong": errors, "unsure": unsure}
     chosen = [(kind, row) for kind, rows in kinds.items() for row in rows[:_CASES_OF_EACH_KIND]]
-    images = (((kind, row), store.image(result.records[row])) for kind, row in chosen)
     return [
         Case(
             kind=kind,
@@ -37,9 +36,9 @@ def gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[Cas
             confidence=float(confidence[row]),
             picture=store.picture(record),
             mask=store.mask(record) if record.masks else None,
-            attention=scored.attention,
-            maps=scored.maps,
+            attention=result.attention(row, store.size),
+            maps={name: maps[row].astype(np.float32) for name, maps in result.maps.items()},
             zoom=zoom_views(model, store.image(record)),
         )
-        for (kind, row), scored in model.score(images)
+        for kind, row in chosen
     ]

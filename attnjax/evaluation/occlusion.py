@@ -1,13 +1,15 @@
 """Does the decision rest on where the map points?"""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 
+from attnjax.data.images.decode import Pixels
 from attnjax.data.images.store import ImageStore
 from attnjax.evaluation.scores import Assessment
-from attnjax.inference.predictor import Predictor
+from attnjax.model.predictor import Predictor
 from attnjax.runtime import console
 
 _MOST_IMAGES = 200
@@ -19,18 +21,18 @@ def with_occlusion(result: Assessment, model: Predictor, store: ImageStore) -> A
     """Adds how far confidence falls with the map's peak hidden, and with a random patch hidden."""
     side = round(_PATCH * store.size)
     # The records are in the order of their hashes, so the first ones are a fair sample.
-    most = _MOST_IN_A_SHORT_RUN if model.network.architecture.members else _MOST_IMAGES
+    most = _MOST_IN_A_SHORT_RUN if model.store else _MOST_IMAGES
     sample = result.records[:most]
 
-    def hidden() -> Iterator[tuple[tuple[int, int], np.ndarray]]:
+    def hidden() -> Iterator[tuple[tuple[int, int], Pixels]]:
         for row, record in enumerate(sample):
             random = np.random.default_rng(int(record.digest, 16))
             corners = result.peaks[row] - side // 2, random.integers(store.size - side + 1, size=2)
             for kind, corner in enumerate(corners):
-                top, left = np.clip(corner, 0, store.size - side)
-                image = store.image(record).copy()
-                image[top : top + side, left : left + side] = image.mean(axis=(0, 1))
-                yield (kind, row), image
+                start = np.clip(corner, 0, store.size - side) / store.size
+                square, aspect = store.image(record), record.width / record.height
+                detail = functools.partial(_with_patch, np.asarray(store.picture(record)), start)
+                yield (kind, row), Pixels(_with_patch(square, start), detail, aspect)
 
     drops = np.full((2, len(result.records)), np.nan)
     stream = console.track(
@@ -47,3 +49,13 @@ def with_occlusion(result: Assessment, model: Predictor, store: ImageStore) -> A
         "drop_difference": drops[0] - drops[1],
     }
     return dataclasses.replace(result, per_image={**result.per_image, **measures})
+
+
+def _with_patch(image: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """With a patch of its mean colour, whose top and left are given as fractions."""
+    top, left, height, width = np.rint(np.r_[start, _PATCH, _PATCH] * (image.shape[:2] * 2)).astype(
+        int
+    )
+    hidden = image.copy()
+    hidden[top : top + height, left : left + width] = image.mean(axis=(0, 1))
+    return hidden

@@ -1,115 +1,81 @@
-"""From assessments to the files of an evaluation: metrics, tables and the report."""
+"""What a report is made from."""
 
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
-from attnjax.data import synthetic
-from attnjax.data.folds import Folds
-from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Catalogue, Finding
-from attnjax.evaluation import columns, scores
-from attnjax.evaluation.cross_validation import write_cross_validation
-from attnjax.evaluation.doubts import batch_findings
-from attnjax.evaluation.gallery import gallery
-from attnjax.evaluation.occlusion import with_occlusion
-from attnjax.evaluation.subgroups import subgroups
-from attnjax.inference.predictor import Predictor
-from attnjax.metrics import History, Metrics, intervals
-from attnjax.report import page, terminal
-from attnjax.report.results import Adapted, Results
-from attnjax.runtime import console, storage
+from attnjax.config.settings import Architecture
+from attnjax.data.records import Finding, Record
+from attnjax.metrics import History
+from attnjax.metrics.classification import Task
+from attnjax.metrics.intervals import Estimate
 
 
-def write_results(
-    model: Predictor,
-    data: Catalogue,
-    store: ImageStore,
-    assessed: Mapping[str, scores.Assessment],
-    out: Path,
-    *,
-    fields: Mapping[str, Any],
-    history: History,
-    folds: Folds | None = None,
-    by: Sequence[str] = (),
-    shareable: bool = False,
-    prevalence: float | None = None,
-    against: tuple[Predictor, scores.Assessment] | None = None,
-    adapted: Adapted | None = None,
-) -> Metrics:
-    """Measures each assessed split, and reports on the last of them.
-
-    With `folds`, one of the splits is `cv`. `against` is another model, with what it said of the
-    last split's records.
-    """
-    split = list(assessed)[-1]
-    # Adapting leaves the maps as they are, and must be quick.
-    main = assessed[split] if adapted else with_occlusion(assessed[split], model, store)
-    metrics: Metrics = {
-        name: scores.summary(result, model) | columns.column_scores(result, model)
-        for name, result in {**assessed, split: main}.items()
-    }
-    found = metrics[split]
-    if prevalence:
-        found |= intervals.at_prevalence(found["sensitivity"], found["specificity"], prevalence)
-    if against:
-        found |= scores.compared(main, model.task, against[1], against[0].task)
-    warnings = _few_groups(main, split) + columns.column_findings(main, model)
-    other_site = int(np.nansum(main.per_image["unlike_training_site"]))
-    warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), other_site)
-    terminal.print_findings(warnings)
-
-    console.say("Writing the report.")
-    console.report("Writing the report")
-    storage.mark_output(out)
-    # A column with few values may still hold names, so a shareable report has only those asked for.
-    if by_column := subgroups(main, model, by, automatic=not shareable):
-        storage.write_csv(out / "subgroups.csv", by_column)
-    storage.write_csv(out / "confusion.csv", scores.confusion_rows(main, model))
-    if not shareable:
-        storage.write_csv(out / "predictions.csv", scores.prediction_rows(main, model))
-    cross_validated = None
-    if folds:
-        cross_validated = write_cross_validation(
-            assessed["cv"], metrics["cv"], folds, model, store, out
-        )
-    results = Results(
-        split=split,
-        task=model.task,
-        labels=main.labels,
-        probabilities=main.probabilities,
-        unfamiliar=main.unfamiliar,
-        metrics=found,
-        subgroups=by_column,
-        cases=[] if shareable else gallery(main, model, store),
-        cross_validated=cross_validated,
-        inputs=[column.name for column in model.inputs],
-        effects=columns.effects(model),
-        targets={target.column: target.classes for target in model.targets},
-        adapted=adapted,
-        history=history,
-        architecture=model.network.architecture,
-        adaptations=model.adaptations,
-        groups={name: len({r.cluster for r in data.part(name)}) for name in data.counts()},
-        patients={name: len({r.group for r in data.part(name)} - {None}) for name in data.counts()},
-        counts=data.counts(),
-        findings=[*data.findings, *warnings],
-        fields=fields,
-        synthetic=data.layout == synthetic.LAYOUT,
-        shareable=shareable,
-    )
-    page.write_report(results, out)
-    storage.write_json(out / "metrics.json", metrics)
-    return metrics
+@dataclass(frozen=True, kw_only=True)
+class Case:
+    kind: str  # right, wrong or unsure
+    record: Record
+    predicted: str
+    confidence: float
+    picture: Image.Image
+    mask: np.ndarray | None
+    attention: np.ndarray
+    maps: dict[str, np.ndarray]
+    zoom: dict[str, Any] | None
 
 
-def _few_groups(result: scores.Assessment, split: str) -> list[Finding]:
-    if (groups := len({record.cluster for record in result.records})) >= intervals.FEW_GROUPS:
-        return []
-    message = (
-        f"The {split} images hold only {groups} independent groups, so the intervals are wide, and "
-        "those that could be too narrow are left out."
-    )
-    return [Finding("few_groups", "info", message)]
+@dataclass(frozen=True, kw_only=True)
+class Suspect:
+    """An image whose out-of-fold prediction contradicts its label."""
+
+    record: Record
+    predicted: str
+    confidence: float
+    picture: Image.Image
+    mask: np.ndarray | None
+
+
+@dataclass(frozen=True)
+class CrossValidated:
+    metrics: dict[str, Estimate]
+    folds: int
+    held_out: list[dict[str, Any]]  # Subgroup rows, where a column made the folds.
+    suspects: list[Suspect]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adapted:
+    """What `adapt` did."""
+
+    outcome: str  # A sentence.
+    curve: dict[int, float]  # Out-of-fold accuracy, by the number of labels that were used.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    split: str
+    task: Task
+    labels: np.ndarray
+    probabilities: np.ndarray
+    unfamiliar: np.ndarray
+    metrics: dict[str, Estimate]
+    subgroups: list[dict[str, Any]]
+    cases: list[Case]
+    cross_validated: CrossValidated | None
+    inputs: list[str]
+    effects: dict[str, list[float]]  # By an input's slot: an odds ratio for each class.
+    targets: dict[str, tuple[str, ...]]  # Each one's classes.
+    adapted: Adapted | None
+    history: History
+    architecture: Architecture
+    adaptations: tuple[str, ...]
+    groups: dict[str, int]  # By split: the units of independence.
+    patients: dict[str, int]  # By split: the groups that the data names.
+    counts: dict[str, dict[str, int]]
+    findings: list[Finding]
+    fields: Mapping[str, Any]  # The run's config; empty for a model that came alone.
+    synthetic: bool
+    shareable: bool

@@ -3,17 +3,20 @@
 import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
+import cv2
+import jax
 import numpy as np
 
-from attnjax.data.cells import cell
+from attnjax.data.columns.cells import cell
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
-from attnjax.inference.predictor import Predictor, stacked
+from attnjax.decisions.calibration import soften
+from attnjax.decisions.rule import decide
 from attnjax.metrics import classification, clinical, intervals, localization
-from attnjax.metrics.calibration import soften
 from attnjax.metrics.classification import Metric, Task
+from attnjax.model.predictor import Predictor, stacked
 from attnjax.runtime import console
 
 _DOUBTS = ("unfamiliar", "unlike_training_site")
@@ -23,7 +26,7 @@ _SHARES = ("pointing", "pointing_centre", *_DOUBTS)
 
 @dataclass(frozen=True)
 class Assessment:
-    """What a model said of each record. Maps are measured as they stream by, and not kept."""
+    """The table of scores. Each image is scored once, and all else reads this."""
 
     records: list[Record]
     labels: np.ndarray
@@ -34,12 +37,38 @@ class Assessment:
     vectors: Mapping[str, np.ndarray]  # Empty unless they were asked for.
     targets: Mapping[str, np.ndarray]  # This and the next stack those of `Scored`.
     parts: Mapping[str, np.ndarray]
-    # Where the model's threshold was fitted on these images: one for each, fitted without it.
-    thresholds: Any = None
+    maps: Mapping[str, np.ndarray]  # name -> float16 [images, h, w], at the map's own size.
+    # Where the task's cuts were fitted on these images: for each, the one fitted without it.
+    cuts: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        columns = jax.tree.map(lambda *each: np.concatenate(each), *(t.arrays for t in tables))
+        return cls([record for table in tables for record in table.records], *columns)
+
+    def restricted(self, records: Sequence[Record]) -> Self:
+        """The rows of these records, in the order that `assess` would give them."""
+        places = {record.name: row for row, record in enumerate(self.records)}
+        rows = [places[r.name] for r in sorted(records, key=lambda record: record.identity)]
+        columns = jax.tree.map(lambda column: column[rows], self.arrays)
+        return type(self)([self.records[row] for row in rows], *columns)
+
+    def softened(self, temperature: float) -> Self:
+        return dataclasses.replace(self, probabilities=soften(self.probabilities, temperature))
 
     def task(self, task: Task, rows: Any = slice(None)) -> Task:
         """The task by which these rows are judged."""
-        return task if self.thresholds is None else task._replace(threshold=self.thresholds[rows])
+        own: dict[str, Any] = {name: values[rows] for name, values in self.cuts.items()}
+        return task._replace(**own)
+
+    def attention(self, row: int, size: int) -> np.ndarray:
+        """[size, size]: the mean of an image's maps, but for those of further targets."""
+        own = (maps[row] for name, maps in self.maps.items() if not name.startswith("target/"))
+        return np.mean([cv2.resize(each.astype(np.float32), (size, size)) for each in own], axis=0)
+
+    @property
+    def arrays(self) -> list[Any]:
+        return [value for name, value in vars(self).items() if name != "records"]
 
     @property
     def groups(self) -> np.ndarray:
@@ -56,8 +85,8 @@ def assess(
 ) -> Assessment:
     records = sorted(records, key=lambda record: record.identity)
     per_image = {key: np.full(len(records), np.nan) for key in (*localization.KEYS, *_DOUBTS)}
-    probabilities, branches, peaks, vectors, targets, parts = [], [], [], [], [], []
-    stream = model.score(enumerate(map(store.image, records)), lambda row: records[row].metadata)
+    probabilities, branches, peaks, vectors, targets, parts, maps = [], [], [], [], [], [], []
+    stream = model.score(enumerate(map(store.pixels, records)), lambda row: records[row].metadata)
     for row, scored in console.track(stream, len(records), "Evaluating"):
         probabilities.append(scored.probabilities)
         branches.append(scored.branches)
@@ -65,6 +94,7 @@ def assess(
         vectors.append(scored.vectors if with_vectors else {})
         targets.append(scored.targets)
         parts.append(scored.parts)
+        maps.append({name: each.astype(np.float16) for name, each in scored.maps.items()})
         if model.familiarity:
             per_image["unfamiliar"][row] = scored.unfamiliar
             per_image["unlike_training_site"][row] = scored.other_site
@@ -80,7 +110,7 @@ def assess(
         {name: np.array([row[name] for row in branches]) for name in names},
         np.array(peaks),
         per_image,
-        *map(stacked, (vectors, targets, parts)),
+        *map(stacked, (vectors, targets, parts, maps)),
     )
 
 
@@ -92,9 +122,8 @@ def rejudged(
     if known := model.familiarity:
         doubts = known.is_unfamiliar(result.vectors), known.is_other_site(result.vectors)
         per_image |= {key: flags.astype(float) for key, flags in zip(_DOUBTS, doubts, strict=True)}
-    return dataclasses.replace(
-        result, probabilities=probabilities, per_image=per_image, thresholds=thresholds
-    )
+    cuts = {} if thresholds is None else {"threshold": thresholds}
+    return dataclasses.replace(result, probabilities=probabilities, per_image=per_image, cuts=cuts)
 
 
 def summary(result: Assessment, model: Predictor) -> dict[str, intervals.Estimate]:
@@ -117,7 +146,7 @@ def estimates(
     """The metrics on these rows, with intervals. `brief` leaves out the slowest."""
     labels, probabilities = result.labels[rows], result.probabilities[rows]
     task = result.task(model.task, rows)
-    decisions = task.decide(probabilities, result.unfamiliar[rows])
+    decisions = decide(task, probabilities, result.unfamiliar[rows]).decision
 
     def measure(weights: np.ndarray) -> dict[str, Metric]:
         metrics = classification.classification(labels, probabilities, weights, task)

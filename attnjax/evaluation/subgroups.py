@@ -8,7 +8,7 @@ import numpy as np
 
 from attnjax.errors import InputError
 from attnjax.evaluation.scores import Assessment, estimates
-from attnjax.inference.predictor import Predictor
+from attnjax.model.predictor import Predictor
 
 _MOST_AUTOMATIC_VALUES, _MOST_VALUES = 12, 100
 _SUBGROUP_KEYS = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity", "pointing")

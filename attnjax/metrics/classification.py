@@ -5,7 +5,7 @@ undefined. A bootstrap then costs a few matrix products, and not thousands of sc
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,23 +26,6 @@ class Task(NamedTuple):
     def finding_score(self, probabilities: np.ndarray) -> np.ndarray:
         """1 - P(negative classes)."""
         return probabilities[..., self.is_finding].sum(axis=-1)
-
-    def choose(self, probabilities: Any) -> tuple[Any, Any]:
-        """For [images, class], the likeliest class on the threshold's side, and its probability.
-
-        In operators that NumPy and JAX share, so that the ONNX file runs these very lines.
-        """
-        is_finding = self.is_finding[None].astype(np.float32)
-        score = (probabilities * is_finding).sum(axis=1)
-        flagged = score >= (self.threshold if self.negative_classes else 0)
-        on_its_side = flagged.astype(np.float32)[:, None] == is_finding
-        candidates = on_its_side * (probabilities + 1) - 1
-        return candidates.argmax(axis=1), candidates.max(axis=1)
-
-    def decide(self, probabilities: Any, unfamiliar: Any) -> Any:
-        """[images]: the index of the class to act on, or -1 for a review."""
-        index, confidence = self.choose(probabilities)
-        return index - (unfamiliar | (confidence < self.review_below)) * (index + 1)
 
 
 class Metric(NamedTuple):

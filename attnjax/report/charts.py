@@ -12,8 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from attnjax.metrics import calibration, classification, clinical
-from attnjax.report.results import Results
+from attnjax.decisions import calibration
+from attnjax.evaluation.results import Results
+from attnjax.metrics import classification, clinical
 from attnjax.runtime import storage
 
 # Okabe and Ito's, which colour-blind readers can tell apart.

@@ -1,7 +1,7 @@
 """A methods paragraph for a manuscript, filled in from the run."""
 
 import attnjax
-from attnjax.report.results import Results
+from attnjax.evaluation.results import Results
 
 _HEADS = {
     "plain": "a plain classifier",
@@ -9,8 +9,8 @@ _HEADS = {
     "tala": "TALA-Net (Xing et al.)",
 }
 _MEMBERS = {
-    "attention": "soft attention (Welikala et al.)",
-    "patches": "scores for each patch",
+    "attention": "attention-pooled features",
+    "patches": "the most lesion-like patches",
     "locator": "a lesion locator",
     "zoom": "a second look at the located region",
 }
@@ -80,8 +80,16 @@ def _columns(results: Results) -> str:
 
 def _training(results: Results) -> str:
     fields = results.fields
-    if not fields.get("train.epochs") or results.adaptations:  # Its data is not the training data.
+    if not fields or results.adaptations:  # Its data is not the training data.
         return ""
+    if results.architecture.members and not results.history:
+        folds = f"{results.cross_validated.folds}-fold " if results.cross_validated else ""
+        return (
+            "A linear locator was fitted to the lesion marks or, where those were few, to the "
+            "labels. A ridge regression on each descriptor was solved on all images outside the "
+            "test split, and the regressions were stacked by their held-out predictions. The whole "
+            f"procedure was repeated within {folds}grouped cross-validation."
+        )
     text = (
         f"It was trained for {fields['train.epochs']} epochs with {fields['train.optimizer']} "
         f"(peak learning rate {fields['train.learning_rate']:g}, batch size "

@@ -11,9 +11,10 @@ import numpy as np
 from PIL import Image
 
 import attnjax
+from attnjax.evaluation.results import Case, Results, Suspect
 from attnjax.report import methods, pictures
 from attnjax.report.charts import draw_charts
-from attnjax.report.results import COMPARED, OTHER_TITLES, TITLES, Case, Results, Suspect
+from attnjax.report.titles import COMPARED, OTHER_TITLES, TITLES
 from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.

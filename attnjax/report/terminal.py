@@ -6,7 +6,7 @@ from typing import Any
 
 from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import some
-from attnjax.report.results import COMPARED, TITLES
+from attnjax.report.titles import COMPARED, TITLES
 from attnjax.runtime import console
 
 _SHOWN = (

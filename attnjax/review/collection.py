@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from attnjax.data.files import fold
+from attnjax.data.files.tree import fold
 from attnjax.data.records import Record
 from attnjax.metrics.classification import Task
 from attnjax.review import queue

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from attnjax.metrics.intervals import Estimate
-from attnjax.report.results import TITLES
+from attnjax.report.titles import TITLES
 from attnjax.runtime import storage
 
 FORMAT_VERSION = 1

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from attnjax.data.readers import columns
+from attnjax.data.columns import headers
 from attnjax.data.records import Record, Split
 from attnjax.review.corrections import UNTOUCHED, Correction, Verdict, image_id
 
@@ -47,4 +47,4 @@ def rows(
 
 
 def _free_name(name: str) -> str:
-    return f"original {name}" if columns.key(name) in _OWN else name
+    return f"original {name}" if headers.key(name) in _OWN else name

@@ -10,12 +10,14 @@ import numpy as np
 from attnjax import runs
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
-from attnjax.data import clinical, listings
-from attnjax.data.files import Folder
+from attnjax.data.columns import clinical
+from attnjax.data.files.tree import Folder
+from attnjax.data.images.decode import Pixels
 from attnjax.data.images.store import ImageStore
+from attnjax.data.readers import listings
 from attnjax.data.records import Record
 from attnjax.errors import InputError, some
-from attnjax.inference.predictor import Predictor
+from attnjax.model.predictor import Predictor
 from attnjax.review.collection import Collection
 from attnjax.review.queue import Opinion
 from attnjax.runtime import console, storage
@@ -47,10 +49,10 @@ def score_into(
     """Each record joins the collection as soon as it has its opinion."""
     unreadable = []
 
-    def readable() -> Iterator[tuple[tuple[Record, np.ndarray], np.ndarray]]:
+    def readable() -> Iterator[tuple[tuple[Record, np.ndarray], Pixels]]:
         for record in console.track(records, total, "Scoring"):
             try:
-                yield (record, store.mask(record)), store.image(record)
+                yield (record, store.mask(record)), store.pixels(record)
             except InputError as error:
                 unreadable.append(str(error))
 

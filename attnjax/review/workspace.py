@@ -10,12 +10,12 @@ from typing import NamedTuple
 from attnjax import runs
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
-from attnjax.data import splits
 from attnjax.data.images.store import is_intact
 from attnjax.data.records import Catalogue
+from attnjax.data.splitting import splits
 from attnjax.errors import InputError
-from attnjax.inference import saved
-from attnjax.inference.predictor import Predictor
+from attnjax.model import saved
+from attnjax.model.predictor import Predictor
 from attnjax.review import comparison
 from attnjax.review.corrections import Journal
 from attnjax.runtime import storage

@@ -4,7 +4,6 @@ A hidden list in the folder names the files that attnjax wrote there.
 """
 
 import contextlib
-import csv
 import filecmp
 import itertools
 import json
@@ -16,29 +15,6 @@ from attnjax.errors import InputError, some
 from attnjax.runtime import console, storage
 
 _LIST = ".attnjax-files"
-# Release 1 kept no list. Its files are known by their names, and by words near their start.
-_SIGNATURES = {
-    "predictions.csv": b",predicted,p_",
-    "findings.csv": b"video,rank,",
-    "review.html": b"<title>attnjax",
-    "report.html": b"<title>attnjax",
-    "confusion.csv": b"branch,label,predicted_",
-    "subgroups.csv": b"column,value,images,",
-}
-_CHARTS = (
-    "reliability",
-    "confusion",
-    "roc",
-    "precision_recall",
-    "training_loss",
-    "training_validation",
-)
-_WITH_A_REPORT = (
-    "metrics.json",
-    "attention.png",
-    "figures/case-[0-9][0-9]-*.png",
-    *(f"figures/{chart}.{suffix}" for chart in _CHARTS for suffix in ("pdf", "png")),
-)
 
 
 class Output:
@@ -116,7 +92,7 @@ def strangers(folder: Path) -> list[str]:
 
 
 def own_files(folder: Path) -> list[str]:
-    names = {*_listed(folder), *_recognised(folder)}
+    names = set(_listed(folder))
     inside = folder.resolve()
     return sorted(
         name
@@ -128,26 +104,6 @@ def own_files(folder: Path) -> list[str]:
 def _listed(folder: Path) -> Iterator[str]:
     with contextlib.suppress(FileNotFoundError, ValueError):  # A damaged list claims less.
         yield from map(json.loads, (folder / _LIST).read_text("ascii").splitlines())
-
-
-def _recognised(folder: Path) -> Iterator[str]:
-    signed = [name for name, words in _SIGNATURES.items() if words in _start(folder / name)]
-    if (folder / _LIST).exists() and set(signed) <= set(_listed(folder)):
-        return
-    yield from signed
-    if "report.html" in signed:
-        found = (file for pattern in _WITH_A_REPORT for file in folder.glob(pattern))
-        yield from (file.relative_to(folder).as_posix() for file in found)
-    if "predictions.csv" in signed:
-        with (folder / "predictions.csv").open(encoding="utf-8", errors="replace") as stream:
-            yield from filter(None, (row.get("overlay") for row in csv.DictReader(stream)))
-
-
-def _start(file: Path) -> bytes:
-    if not file.is_file():
-        return b""
-    with file.open("rb") as stream:
-        return stream.read(1024)
 
 
 def _set_aside(folder: Path, names: list[str], apart: bool) -> Path:

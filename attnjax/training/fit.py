@@ -5,17 +5,18 @@ from pathlib import Path
 import numpy as np
 
 from attnjax.config.settings import Training
-from attnjax.data.pipeline import Pipeline
 from attnjax.metrics import History
-from attnjax.models.weights import Variables
+from attnjax.nn.heads.network import Network
+from attnjax.nn.weights import Variables
 from attnjax.runtime import memory, sharding
 from attnjax.training import objective, optimizer
 from attnjax.training.loop import Loop, Validate
-from attnjax.training.step import Trainable, initial_state, make_step
+from attnjax.training.pipeline import Pipeline
+from attnjax.training.step import initial_state, make_step
 
 
 def fit(
-    network: Trainable,
+    network: Network,
     variables: Variables,
     pipeline: Pipeline,
     class_counts: np.ndarray,
@@ -23,10 +24,7 @@ def fit(
     training: Training,
     workdir: Path,
 ) -> tuple[Variables, History]:
-    """Trains from these variables, or from the newest checkpoint in `workdir`.
-
-    `class_counts` is [class], or [fold, class] where each fold has a head of its own.
-    """
+    """Trains from these variables, or from the newest checkpoint in `workdir`."""
     mesh = sharding.data_mesh()
     update = optimizer.optimizer(training, optimizer.schedule(training, pipeline.steps_per_epoch))
     counts = class_counts if training.balance == "weights" else np.ones_like(class_counts)
@@ -34,7 +32,7 @@ def fit(
         network,
         update,
         mesh,
-        class_weights=np.apply_along_axis(objective.class_weights, -1, counts),
+        class_weights=objective.class_weights(counts),
         map_weight=training.map_weight,
         map_loss=training.map_loss,
         seed=training.seed,

@@ -14,14 +14,14 @@ import numpy as np
 from jax.sharding import Mesh
 
 from attnjax.config.settings import Training
-from attnjax.data.pipeline import Arrays, Pipeline
 from attnjax.errors import InputError, some
-from attnjax.models.weights import Variables
+from attnjax.nn.weights import Variables
 from attnjax.runtime import allocator, console, hosts, sharding
 from attnjax.training.checkpoints import Checkpoints, Progress
 from attnjax.training.interruption import Interrupted, StopRequest
 from attnjax.training.monitor import Monitor
 from attnjax.training.objective import Batch
+from attnjax.training.pipeline import Arrays, Pipeline
 from attnjax.training.step import State, Step
 
 Validate = Callable[[Variables], dict[str, float | None]]

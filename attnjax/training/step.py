@@ -10,12 +10,9 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 from jax.sharding import Mesh
 
-from attnjax.models.heads.members import Heads
-from attnjax.models.heads.network import Network
+from attnjax.nn.heads.network import Network
 from attnjax.runtime import sharding
 from attnjax.training.objective import Batch, losses
-
-Trainable = Network | Heads
 
 
 class State(NamedTuple):
@@ -37,7 +34,7 @@ Step = Callable[[State, Batch], tuple[State, dict[str, Array]]]
 
 
 def initial_state(
-    network: Trainable, variables: dict[str, Any], optimizer: optax.GradientTransformation
+    network: Network, variables: dict[str, Any], optimizer: optax.GradientTransformation
 ) -> State:
     """The state before the first step, on the host."""
     params = flatten_dict(variables["params"])
@@ -50,7 +47,7 @@ def initial_state(
 
 
 def make_step(
-    network: Trainable,
+    network: Network,
     optimizer: optax.GradientTransformation,
     mesh: Mesh,
     *,

@@ -3,25 +3,23 @@
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from attnjax.data import synthetic
 from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Catalogue, Record
+from attnjax.data.records import Catalogue
 from attnjax.errors import InputError
-from attnjax.inference.predictor import Predictor
+from attnjax.model.predictor import Predictor
 from attnjax.review import comparison, opinions, workspace
 from attnjax.review.collection import Collection
 from attnjax.review.comparison import Comparison
 from attnjax.review.workspace import Workspace
 from attnjax.web.jobs import Job
 from attnjax.web.trials import Trials
+from attnjax.workflows import retraining
 
-Retrain = Callable[[Workspace, Callable[[str, Comparison], None]], None]
-Adapt = Callable[[Workspace, Sequence[Record]], None]
 OWN, NEW, TRAINING = "own", "new", "training"  # The two collections' jobs have their names.
 _IN_SAMPLE = (
     "This run was not cross-validated, so the model has seen these labels, and will miss most "
@@ -30,8 +28,8 @@ _IN_SAMPLE = (
 
 
 class Desk:
-    def __init__(self, space: Workspace, retrain: Retrain, adapt: Adapt) -> None:
-        self.space, self._retrain, self._adapt = space, retrain, adapt
+    def __init__(self, space: Workspace) -> None:
+        self.space = space
         self.collections: dict[str, Collection] = {}
         self.jobs: dict[str, Job] = {}
         self.data: Catalogue | None = None
@@ -94,7 +92,7 @@ class Desk:
     def train(self, which: str) -> None:
         def retrain() -> None:
             try:
-                self._retrain(self.space, self.unfinished.__setitem__)
+                retraining.retrain(self.space, self.unfinished.__setitem__)
             finally:
                 self.unfinished.clear()
 
@@ -104,7 +102,7 @@ class Desk:
             records = [case.record for case in self.collection(which).cases()]
             if which == NEW and self.jobs[NEW].is_running:
                 raise InputError("The new folder is still being read. Wait for it, or stop it.")
-            work = retrain if which == OWN else lambda: self._adapt(self.space, records)
+            work = retrain if which == OWN else lambda: retraining.adapt_to(self.space, records)
             self.jobs[TRAINING] = Job(work)
 
     def collection(self, which: str) -> Collection:

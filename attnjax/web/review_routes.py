@@ -8,7 +8,7 @@ from attnjax.data.images import limits
 from attnjax.data.images.store import is_intact
 from attnjax.data.records import Record
 from attnjax.errors import InputError
-from attnjax.inference.predictor import Predictor, Scored
+from attnjax.model.predictor import Predictor, Scored
 from attnjax.review import corrections, manifest, queue
 from attnjax.review.collection import Case, Filter
 from attnjax.review.corrections import UNTOUCHED, Correction, Verdict
@@ -29,7 +29,7 @@ def routes(desk: Desk) -> Blueprint:
 
     def score(model: Predictor, record: Record) -> Scored:
         _check_intact(record)
-        ((_, scored),) = model.score([(record, desk.store.image(record))], lambda r: r.metadata)
+        ((_, scored),) = model.score([(record, desk.store.pixels(record))], lambda r: r.metadata)
         return scored
 
     @api.get("/images")

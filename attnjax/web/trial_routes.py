@@ -4,7 +4,7 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, request
 
-from attnjax.inference import rows
+from attnjax.model import rows
 from attnjax.web import messages, trials
 from attnjax.web.desk import Desk
 

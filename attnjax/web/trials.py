@@ -13,11 +13,12 @@ from typing import IO, Any, NamedTuple
 
 import filelock
 
-from attnjax.data import clinical, inputs
+from attnjax.data.columns import clinical
+from attnjax.data.files import inputs
 from attnjax.data.images import decode, limits
 from attnjax.errors import InputError
-from attnjax.inference import rows, video
-from attnjax.inference.predictor import Predictor, Scored
+from attnjax.model import rows, video
+from attnjax.model.predictor import Predictor, Scored
 from attnjax.runtime import cache, console, storage
 from attnjax.web import pictures
 from attnjax.web.jobs import Job

@@ -3,12 +3,12 @@ import dataclasses
 import pytest
 
 import attnjax
-from attnjax.commands.train import announce
 from attnjax.config import recipes
 from attnjax.config.flags import overridden
 from attnjax.config.schema import flatten
 from attnjax.errors import require
-from attnjax.models.setup import settle
+from attnjax.nn.setup import settle
+from attnjax.workflows.train import announce
 from tests.samples import ROOT, command
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
-from attnjax.metrics import calibration, localization
+from attnjax.decisions import calibration
+from attnjax.metrics import localization
 from attnjax.metrics.classification import Task, classification
 
 BINARY = Task(("normal", "lesion"), ("normal",))

@@ -4,7 +4,8 @@ from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from attnjax.metrics import calibration, clinical
+from attnjax.decisions import calibration
+from attnjax.metrics import clinical
 from attnjax.metrics.classification import Task, classification
 
 TASK = Task(("normal", "lesion"), ("normal",))

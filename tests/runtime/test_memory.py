@@ -7,7 +7,7 @@ import pytest
 
 import attnjax
 from attnjax.errors import InputError
-from attnjax.inference import batching
+from attnjax.model import batching
 from attnjax.runtime import memory
 from tests import samples
 

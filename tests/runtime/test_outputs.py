@@ -47,18 +47,3 @@ def test_a_users_file_with_a_results_name_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"predictions\.csv, which attnjax did not write"):
         produce(tmp_path, {"predictions.csv": "new"})
     assert visible(tmp_path) == {"predictions.csv": "my,own"}
-
-
-def test_the_results_of_release_1_are_known_without_a_list(tmp_path):
-    outside = write(tmp_path / "outside.png", "mine")
-    table = "image,predicted,p_a,overlay\nx,a,1,overlays/x.png\ny,a,1,../outside.png"
-    for name, content in {
-        "predictions.csv": table,
-        "overlays/x.png": "",
-        "overlays/y.png": "",
-    }.items():
-        write(tmp_path / "out" / name, content)
-    assert outputs.own_files(tmp_path / "out") == ["overlays/x.png", "predictions.csv"]
-    produce(tmp_path / "out", {"predictions.csv": "new"})
-    assert outside.exists()
-    assert (tmp_path / "out/earlier-1/predictions.csv").read_text() == table

@@ -1,42 +1,22 @@
-import jax
 import numpy as np
 import pytest
-from scipy.special import expit, log_softmax
+from scipy.special import log_softmax
 
-from attnjax.models.heads.network import Outputs
+from attnjax.nn.heads.network import Outputs
 from attnjax.training.objective import Batch, losses
 
-RANDOM = np.random.default_rng(0)
-LABELS = np.array([0, 1, 2, 1], np.int32)
-INSIDE = (RANDOM.random((4, 4, 4)) < 0.4) * np.array([1, 1, 0, 0])[:, None, None]
-TAUGHT = np.array([[0, 1], [1, 0], [2, 0], [0, 0.5]], np.float32)
-BATCH = Batch(None, LABELS, (255 * INSIDE).astype(np.uint8), TAUGHT)
-WEIGHTS = np.array([[1, 2, 3], [3, 1, 1]], np.float32)
-LOGITS, CELLS = (RANDOM.normal(size=s).astype(np.float32) for s in ((4, 2, 3), (4, 2, 4, 4, 3)))
 
-
-def loss(logits, cells):
-    return losses(Outputs({"main": logits}, {}, cells), BATCH, WEIGHTS, map_weight=0.7)["loss"]
-
-
-def test_the_folds_loss_is_the_literal_sum():
-    expected = []
-    for fold in range(2):
-        errors = -log_softmax(LOGITS[:, fold].astype(float), axis=1)[range(4), LABELS]
-        classification = np.average(WEIGHTS[fold, LABELS] * errors, weights=TAUGHT[:, fold])
-        sides = {True: [], False: []}
-        for image, row, column, kind in np.ndindex(4, 4, 4, 3):
-            is_own = kind == LABELS[image]
-            if INSIDE[image].any() or not is_own:
-                shown, p = is_own and INSIDE[image, row, column], CELLS[image, fold, row, column]
-                likelihood = expit(p[kind]) if shown else 1 - expit(p[kind])
-                sides[bool(shown)].append((-np.log(likelihood), TAUGHT[image, fold]))
-        means = [np.average(v, weights=w) for v, w in (np.array(s).T for s in sides.values())]
-        expected.append(classification + 0.7 * sum(means))
-    assert loss(LOGITS, CELLS) == pytest.approx(np.mean(expected), rel=1e-5)
-
-
-def test_an_image_sends_no_gradient_to_the_fold_that_holds_it_out():
-    for gradient in jax.grad(loss, (0, 1))(LOGITS, CELLS):
-        reached = np.abs(gradient).reshape(4, 2, -1).max(axis=2) > 0
-        np.testing.assert_array_equal(reached, TAUGHT > 0)
+@pytest.mark.parametrize("boxed", [[1, 1, 0, 0], [0, 0, 0, 0]])
+def test_the_loss_is_the_literal_sum(boxed):
+    random, labels, weights = (
+        np.random.default_rng(0),
+        np.int32([0, 1, 2, 1]),
+        np.float32([1, 2, 3]),
+    )
+    logits, maps = random.normal(size=(4, 3)), random.random((4, 5, 5))
+    inside = (random.random((4, 5, 5)) < 0.4) * np.array(boxed)[:, None, None]
+    errors = weights[labels] * -log_softmax(logits, axis=1)[range(4), labels]
+    misses = ((maps / maps.max(axis=(1, 2), keepdims=True) - inside) ** 2).mean(axis=(1, 2))
+    outputs = Outputs({"main": np.float32(logits)}, {"map": np.float32(maps)})
+    found = losses(outputs, Batch(None, labels, np.uint8(255 * inside)), weights, map_weight=0.7)
+    assert found["loss"] == pytest.approx(errors.mean() + 0.7 * misses @ boxed / 2, rel=1e-5)

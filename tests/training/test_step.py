@@ -8,9 +8,9 @@ import pytest
 import safetensors.numpy
 from flax.traverse_util import flatten_dict
 
-from attnjax.models import weights
-from attnjax.models.backbones import vgg
-from attnjax.models.heads.network import Outputs
+from attnjax.nn import weights
+from attnjax.nn.backbones import vgg
+from attnjax.nn.heads.network import Outputs
 from attnjax.runtime import sharding
 from attnjax.training import optimizer
 from attnjax.training.objective import Batch, class_weights, losses

@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import sync_playwright
 from werkzeug.serving import make_server
 
-from attnjax.commands import retraining
 from attnjax.review.workspace import Workspace
 from attnjax.web import app
 from attnjax.web.desk import Desk
@@ -21,7 +20,7 @@ class Served:
 
     def __init__(self, workdir):
         self.workdir = workdir
-        self.desk = Desk(Workspace(workdir), retraining.retrain, retraining.adapt_to)
+        self.desk = Desk(Workspace(workdir))
         self.app = app.create(self.desk, TOKEN)
         self.client = self.app.test_client()
         self.client.get(f"/?token={TOKEN}")

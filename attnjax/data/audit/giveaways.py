@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from attnjax.data import clinical
-from attnjax.data.files import fold
+from attnjax.data.columns import clinical
+from attnjax.data.files.tree import fold
 from attnjax.data.records import Finding, Record
 from attnjax.errors import InputError, flag, suggestion
 from attnjax.metrics.classification import roc_auc

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from attnjax.data.audit.duplicates import Likeness
-from attnjax.data.files import fold
+from attnjax.data.files.tree import fold
 from attnjax.data.records import SPLITS, UNUSED, Finding, Record, Split
 from attnjax.errors import flag, some
 

@@ -1,9 +1,9 @@
 """The one decoder: any supported file or array to upright 8-bit RGB, stretched to a square."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -26,6 +26,19 @@ _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF", "FLI")  # In other formats, more fram
 _USUAL_FRAME_MS = 100
 
 Size = tuple[int, int]  # width, height
+
+
+class Pixels(NamedTuple):
+    """An image as a model takes it."""
+
+    square: np.ndarray  # uint8 [size, size, 3]: the whole image, stretched.
+    # For a second look: gives [h, w, 3] in more detail, perhaps stretched too. Else `square` does.
+    detail: Callable[[], np.ndarray] | None = None
+    aspect: float = 1.0  # The original's width over its height.
+
+    @classmethod
+    def of(cls, picture: Image.Image, original: Size, size: int) -> "Pixels":
+        return cls(square(picture, size), lambda: np.asarray(picture), original[0] / original[1])
 
 
 def working_side(size: int) -> int:

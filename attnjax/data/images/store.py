@@ -56,6 +56,10 @@ class ImageStore:
             return kept
         return self._keep(record.digest, decode.square(self.picture(record), self.size))
 
+    def pixels(self, record: Record) -> decode.Pixels:
+        aspect = record.width / record.height
+        return decode.Pixels(self.image(record), lambda: np.asarray(self.picture(record)), aspect)
+
     def picture(self, record: Record) -> Image.Image:
         """The image before it is made square."""
         with limits.naming(record.path):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from attnjax.config.settings import Source
-from attnjax.data.files import Folder, fold
+from attnjax.data.files.tree import Folder, fold
 from attnjax.data.readers import (
     folders,
     manifest,

@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from attnjax.data import files
-from attnjax.data.files import Folder, fold
+from attnjax.data.files import tree
+from attnjax.data.files.tree import Folder, fold
 from attnjax.data.readers.reading import Context
 from attnjax.data.records import Finding
 from attnjax.errors import InputError, flag, some
@@ -43,7 +43,7 @@ def meaningful(folder: Folder, parents: tuple[str, ...]) -> Chain:
     return [
         name
         for depth, name in enumerate(parents, start=1)
-        if not files.is_container(name) and not folder.is_mask_folder(parents[:depth])
+        if not tree.is_container(name) and not folder.is_mask_folder(parents[:depth])
     ]
 
 

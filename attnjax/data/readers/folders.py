@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import kinds, mask_names
-from attnjax.data.accounting import Reason
-from attnjax.data.files import fold
-from attnjax.data.kinds import Kind
+from attnjax.data.files import kinds, mask_names
+from attnjax.data.files.accounting import Reason
+from attnjax.data.files.kinds import Kind
+from attnjax.data.files.tree import fold
 from attnjax.data.readers import class_folders, mask_files, split_lists
 from attnjax.data.readers.class_folders import Chain
 from attnjax.data.readers.reading import Context, Found

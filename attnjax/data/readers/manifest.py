@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import files, lookup
-from attnjax.data.readers import columns, tables, workbooks
+from attnjax.data.columns import headers
+from attnjax.data.files import lookup, tree
+from attnjax.data.readers import tables, workbooks
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.table_boxes import BoxColumns
 from attnjax.data.readers.table_masks import MaskColumns
@@ -28,14 +29,14 @@ def tables_with(context: Context, file: Path, *roles: str) -> list[Table]:
     """The file's tables that have a column for each of these roles."""
     named = context.config.columns
     return tables.read_tables(
-        context, file, lambda cells: set(roles) <= set(columns.roles(cells, named))
+        context, file, lambda cells: set(roles) <= set(headers.roles(cells, named))
     )
 
 
 def has_indirect_labels(table: Table, named: Mapping[str, str]) -> bool:
     """Whether its labels are in one-hot columns, or in Label Studio's regions."""
     is_drawn = "label" not in named and label_studio.region_columns(table)
-    return bool(is_drawn or columns.one_hot(table, named))
+    return bool(is_drawn or headers.one_hot(table, named))
 
 
 def read_manifest(context: Context, file: Path) -> Found:
@@ -55,13 +56,13 @@ def read_manifest(context: Context, file: Path) -> Found:
 
 
 def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
-    positions = columns.switches(table, named, columns.MOSTLY)
+    positions = headers.switches(table, named, headers.MOSTLY)
     switches, name = [table.header[at] for at in positions], named.get("label", "")
     if name and "+" not in name:
         return InputError(f"{table.name} has no column {name}. {suggestion(name, table.header)}")
     for number, cells in table.rows if len(switches) > 1 else ():
         for at in positions:
-            if not columns.is_switch(cells[at]):
+            if not headers.is_switch(cells[at]):
                 return InputError(
                     f"{table.name}, row {number}: {table.header[at]} is {cells[at]!r}, "
                     "and a one-hot column holds only 0 and 1."
@@ -85,7 +86,7 @@ def read_sheets(context: Context, sheets: list[Table]) -> Found:
     file, filled = sheets[0].file, [table for table in sheets if table.rows]
     if not filled:
         raise InputError(f"{file} has a header but no rows.")
-    splits = [files.split_within(table.sheet) for table in filled]
+    splits = [tree.split_within(table.sheet) for table in filled]
     if len(filled) > 1 and not all(splits):
         raise InputError(
             f"{file} has labels on several sheets: {some(table.sheet for table in filled)}. "
@@ -108,9 +109,9 @@ class _Layout:
         self._finder, named = context.finder(table.file), context.config.columns
         self._regions = label_studio.region_columns(table)
         plain = ["" if at in self._regions else name for at, name in enumerate(table.header)]
-        self._at = {role: at for role, at in columns.roles(plain, named).items() if role in _ROLES}
+        self._at = {role: at for role, at in headers.roles(plain, named).items() if role in _ROLES}
         self._one_hot = (
-            [] if "label" in self._at or self._regions else columns.one_hot(table, named)
+            [] if "label" in self._at or self._regions else headers.one_hot(table, named)
         )
         self._check_header(named)
         if named.get("label") != "":  # Tasks with no annotation can still be predicted on.
@@ -147,14 +148,14 @@ class _Layout:
         return ", ".join(f"{role}={names[role]}" for role in shown if role in names)
 
     def _check_header(self, named: Mapping[str, str]) -> None:
-        filled = columns.roles(self._header, named)
+        filled = headers.roles(self._header, named)
         exempt = ("sheet", "mask", "label") if self._one_hot else ("sheet", "mask")
         for role, name in named.items():
             if name and role not in (*filled, *exempt):
                 raise InputError(
                     f"{self._table.name} has no column {name}. {suggestion(name, self._header)}"
                 )
-        keys = list(map(columns.key, self._header))
+        keys = list(map(headers.key, self._header))
         for at in filled.values():
             if keys.count(keys[at]) > 1:
                 raise InputError(f"{self._table.name} has two columns named {self._header[at]}.")
@@ -163,12 +164,12 @@ class _Layout:
         source = f"{self._table.name}, row {number}"
         for at in (*self._at.values(), *self._boxes.positions, *self._masks.positions):
             _refuse_failed_formula(cells[at], f"{source}: {self._header[at]}")
-        row = {role: cells[at] for role, at in self._at.items() if not columns.is_blank(cells[at])}
+        row = {role: cells[at] for role, at in self._at.items() if not headers.is_blank(cells[at])}
         if self._has_signs and cells[self._at["label"]] in _DASHES:
             row["label"] = "-"
         if "image" not in row:
             raise InputError(f"{source}: the column {self._header[self._at['image']]} is empty.")
-        split = files.split_named(row.get("split", ""))
+        split = tree.split_named(row.get("split", ""))
         if "split" in row and split is None:
             raise InputError(
                 f"{source}: the split is {row['split']!r}; it must be train, val or test. "
@@ -193,7 +194,7 @@ class _Layout:
     def _labels(self, row: Annotation, cells: list[str]) -> tuple[str, ...]:
         if row.label:
             return label_studio.choices_in(row.label, row.source)
-        return tuple(self._header[at] for at in self._one_hot if columns.is_on(cells[at]))
+        return tuple(self._header[at] for at in self._one_hot if headers.is_on(cells[at]))
 
     def _markup(self, row: Annotation, cells: list[str]) -> markup.Markup:
         drawn = {self._header[at]: cells[at] for at in self._regions}
@@ -213,7 +214,7 @@ class _Layout:
             elif workbooks.UNCALCULATED in values:
                 message = f"Some of a column's formulas have no stored value. {_SAVE_AGAIN}"
                 context.refuse("formulas", message, name, about=file)
-            if columns.is_usual(name, "label") and "label" not in named:
+            if headers.is_usual(name, "label") and "label" not in named:
                 message, mend = (
                     "Other columns could be the label.",
                     flag("data.columns.label", name),
@@ -227,7 +228,7 @@ def _annotated(context: Context, table: Table) -> Table:
     if "annotation_id" not in table.header or not is_export:
         return table
     at = table.header.index("annotation_id")
-    rows = [(number, cells) for number, cells in table.rows if not columns.is_blank(cells[at])]
+    rows = [(number, cells) for number, cells in table.rows if not headers.is_blank(cells[at])]
     if not rows:
         raise InputError(f"{table.name} lists no annotated images.")
     if skipped := len(table.rows) - len(rows):

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import mask_names
-from attnjax.data.accounting import Reason
-from attnjax.data.files import Folder, fold
+from attnjax.data.files import mask_names
+from attnjax.data.files.accounting import Reason
+from attnjax.data.files.tree import Folder, fold
 from attnjax.data.images import masks
 from attnjax.data.readers import class_folders
 from attnjax.data.readers.reading import Context, Found

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from attnjax.config.settings import Source
-from attnjax.data import kinds
-from attnjax.data.accounting import Reason
-from attnjax.data.files import Folder, fold
-from attnjax.data.lookup import Finder, Index
+from attnjax.data.files import kinds
+from attnjax.data.files.accounting import Reason
+from attnjax.data.files.lookup import Finder, Index
+from attnjax.data.files.text import TextReader
+from attnjax.data.files.tree import Folder, fold
 from attnjax.data.records import Annotation, Finding
-from attnjax.data.text import TextReader
 
 
 class Found(NamedTuple):

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import kinds, mask_names
-from attnjax.data.accounting import Reason
-from attnjax.data.files import fold
-from attnjax.data.kinds import Kind
-from attnjax.data.readers import columns, manifest, table_boxes, tables, tools
+from attnjax.data.columns import headers
+from attnjax.data.files import kinds, mask_names
+from attnjax.data.files.accounting import Reason
+from attnjax.data.files.kinds import Kind
+from attnjax.data.files.tree import fold
+from attnjax.data.readers import manifest, table_boxes, tables, tools
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.records import Annotation, Finding
 from attnjax.errors import InputError
@@ -118,11 +119,11 @@ def _side_rows(context: Context, file: Path) -> list[Annotation]:
     if not (sheets := _side_tables(context, file)):
         return []
     # The user's names for columns may be meant for the other table.
-    keys = {"", *map(columns.key, sheets[0].header)}
+    keys = {"", *map(headers.key, sheets[0].header)}
     named = {
         role: name
         for role, name in context.config.columns.items()
-        if columns.key(name.rsplit(":", 1)[0].split("+")[0]) in keys
+        if headers.key(name.rsplit(":", 1)[0].split("+")[0]) in keys
     }
     side = copy.copy(context)
     side.config = replace(context.config, columns=named | _NOT_JOINED)

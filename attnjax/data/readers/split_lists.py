@@ -3,9 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import files
-from attnjax.data.accounting import Reason
-from attnjax.data.readers import columns, manifest, tables
+from attnjax.data.columns import headers
+from attnjax.data.files import tree
+from attnjax.data.files.accounting import Reason
+from attnjax.data.readers import manifest, tables
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools.yolo_config import YoloConfig
 from attnjax.data.records import Annotation, Finding
@@ -67,7 +68,7 @@ def _absent_places(
 def _configured_lists(context: Context) -> dict[Path, str]:
     lists, root = {}, context.folder.root
     for word, name in context.config.split_files.items():
-        if (split := files.split_named(word)) is None:
+        if (split := tree.split_named(word)) is None:
             raise InputError(f"config.data.split_files names {word}; use train, val or test.")
         lists[root / name if (root / name).is_file() else Path(name).absolute()] = split
     return lists
@@ -78,7 +79,7 @@ def _found_lists(context: Context) -> dict[Path, str]:
     named = {
         file: split
         for file in context.folder.with_suffix(".txt", ".csv", ".tsv")
-        if (split := files.split_named(file.stem))
+        if (split := tree.split_named(file.stem))
     }
     # VOC keeps a set of lists for each of its tasks.
     return {file: split for file, split in named.items() if file.parent.name == "Main"} or named
@@ -131,8 +132,8 @@ def _listed(context: Context, file: Path, split: str) -> list[tuple[str, Path]]:
 
 def _entries(context: Context, file: Path) -> list[tuple[str, str]]:
     def image_column(header: list[str]) -> int | None:
-        usual = columns.roles(header, {}).get("image")
-        return columns.roles(header, context.config.columns).get("image", usual)
+        usual = headers.roles(header, {}).get("image")
+        return headers.roles(header, context.config.columns).get("image", usual)
 
     if found := tables.read_tables(context, file, lambda cells: image_column(cells) is not None):
         table, position = found[0], image_column(found[0].header) or 0

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from attnjax.data.readers import columns
+from attnjax.data.columns import headers
 from attnjax.data.readers.tables import Table
 from attnjax.data.records import Box, bounding_box
 from attnjax.errors import InputError
@@ -23,18 +23,18 @@ _NUMBER = re.compile(r"\d+(\.\d+)?")
 
 def names_regions(header: list[str]) -> bool:
     """Whether a header is that of a table of boxes or outlines."""
-    roles = set(columns.roles(header, {}))
+    roles = set(headers.roles(header, {}))
     is_boxed = any(set(form) <= roles for form in (_CORNERS, _SIZED, _CENTRED))
-    return is_boxed or any(_REGION_HEADER.fullmatch(columns.key(name)) for name in header)
+    return is_boxed or any(_REGION_HEADER.fullmatch(headers.key(name)) for name in header)
 
 
 class BoxColumns:
     def __init__(self, table: Table, named: Mapping[str, str]) -> None:
-        self._table, self._at = table, columns.roles(table.header, named)
-        from_zero = "x0" in map(columns.key, table.header)
+        self._table, self._at = table, headers.roles(table.header, named)
+        from_zero = "x0" in map(headers.key, table.header)
         if from_zero and "xmin" not in named and "xmax" not in self._at:
             corners = dict(zip(_CORNERS, ("x0", "y0", "x1", "y1"), strict=True))
-            self._at |= columns.roles(table.header, corners)
+            self._at |= headers.roles(table.header, corners)
         self._box = self._box_roles()
         # Beside corners, width and height can only be the image's.
         sizes = [("image_width", "image_height")]
@@ -80,7 +80,7 @@ class BoxColumns:
         if self.has_boxes:
             message = "A column of angles is not applied. Give a rotated box as x1, y1 to y4."
             for name, values in cells.items():
-                if _ANGLE_HEADER.fullmatch(columns.key(name)) and re.search(
+                if _ANGLE_HEADER.fullmatch(headers.key(name)) and re.search(
                     "[1-9]", "".join(values)
                 ):
                     yield message, name
@@ -89,7 +89,7 @@ class BoxColumns:
         counts = {
             name: max((len(_NUMBER.findall(value)) for value in values), default=0)
             for name, values in cells.items()
-            if _SHAPE_HEADER.fullmatch(columns.key(name))
+            if _SHAPE_HEADER.fullmatch(headers.key(name))
         }
         if sum(counts.values()) >= len(_CORNERS):
             message = "A column is not read as boxes. Use xmin, ymin, xmax and ymax."
@@ -113,7 +113,7 @@ class BoxColumns:
 
     def _numbers(self, wanted: tuple[str, ...], cells: list[str], source: str) -> list[float]:
         texts = {self._name(role): cells[self._at[role]] for role in wanted}
-        empty = [n for n, text in texts.items() if columns.is_blank(text) or text.lower() == "none"]
+        empty = [n for n, text in texts.items() if headers.is_blank(text) or text.lower() == "none"]
         if len(empty) == len(texts):
             return []
         if empty:

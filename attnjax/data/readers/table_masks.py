@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from attnjax.data.files import fold
+from attnjax.data.columns import headers
+from attnjax.data.files.lookup import Finder
+from attnjax.data.files.tree import fold
 from attnjax.data.images import decode, formats, masks, run_lengths
 from attnjax.data.images.limits import UnreadableError
-from attnjax.data.lookup import Finder
-from attnjax.data.readers import columns
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
 from attnjax.data.records import Annotation, Finding
@@ -66,18 +66,18 @@ class MaskColumns:
 
     def _named(self, name: str) -> list[int]:
         header = self._table.header
-        keys = list(map(columns.key, header))
-        names = [name] if columns.key(name) in keys else name.split("+")
-        for missing in (name for name in names if columns.key(name) not in keys):
+        keys = list(map(headers.key, header))
+        names = [name] if headers.key(name) in keys else name.split("+")
+        for missing in (name for name in names if headers.key(name) not in keys):
             raise InputError(
                 f"{self._table.name} has no column {missing}. {suggestion(missing, header)}"
             )
-        return [keys.index(columns.key(name)) for name in names]
+        return [keys.index(headers.key(name)) for name in names]
 
     def _found(self, taken: Collection[int]) -> list[int]:
         """The column with the usual name, or else those that hold masks."""
         header = self._table.header
-        usual = columns.roles(header, self._context.config.columns).get("mask")
+        usual = headers.roles(header, self._context.config.columns).get("mask")
         if usual is not None and usual not in taken:
             return [usual]
         return [at for at in range(len(header)) if at not in taken and self._holds(at)]
@@ -146,7 +146,7 @@ class MaskColumns:
 
 
 def _is_filled(cell: str) -> bool:
-    return not columns.is_blank(cell) and cell.lower() not in _NO_MASK
+    return not headers.is_blank(cell) and cell.lower() not in _NO_MASK
 
 
 def _runs(name: str, cells: dict[int, str]) -> dict[int, np.ndarray] | None:
@@ -156,7 +156,7 @@ def _runs(name: str, cells: dict[int, str]) -> dict[int, np.ndarray] | None:
     written = {n: run_lengths.pairs(cell) for n, cell in cells.items()}
     if all(map(run_lengths.are_absolute, written.values())):
         first = min(1, *(int(pairs[0, 0]) for pairs in written.values()))
-    elif _RUN_HEADER.fullmatch(columns.key(name)):  # Under another name they may be a polygon.
+    elif _RUN_HEADER.fullmatch(headers.key(name)):  # Under another name they may be a polygon.
         first = None
     else:
         return None

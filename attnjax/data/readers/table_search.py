@@ -4,13 +4,14 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data import files
-from attnjax.data.files import fold
-from attnjax.data.readers import class_folders, columns, manifest, tables
+from attnjax.data.columns import headers
+from attnjax.data.files import tree
+from attnjax.data.files.text import UndecodableError
+from attnjax.data.files.tree import fold
+from attnjax.data.readers import class_folders, manifest, tables
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tables import Table
 from attnjax.data.records import Finding
-from attnjax.data.text import UndecodableError
 from attnjax.errors import InputError, flag, some
 
 _NUMBERED_PART = re.compile(r"(?:split|fold)[ _-]?(\d+)", re.IGNORECASE)
@@ -49,7 +50,7 @@ def refuse_near_misses(context: Context) -> None:
     """Where a table was surely meant to give the labels, says why it does not."""
     named = context.config.columns
     for sheets in _with_images(context).values():
-        is_nearly_one_hot = len(columns.switches(sheets[0], named, columns.MOSTLY)) > 1
+        is_nearly_one_hot = len(headers.switches(sheets[0], named, headers.MOSTLY)) > 1
         if named.get("label") or (is_nearly_one_hot and len(_folder_names(context)) < 2):
             raise manifest.no_labels(sheets[0], named)
 
@@ -57,7 +58,7 @@ def refuse_near_misses(context: Context) -> None:
 def _choose(context: Context, candidates: dict[Path, list[Table]]) -> dict[Path, str | None]:
     """The tables to use, each with the split that its name gives."""
     folder = context.folder
-    splits = {file: files.split_within(file.stem) or folder.split_of(file) for file in candidates}
+    splits = {file: tree.split_within(file.stem) or folder.split_of(file) for file in candidates}
     numbered = [file for file in candidates if _NUMBERED_PART.fullmatch(file.stem)]
     whole = [file for file in candidates if not splits[file] and file not in numbered]
     whole = [file for file in whole if fold(file.stem) == "manifest"] or whole
@@ -87,7 +88,7 @@ def _images(context: Context, sheets: list[Table]) -> set[str]:
     return {
         fold(Path(cell.replace("\\", "/")).stem)
         for table in sheets
-        for cell in table.column(columns.roles(table.header, context.config.columns)["image"])
+        for cell in table.column(headers.roles(table.header, context.config.columns)["image"])
     }
 
 
@@ -137,7 +138,7 @@ def _with_indirect_labels(context: Context) -> dict[Path, list[Table]]:
 def _folder_names(context: Context) -> set[str]:
     images = [file for file in context.folder.pictures if not context.folder.is_mask(file)]
     chains = class_folders.chains(context.folder, images).values()
-    return {fold(chain[0]) for chain in chains if chain and not files.split_within(chain[0])}
+    return {fold(chain[0]) for chain in chains if chain and not tree.split_within(chain[0])}
 
 
 def _refuse_rival_folders(context: Context, found: Found, file: Path) -> None:

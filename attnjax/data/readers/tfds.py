@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from attnjax.config.settings import Source
-from attnjax.data import files
-from attnjax.data.readers import columns
+from attnjax.data.columns import headers
+from attnjax.data.files import tree
 from attnjax.data.readers.reading import Reading
 from attnjax.data.records import Annotation, Finding
 from attnjax.errors import InputError, flag, suggestion
@@ -56,7 +56,7 @@ def read_tfds(source: str | Path, config: Source) -> Reading:
         ) from error
     root, annotations = cache.folder("tfds") / builder.info.name, []
     for name, examples in sources.items():
-        split = files.split_named(name)
+        split = tree.split_named(name)
         if split is None and len(sources) > 1:
             raise InputError(f"{source} has the split {name}; attnjax knows train, val and test.")
         for index, example in enumerate(grain.MapDataset.source(examples)):
@@ -104,7 +104,7 @@ def _builder(tfds: Any, source: str | Path) -> Any:
 
 def _roles(tfds: Any, features: Any, config: Source) -> dict[str, str]:
     keys = list(features)
-    named = columns.roles(keys, config.columns)
+    named = headers.roles(keys, config.columns)
     for role, name in config.columns.items():
         if name and role not in named:
             raise InputError(f"The data set has no feature {name}. {suggestion(name, keys)}")

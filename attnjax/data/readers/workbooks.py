@@ -7,7 +7,7 @@ import zipfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attnjax.data import text
+from attnjax.data.files import text
 from attnjax.errors import InputError, require
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls")

@@ -11,7 +11,7 @@ import pydicom
 import pytest
 from PIL import Image, ImageCms
 
-from attnjax.data import inputs
+from attnjax.data.files import inputs
 from attnjax.data.images import decode, limits, masks
 from tests import samples
 from tests.samples import noise, write

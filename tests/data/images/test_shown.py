@@ -7,7 +7,7 @@ import pydicom
 import pytest
 from PIL import Image, TiffImagePlugin
 
-from attnjax.data import inputs
+from attnjax.data.files import inputs
 from attnjax.data.images import decode, limits, video
 from attnjax.data.readers.square_pixels import stored_boxes
 from tests.data.images.test_pixels import GREY, dicom, pixels

@@ -2,7 +2,7 @@ import av
 import numpy as np
 import pytest
 
-from attnjax.data import inputs
+from attnjax.data.files import inputs
 from attnjax.data.images import video
 from attnjax.data.images.limits import UnreadableError
 from tests.samples import noise, write

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from attnjax.data import inputs
 from attnjax.data.dataset import UNREAD_REGIONS
+from attnjax.data.files import inputs
 from tests.data.images.test_masks import DISC
 from tests.samples import image, images, labels, noise, read, warned, write
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from attnjax.data import listings
+from attnjax.data.readers import listings
 from tests.data.readers.test_layouts import VOC
 from tests.data.readers.test_mask_files import stops
 from tests.samples import data_settings, findings, images, labels, read, warned, write

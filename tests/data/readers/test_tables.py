@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from attnjax import InputError
-from attnjax.data.text import TextReader
+from attnjax.data.files.text import TextReader
 from tests.samples import findings, image, images, labels, read, store, warned, write
 
 RIGHT = [["image", "label"], ["a.png", "ulcer"], ["b.png", "normal"]]

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from defusedxml import ElementTree
 
-from attnjax.data import kinds
-from attnjax.data.accounting import Reason
-from attnjax.data.files import fold
+from attnjax.data.files import kinds
+from attnjax.data.files.accounting import Reason
+from attnjax.data.files.tree import fold
 from attnjax.data.images import formats
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import coco, cvat, label_studio, labelling, labelme, via, voc, yolo

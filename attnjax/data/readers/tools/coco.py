@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from attnjax.data import files
+from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup, run_lengths
 from attnjax.data.readers.tools.markup import Markup, Shape
@@ -39,7 +39,7 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
         more = markup.attributes(_attributes(entry).items())
         is_point = box is None and bool(entry.get("keypoints"))
         shapes[str(entry["image_id"])].append(Shape.named(name, box, more, is_point))
-    split = files.split_within(file.stem)
+    split = tree.split_within(file.stem)
     finder = context.finder(file, split)
     for identifier, image in images.items():
         source = f"{file}, image {identifier}"

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from attnjax.data import files
-from attnjax.data.files import fold
+from attnjax.data.files import tree
+from attnjax.data.files.tree import fold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import cvat_tasks, geometry, markup
 from attnjax.data.readers.tools.cvat_tasks import Task
@@ -53,7 +53,7 @@ def _images(
     finders = {split: context.finder(file, split) for split in (None, "train", "val", "test")}
     for task, image in images:
         name, subset = image.attrib["name"], image.get("subset", "")
-        source, split = f"{file}, image {image.get('id', name)}", files.split_named(subset)
+        source, split = f"{file}, image {image.get('id', name)}", tree.split_named(subset)
         # A project's subsets have a folder each, and may repeat each other's names.
         has_folder = subset and (file.parent / "images" / subset).is_dir()
         base = Annotation(
@@ -92,7 +92,7 @@ def _frames(
             source=source,
             declared_size=task.size,
             group=groups.get(task.id),
-            split=files.split_named(task.subset),
+            split=tree.split_named(task.subset),
         )
         shapes = _shapes(context, file, source, drawn[number])
         yield Markup(file, base, shapes, is_implied=not shapes)

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attnjax.data.files import fold
+from attnjax.data.files.tree import fold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import markup
 from attnjax.data.records import Finding

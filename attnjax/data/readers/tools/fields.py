@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from attnjax.data.class_names import key
-from attnjax.data.readers import columns
+from attnjax.data.columns import headers
+from attnjax.data.columns.class_names import key
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools.markup import SHAPES, Markup
 from attnjax.data.records import Finding
@@ -27,7 +27,7 @@ def of_group(context: Context, markups: Sequence[Markup]) -> str | None:
     """The field that names each image's patient."""
     names = list(_values(markups))
     if (named := context.config.columns.get("group")) is None:
-        return next((name for name in names if columns.is_usual(name, "group")), None)
+        return next((name for name in names if headers.is_usual(name, "group")), None)
     if not named or any(markup.base.group for markup in markups):
         return None
     return _named(named, names, markups)
@@ -91,7 +91,7 @@ def _likeliest(context: Context, markups: Sequence[Markup], values: Values) -> s
 
 
 def is_like_a_label(field: str) -> bool:
-    return columns.is_usual(field, "label") or bool(_CLINICAL.search(key(field)))
+    return headers.is_usual(field, "label") or bool(_CLINICAL.search(key(field)))
 
 
 def _flag(field: str) -> str:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from attnjax.data import files
-from attnjax.data.files import fold
-from attnjax.data.readers import columns
+from attnjax.data.columns import headers
+from attnjax.data.files import tree
+from attnjax.data.files.tree import fold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
 from attnjax.data.readers.tools import geometry, markup, run_lengths
@@ -37,14 +37,14 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
     for number, task in enumerate(document, start=1):
         source, data = f"{file}, task {task.get('id', number)}", task.get("data", task)
         keys = [key for key, value in data.items() if isinstance(value, str | int) and value != ""]
-        key_of = {role: keys[at] for role, at in columns.roles(keys, named).items()}
+        key_of = {role: keys[at] for role, at in headers.roles(keys, named).items()}
         key_of.setdefault("image", keys[0] if len(keys) == 1 else named.get("image", "image"))
         row = {role: str(data[key]) for role, key in key_of.items()}
         base = Annotation(
             image=finder.find(row["image"], source),
             source=source,
             group=row.get("group"),
-            split=files.split_named(row.get("split", "")) or files.split_within(file.stem),
+            split=tree.split_named(row.get("split", "")) or tree.split_within(file.stem),
         )
         # A label that was imported with the task counts only if it is asked for.
         given = {key_of["label"]: (row["label"],)} if "label" in named and "label" in row else {}
@@ -83,7 +83,7 @@ def from_cells(
 ) -> Markup:
     """One row of a CSV export, given the cells of its region columns."""
     with markup.parsing(row.source, "Label Studio"):
-        drawn = [json.loads(cell) for cell in cells.values() if not columns.is_blank(cell)]
+        drawn = [json.loads(cell) for cell in cells.values() if not headers.is_blank(cell)]
         regions = [region for part in drawn for region in part]
         field = next(iter(cells))
         return _markup(context, file, replace(row, label=None), regions, tags, field)

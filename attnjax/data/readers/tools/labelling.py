@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from attnjax.data import class_names
-from attnjax.data.class_names import key
+from attnjax.data.columns import class_names
+from attnjax.data.columns.class_names import key
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import fields
 from attnjax.data.readers.tools.markup import SHAPES, Markup

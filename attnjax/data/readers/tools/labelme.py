@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from attnjax.data.files import fold
+from attnjax.data.files.tree import fold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
 from attnjax.data.readers.tools.markup import Labels, Markup, Shape

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from attnjax.data import files
+from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
 from attnjax.data.readers.tools.markup import Labels, Markup, Shape
@@ -18,7 +18,7 @@ def recognises(document: Any) -> bool:
 
 
 def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
-    split = files.split_within(file.stem)
+    split = tree.split_within(file.stem)
     finder = context.finder(file, split)
     for key, entry in _entries(document).items():
         source, regions, shapes = f"{file}, image {key}", entry["regions"], []

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from attnjax.data.files.text import UndecodableError
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, yolo_config
 from attnjax.data.readers.tools.markup import Markup, Shape, parsing
 from attnjax.data.readers.tools.yolo_config import YoloConfig
 from attnjax.data.records import Annotation, Box
-from attnjax.data.text import UndecodableError
 
 _MOST_FRACTION = 2  # A box may poke out of its image. Anything larger is in pixels.
 

@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 
 import yaml
 
-from attnjax.data import files
+from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools.markup import parsing
 from attnjax.errors import InputError
@@ -66,7 +66,7 @@ def read(context: Context, file: Path) -> YoloConfig:
         if isinstance(names, str):
             raise ValueError("names must be a list")
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        entries = {files.split_named(key): value for key, value in content.items() if value}
+        entries = {tree.split_named(key): value for key, value in content.items() if value}
         return YoloConfig(
             file,
             {int(index): name.strip() for index, name in pairs},
@@ -88,7 +88,7 @@ def implied(context: Context) -> YoloConfig | None:
         return None
     places = {place for *_, place in with_splits[0].places() if place}
     is_told = all(
-        files.split_named(place.stem) or context.folder.split_of(place) for place in places
+        tree.split_named(place.stem) or context.folder.split_of(place) for place in places
     )
     return with_splits[0] if len(places) > 1 and not is_told else None
 
@@ -131,7 +131,7 @@ def _agreed(configs: list[YoloConfig]) -> YoloConfig:
     for config in configs:
         for index, name in config.names.items():
             other = first.setdefault(index, config)
-            if files.fold(other.names[index]) != files.fold(name):
+            if tree.fold(other.names[index]) != tree.fold(name):
                 raise InputError(
                     f"{other.file} calls class {index} {other.names[index]}, and {config.file} "
                     f"calls it {name}. Give the path of the data.yaml to use, or remove one."

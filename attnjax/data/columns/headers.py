@@ -1,0 +1,131 @@
+"""What the columns of a table mean, going by their headers and their values."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from attnjax.data.files.tree import fold
+from attnjax.data.readers.tables import Table
+from attnjax.errors import InputError, suggestion
+
+
+def _ids(*nouns: str) -> list[str]:
+    """The headers of a column that identifies such things."""
+    endings = ("id", "no", "nr", "num", "number", "nummer", "code", "uid", "key", "identifier")
+    return [form for noun in nouns for form in (*(noun + end for end in endings), f"id{noun}")]
+
+
+_PEOPLE = ("patient", "subject", "participant", "person", "paciente", "animal")
+_PATIENT_HEADERS = [
+    *_ids(*_PEOPLE, "pat", "pt", "subj", "patienten", "nhs", "medicalrecord"),
+    *_PEOPLE,
+    *("pid", "mrn", "patientname", "patientindex", "anonid", "pseudonym"),
+]
+# What belongs to one patient, the largest first.
+_PART_HEADERS = [
+    *(form for noun in ("video", "case") for form in (*_ids(noun), noun)),
+    *_ids("study", "studyinstance", "exam", "accession", "series", "seriesinstance", "lesion"),
+    "slideid",
+]
+# For each role, the headers that fill it, best first, in lower case without punctuation.
+_HEADERS = {
+    "image": "image imagepath filepath path filename file imagefile imagefilename imagename "
+    "img imgpath imgname fname imageid",
+    "label": "label class classname classlabel findingclass labels category diagnosis dx grade "
+    "target finding choice",
+    "group": " ".join(["group groupid", *_PATIENT_HEADERS, *_PART_HEADERS]),
+    "split": "split subset set partition",
+    "mask": "mask maskpath maskfile maskfilename segmentation",
+    "annotator": "annotator annotatorid rater raterid reader readerid clinician grader",
+    "xmin": "xmin x1 left bboxxmin x bboxx",
+    "ymin": "ymin y1 top bboxymin y bboxy",
+    "xmax": "xmax x2 right bboxxmax",
+    "ymax": "ymax y2 bottom bboxymax",
+    "x3": "x3",
+    "y3": "y3",
+    "x4": "x4",
+    "y4": "y4",
+    "x_center": "xcenter xcentre centerx centrex cx",
+    "y_center": "ycenter ycentre centery centrey cy",
+    "width": "bboxwidth boxwidth bboxw w width",
+    "height": "bboxheight boxheight bboxh h height",
+    "image_width": "imagewidth imgwidth",
+    "image_height": "imageheight imgheight",
+}
+_BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "–", "—"}
+_ON = re.compile(r"1([.,]0+)?(e\+?0+)?|true", re.IGNORECASE)
+_OFF = re.compile(r"0([.,]0+)?(e\+?0+)?|false|", re.IGNORECASE)
+MOSTLY = 0.6
+
+
+def roles(header: list[str], columns: Mapping[str, str]) -> dict[str, int]:
+    """The position of each role that the header fills. `columns` overrules the usual names."""
+    for role in columns.keys() - {*_HEADERS, "sheet"}:
+        raise InputError(f"config.data.columns has the role {role}. {suggestion(role, _HEADERS)}")
+    keys = list(map(key, header))
+    claimed = {key(name) for role, name in columns.items() if role != "sheet"}
+    found = {}
+    for role, usual in _HEADERS.items():
+        unclaimed = [name for name in usual.split() if name not in claimed]
+        names = [key(columns[role])] if role in columns else unclaimed
+        if name := next((name for name in names if name and name in keys), None):
+            found[role] = keys.index(name)
+    return found
+
+
+def key(header: str) -> str:
+    return re.sub(r"[\W_]|\((px|pixels?)\)", "", fold(header))
+
+
+def is_usual(header: str, role: str) -> bool:
+    return key(header) in _HEADERS[role].split()
+
+
+def is_patient(header: str) -> bool:
+    """Whether it names the patient, after any words such as `anonymised`."""
+    return key(header) in _PATIENT_HEADERS or key(header).endswith(tuple(_ids(*_PEOPLE[:3])))
+
+
+def is_blank(cell: str) -> bool:
+    return cell.lower() in _BLANKS
+
+
+def is_on(cell: str) -> bool:
+    return bool(_ON.fullmatch(cell))
+
+
+def is_switch(cell: str) -> bool:
+    return is_on(cell) or bool(_OFF.fullmatch(cell))
+
+
+def switches(table: Table, columns: Mapping[str, str], share: float = 1) -> list[int]:
+    """The columns that have no role, and hold 0 or 1 in at least this share of their cells."""
+    taken, found = set(roles(table.header, columns).values()), []
+    for position, name in enumerate(table.header):
+        cells = table.column(position)
+        fitting = [cell for cell in cells if is_switch(cell)]
+        if name and position not in taken and any(fitting) and len(fitting) >= share * len(cells):
+            found.append(position)
+    return found
+
+
+def one_hot(table: Table, columns: Mapping[str, str]) -> list[int]:
+    """The columns that stand for a class each: those named as A+B, or else the only
+    neighbouring ones of which every row has exactly one switched on.
+    """
+    candidates = switches(table, columns)
+    if "label" in columns:
+        by_key = {key(table.header[position]): position for position in candidates}
+        named = list(map(key, columns["label"].split("+")))
+        return [by_key[name] for name in named] if set(named) <= set(by_key) else []
+    on = np.array([list(map(is_on, table.column(position))) for position in candidates], int)
+    runs: dict[frozenset[int], list[int]] = {}  # The longest, by its columns that are ever on.
+    for start in range(len(candidates)):
+        totals = on[start:].cumsum(axis=0)
+        for last in start + np.flatnonzero((totals == 1).all(axis=1)):
+            used = frozenset(index for index in range(start, last + 1) if on[index].any())
+            runs[used] = max(runs.get(used, []), candidates[start : last + 1], key=len)
+    # One column that is always on says nothing, unless all others are classes that are absent.
+    telling = [run for used, run in runs.items() if len(used) > 1 or 1 < len(run) == len(on)]
+    return telling[0] if len(telling) == 1 else []

@@ -1,0 +1,222 @@
+"""From an image's annotations to its one class: spelling, folding, severity and the vote."""
+
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from attnjax.config.settings import Source
+from attnjax.data.columns import class_names
+from attnjax.data.files.tree import fold
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import InputError, flag, some, suggestion
+
+_RESERVED = "review"  # The decision to leave an image to a person.
+_MOST_IN_A_FLAG = 12
+
+
+def negative_classes(classes: Sequence[str], source: Source) -> tuple[str, ...]:
+    """The classes that mean "no finding"."""
+    if source.guess_negative:
+        negative = class_names.negative(classes)
+        return negative if len(negative) < len(classes) else ()
+    known = {spelled(name): name for spelled in (class_names.key, fold) for name in classes}
+    named = set()
+    for name in source.negative_classes:
+        if not (found := known.get(fold(name)) or known.get(class_names.key(name))):
+            raise InputError(
+                f"config.data.negative_classes names {name}, which is no class. "
+                f"{suggestion(name, classes)}"
+            )
+        named.add(found)
+    if len(named) == len(classes):
+        raise InputError("config.data.negative_classes names every class. Leave one as a finding.")
+    return tuple(name for name in classes if name in named)
+
+
+def guess_findings(classes: Sequence[str], source: Source) -> list[Finding]:
+    """Says which classes were taken for "no finding" by their names, and asks where in doubt."""
+    if not source.guess_negative or len(classes) < 2:
+        return []
+    findings, negative = [], negative_classes(classes, source)
+    if negative:
+        message = (
+            f'Going by the name, "no finding" is guessed to be {some(negative)}. '
+            "If that is wrong, set config.data.negative_classes."
+        )
+        findings.append(Finding("negative_guess", "info", message))
+    doubtful = [n for n in classes if n not in negative and class_names.may_be_negative(n, classes)]
+    if doubtful:
+        readings = {f"If {name} does": [*negative, name] for name in doubtful}
+        if 1 < len(doubtful) < len(classes) - len(negative):
+            readings = {"If all do": [*negative, *doubtful]} | readings
+        lines = [
+            f"{reading}: {flag('data.negative_classes', names)}"
+            for reading, names in ({"If not": list(negative)} | readings).items()
+            if len(names) < len(classes)
+        ]
+        message = f'{some(doubtful)} may or may not mean "no finding". Say which.'
+        findings.append(Finding("negative_doubt", "error", message, details=tuple(lines)))
+    return findings
+
+
+class Labeller:
+    """Spellings of one label are one class, under the model's spelling or else the commonest."""
+
+    def __init__(
+        self, annotations: Iterable[Annotation], config: Source, classes: Sequence[str] = ()
+    ) -> None:
+        self._config, self._classes = config, classes
+        self._apart = _told_apart(config, classes)
+        key, label_map = self._key, config.label_map
+        self._map = {key(grade): key(name) for grade, name in label_map.items()}
+        cells = Counter(a.label.strip() for a in annotations if a.label)
+        named = [*classes, *label_map, *label_map.values(), *config.severity]
+        self._several = class_names.several_findings(cells, [*named, *config.negative_classes])
+        self._written = Counter[str]()
+        for cell, count in cells.items():
+            self._written.update(dict.fromkeys(self._parts(cell), count))
+        grades = set(map(key, self._written))
+        self.unused_grades = [grade for grade in label_map if key(grade) not in grades]
+        spellings = [
+            *filter(None, [config.unboxed_class]),
+            *sorted(self._written, key=lambda name: (self._written[name], name)),
+            *label_map.values(),
+            *classes,
+        ]
+        self._spelling = {key(name): name for name in spellings}
+        # A class without a rank of its own takes that of its most severe grade.
+        ranks = {key(name): rank for rank, name in enumerate(config.severity)}
+        self._rank = {self._folded(name): rank for name, rank in ranks.items()} | ranks
+        self._names = sorted({self._spelling[self._folded(name)] for name in self._spelling})
+        guessed = class_names.negative(self._names)
+        self._negative = set(
+            map(key, guessed if config.guess_negative else config.negative_classes)
+        )
+
+    def label(self, annotations: Sequence[Annotation]) -> str:
+        votes = Counter(map(self._verdict, by_annotator(annotations)))
+        tied = {name for name, count in votes.items() if count == max(votes.values())}
+        if not tied <= set(self._rank):  # Any finding is more severe than none.
+            tied = tied - self._negative or tied
+        name = self._spelling[self._most_severe(tied, annotations)]
+        if fold(name) == _RESERVED and name not in self._classes:
+            renamed = {name: "needs review"} | {
+                grade: "needs review" if fold(to) == _RESERVED else to
+                for grade, to in self._config.label_map.items()
+            }
+            raise InputError(
+                f"{annotations[0].source}: a class cannot be named {name}, because that is the "
+                f"decision to leave an image to a person. Rename it: {_map_flag(renamed)}"
+            )
+        return name
+
+    def findings(self) -> list[Finding]:
+        """What was joined, what was split, and what the label map names in vain."""
+        findings, spellings = [], defaultdict[str, dict[str, str]](dict)
+        for name in self._written:
+            spellings[self._key(name)][fold(name)] = name
+        if joined := [
+            f"{self._spelling[key]}: {', '.join(names.values())}"
+            for key, names in spellings.items()
+            if names.keys() != {fold(self._spelling[key])}
+        ]:
+            message = "Labels that differ only in punctuation or accents are read as one class."
+            findings.append(Finding("label_spellings", "info", message, details=tuple(joined)))
+        if separators := sorted({mark for mark, parts in self._several.values() if parts[1:]}):
+            message = (
+                f"Labels that list findings are split at {some(map(repr, separators))}, and each "
+                "image takes its most severe."
+            )
+            findings.append(Finding("several_findings", "info", message))
+        return findings + ([self._unused_grades()] if self.unused_grades else [])
+
+    def _unused_grades(self) -> Finding:
+        """A grade may be misspelled if a label is left that no setting names."""
+        config, unused = self._config, self.unused_grades
+        message = f"config.data.label_map names {some(unused)}, which no image has."
+        named = {*self._map, *self._map.values(), *self._negative}
+        left = [name for name in self._written if self._key(name) not in named]
+        if self._classes or not left:
+            return Finding("unused_grades", "info", message)
+        rest = {grade: name for grade, name in config.label_map.items() if grade not in unused}
+        lines = [f"To leave it out: {_map_flag(rest)}"]
+        if meant := difflib.get_close_matches(unused[0], left, n=1):
+            mended = rest | {meant[0]: config.label_map[unused[0]]}
+            lines.append(f"If it stands for {meant[0]}: {_map_flag(mended)}")
+        message += f" It does not name {some(left)}."
+        return Finding("unused_grades", "error", message, details=tuple(lines))
+
+    def _verdict(self, annotations: list[Annotation]) -> str:
+        grades = {self._key(part) for row in annotations for part in self._parts(row.label or "")}
+        first = annotations[0]
+        if not grades:
+            if any(annotation.box for annotation in annotations):
+                raise InputError(f"{first.source}: {first.image.name} has a box but no label.")
+            if not self._config.unboxed_class:
+                raise InputError(
+                    f"{first.source}: {first.image.name} has no label and no box. Label it, or "
+                    "name the class of such images: --config.data.unboxed_class=normal"
+                )
+            grades = {self._key(self._config.unboxed_class)}
+        if not grades <= set(self._rank):
+            grades = set(map(self._folded, grades))
+            return self._most_severe(grades, annotations)
+        return self._folded(self._most_severe(grades, annotations))
+
+    def _most_severe(self, names: set[str], annotations: Sequence[Annotation]) -> str:
+        if len(names) > 1 and not names <= set(self._rank):
+            raise self._unranked(names, annotations)
+        return max(names, key=lambda name: self._rank.get(name, 0))
+
+    def _unranked(self, names: set[str], annotations: Sequence[Annotation]) -> InputError:
+        def place(name: str) -> tuple[bool, int]:
+            key = self._key(name)
+            return key not in self._negative, self._rank.get(key, len(self._rank))
+
+        where, listed = annotations[0], sorted(self._spelling[name] for name in names)
+        cells = [
+            cell for row in annotations if (cell := (row.label or "").strip()) in self._several
+        ]
+        split = f" (the separator is {self._several[cells[0]][0]!r})" if cells else ""
+        message = (
+            f"{where.source}: {where.image.name} has the labels {', '.join(listed)}{split}, and "
+            "takes the most severe. If that is no mistake, put all labels in order from least to "
+            f"most severe, for example {flag('data.severity', sorted(self._names, key=place))}"
+        )
+        if cells and len(self._several) <= _MOST_IN_A_FLAG:
+            whole = {**self._config.label_map, **{cell: cell for cell in self._several}}
+            message += f"\n  If such a label is one class: {_map_flag(whole)}"
+        return InputError(message)
+
+    def _parts(self, label: str) -> list[str]:
+        _, parts = self._several.get(label.strip(), ("", [label]))
+        return [" ".join(part.split()) for part in parts if part.strip()]
+
+    def _key(self, name: str) -> str:
+        key = class_names.key(name)
+        return fold(name) if key in self._apart else key
+
+    def _folded(self, grade: str) -> str:
+        return self._map.get(grade, grade)
+
+
+def by_annotator(annotations: Iterable[Annotation]) -> list[list[Annotation]]:
+    grouped = defaultdict(list)
+    for annotation in annotations:
+        grouped[fold(annotation.annotator or "")].append(annotation)
+    return list(grouped.values())
+
+
+def _told_apart(config: Source, classes: Collection[str]) -> set[str]:
+    """The keys of spellings that a model, or the label map, holds to be different classes."""
+    apart = set()
+    for named in ({name: name for name in classes}, config.label_map):
+        meanings = defaultdict(set)
+        for name, meaning in named.items():
+            meanings[class_names.key(name)].add(fold(meaning))
+        apart |= {key for key, each in meanings.items() if len(each) > 1}
+    return apart
+
+
+def _map_flag(label_map: Mapping[str, str]) -> str:
+    return flag("data.label_map", [f"{grade}={name}" for grade, name in label_map.items()])

@@ -1,0 +1,248 @@
+"""The files below a folder, and what their names say."""
+
+import functools
+import os
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from attnjax.data.files import kinds, mask_names
+from attnjax.data.files.accounting import Reason
+from attnjax.data.files.kinds import Kind
+from attnjax.data.files.mask_search import MaskSearch
+from attnjax.data.images import formats, masks
+from attnjax.runtime.storage import OUTPUT_MARKER
+
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_CONTAINERS = {"image", "images", "img", "imgs", "jpegimages", "frames", "photos", "data"}
+# What operating systems, network drives and editors leave in folders.
+_LITTER = re.compile(
+    r"\._.*|~\$.*|\.ds_store|__macosx|\.appledouble|(eh)?thumbs\.db|desktop\.ini|\.?_*thumbnails"
+    r"|@eadir|\.?@__thumb|@recycle|@recently-snapshot|[#.~]snapshot|#recycle|\$recycle\.bin"
+    r"|system volume information|\.wdmc|\.trash.*|\.git|\.ipynb_checkpoints|lost\+found",
+    re.IGNORECASE,
+)
+_UNUSED = {
+    Kind.FOREIGN_IMAGE: Reason.FOREIGN_IMAGE,
+    Kind.VIDEO: Reason.VIDEO,
+    Kind.TABLE: Reason.TABLE,
+}
+
+
+@functools.lru_cache(2**16)
+def fold(text: str) -> str:
+    """What two spellings share if they differ only in case, spacing or Unicode form."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
+
+
+@functools.lru_cache(2**16)
+def split_named(word: str) -> str | None:
+    """The split that a whole word, such as `Valid`, `train2017` or `test_set`, stands for."""
+    match = re.fullmatch(r"([a-z]+?)[ _-]?(\d{4}|set|data|images)?", fold(word))
+    return _SPLIT_WORDS.get(match[1]) if match else None
+
+
+def split_within(stem: str) -> str | None:
+    """The split that one word of a file's name, such as `instances_val2017`, stands for."""
+    splits = {split_named(word) for word in re.split(r"[ _.-]+", stem)} - {None}
+    return splits.pop() if len(splits) == 1 else None
+
+
+def is_container(name: str) -> bool:
+    """Whether a folder's name says only that it holds images, or which split they are."""
+    return fold(name) in _CONTAINERS or bool(split_named(name))
+
+
+class Folder:
+    """The files below a root, listed when first needed."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @functools.cached_property
+    def files(self) -> dict[Path, Kind]:
+        """Those that may be data, in a fixed order."""
+        return {file: kinds.kind_of(file) for file, reason in self._listing.items() if not reason}
+
+    @functools.cached_property
+    def pictures(self) -> list[Path]:
+        """Images and masks."""
+        return [file for file, kind in self.files.items() if kind is Kind.IMAGE]
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [
+            file
+            for file, kind in self.files.items()
+            if kind is not Kind.IMAGE and file.suffix.lower() in suffixes
+        ]
+
+    def name(self, file: Path) -> str:
+        return "/".join(self._below(file)) or file.as_posix()
+
+    def parents(self, file: Path) -> tuple[str, ...]:
+        """The folders between the root and a file."""
+        return self._below(file)[:-1]
+
+    def split_of(self, file: Path) -> str | None:
+        return next(filter(None, map(split_named, reversed(self.parents(file)))), None)
+
+    def is_mask(self, file: Path) -> bool:
+        """Whether it is a mask or a by-product of an image, and so no image itself."""
+        return file in self._masks
+
+    def is_by_product(self, file: Path) -> bool:
+        """Whether it is such as an image's superpixels or its overlay, which mark no lesion."""
+        return file in self._by_products
+
+    def is_mask_folder(self, place: tuple[str, ...]) -> bool:
+        """Whether the last of these folders is for masks or annotations."""
+        return self._is_named_for_masks(place) or place[-1] in self._drawn_folders
+
+    def in_mask_folder(self, file: Path) -> bool:
+        return any(map(self.is_mask_folder, self._places(file)))
+
+    def locked(self) -> list[Path]:
+        return [file for file, reason in self._listing.items() if reason is Reason.LOCKED]
+
+    def why_unused(self, used: set[Path]) -> dict[Path, Reason]:
+        """For each other file, the reason that its looks give."""
+        return {
+            file: reason or self._reason_by_looks(file)
+            for file, reason in self._listing.items()
+            if file not in used
+        }
+
+    def _reason_by_looks(self, file: Path) -> Reason:
+        kind = self.files[file]
+        if self.is_by_product(file):
+            return Reason.BY_PRODUCT
+        if kind is Kind.IMAGE:
+            return Reason.MASK if self.is_mask(file) else Reason.UNLISTED
+        if kind is Kind.TEXT and (
+            fold(file.stem) in self._stems or kinds.looks_like_annotation(file)
+        ):
+            return Reason.ANNOTATION
+        return _UNUSED.get(kind, Reason.OTHER)
+
+    def _below(self, file: Path) -> tuple[str, ...]:
+        depth = len(self.root.parts)
+        return file.parts[depth:] if file.parts[:depth] == self.root.parts else ()
+
+    @functools.cached_property
+    def _listing(self) -> dict[Path, Reason | None]:
+        return dict(_walk(self.root))
+
+    @functools.cached_property
+    def _stems(self) -> set[str]:
+        return {fold(name) for file in self.pictures for name in (file.stem, file.name)}
+
+    def _places(self, file: Path) -> list[tuple[str, ...]]:
+        parents = self.parents(file)
+        return [parents[: depth + 1] for depth in range(len(parents))]
+
+    def _is_named_for_masks(self, place: tuple[str, ...]) -> bool:
+        return bool(mask_names.FOLDER.fullmatch(fold(place[-1]))) and place not in self._lookalikes
+
+    @functools.cached_property
+    def _unnamed(self) -> dict[Path, str]:
+        """The pictures that lie in no folder named for masks, with their stems."""
+        return {
+            file: fold(file.stem)
+            for file in self.pictures
+            if not any(map(self._is_named_for_masks, self._places(file)))
+        }
+
+    @functools.cached_property
+    def _search(self) -> MaskSearch:
+        return MaskSearch(self._unnamed)
+
+    @functools.cached_property
+    def _masks(self) -> set[Path]:
+        # A photograph may be called face_mask.jpg, but then there is no face.jpg.
+        named = {
+            file
+            for file, stem in self._unnamed.items()
+            if mask_names.SUFFIX.search(stem)
+            and (self._search.is_named_after_another(file, stem) or not masks.is_photograph(file))
+        }
+        placed = filter(self.in_mask_folder, self.pictures)
+        return {*named, *placed, *self._by_products, *self._search.by_affix(named)}
+
+    @functools.cached_property
+    def _by_products(self) -> set[Path]:
+        def is_named(file: Path, pattern: re.Pattern[str]) -> bool:
+            return any(pattern.fullmatch(fold(name)) for name in (file.stem, *self.parents(file)))
+
+        return {
+            file
+            for file in self.pictures
+            if is_named(file, mask_names.SUPERPIXELS)
+            or (
+                is_named(file, mask_names.BY_PRODUCT)
+                and self._search.is_named_after_another(file, fold(file.stem))
+            )
+        }
+
+    @functools.cached_property
+    def _drawn_folders(self) -> set[str]:
+        """The names of folders, such as outlines/, that only their content shows to hold masks."""
+        names, members = defaultdict(set), defaultdict(list)
+        for file in self._unnamed:
+            for name in self.parents(file):
+                names[family := mask_names.unnumbered(fold(name))].add(name)
+                members[family].append(file)
+        drawn = (family for family, files in members.items() if self._search.are_all_masks(files))
+        return {name for family in drawn for name in names[family]}
+
+    @functools.cached_property
+    def _lookalikes(self) -> set[tuple[str, ...]]:
+        """Folders such as GT/ that are named like masks, but hold a class of photographs."""
+        named, beside_images = defaultdict(list), set()
+        for file in self.pictures:
+            parents = self.parents(file)
+            beside_images.add(parents or None)
+            for depth, name in enumerate(parents):
+                if is_container(name):
+                    beside_images.add(parents[:depth])
+                elif mask_names.FOLDER.fullmatch(fold(name)):
+                    named[parents[: depth + 1]].append(file)
+        return {
+            place
+            for place, pictures in named.items()
+            if place[:-1] not in beside_images and all(map(masks.is_photograph, pictures[:3]))
+        }
+
+
+def _walk(root: Path) -> Iterator[tuple[Path, Reason | None]]:
+    """Every file, and the reason if its name or place rules it out as data."""
+    errors: list[OSError] = []
+    ruled_out: dict[str, Reason | None] = {}
+    for parent, folders, names in os.walk(root, onerror=errors.append, followlinks=True):
+        here, inherited = Path(parent), ruled_out.pop(parent, None)
+        if here.is_symlink() and (inherited or here.resolve() in map(Path.resolve, here.parents)):
+            folders.clear()
+            continue
+        if OUTPUT_MARKER in names and here != root:
+            inherited = Reason.RESULT
+        folders.sort()
+        ruled_out |= {os.path.join(parent, name): _by_name(name, inherited) for name in folders}
+        for name in sorted(names):
+            file, reason = here / name, _by_name(name, inherited)
+            is_image = reason is Reason.HIDDEN and file.suffix.lower() in formats.suffixes()
+            yield file, Reason.HIDDEN_IMAGE if is_image else reason
+    for error in errors:
+        yield Path(error.filename), ruled_out.get(error.filename) or Reason.LOCKED
+
+
+def _by_name(name: str, inherited: Reason | None) -> Reason | None:
+    if inherited in (Reason.LITTER, Reason.RESULT):
+        return inherited
+    if _LITTER.fullmatch(name):
+        return Reason.LITTER
+    return Reason.HIDDEN if name.startswith(".") else inherited

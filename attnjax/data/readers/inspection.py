@@ -1,0 +1,105 @@
+"""Opens each image and its masks for the first time, and says which cannot be used."""
+
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from attnjax.data.files.accounting import Account, Reason
+from attnjax.data.files.tree import Folder
+from attnjax.data.images import decode, limits, polarity
+from attnjax.data.images.masks import Marks, marked_pixels
+from attnjax.data.images.store import ImageStore, Inspection, file_digest
+from attnjax.data.readers.reading import Reading
+from attnjax.data.readers.regions import rescaling
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import InputError
+from attnjax.runtime import console
+
+
+class Mask(NamedTuple):
+    digest: str
+    marks: Marks
+
+
+class Opened(NamedTuple):
+    image: Inspection
+    masks: dict[Path, Mask]  # Those that are used.
+
+
+class Inspected(NamedTuple):
+    opened: dict[Path, Opened]
+    unreadable: dict[str, str]  # An image's name, to the cause.
+    account: Account
+    findings: list[Finding]
+
+
+def inspect(
+    reading: Reading, by_image: Mapping[Path, list[Annotation]], store: ImageStore
+) -> Inspected:
+    folder, opened, unreadable = Folder(reading.root), {}, {}
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        results = _in_chunks(pool, store, list(by_image.values()))
+        tracked = console.track(results, len(by_image), "Reading")
+        for image, result in zip(by_image, tracked, strict=True):
+            if isinstance(result, str):
+                unreadable[folder.name(image)] = result
+            else:
+                opened[image] = result
+    marks = {file: mask.marks for each in opened.values() for file, mask in each.masks.items()}
+    lesions, findings = polarity.settle(marks, folder.name)
+    for image, each in opened.items():
+        used = {lesions[file]: mask for file, mask in each.masks.items() if file in lesions}
+        opened[image] = each._replace(masks=used)
+    return Inspected(opened, unreadable, _account(reading, set(opened)), findings)
+
+
+def _in_chunks(
+    pool: ThreadPoolExecutor, store: ImageStore, images: list[list[Annotation]]
+) -> Iterator[Opened | str]:
+    # A chunk at a time, so that an error or Ctrl-C does not wait for the whole set.
+    for start in range(0, len(images), 64):
+        yield from pool.map(lambda rows: _inspect(store, rows), images[start : start + 64])
+
+
+def _inspect(store: ImageStore, rows: list[Annotation]) -> Opened | str:
+    """What an image is, with the digests of the masks that it uses; or why it cannot be read."""
+    if rows[0].fault:
+        return rows[0].fault
+    subject, used = "" if rows[0].image.exists() else f" ({rows[0].source})", {}
+    try:
+        inspection = store.inspect(rows[0].image)
+        is_boxed = any(row.box for row in rows)
+        for mask in () if is_boxed else dict.fromkeys(mask for row in rows for mask in row.masks):
+            subject = f" (its mask, {mask})"
+            limits.check_file_size(mask)
+            if (pixels := marked_pixels(mask)).any():
+                _check_size(mask, (pixels.shape[1], pixels.shape[0]), rows[0].image, inspection)
+                used[mask] = Mask(file_digest(mask), Marks.of(pixels))
+    except limits.UnreadableError as error:
+        return f"{error}{subject}"
+    return Opened(inspection, used)
+
+
+def _check_size(mask: Path, size: decode.Size, image: Path, shown: Inspection) -> None:
+    """A mask may have the proportions of the image as it is shown, or as it is stored."""
+    try:
+        rescaling(size, (shown.width, shown.height), str(mask))
+    except InputError:
+        rescaling(size, decode.stored_size(image), str(mask))
+
+
+def _account(reading: Reading, readable: set[Path]) -> Account:
+    """Completes the reader's account with what the pixels showed."""
+    used, passed_over = set(reading.sources), dict(reading.passed_over)
+    boxed = {row.image for row in reading.annotations if row.box}
+    for row in reading.annotations:
+        if row.image not in readable:
+            present = filter(os.path.lexists, (row.image, *row.masks))
+            passed_over |= dict.fromkeys(present, Reason.UNREADABLE)
+        elif row.image in boxed:
+            passed_over |= dict.fromkeys(filter(os.path.lexists, row.masks), Reason.BOXED_MASK)
+        else:
+            used.update(row.masks)
+    return Account.of(used | readable, passed_over, Folder(reading.root).name)

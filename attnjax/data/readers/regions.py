@@ -1,0 +1,117 @@
+"""From an image's annotations to its boxes: scaling, clipping and the per-pixel vote."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from attnjax.data.columns.labels import by_annotator
+from attnjax.data.records import Annotation, Box, Finding
+from attnjax.errors import InputError
+
+
+class BoxCleaner:
+    """Fits boxes to their images, and counts what it had to change."""
+
+    def __init__(self) -> None:
+        self._total = self._far_off = self._fractional = 0
+        self._clipped: list[str] = []
+        self._dropped: list[str] = []
+
+    def boxes(
+        self, annotations: Sequence[Annotation], name: str, size: tuple[int, int]
+    ) -> tuple[Box, ...]:
+        drawn = [
+            list(dict.fromkeys(box for row in rows if (box := self._clean(row, name, size))))
+            for rows in by_annotator(annotations)
+        ]
+        union = tuple(dict.fromkeys(box for boxes in drawn for box in boxes))
+        return union if len(drawn) == 1 or not union else _majority(drawn) or union
+
+    def findings(self) -> list[Finding]:
+        findings = []
+        if self._total and self._fractional == self._total:
+            message = "Every box lies within 0 to 1. Boxes must be in pixels, not in fractions."
+            return [Finding("fractional_boxes", "error", message)]
+        if self._far_off >= max(3, self._total / 4):
+            message = (
+                f"{self._far_off} of {self._total} boxes have no area or lie well outside their "
+                "image. Check the order of the columns, and whether the images were resized."
+            )
+            images = tuple(dict.fromkeys(self._clipped + self._dropped))
+            findings.append(Finding("bad_boxes", "error", message, images))
+        changes = {
+            "boxes_clipped": ("Boxes clipped to their image", self._clipped),
+            "boxes_dropped": ("Boxes dropped for having no area", self._dropped),
+        }
+        return findings + [
+            Finding(kind, "warning", f"{what}: {len(names)}.", tuple(dict.fromkeys(names)))
+            for kind, (what, names) in changes.items()
+            if names
+        ]
+
+    def _clean(self, annotation: Annotation, name: str, size: tuple[int, int]) -> Box | None:
+        if annotation.box is None:
+            return None
+        scale = (
+            size
+            if annotation.in_fractions
+            else rescaling(annotation.declared_size, size, annotation.source)
+        )
+        box = [round(value * scale[index % 2], 3) for index, value in enumerate(annotation.box)]
+        left, top, right, bottom = fitted = [
+            float(min(max(value, 0), size[index % 2])) for index, value in enumerate(box)
+        ]
+        self._total += 1
+        self._fractional += not annotation.in_fractions and max(annotation.box) <= 1.01
+        if right <= left or bottom <= top:
+            self._dropped.append(name)
+            self._far_off += 1
+            return None
+        if (excess := max(abs(a - b) for a, b in zip(box, fitted, strict=True))) > 0.01:
+            self._clipped.append(name)
+            self._far_off += excess > 1.5  # Tools that count from 1 are off by a pixel.
+        return left, top, right, bottom
+
+
+def rescaling(
+    declared: tuple[float, float] | None, size: tuple[int, int], source: str
+) -> tuple[float, float]:
+    """The factors from the size that an annotation was made at to the upright image's."""
+    if not declared or not all(declared):
+        return 1, 1
+
+    def proportional(width: float, height: float) -> bool:
+        rounding = 1 / min(*declared, *size)
+        return math.isclose(width * size[1], height * size[0], rel_tol=0.005 + rounding)
+
+    if proportional(*declared):
+        return size[0] / declared[0], size[1] / declared[1]
+    cause = (
+        "It was made without the image's EXIF rotation: redo it on the upright image."
+        if proportional(*declared[::-1])
+        else "The image was cropped or stretched since: use the one that was annotated."
+    )
+    raise InputError(
+        f"{source}: the annotation is for {declared[0]:g}×{declared[1]:g} pixels, but the upright "
+        f"image has {size[0]}×{size[1]}. {cause}"
+    )
+
+
+def _majority(drawn: list[list[Box]]) -> tuple[Box, ...]:
+    """Rectangles that tile exactly the pixels which more than half of the annotators marked."""
+    corners = np.array([box for boxes in drawn for box in boxes])
+    xs, ys = np.unique(corners[:, ::2]), np.unique(corners[:, 1::2])
+    votes = np.zeros((len(drawn), len(ys) - 1, len(xs) - 1), bool)
+    for marked, boxes in zip(votes, drawn, strict=True):
+        for left, top, right, bottom in boxes:
+            marked[
+                slice(*ys.searchsorted((top, bottom))), slice(*xs.searchsorted((left, right)))
+            ] = True
+    tiles: dict[tuple[float, float, float], float] = {}  # (left, right, bottom) -> top
+    for row, agreed in enumerate(2 * votes.sum(axis=0) > len(drawn)):
+        edges = xs[np.flatnonzero(np.diff(agreed, prepend=False, append=False))].tolist()
+        for left, right in zip(edges[::2], edges[1::2], strict=True):
+            top = tiles.pop((left, right, float(ys[row])), float(ys[row]))
+            tiles[left, right, float(ys[row + 1])] = top
+    return tuple((left, top, right, bottom) for (left, right, bottom), top in tiles.items())

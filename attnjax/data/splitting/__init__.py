@@ -1,0 +1,1 @@
+"""Which images belong together, and which are learned from, held out or left out."""

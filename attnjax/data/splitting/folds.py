@@ -1,0 +1,125 @@
+"""The folds of cross-validation, over all images outside the test split."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from attnjax.config.settings import Splitting
+from attnjax.data.columns.cells import cell
+from attnjax.data.files.tree import fold
+from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.data.splitting import splits
+from attnjax.errors import InputError, flag, some, suggestion
+
+_FOLDS, _MOST_VALUES = 5, 20
+
+
+@dataclass(frozen=True)
+class Folds:
+    parts: Mapping[str, tuple[Record, ...]]  # By name: a number from 1, or a value of the column.
+    column: str  # Empty if they were dealt.
+    findings: tuple[Finding, ...]
+
+    def __len__(self) -> int:
+        return len(self.parts)
+
+    @property
+    def records(self) -> list[Record]:
+        return [record for part in self.parts.values() for record in part]
+
+    @property
+    def index(self) -> dict[str, int]:
+        """Each record's name, to its fold's position."""
+        return {r.name: place for place, part in enumerate(self.parts.values()) for r in part}
+
+
+def make_folds(data: Catalogue, settings: Splitting) -> Folds:
+    """Fewer than two folds mean that the data cannot be cross-validated."""
+    # Training learns from validation images too, so their boxes are as scarce as was asked.
+    val = data.part("val")
+    val = list(splits.thin_boxes(val, {r.name: "train" for r in val}, settings.box_fraction))
+    pool = sorted(data.part("train") + val, key=lambda record: record.identity)
+    if settings.fold_by:
+        parts, findings = _by_column(pool, settings.fold_by), list[Finding]()
+    else:
+        parts, findings = _dealt(pool, settings.split_seed)
+    lonely = [
+        name
+        for name in data.classes
+        if sum(any(record.label == name for record in part) for part in parts.values()) == 1
+    ]
+    if lonely and len(parts) > 1:
+        message = (
+            f"All images of {some(lonely)} lie in one fold, so no head that has seen such a class "
+            "can be scored on it. Its cross-validated scores are too low."
+        )
+        findings.append(Finding("class_in_one_fold", "warning", message))
+    frozen = {name: tuple(part) for name, part in parts.items()}
+    return Folds(frozen, settings.fold_by, tuple(findings))
+
+
+def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Finding]:
+    """Folds by a column may part a patient's images, or a picture from its copy."""
+    if not settings.fold_by:
+        return []
+    places: dict[int, dict[str, Record]] = defaultdict(dict)
+    for name, part in _by_column(data.taught, settings.fold_by).items():
+        for record in part:
+            places[record.cluster].setdefault(name, record)
+    if not (shared := [each for each in places.values() if len(each) > 1]):
+        return []
+    allowed = settings.allow_shared_groups
+    message = (
+        f"Patients, videos or sets of near-duplicates with more than one {settings.fold_by}, and "
+        f"so in several folds: {len(shared)}. "
+    ) + (
+        "That was allowed, and makes the cross-validated scores too high."
+        if allowed
+        else "Give each one value, or leave config.data.fold_by out. To accept cross-validated "
+        f"scores that are too high, add {flag('data.allow_shared_groups', 'true')}"
+    )
+    images = tuple(record.name for each in shared for record in each.values())
+    lines = tuple(
+        "; ".join(f"{r.group or 'no group'}: {r.name} ({name})" for name, r in each.items())
+        for each in shared
+    )
+    severity: Literal["warning", "error"] = "warning" if allowed else "error"
+    return [Finding("groups_across_folds", severity, message, images, lines)]
+
+
+def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], list[Finding]]:
+    places = splits.deal(pool, [(place, 1 / _FOLDS) for place in range(_FOLDS)], seed)
+    parts = {
+        str(number): [record for record in pool if places[record.name] == place]
+        for number, place in enumerate(sorted(set(places.values())), start=1)
+    }
+    if len(parts) == _FOLDS:
+        return parts, []
+    outcome = f"cross-validation has {len(parts)} folds instead of {_FOLDS}"
+    if len(parts) == 1:
+        outcome = "nothing is cross-validated"
+    groups = len({record.cluster for record in pool})
+    message = f"Independent groups outside the test split: only {groups}. So {outcome}."
+    return parts, [Finding("few_folds", "warning", message)]
+
+
+def _by_column(pool: Sequence[Record], column: str) -> dict[str, list[Record]]:
+    subject, spellings = f"config.data.fold_by is {column}", dict[str, str]()
+    parts = defaultdict(list)
+    for record in pool:
+        value = cell(record.metadata, column)
+        name = spellings.setdefault(fold(value), value)
+        parts[name].append(record)
+    if set(parts) == {""}:
+        columns = {key for record in pool for key in record.metadata}
+        advice = suggestion(column, columns) if columns else ""
+        raise InputError(f"{subject}, and the data has no such column. {advice}".strip())
+    if blank := [record.name for record in parts.get("", ())]:
+        raise InputError(f"{subject}, which is blank for {some(blank, 3)}. Fill it in.")
+    if not 2 <= len(parts) <= _MOST_VALUES:
+        raise InputError(
+            f"{subject}, which needs from 2 to {_MOST_VALUES} values outside the test split. "
+            f"It has {len(parts)}: {some(sorted(parts))}."
+        )
+    return dict(sorted(parts.items()))

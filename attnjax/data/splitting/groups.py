@@ -1,0 +1,184 @@
+"""Which images are of one patient, going by a column, DICOM's tags, the folders or the names."""
+
+import dataclasses
+import itertools
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from attnjax.config.settings import Source
+from attnjax.data.audit.duplicates import join
+from attnjax.data.audit.leaks import NO_GROUPS
+from attnjax.data.columns import headers
+from attnjax.data.columns.cells import cell
+from attnjax.data.files import tree
+from attnjax.data.files.tree import fold
+from attnjax.data.images import formats
+from attnjax.data.readers import class_folders
+from attnjax.data.records import Finding, Record
+from attnjax.errors import InputError, require
+
+_ROBOFLOW = re.compile(r"(.+?)(_[a-z]{3,4})?\.rf\.[0-9a-z]{16,}", re.IGNORECASE)
+_WORDS = r"patient|paciente|pat|pt(?=[ _-]?\d\d)|pid|subject|subj|sub|participant|person"
+_PATIENT = re.compile(rf"(?<![a-z])({_WORDS})[ _-]?(id|no|nr)?[ _.#-]?(?P<number>\d+)")
+_CASE = re.compile(r"(?<![a-z0-9])(p|case|video|vid|study|exam)[ _-]?\d+")
+_UP_TO_A_NUMBER = re.compile(r"\D*\d[^\W_]*(?=[\W_])")
+_BEFORE_A_COUNTER = re.compile(r".+?(?=[ _.-]+\(?\d+\)?$)")
+# What anonymisers write for every patient alike.
+_PLACEHOLDER = re.compile(r"(anon\D*|unknown|none|removed|no.?id|patient.?id|id|test|0+|x+|\W+)?")
+_MOSTLY = 0.8
+_FEWEST_PREFIXES = 5
+
+
+class Grouping(NamedTuple):
+    source: str  # In words.
+    names: list[str | None]  # For each record.
+
+
+def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], list[Finding]]:
+    """The records with their groups, and a finding that says where those came from."""
+    stated = Grouping("the data", [record.group for record in records])
+    if (named := config.columns.get("group")) and not any(stated.names):
+        raise InputError(
+            f"config.data.columns.group is {named}, and no image has a value in such a column. "
+            "To take the groups from names or folders, use config.data.group_pattern."
+        )
+    if config.group_pattern or "group" in config.columns:
+        return list(records), []
+    found = [each for each in _sure(records) if _tells_patients_apart(each.names, records)]
+    if not any(stated.names) and not any(_covers(each.names) for each in found):
+        found += itertools.islice(_likely(records), 1)
+    copies = list(map(_roboflow_original, records))
+    if _count(copies) < len(records):
+        found.append(Grouping("the names of Roboflow's copies", copies))
+    # A patient ranks above a study, so what joins more images than the data does counts too.
+    names, sources = stated.names, list[str]()
+    for each in found:
+        merged = _merged(names, each.names)
+        if _count(merged) < _count(names) or not any(names):
+            names, sources = merged, [*sources, each.source]
+    if not sources:
+        return list(records), []
+    message = (
+        f"The groups (patients or videos) are taken from {' and '.join(sources)}: "
+        f"{len(set(names) - {None})} groups. If that is wrong, name them with "
+        f"config.data.group_pattern, or switch this off with {NO_GROUPS}"
+    )
+    records = [dataclasses.replace(r, group=name) for r, name in zip(records, names, strict=True)]
+    example = next(f"{r.name} is in the group {r.group}" for r in records if r.group)
+    return records, [Finding("groups", "info", message, details=(example,))]
+
+
+def _sure(records: Sequence[Record]) -> Iterator[Grouping]:
+    """What says in so many words that images belong together."""
+    for column in sorted({name for record in records for name in record.metadata}):
+        if headers.is_patient(column):
+            cells = [cell(record.metadata, column) or None for record in records]
+            yield Grouping(f"the column {column}", cells)
+    yield Grouping("DICOM's PatientID", list(map(_patient_id, records)))
+    yield Grouping("the patients' numbers in the paths", list(map(_patient_number, records)))
+
+
+def _tells_patients_apart(names: Sequence[str | None], records: Sequence[Record]) -> bool:
+    """One id on all images of several classes, or one for each class, stands for no patient."""
+    if len({record.label for record in records}) == 1 or not all(names):
+        return any(names)
+    return len(set(names)) > 1 and not _are_the_classes(names, records)
+
+
+def _likely(records: Sequence[Record]) -> Iterator[Grouping]:
+    """What looks like an id, the likeliest first. Keeping such images together never flatters."""
+    folders = list(map(_id_folder, records))
+    if _covers(folders) and not _are_the_classes(folders, records):
+        yield Grouping("the folders' names", folders)
+    stems, classes = list(map(_stem, records)), len({record.label for record in records})
+    patterns: list[tuple[Callable[[str], re.Match[str] | None], int]] = [
+        (_CASE.search, 2),
+        (_UP_TO_A_NUMBER.match, max(_FEWEST_PREFIXES, 2 * classes + 1)),
+        (_BEFORE_A_COUNTER.match, max(2 * _FEWEST_PREFIXES, 2 * classes + 1)),
+    ]
+    for find, fewest in patterns:
+        names = [match[0] if (match := find(stem)) else None for stem in stems]
+        sizes = Counter(filter(None, names))
+        # Equal names in several folders only show that the numbering starts again.
+        is_shared = len({s for s, name in zip(stems, names, strict=True) if name}) > len(sizes)
+        is_spread = find == _CASE.search or 3 * max(sizes.values(), default=0) <= len(names)
+        is_id = _covers(names) and len(sizes) >= fewest and not _are_the_classes(names, records)
+        if is_id and is_shared and is_spread:
+            yield Grouping("the start of the files' names", names)
+
+
+def _patient_id(record: Record) -> str | None:
+    if record.path.suffix.lower() in (".jpg", ".png"):
+        return None
+    if not formats.is_dicom(formats.head(record.path)):
+        return None
+    read = require("pydicom", "Reading DICOM").dcmread
+    header = read(record.path, stop_before_pixels=True, specific_tags=["PatientID"], force=True)
+    tag = str(header.get("PatientID") or "").strip()
+    return None if _PLACEHOLDER.fullmatch(fold(tag)) else tag
+
+
+def _patient_number(record: Record) -> str | None:
+    match = _PATIENT.search(fold(_path(record)))
+    return f"patient {int(match['number'])}" if match else None
+
+
+def _roboflow_original(record: Record) -> str | None:
+    match = _ROBOFLOW.fullmatch(record.path.stem)
+    return "/".join((*_folders(record), match[1])) if match else None
+
+
+def _id_folder(record: Record) -> str | None:
+    names = (name for name in _folders(record) if fold(name) != fold(record.label))
+    return next(filter(class_folders.is_id, names), None)
+
+
+def _stem(record: Record) -> str:
+    match = _ROBOFLOW.fullmatch(record.path.stem)
+    return fold(match[1] if match else record.path.stem)
+
+
+def _path(record: Record) -> str:
+    return "/".join((*_folders(record), _stem(record)))
+
+
+def _folders(record: Record) -> list[str]:
+    # For an image outside the data's folder, the name is its whole path: the last ones count.
+    folders = record.name.split("/")[-3 if record.name.startswith("/") else 0 : -1]
+    return [name for name in folders if not tree.is_container(name)]
+
+
+def _covers(names: Sequence[str | None]) -> bool:
+    return len(set(names) - {None}) > 1 and sum(map(bool, names)) >= _MOSTLY * len(names)
+
+
+def _are_the_classes(names: Sequence[str | None], records: Sequence[Record]) -> bool:
+    pairs = {(name, record.label) for name, record in zip(names, records, strict=True) if name}
+    return len(pairs) == len(dict(pairs)) == len({label for _, label in pairs})
+
+
+def _count(names: Sequence[str | None]) -> int:
+    """Of independent units: an image with no group is one by itself."""
+    return len({fold(name) for name in names if name}) + sum(not name for name in names)
+
+
+def _merged(first: Sequence[str | None], second: Sequence[str | None]) -> list[str | None]:
+    """Groups that hold both groupings whole, under the names of the coarser one."""
+    sets = numbered(second, numbered(first, np.arange(len(first))))
+    coarser, finer = sorted((first, second), key=lambda names: (not any(names), _count(names)))
+    offered: dict[int, list[tuple[int, str]]] = defaultdict(list)
+    for rank, names in enumerate((coarser, finer)):
+        for number, name in zip(sets, names, strict=True):
+            offered[number] += [(rank, name)] if name else []
+    return [min(offered[number])[1] if offered[number] else None for number in sets]
+
+
+def numbered(groups: Sequence[str | None], sets: np.ndarray) -> np.ndarray:
+    """The numbers of the images' sets, after joining those that share a group."""
+    leaders: dict[str, int] = {}
+    first = [leaders.setdefault(fold(name), i) if name else i for i, name in enumerate(groups)]
+    return join(sets, np.array(first), np.arange(len(groups)))

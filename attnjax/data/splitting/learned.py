@@ -1,0 +1,102 @@
+"""What a run and its ancestors learned from, so that none of it is ever scored."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from attnjax.data.audit import duplicates, leaks
+from attnjax.data.files.tree import fold
+from attnjax.data.images.store import SKETCH, ImageStore
+from attnjax.data.records import UNUSED, Finding, Record
+from attnjax.data.splitting.matching import Data
+from attnjax.errors import InputError
+
+_CAUSES = ("trained_images", "trained_groups", "conflicting_labels")
+
+
+@dataclass(frozen=True)
+class Learned:
+    digests: frozenset[str] = frozenset()
+    groups: frozenset[str] = frozenset()  # Folded.
+    sketches: np.ndarray = field(default_factory=lambda: np.zeros((0, SKETCH, SKETCH), np.uint8))
+
+    @classmethod
+    def of(cls, records: Sequence[Record], sketches: Sequence[np.ndarray] = ()) -> "Learned":
+        return cls(
+            frozenset(record.digest for record in records),
+            frozenset(fold(record.group) for record in records if record.group),
+            np.array(sketches, np.uint8).reshape(-1, SKETCH, SKETCH),
+        )
+
+    @classmethod
+    def from_store(cls, records: Sequence[Record], store: ImageStore) -> "Learned":
+        return cls.of(records, list(map(store.sketch, records)))
+
+    def __or__(self, other: "Learned") -> "Learned":
+        sketches = {each.tobytes(): each for each in (*self.sketches, *other.sketches)}
+        joined = Learned.of((), list(sketches.values())).sketches
+        return Learned(self.digests | other.digests, self.groups | other.groups, joined)
+
+
+def without_learned(
+    data: Data,
+    records: Sequence[Record],
+    learned: Learned,
+    store: ImageStore,
+    allow_shared_groups: bool,
+) -> Data:
+    """The data, less those of these records that were learned from, and their patients' others."""
+    images = [record for record in records if record.digest in learned.digests]
+    if (rest := [r for r in records if r.digest not in learned.digests]) and len(learned.sketches):
+        alike = duplicates.resembling(np.stack(list(map(store.sketch, rest))), learned.sketches)
+        images += itertools.compress(rest, alike)
+    # The new data may know the patient of a learned image by another name.
+    copied = [record for record in data.records if record.digest in learned.digests]
+    groups = learned.groups | Learned.of([*images, *copied]).groups
+    return _left_out(data, records, images, frozenset() if allow_shared_groups else groups)
+
+
+def with_clean_test_split(data: Data, allow_shared_groups: bool) -> Data:
+    """A stored split, less any test images that an earlier release should not have put there."""
+    learned, test = Learned.of(data.taught), data.part("test")
+    named = {n for f in data.findings if f.kind in leaks.COPIES_ACROSS_SPLITS for n in f.images}
+    clusters = {record.cluster for record in data.taught if record.name in named}
+    images = [
+        record
+        for record in test
+        if record.digest in learned.digests or (record.name in named and record.cluster in clusters)
+    ]
+    return _left_out(data, test, images, frozenset() if allow_shared_groups else learned.groups)
+
+
+def require_some(data: Data, split: str, purpose: str) -> None:
+    """Raises if the split is empty because its images were learned from."""
+    causes = [f.message for f in data.findings if f.kind in _CAUSES]
+    if causes and not data.part(split):
+        raise InputError(f"{data.root}: no image is left {purpose}. {' '.join(causes)}")
+
+
+def _left_out(
+    data: Data, records: Sequence[Record], images: Sequence[Record], groups: frozenset[str]
+) -> Data:
+    seen = dict.fromkeys(record.name for record in images)
+    related = [
+        r.name for r in records if r.group and fold(r.group) in groups and r.name not in seen
+    ]
+    reasons = {
+        "trained_images": (tuple(seen), "the model learned from them, or from copies of them."),
+        "trained_groups": (
+            tuple(related),
+            "the model learned from their patients or videos. If other people merely have the "
+            f"same ids, add {leaks.ALLOW_SHARED}",
+        ),
+    }
+    split = {**data.split, **dict.fromkeys((*seen, *related), UNUSED)}
+    return dataclasses.replace(data, split=split).with_findings(
+        Finding(kind, "warning", f"{len(names)} images are left out, because {why}", names)
+        for kind, (names, why) in reasons.items()
+        if names
+    )

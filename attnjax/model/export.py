@@ -1,0 +1,115 @@
+"""A model as one ONNX file: RGB bytes in; probabilities, attention and the decision out."""
+
+import dataclasses
+import json
+import logging
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from attnjax.decisions.calibration import soften
+from attnjax.decisions.familiarity import sharpness
+from attnjax.decisions.rule import decide
+from attnjax.errors import InputError, require
+from attnjax.model.forward import forward
+from attnjax.model.predictor import Predictor
+from attnjax.model.replay import replay
+from attnjax.nn.solved import Solved
+
+_OPSET = 21
+_MORE_THAN_ROUNDING = 0.01
+
+
+def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
+    """The content for a file, and how far onnxruntime's results are from JAX's on test inputs."""
+    jax2onnx, runtime = (require(name, "Export") for name in ("jax2onnx", "onnxruntime"))
+    architecture = dataclasses.replace(model.network.architecture, dtype="float32")
+    model = dataclasses.replace(model, network=model.network.clone(architecture=architecture))
+
+    image = (model.image_size, model.image_size, 3)
+    (count,) = jax.export.symbolic_shape("batch")
+    batches, given = (
+        [jax.ShapeDtypeStruct((count, *image), np.uint8)],
+        {"images": _test_images(image[0])},
+    )
+    described = model.task._asdict() | {"image_size": model.image_size}
+    if model.joint:
+        batches.append(jax.ShapeDtypeStruct((count, len(model.joint.slots)), np.float32))
+        given["inputs"] = np.full((3, len(model.joint.slots)), np.nan, np.float32)
+        described["inputs"] = model.joint.slots
+    if isinstance(model.network, Solved) and model.network.zooms:
+        batches.append(jax.ShapeDtypeStruct((1,), np.float32))
+        given["aspect"] = np.ones(1, np.float32)
+    if model.targets:
+        described["targets"] = {target.column: target.classes for target in model.targets}
+    names: list[str] = []
+
+    def predict(*inputs: Array) -> list[Array]:
+        names.extend(outputs := _outputs(model, dict(zip(given, inputs, strict=True))))
+        return list(outputs.values())
+
+    # Traced here, because jax2onnx swaps JAX's and Flax's functions for its own while it traces.
+    program = jax.make_jaxpr(predict)(*batches)
+    logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # It warns of each untyped constant.
+    graph = jax2onnx.to_onnx(
+        lambda *inputs: replay(program, inputs),
+        batches,
+        model_name="attnjax",
+        opset=_OPSET,
+        input_names=list(given),
+        output_names=names,
+        normalization_mode="prefer_native",
+    )
+    graph.graph.ClearField("value_info")  # Optional, and wrong after some broadcasts.
+    if "aspect" in given:  # With a default, the input is optional.
+        default = require("onnx", "Export").numpy_helper.from_array(given["aspect"], "aspect")
+        graph.graph.initializer.append(default)
+    for key, value in described.items():
+        graph.metadata_props.add(key=key, value=json.dumps(value))
+    content = graph.SerializeToString()
+    runtime.set_default_logger_severity(3)  # It warns of every optional input.
+
+    found = runtime.InferenceSession(content).run(["probabilities", "attention"], given)
+    # An accelerator's default is coarser than ONNX's.
+    with jax.default_matmul_precision("highest"):
+        scored = list(model.score(enumerate(given["images"])))
+    expected = ((each.probabilities, each.attention) for _, each in scored)
+    pairs = zip(found, zip(*expected, strict=True), strict=True)
+    difference = float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))
+    if not difference < _MORE_THAN_ROUNDING:
+        raise InputError(
+            f"{file} was not written: onnxruntime and JAX differ by {difference:.1e}. "
+            "Try other releases of jax2onnx and onnxruntime."
+        )
+    return content, difference
+
+
+def _outputs(model: Predictor, given: dict[str, Array]) -> dict[str, Array]:
+    images, aspect = given["images"], given["aspect"][0] if "aspect" in given else 1.0
+    scores = forward(model.network, model.variables, images, aspect)
+    vectors = scores.vectors | {"sharpness": sharpness(images)}
+    mean = sum(scores.branches.values()) / len(scores.branches)
+    if model.joint:
+        mean = model.joint.joined(mean, given["inputs"], jnp)
+    probabilities = model.calibrated(mean, vectors, jnp)
+    unfamiliar = model.familiarity.is_unfamiliar(vectors) if model.familiarity else False
+    outputs = {
+        "probabilities": probabilities,
+        "attention": scores.attention,
+        "decision": decide(model.task, probabilities, unfamiliar).decision,
+    }
+    if model.familiarity:
+        outputs["unfamiliar"] = jnp.asarray(unfamiliar)
+    for target, (found, seen) in zip(model.targets, scores.targets, strict=True):
+        outputs[f"target/{target.column}/probabilities"] = soften(found, target.temperature, xp=jnp)
+        outputs[f"target/{target.column}/attention"] = seen
+    return outputs
+
+
+def _test_images(size: int) -> np.ndarray:
+    """Blotches, not noise: on noise a map is nearly flat, and rescaling magnifies its rounding."""
+    coarse = np.random.default_rng(0).uniform(0, 255, (3, 6, 6, 3)).astype(np.float32)
+    return np.asarray(jax.image.resize(coarse, (3, size, size, 3), "bilinear"), np.uint8)

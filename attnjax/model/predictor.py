@@ -1,0 +1,208 @@
+"""A trained network with its calibration, and streaming images through it."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, NamedTuple, Self, TypeVar
+
+import numpy as np
+
+from attnjax.config.settings import Caching
+from attnjax.data.columns import clinical
+from attnjax.data.columns.cells import Cells
+from attnjax.data.columns.targets import Target
+from attnjax.data.images import decode
+from attnjax.data.records import Record
+from attnjax.decisions import calibration, rule
+from attnjax.decisions.calibration import soften
+from attnjax.decisions.familiarity import Familiarity, sharpness
+from attnjax.errors import InputError
+from attnjax.metrics.classification import Task
+from attnjax.model import batching
+from attnjax.model.features import NO_CACHING, FeatureStore
+from attnjax.model.forward import Scores, forward, from_features
+from attnjax.model.joint import Joint
+from attnjax.nn.heads.network import Network
+from attnjax.nn.solved import Solved
+from attnjax.nn.weights import Variables
+
+Tag = TypeVar("Tag")
+
+
+class Scored(NamedTuple):
+    """One image's results."""
+
+    probabilities: np.ndarray
+    branches: dict[str, np.ndarray]
+    attention: np.ndarray
+    maps: dict[str, np.ndarray]
+    vectors: dict[str, np.ndarray]
+    unfamiliar: bool | None  # This and the next are None where the model cannot tell.
+    other_site: bool | None
+    targets: dict[str, np.ndarray]  # Each further column's probabilities.
+    # With clinical inputs: the probabilities from "image_only", "inputs_only" and "without/<name>".
+    parts: dict[str, np.ndarray]
+
+
+class Goals(NamedTuple):
+    """What the threshold and the band of close calls are fitted for. Zero means none."""
+
+    target_sensitivity: float = 0.0
+    tolerated_error: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A model as the rest of attnjax sees it. Users get `Model`, which shows far less."""
+
+    network: Network
+    variables: Variables = field(repr=False)
+    task: Task
+    temperature: float = 1.0
+    unfitted: Mapping[str, str] = field(default_factory=dict)  # Why a default was kept, by name.
+    decoding: int = decode.VERSION
+    goals: Goals = field(default_factory=Goals)
+    familiarity: Familiarity | None = field(default=None, repr=False)
+    # What adapting adds to the logits: a "bias", and a matrix on each vector that it names.
+    correction: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)
+    adaptations: tuple[str, ...] = ()  # In words, for a report's methods.
+    joint: Joint | None = field(default=None, repr=False)
+    targets: tuple[Target, ...] = ()
+    store: FeatureStore | None = field(default=None, repr=False)  # See `remembering`.
+
+    @property
+    def image_size(self) -> int:
+        return self.network.architecture.image_size
+
+    @property
+    def inputs(self) -> tuple[clinical.Column, ...]:
+        return self.joint.columns if self.joint else ()
+
+    def target_columns(self, found: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """One image's further cells in predictions.csv."""
+        row: dict[str, Any] = {}
+        for column, classes, *_ in self.targets:
+            row[f"target/{column}/predicted"] = classes[found[column].argmax()]
+            for name, p in zip(classes, found[column], strict=True):
+                row[f"target/{column}/p_{name}"] = float(p)
+        return row
+
+    def columns(
+        self, probabilities: np.ndarray, unfamiliar: bool | None, other_site: bool | None
+    ) -> dict[str, Any]:
+        """One image's cells in predictions.csv."""
+        row = rule.cells(self.task, probabilities, unfamiliar)
+        doubts = {"unfamiliar": unfamiliar, "other_site": other_site}
+        return row | {name: None if flag is None else int(flag) for name, flag in doubts.items()}
+
+    def with_cuts(
+        self, labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray | None
+    ) -> Self:
+        """With a threshold and a band of close calls, from calibrated held-out probabilities."""
+        (sensitivity, error), task = self.goals, self.task
+        threshold = calibration.fit_threshold(labels, probabilities, task, sensitivity)
+        if groups is not None and not (sensitivity or threshold.reason):
+            threshold = calibration.unless_few_groups(threshold, task.is_finding[labels], groups)
+        task = task._replace(threshold=threshold.value)
+        band = calibration.fit_review_band(labels, probabilities, task, error)
+        reasons = {**self.unfitted, "threshold": threshold.reason, "review_below": band.reason}
+        unfitted = {name: reason for name, reason in reasons.items() if reason}
+        task = task._replace(review_below=band.value)
+        return dataclasses.replace(self, task=task, unfitted=unfitted)
+
+    def calibrated(
+        self, probabilities: Any, vectors: Mapping[str, Any], xp: ModuleType = np
+    ) -> Any:
+        """A batch's probabilities after the temperature and any adapting, in NumPy or in JAX."""
+        offsets = sum(
+            weights[None] if name == "bias" else vectors[name] @ weights
+            for name, weights in self.correction.items()
+        )
+        return soften(probabilities, self.temperature, offsets, xp)
+
+    def score(
+        self,
+        items: Iterable[tuple[Tag, decode.Pixels | np.ndarray]],
+        cells: Callable[[Tag], Cells] = lambda _: {},
+    ) -> Iterator[tuple[Tag, Scored]]:
+        """Streams tagged images through the model, in order. An array is [S, S, 3].
+
+        `cells` gives a tag's clinical columns.
+        """
+        images = ((t, x if isinstance(x, decode.Pixels) else decode.Pixels(x)) for t, x in items)
+        measured = (((tag, sharpness(each.square[None])[0]), each) for tag, each in images)
+        function: Any = forward
+        inputs: Any = ((tag, each.square) for tag, each in measured)
+        if store := self.store or self._own_store:
+            function = from_features
+            inputs = store.features(measured, self.variables["batch_stats"]["locator"])
+        compute = functools.partial(function, self.network, self._placed)
+        size = batching.batch_size(on_a_cpu=8)
+        for (tag, sharp), scores in batching.batched(compute, inputs, size):
+            values = clinical.encode(self.inputs, [(tag, cells(tag))])
+            yield tag, self._scored(scores, scores.vectors | {"sharpness": sharp}, values)
+
+    def remembering(self, caching: Caching) -> Self:
+        """The same model. If its features can be stored, it keeps those that it computes."""
+        if not isinstance(self.network, Solved):
+            return self
+        return dataclasses.replace(self, store=FeatureStore(self.network, self.variables, caching))
+
+    def _scored(self, scores: Scores, vectors: dict[str, np.ndarray], values: np.ndarray) -> Scored:
+        batch = {name: vector[None] for name, vector in vectors.items()}
+        mean = np.mean([*scores.branches.values()], axis=0, keepdims=True)
+
+        def calibrated(found: np.ndarray) -> np.ndarray:
+            return self.calibrated(found, batch)[0]
+
+        joint, parts = self.joint, {}
+        probabilities = calibrated(joint.joined(mean, values) if joint else mean)
+        if joint:
+            parts["image_only"] = calibrated(joint.image_only(mean))
+            parts["inputs_only"] = joint.inputs_only(values)[0]
+            for name in (column.name for column in joint.columns):
+                parts[f"without/{name}"] = calibrated(
+                    joint.joined(mean, joint.without(name, values))
+                )
+        if not np.isfinite(probabilities).all():
+            raise InputError(
+                "The model's scores are not finite, so its weights are damaged. "
+                "Copy model.safetensors again from its source."
+            )
+        unfamiliar = other_site = None
+        if self.familiarity:
+            unfamiliar = bool(self.familiarity.is_unfamiliar(batch)[0])
+            other_site = bool(self.familiarity.is_other_site(batch)[0])
+        targets, maps = {}, dict(scores.maps)
+        for target, (found, seen) in zip(self.targets, scores.targets, strict=True):
+            targets[target.column] = soften(found, target.temperature)
+            maps[f"target/{target.column}"] = seen
+        doubts = vectors, unfamiliar, other_site
+        return Scored(
+            probabilities, scores.branches, scores.attention, maps, *doubts, targets, parts
+        )
+
+    @functools.cached_property
+    def _own_store(self) -> FeatureStore | None:
+        return self.remembering(NO_CACHING).store
+
+    @functools.cached_property
+    def _placed(self) -> Variables:
+        skipped = "backbone" if self.store or self._own_store else None  # It runs in the store.
+        return batching.on_devices(
+            {
+                kind: {name: part for name, part in tree.items() if name != skipped}
+                for kind, tree in self.variables.items()
+            }
+        )
+
+
+# Each fold's model, with the records that it did not learn from.
+HeldOut = Sequence[tuple[Predictor, Sequence[Record]]]
+
+
+def stacked(vectors: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """Several images' `Scored.vectors` as one batch."""
+    return {name: np.stack([each[name] for each in vectors]) for name in vectors[0]}

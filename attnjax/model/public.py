@@ -1,0 +1,154 @@
+"""The public face of a trained model: `attnjax.load`, and what it returns."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from attnjax.data.columns import clinical
+from attnjax.data.images import decode, limits
+from attnjax.errors import InputError, some
+from attnjax.model import saved
+from attnjax.model.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What `Model.predict` returns for n images."""
+
+    classes: tuple[str, ...]  # The columns of `probabilities`.
+    probabilities: np.ndarray  # [n, class]
+    attention: np.ndarray  # [n, S, S] in [0, 1], covering the whole upright image.
+    maps: dict[str, np.ndarray]  # [n, h, w] at each map's own size, with a peak of 1.
+    decision: list[str]  # What to act on: a class, or "review".
+    unfamiliar: list[bool | None]  # None where the model cannot tell.
+    finding: list[bool | None]  # This and the next are None for a model with no negative class.
+    finding_score: list[float | None]
+    targets: dict[str, dict[str, np.ndarray]]  # By further column and class: [n] probabilities.
+    other_site: list[bool | None]  # Unlike each known site. None where the model cannot tell.
+
+    @property
+    def predicted(self) -> list[str]:
+        """The most probable class of each image."""
+        return [self.classes[index] for index in self.probabilities.argmax(axis=1)]
+
+
+class Model:
+    """Open one with `attnjax.load`."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        self._predictor = predictor
+
+    def __repr__(self) -> str:
+        shown = ("classes", "negative_classes", "image_size", "temperature", "threshold")
+        return f"Model({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self._predictor.task.classes
+
+    @property
+    def negative_classes(self) -> tuple[str, ...]:
+        return self._predictor.task.negative_classes
+
+    @property
+    def image_size(self) -> int:
+        return self._predictor.image_size
+
+    @property
+    def temperature(self) -> float:
+        return self._predictor.temperature
+
+    @property
+    def threshold(self) -> float:
+        return self._predictor.task.threshold
+
+    def predict(self, images: Any, inputs: Any = None) -> Prediction:
+        """Scores one image or many.
+
+        Args:
+            images: Paths, PIL images, or arrays of shape [h, w] or [h, w, 3].
+            inputs: For a model with `data.inputs`: each column's value or list of values, or a
+                list with a mapping for each image. Without any, it goes by the image alone.
+        """
+        if not (squares := list(self._squares(images))):
+            raise InputError("predict needs at least one image.")
+        cells = self._cells(inputs, len(squares))
+        results = [
+            scored for _, scored in self._predictor.score(enumerate(squares), cells.__getitem__)
+        ]
+        rows = [
+            self._predictor.columns(r.probabilities, r.unfamiliar, r.other_site) for r in results
+        ]
+        return Prediction(
+            self.classes,
+            np.stack([result.probabilities for result in results]),
+            np.stack([result.attention for result in results]),
+            {name: np.stack([result.maps[name] for result in results]) for name in results[0].maps},
+            decision=[row["decision"] for row in rows],
+            unfamiliar=[result.unfamiliar for result in results],
+            other_site=[result.other_site for result in results],
+            finding=[bool(row["finding"]) if "finding" in row else None for row in rows],
+            finding_score=[row.get("finding_score") for row in rows],
+            targets={
+                column: dict(
+                    zip(classes, np.stack([r.targets[column] for r in results], 1), strict=True)
+                )
+                for column, classes, *_ in self._predictor.targets
+            },
+        )
+
+    def _cells(self, inputs: Any, count: int) -> list[dict[str, str]]:
+        if inputs is not None and not self._predictor.inputs:
+            raise InputError(
+                "This model reads no inputs: it was trained without config.data.inputs."
+            )
+        rows = [{} for _ in range(count)] if inputs is None else _rows(inputs, count)
+        if len(rows) != count:
+            raise InputError(f"predict got {count} images, and inputs for {len(rows)}.")
+        cells = [{str(name): _text(value) for name, value in row.items()} for row in rows]
+        named = [(f"image {index}", row) for index, row in enumerate(cells)]
+        for finding in clinical.surprises(self._predictor.inputs, named):
+            warnings.warn(" ".join([finding.message, some(finding.details)]).strip(), stacklevel=3)
+        return cells
+
+    def _squares(self, images: Any) -> Iterator[decode.Pixels]:
+        shape: tuple[int, ...] = getattr(images, "shape", ())
+        side, version = decode.working_side(self.image_size), self._predictor.decoding
+        is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
+        if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
+            images = [images]
+        for index, image in enumerate(images):
+            is_path = isinstance(image, str | os.PathLike)
+            with limits.naming(image if is_path else f"image {index}"):
+                if is_path:
+                    picture, size = decode.decode(Path(image).expanduser(), side, version)
+                else:
+                    whole = decode.from_array(image, version)
+                    picture, size = decode.shrink(whole, side), whole.size
+            yield decode.Pixels.of(picture, size, self.image_size)
+
+
+def _rows(inputs: Any, count: int) -> list[Any]:
+    if not hasattr(inputs, "keys"):
+        return list(inputs)
+    columns = {name: [v] * count if np.ndim(v) == 0 else list(v) for name, v in inputs.items()}
+    if uneven := [name for name, values in columns.items() if len(values) != count]:
+        raise InputError(f"predict got {count} images, and another number of {uneven[0]} values.")
+    return [{name: values[row] for name, values in columns.items()} for row in range(count)]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list | tuple | set):
+        return "&".join(map(str, value))
+    return "" if value is None else str(value)
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Opens a run folder, or its model/ folder alone."""
+    return Model(saved.read(path))

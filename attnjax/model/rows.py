@@ -1,0 +1,97 @@
+"""From files to the rows of predictions.csv: one for each image, frame or failure."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from attnjax.data.files import inputs
+from attnjax.data.images import decode
+from attnjax.data.records import Box
+from attnjax.errors import InputError
+from attnjax.model.predictor import Predictor, Scored
+
+_PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
+# After release 1's columns, which keep their places.
+_LAST = ("decision", "unfamiliar", "other_site")
+
+Row = dict[str, Any]
+
+
+class Item(NamedTuple):
+    """An image, a frame, or a failure to read one."""
+
+    file: Path
+    picture: Image.Image | None = None
+    size: decode.Size = (0, 0)
+    frame: int | None = None
+    time: float | None = None
+    error: str = ""
+
+
+def header(model: Predictor, *, clips: bool, overlays: bool = False) -> list[str]:
+    scores = model.columns(np.ones(len(model.task.classes)), None, None)
+    return [
+        "image",
+        *(["frame", "time"] if clips else []),
+        *(name for name in scores if name not in _LAST),
+        *_PEAK_COLUMNS,
+        *(["overlay"] if overlays else []),
+        "error",
+        *_LAST,
+        *model.target_columns({t.column: np.ones(len(t.classes)) for t in model.targets}),
+    ]
+
+
+def scored_rows(model: Predictor, sources: inputs.Inputs) -> Iterator[tuple[Item, Scored, Row]]:
+    """In order. For an item with no picture, only the row means anything."""
+    stream = model.score(_squares(sources, model), lambda item: sources.cells.get(item.file, {}))
+    for item, scored in stream:
+        row: Row = {"image": str(item.file), "frame": item.frame, "time": item.time}
+        if item.picture is None:
+            row["error"] = item.error
+        else:
+            row |= model.columns(scored.probabilities, scored.unfamiliar, scored.other_site)
+            row |= model.target_columns(scored.targets)
+            row |= dict(zip(_PEAK_COLUMNS, peak_box(scored.attention, item.size), strict=True))
+        yield item, scored, row
+
+
+def peak_of(row: Row) -> Box:
+    left, top, right, bottom = (row[name] for name in _PEAK_COLUMNS)
+    return left, top, right, bottom
+
+
+def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
+    """In the image's pixels, the box of the region around the peak that is at least half as hot."""
+    _, regions, extents, _ = cv2.connectedComponentsWithStats(
+        (attention >= attention.max() / 2).astype(np.uint8)
+    )
+    left, top, width, height = extents[regions.flat[attention.argmax()], :4].tolist()
+    x, y = size[0] / attention.shape[1], size[1] / attention.shape[0]
+    return (
+        math.floor(left * x),
+        math.floor(top * y),
+        min(math.ceil((left + width) * x), size[0]),
+        min(math.ceil((top + height) * y), size[1]),
+    )
+
+
+def _squares(sources: inputs.Inputs, model: Predictor) -> Iterator[tuple[Item, decode.Pixels]]:
+    size, clips = model.image_size, set(sources.clips)
+    side = decode.working_side(size)
+    for file in sources.files:
+        try:
+            if file not in clips:
+                picture, full_size = decode.decode(file, side, model.decoding)
+                yield Item(file, picture, full_size), decode.Pixels.of(picture, full_size, size)
+                continue
+            for frame, (time, picture) in enumerate(inputs.frames(file, model.decoding)):
+                pixels = decode.Pixels.of(decode.shrink(picture, side), picture.size, size)
+                yield Item(file, picture, picture.size, frame, time), pixels
+        except InputError as error:  # A blank keeps the failure's place in the order.
+            yield Item(file, error=str(error)), decode.Pixels(np.zeros((size, size, 3), np.uint8))

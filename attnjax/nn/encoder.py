@@ -1,0 +1,95 @@
+"""A frozen backbone as one grid of features. Nothing above this file knows a backbone's layers."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from attnjax.data.images.field_of_view import circle
+from attnjax.nn import zoom
+from attnjax.nn.heads.network import Network
+
+
+class Encoder(Network):
+    """Its features are the attended layers side by side, and then the layers of context."""
+
+    def setup(self) -> None:
+        self.backbone = self.spec.network(max(self._numbers))
+
+    def encode(self, images: Array) -> Array:
+        """[batch, cells, cells, width]. It is float16 even when not stored, so all paths agree."""
+        pixels = self.visible(images)
+        patches = self._patches(pixels)
+        if self.architecture.mirror:
+            patches = (patches + jnp.flip(self._patches(jnp.flip(pixels, 2)), 2)) / 2
+        return patches.astype(jnp.float16)
+
+    def encode_crops(self, crops: Array) -> Array:
+        """[batch, width], from [batch, crop_size, crop_size, 3]."""
+        return jax.vmap(zoom.pool_centre)(self._patches(crops.astype(jnp.float32)))
+
+    @property
+    def width(self) -> int:
+        return sum(self._widths)
+
+    @property
+    def attended_width(self) -> int:
+        """The leading channels, which tell best where things are."""
+        return sum(self._widths[: len(self.architecture.attention_layers)])
+
+    @property
+    def cells(self) -> int:
+        return self.architecture.image_size // self._stride
+
+    @property
+    def crop_size(self) -> int:
+        """Half of the image's side, in whole cells."""
+        return -(-self.cells // 2) * self._stride
+
+    @property
+    def is_round(self) -> bool:
+        return self.architecture.field_of_view == "circle"
+
+    @property
+    def in_view(self) -> np.ndarray:
+        """[cells, cells]: 1 inside the field of view, and else 0."""
+        shape = (self.cells, self.cells)
+        return (circle(self.cells) if self.is_round else np.ones(shape)).astype(np.float32)
+
+    @nn.nowrap
+    def traits(self, mean: Any, spread: Any) -> dict[str, Any]:
+        """What whole images are like. Early layers tell the scanner, and late ones the subject."""
+        end, last = self.attended_width, self._widths[len(self.architecture.attention_layers) - 1]
+        return {
+            "patches": mean,
+            "texture": mean[..., : self._widths[0]],
+            "subject": mean[..., end - last : end],
+            "spread": spread[..., :end],
+        }
+
+    @property
+    def _numbers(self) -> tuple[int, ...]:
+        return self.architecture.attention_layers + self.architecture.context_layers
+
+    @property
+    def _widths(self) -> list[int]:
+        return [self.spec.widths[number - 1] for number in self._numbers]
+
+    @property
+    def _stride(self) -> int:
+        return max(self.spec.strides[number - 1] for number in self._numbers)
+
+    def _patches(self, pixels: Array) -> Array:
+        """The layers standardised, on the coarsest one's grid."""
+        layers, cells = (
+            self.backbone(self.standardised(pixels), False),
+            pixels.shape[1] // self._stride,
+        )
+        chosen = [layers[number - 1].astype(jnp.float32) for number in self._numbers]
+        chosen = [
+            jax.image.resize(x, (x.shape[0], cells, cells, x.shape[3]), "linear") for x in chosen
+        ]
+        return jnp.concatenate([jax.nn.standardize(x, epsilon=1e-6) for x in chosen], axis=-1)

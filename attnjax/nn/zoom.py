@@ -1,0 +1,73 @@
+"""A second look at the lesion, as pure functions of one image."""
+
+from types import ModuleType
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from attnjax.data.images.field_of_view import DIAMETER
+from attnjax.ops.arrays import matmul
+
+_LEVEL = 0.5  # Of the peak: weaker cells do not count as the lesion.
+_SIDE_IN_DEVIATIONS = 5.4  # A box's side is about four deviations; the rest is its surroundings.
+_SMALLEST_SIDE = 0.25
+_FOCUS = 0.2  # The deviation of the pooling weights, as a share of the crop's side.
+
+
+def aim(heat: Array, aspect: Array) -> Array:
+    """The region around a [h, w] map's strong cells that is square in the original image.
+
+    Args:
+        heat: The map, with a peak of 1.
+        aspect: The original's width over its height.
+
+    Returns:
+        [axis, 2]: the start and the length down the image and then across it, as fractions.
+    """
+    weights = jax.nn.relu(heat - _LEVEL) + 1e-9  # A flat map aims at the whole image.
+    marginals = jnp.stack([weights.sum(axis=1), weights.sum(axis=0)]) / weights.sum()
+    places = _centres(len(heat))[None]
+    centre = (marginals * places).sum(axis=1)
+    variance = (marginals * (places - centre[:, None]) ** 2).sum(axis=1) + 1 / 12 / len(heat) ** 2
+    extent = jnp.maximum(jnp.stack([1 / aspect, aspect]), 1)  # In units of the shorter side.
+    side = jnp.clip(_SIDE_IN_DEVIATIONS * (jnp.sqrt(variance) * extent).max(), _SMALLEST_SIDE, 1)
+    # Sizes and places snap, so that the folds' slightly different aims share one encoded crop.
+    half_octave = np.log(2) / 2
+    length = jnp.exp(jnp.round(jnp.log(side) / half_octave) * half_octave) / extent
+    centre = 0.5 + jnp.round((centre - 0.5) * 4 / length) * length / 4
+    return jnp.stack([jnp.clip(centre - length / 2, 0, 1 - length), length], axis=1)
+
+
+def crop(image: Any, region: Any, size: int, *, is_round: bool, xp: ModuleType = jnp) -> Any:
+    """A region of an [h, w, 3] image as [size, size, 3] whole numbers, in JAX or in NumPy."""
+    down, across = (region[axis, 0] + region[axis, 1] * _centres(size) for axis in (0, 1))
+
+    def sampling(places: Any, axis: int) -> Any:
+        count = image.shape[axis]
+        reach = xp.maximum(region[axis, 1] / size, 1 / count)  # Wider when it shrinks.
+        weights = xp.maximum(1 - abs(places[:, None] - _centres(count)[None]) / reach, 0)
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    with jax.default_matmul_precision("highest"):
+        rows = sampling(down, 0) @ image.reshape(image.shape[0], -1).astype(np.float32)
+        pixels = rows.reshape(size, -1, 3).swapaxes(1, 2) @ sampling(across, 1).T
+    pixels = xp.round(pixels.swapaxes(1, 2))
+    if not is_round:
+        return pixels
+    inside = (down[:, None] - 0.5) ** 2 + (across[None] - 0.5) ** 2 <= (DIAMETER / 2) ** 2
+    return pixels * inside[..., None]
+
+
+def pool_centre(patches: Array) -> Array:
+    """[c] from a crop's [h, w, c]: how its middle differs from the whole crop."""
+    bell = np.exp(-(((_centres(len(patches)) - 0.5) / _FOCUS) ** 2) / 2)
+    weights = np.outer(bell, bell).ravel()
+    weights = weights / weights.sum() - 1 / weights.size
+    return matmul(jnp.asarray(weights), patches.reshape(weights.size, -1))
+
+
+def _centres(count: int) -> np.ndarray:
+    return (np.arange(count, dtype=np.float32) + 0.5) / count

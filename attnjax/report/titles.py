@@ -1,0 +1,44 @@
+"""What the reports call each metric."""
+
+# Each key's title, and what it means in a clinician's words.
+TITLES = {
+    "accuracy": ("Accuracy", "Images whose most probable class is the right one."),
+    "majority_accuracy": (
+        "Majority-class accuracy",
+        "What always naming the commonest class scores.",
+    ),
+    "balanced_accuracy": ("Balanced accuracy", "The mean of the classes' recalls."),
+    "auc": ("ROC AUC", "How well each class ranks above the rest. Chance is 0.5."),
+    "macro_f1": ("Macro F1", "Precision and recall together, averaged over classes."),
+    "kappa": ("Cohen's kappa", "Agreement with the labels beyond chance, which is 0."),
+    "mcc": ("Matthews correlation", "Correlation of predictions and labels. Chance is 0."),
+    "sensitivity": ("Sensitivity", "Images with a finding that are flagged."),
+    "specificity": ("Specificity", "Images without a finding that are not flagged."),
+    "precision": ("Precision", "Flagged images that have a finding."),
+    "npv": ("Negative predictive value", "Images that are not flagged, and have no finding."),
+    "accuracy_at_threshold": (
+        "Accuracy at the threshold",
+        "Images rightly flagged or not flagged.",
+    ),
+    "finding_auc": ("ROC AUC for any finding", "How well findings rank above negative images."),
+    "pr_auc": ("PR AUC", "Average precision for any finding."),
+    "brier": ("Brier score", "Squared error of the probabilities. Lower is better."),
+    "calibration_error": (
+        "Calibration error",
+        "Gap between confidence and accuracy. Lower is better.",
+    ),
+    "pointing": ("Pointing", "Images whose map peaks inside a marked lesion."),
+    "attention_in_box": ("Attention on the lesion", "Share of the map inside marked lesions."),
+    "pixel_ap": ("Pixel average precision", "How well the map ranks lesion pixels first."),
+}
+# The same, for the figures that are shown in sections of their own.
+OTHER_TITLES = {
+    "calibration_slope": ("Calibration slope", "Ideally 1. Below that, risks are too extreme."),
+    "calibration_intercept": ("Calibration intercept", "Ideally 0. Above that, risks are too low."),
+    "ppv_at_prevalence": ("Positive predictive value", "At the given prevalence."),
+    "npv_at_prevalence": ("Negative predictive value", "At the given prevalence."),
+    "review": ("Sent to review", "Unfamiliar images, and close calls."),
+    "decision_error": ("Wrong decisions", "Among the images that are not sent to review."),
+    "unfamiliar": ("Unfamiliar", "Images unlike anything that the model learned from."),
+}
+COMPARED = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity", "brier")

@@ -1,0 +1,125 @@
+"""Refits as much of a model as a site's few labels support, and measures that out of fold."""
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import log_softmax
+
+from attnjax.solving.regression import regress
+
+_FOLDS, _MOST_AXES = 5, 128
+_PENALTY = 0.5
+_EVIDENCE = 0.5  # The gain that a refit must show, in standard errors.
+_CURVE, _DRAWS = (10, 20, 50, 100, 200, 400), 4
+
+
+class Level(enum.IntEnum):
+    """How much is refitted. Its value is the fewest images that it needs."""
+
+    NOTHING = 0
+    BIASES = 4
+    CALIBRATION = 20
+    CLASSIFIER = 30
+
+
+@dataclass(frozen=True)
+class Site:
+    logits: np.ndarray  # [image, class], calibrated
+    vectors: np.ndarray  # [image, n]; n is 0 for a model that offers none
+    labels: np.ndarray
+    groups: np.ndarray
+
+    def rows(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(array[chosen] for array in vars(self).values()))
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether a group can be held out with two classes still left to learn from."""
+        spread = [len(set(self.groups[self.labels == k])) for k in np.unique(self.labels)]
+        return sum(count > 1 for count in spread) > 1
+
+
+class Refit(NamedTuple):
+    level: Level
+    slope: float
+    bias: np.ndarray  # [class]
+    matrix: np.ndarray  # [n, class]
+
+    def log_probabilities(self, site: Site) -> np.ndarray:
+        return log_softmax(self.slope * site.logits + self.bias + site.vectors @ self.matrix, 1)
+
+
+def adapt(site: Site) -> Refit:
+    """The level that cross-validates best, fitted on all of the site's images."""
+    levels = [level for level in Level if level <= len(site.labels)]
+    if not site.vectors.shape[1]:
+        levels = [level for level in levels if level != Level.CLASSIFIER]
+    if not site.is_grouped:  # Nothing could show that a refit holds for another patient.
+        levels = levels[:1]
+    losses = np.zeros((len(levels), len(site.labels)))
+    for held in folds(site) if len(levels) > 1 else ():
+        taught, scored = site.rows(~held), site.rows(held)
+        for row, level in enumerate(levels):
+            found = fit(taught, level).log_probabilities(scored)
+            losses[row, held] = -found[np.arange(len(found)), scored.labels]
+    best = int(losses.mean(axis=1).argmin())
+    helps = is_clear_gain(losses[0] - losses[best], site.groups, _EVIDENCE)
+    return fit(site, levels[best] if helps else Level.NOTHING)
+
+
+def is_clear_gain(gains: np.ndarray, groups: np.ndarray, evidence: float) -> bool:
+    """Whether the images' gains sum to more than `evidence` standard errors, going by groups."""
+    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], gains - gains.mean())
+    return bool(gains.sum() > evidence * np.linalg.norm(by_group))
+
+
+def out_of_fold(site: Site, most_labels: int | None = None, seed: int = 0) -> np.ndarray:
+    """Each image's probabilities, from a refit that was chosen and fitted without its group."""
+    probabilities, random = np.exp(log_softmax(site.logits, 1)), np.random.default_rng(seed)
+    for held in folds(site):
+        if len(taught := random.permutation(np.flatnonzero(~held))[:most_labels]):
+            refit = adapt(site.rows(np.sort(taught)))
+            probabilities[held] = np.exp(refit.log_probabilities(site.rows(held)))
+    return probabilities
+
+
+def learning_curve(site: Site, with_all: np.ndarray) -> dict[int, float]:
+    """Out-of-fold accuracy by the number of labels. `with_all` is `out_of_fold(site)`."""
+
+    def accuracy(*scores: np.ndarray) -> float:
+        return float(np.mean([each.argmax(axis=1) == site.labels for each in scores]))
+
+    most = round(np.mean([(~held).sum() for held in folds(site)]))
+    curve = {0: accuracy(site.logits)}
+    for count in (count for count in _CURVE if 1.2 * count < most):
+        curve[count] = accuracy(*(out_of_fold(site, count, seed) for seed in range(_DRAWS)))
+    return curve | {most: accuracy(with_all)}
+
+
+def fit(site: Site, level: Level) -> Refit:
+    classes, width = site.logits.shape[1], site.vectors.shape[1]
+    if level == Level.NOTHING:
+        return Refit(level, 1.0, np.zeros(classes), np.zeros((width, classes)))
+    centre, axes = site.vectors.mean(axis=0), np.zeros((width, 0))
+    if level == Level.CLASSIFIER:
+        axes = _axes(site.vectors - centre)
+    slopes = (0.2, 5) if level >= Level.CALIBRATION else (1, 1)
+    inputs = (site.vectors - centre) @ axes
+    slope, bias, matrix = regress(site.logits, inputs, site.labels, _PENALTY, slopes)
+    return Refit(level, slope, bias - centre @ axes @ matrix, axes @ matrix)
+
+
+def _axes(offsets: np.ndarray) -> np.ndarray:
+    """[n, axis]: the directions in which the images differ, scaled to a total variance of 1."""
+    _, singular, directions = np.linalg.svd(offsets, full_matrices=False)
+    return directions[:_MOST_AXES].T / np.sqrt((singular**2).sum() / len(offsets) + 1e-12)
+
+
+def folds(site: Site) -> Iterator[np.ndarray]:
+    """Masks of held-out images. Whole groups are dealt in turn, class by class."""
+    _, first, units = np.unique(site.groups, return_index=True, return_inverse=True)
+    turns = np.argsort(np.lexsort((-np.bincount(units), site.labels[first]))) % _FOLDS
+    return (turns[units] == fold for fold in np.unique(turns))

@@ -1,0 +1,175 @@
+"""Fits the locator: a linear score for each patch, from boxes or from the labels alone.
+
+Both ways give a direction C⁻¹ m, where C is the covariance of the centred patches and m is the
+mean patch of a lesion. Boxes say where the lesions are. Without them, the locator's own map does.
+"""
+
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import cho_solve
+
+from attnjax.nn import descriptors
+from attnjax.nn.encoder import Encoder
+from attnjax.ops.arrays import matmul
+from attnjax.solving import ridge
+
+_PENALTY = 0.5  # Beside features of unit variance.
+_SAMPLE, _CELLS = 480, 32  # Images, and the cells of each that estimate the covariance.
+_ENOUGH_BOXES = 50  # From so many marked groups on, the labels add nothing.
+_ROUNDS = 8
+_ROUNDS_WITH_NO_NEGATIVE = 2  # Nothing then holds the map back from drifting.
+_CENTRE = 0.2  # People frame a lesion: its deviation from the centre, as a share of the side.
+
+
+class Images(NamedTuple):
+    """One entry for each image."""
+
+    folds: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    is_finding: np.ndarray
+    is_marked: np.ndarray
+
+
+def fit_locators(
+    encoder: Encoder,
+    images: Images,
+    learns_from: np.ndarray,
+    patches_of: Callable[[Sequence[int]], Iterable[np.ndarray]],
+    mask_of: Callable[[int], np.ndarray],
+    seed: int,
+) -> np.ndarray:
+    """[model, width, quarter]. `learns_from` is [model, fold]: no other fold reaches it."""
+    sample, sizes = _sample(images), np.bincount(images.groups)[images.groups]
+    weights = (learns_from[:, images.folds] * sizes**-0.5).astype(np.float32)
+    width, in_view = encoder.attended_width, encoder.in_view
+    boxes = learns_from[:, images.folds] @ (images.is_marked / sizes)
+    from_labels = np.maximum(1 - boxes / _ENOUGH_BOXES, 0).astype(np.float32) ** 2
+
+    moments = np.zeros((len(weights), width, descriptors.QUARTERS), np.float32)
+    kept, cells, places = [], list[np.ndarray](), np.flatnonzero(in_view)
+    rows = np.union1d(sample, np.flatnonzero(images.is_marked)).tolist()
+    for row, patches in zip(rows, patches_of(rows), strict=True):
+        shares = _shares(mask_of(row), encoder.cells)
+        chosen = np.random.default_rng([seed, len(cells)]).permutation(places)[:_CELLS]
+        moment, some = jax.device_get(_moment(patches[..., :width], in_view, shares, chosen))
+        moments += (weights[:, row] * images.is_marked[row])[:, None, None] * moment
+        if row in sample:
+            cells.append(some)
+            kept += [patches[..., :width].copy()] if from_labels.any() else []
+
+    covariances = _covariances(np.stack(cells), images.folds[sample], learns_from)
+    locators = np.stack([_direction(*each) for each in zip(covariances, moments, strict=True)])
+    if not from_labels.any():
+        return locators
+    findings, others = (
+        _normalised(weights[:, sample] * side[sample])
+        for side in (images.is_finding, ~images.is_finding)
+    )
+    rounds = np.where(others.any(axis=1), _ROUNDS, _ROUNDS_WITH_NO_NEGATIVE)
+    batch = ridge.padded(np.stack(kept)), ridge.padded((findings - others).T)
+    learned = np.asarray(_from_labels(*batch, in_view, covariances, rounds))
+    return locators + from_labels[:, None, None] * (learned[..., None] - locators)
+
+
+def _sample(images: Images) -> np.ndarray:
+    """As many rows from each fold, within which the classes and then the groups take turns."""
+    chosen, folds = [], np.unique(images.folds)
+    for fold in folds:
+        rows = np.flatnonzero(images.folds == fold)
+        for keys in (images.groups, images.labels):
+            rows = rows[np.argsort(list(_turns(keys[rows])), kind="stable")]
+        chosen.append(rows[: _SAMPLE // len(folds)])
+    return np.sort(np.concatenate(chosen))
+
+
+def _turns(keys: np.ndarray) -> Iterator[int]:
+    seen = Counter[int]()
+    for key in keys.tolist():
+        yield seen[key]
+        seen[key] += 1
+
+
+def _shares(mask: np.ndarray, cells: int) -> np.ndarray:
+    """[cells, cells, quarter]. It peaks at 1, so that even the smallest lesion counts."""
+    fine = cv2.resize(mask.astype(np.float32), (2 * cells,) * 2, interpolation=cv2.INTER_AREA)
+    fine = fine / max(float(fine.max()), 1e-9)
+    return fine.reshape(cells, 2, cells, 2).swapaxes(1, 2).reshape(cells, cells, -1)
+
+
+@jax.jit
+def _moment(patches: Array, in_view: Any, shares: Array, chosen: Array) -> tuple[Array, Array]:
+    """The sum of a lesion's centred patches, for each quarter; and the chosen cells' patches."""
+    cells = descriptors.centred(patches.astype(jnp.float32), in_view).reshape(in_view.size, -1)
+    return matmul(cells.T, shares.reshape(len(cells), -1)), cells[chosen]
+
+
+def _covariances(cells: np.ndarray, folds: np.ndarray, learns_from: np.ndarray) -> np.ndarray:
+    """[model, width, width], from [images, cells, width]."""
+    parts = [cells[folds == fold].reshape(-1, cells.shape[2]) for fold in np.unique(folds)]
+    sums = np.stack([ridge.gram(iter([part])) for part in parts])
+    shares = learns_from / (learns_from @ list(map(len, parts)))[:, None]
+    return np.tensordot(shares.astype(np.float32), sums, 1)
+
+
+@jax.jit
+def _direction(covariance: Array, moment: Array) -> Array:
+    """[width, n], scaled so that the mean of its n scores has a variance of 1."""
+    direction = ridge.solve(covariance, _PENALTY, moment)
+    return direction / _deviation(direction.mean(axis=1), covariance)
+
+
+@jax.jit
+def _from_labels(
+    patches: Array, signs: Array, in_view: Any, covariances: Array, rounds: Array
+) -> Array:
+    """[model, width]. `signs` is [images, model]: above 0 for a finding, and below for none."""
+    factors = jnp.linalg.cholesky(covariances + _PENALTY * jnp.eye(patches.shape[-1])[None])
+
+    def unit(directions: Array) -> Array:
+        return directions / jax.vmap(_deviation)(directions, covariances)[:, None]
+
+    def contrast(pooled: Callable[[Array], Array]) -> Array:
+        """The whitened difference between the two sides' means of an image's [model, width]."""
+
+        def add(total: Array, example: tuple[Array, Array]) -> tuple[Array, None]:
+            return total + example[1][:, None] * pooled(example[0].astype(jnp.float32)), None
+
+        total, _ = jax.lax.scan(add, jnp.zeros(covariances.shape[:2]), (patches, signs))
+        return unit(jax.vmap(lambda factor, b: cho_solve((factor, True), b))(factors, total))
+
+    def standing_out(weights: Array, image: Array) -> Array:
+        whole = descriptors.pool(image, in_view)
+        return descriptors.pool(image, (weights + 1e-9) * in_view[None]) - whole[None]
+
+    def refine(number: Array, directions: Array) -> Array:
+        def where_it_looks(image: Array) -> Array:
+            maps = jax.vmap(descriptors.heat, 2)(descriptors.locate(image, in_view, directions.T))
+            return standing_out(jax.nn.relu(maps - 0.5), image)
+
+        # Half of the last direction stays, or it would swing between rounds.
+        refined = unit(directions + contrast(where_it_looks))
+        return jnp.where((number < rounds)[:, None], refined, directions)
+
+    places = (np.arange(len(in_view), dtype=np.float32) + 0.5) / len(in_view) - 0.5
+    bell = np.exp(-(places[:, None] ** 2 + places**2) / (2 * _CENTRE**2))
+    in_the_centre = contrast(functools.partial(standing_out, jnp.asarray(bell[None])))
+    overall = contrast(lambda image: descriptors.pool(image, in_view)[None])
+    start = in_the_centre + (signs < 0).any(axis=0)[:, None] * overall
+    return jax.lax.fori_loop(0, rounds.max(), refine, unit(start))
+
+
+def _deviation(direction: Array, covariance: Array) -> Array:
+    return jnp.sqrt(matmul(matmul(direction, covariance), direction) + 1e-30)
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-9)

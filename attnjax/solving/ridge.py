@@ -1,0 +1,135 @@
+"""Ridge regression, with a prediction for every group from a fit that left the group out."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import cho_factor, cho_solve
+
+from attnjax.ops.arrays import matmul
+from attnjax.runtime import sharding
+
+PENALTIES = (0.3, 1.0, 5.0)  # For each standardised column.
+_MOST_FOR_A_KERNEL = 2560  # Rows. Past this, the normal equations are the cheaper form.
+_FOLDS = 5
+_BATCH = 1024
+_ROUNDING = 64  # Rows are padded to a multiple, so that most fits share a compiled program.
+
+
+class Fit(NamedTuple):
+    kernel: Any  # [width, outputs]
+    bias: Any  # [outputs]
+    held_out: Any  # [rows, outputs]
+
+
+def fit(
+    x: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> Fit:
+    """Regresses the targets on these rows of `x`, at the penalty with the least held-out error.
+
+    `x` may be a memory map of any length. The other arrays have one entry for each of `rows`.
+    """
+    weights = (weights / weights.mean()).astype(np.float32)
+    if len(rows) > _MOST_FOR_A_KERNEL:
+        return _by_normal_equations(x, rows, targets, weights, groups)
+    found = jax.device_get(_by_kernel(*map(padded, (x[rows], targets, weights, groups))))
+    return found._replace(held_out=found.held_out[: len(rows)])
+
+
+def padded(array: np.ndarray, multiple: int = _ROUNDING) -> np.ndarray:
+    """With rows of zeros added. They count for nothing, since their weights are zero too."""
+    return np.pad(array, [(0, -len(array) % multiple), *[(0, 0)] * (array.ndim - 1)])
+
+
+def gram(batches: Iterator[np.ndarray]) -> Any:
+    """The sum of XᵀX over batches of rows, each shared out over the devices."""
+    mesh, total = sharding.data_mesh(jax.local_devices()), None
+    for batch in batches:
+        rows = jax.device_put(padded(batch, _ROUNDING * mesh.size), sharding.by_example(mesh))
+        total = _gram(rows) if total is None else jax.block_until_ready(total + _gram(rows))
+    return jax.device_get(total)
+
+
+@jax.jit
+def _gram(x: Array) -> Array:
+    return matmul(x.T.astype(jnp.float32), x.astype(jnp.float32))
+
+
+@jax.jit
+def solve(matrix: Array, penalty: Array, right: Array) -> Array:
+    """(matrix + penalty · I)⁻¹ right, for a positive semi-definite matrix."""
+    with jax.default_matmul_precision("highest"):
+        return cho_solve(cho_factor(matrix + penalty * jnp.eye(len(matrix)), lower=True), right)
+
+
+@jax.jit
+def _by_kernel(x: Array, targets: Array, weights: Array, groups: Array) -> Fit:
+    """With H = (K + λI)⁻¹, group g's residual without its own rows is (H_gg)⁻¹ (H y)_g."""
+    x, shares, root = x.astype(jnp.float32), weights / weights.sum(), jnp.sqrt(weights)[:, None]
+    mean, level, width = matmul(shares, x), matmul(shares, targets), x.shape[1]
+    scale = _scale(matmul(shares, (x - mean[None]) ** 2))
+    design, y = (x - mean[None]) * scale[None] * root, (targets - level[None]) * root
+    # The second term is an intercept, which is fitted again whenever a group is left out.
+    kernel = matmul(design, design.T) / width + root * root.T
+    same_group = groups[:, None] == groups[None]
+
+    def at(penalty: Array) -> tuple[Array, Array]:
+        inverse = solve(kernel, penalty, jnp.eye(len(x)))
+        duals = matmul(inverse, y)
+        return duals, solve(inverse * same_group, jnp.zeros(()), duals)
+
+    duals, residuals = jax.lax.map(at, jnp.array(PENALTIES))
+    best = (residuals**2).sum(axis=(1, 2)).argmin()
+    slopes = matmul(design.T, duals[best]) * scale[:, None] / width
+    bias = level + matmul(root[:, 0], duals[best]) - matmul(mean, slopes)
+    return Fit(slopes, bias, targets - residuals[best] / jnp.maximum(root, 1e-9))
+
+
+def _by_normal_equations(
+    x: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
+) -> Fit:
+    """Memory is that of one batch. The groups are held out in folds, and not one by one."""
+    width, folds = x.shape[1], np.unique(groups, return_inverse=True)[1] % _FOLDS
+    # Sums about a rough mean lose no digits in float32.
+    origin = x[rows[:: len(rows) // _BATCH + 1]].mean(axis=0, dtype=np.float32)
+
+    def batches(fold: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        members = np.flatnonzero(folds == fold)
+        for part in np.split(members, range(_BATCH, len(members), _BATCH)):
+            yield part, x[rows[part]] - origin
+
+    def design(part: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        columns = np.c_[np.ones(len(part), np.float32), inputs, targets[part]]
+        return columns * np.sqrt(weights[part, None])
+
+    sums = [gram(design(*batch) for batch in batches(fold)) for fold in np.unique(folds)]
+    total = np.sum(sums, axis=0)
+    held_out = np.zeros((len(PENALTIES), *targets.shape), np.float32)
+    for fold, own in enumerate(sums):
+        kernels, biases = jax.device_get(_from_sums(total - own, width))
+        for part, inputs in batches(fold):
+            held_out[:, part] = inputs @ kernels + biases[:, None]
+    best = (((held_out - targets) ** 2).sum(axis=2) @ weights).argmin()
+    kernel, bias = (each[best] for each in jax.device_get(_from_sums(total, width)))
+    return Fit(kernel, bias - origin @ kernel, held_out[best])
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _from_sums(sums: Array, width: int) -> tuple[Array, Array]:
+    """Each penalty's kernel and bias, from the products of the columns [1, inputs, targets]."""
+    count = jnp.maximum(sums[0, 0], 1e-9)
+    means = sums[0, 1:] / count
+    scatter = sums[1:, 1:] - count * jnp.outer(means, means)
+    scale = _scale(jnp.diag(scatter)[:width] / count)[:, None]
+    inputs, right = scatter[:width, :width] * scale * scale.T, scatter[:width, width:] * scale
+    kernels = jax.lax.map(lambda p: solve(inputs, p * width, right) * scale, jnp.array(PENALTIES))
+    return kernels, means[None, width:] - matmul(means[:width], kernels)
+
+
+def _scale(variance: Array) -> Array:
+    """What standardises each column. One that hardly varies is not blown up."""
+    return jax.lax.rsqrt(jnp.maximum(variance, 0) + 0.01 * variance.mean() + 1e-12)

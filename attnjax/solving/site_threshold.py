@@ -1,0 +1,48 @@
+"""Keeps a model's threshold at a new site, unless the site's labels show a better one."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from attnjax.decisions import calibration
+from attnjax.metrics.classification import Task
+from attnjax.solving import adaptation
+
+_EVIDENCE = 2.0  # The gain in accuracy that another threshold must show, in standard errors.
+
+
+class Choice(NamedTuple):
+    threshold: float
+    reason: str
+    # If it moved: for each image, the threshold that was fitted without the image's group.
+    out_of_fold: np.ndarray | None = None
+
+
+def choose(
+    site: adaptation.Site, probabilities: np.ndarray, task: Task, sensitivity: float
+) -> Choice:
+    """From out-of-fold probabilities. `sensitivity` is the model's target, or zero for none."""
+    positive, scores = task.is_finding[site.labels], task.finding_score(probabilities)
+    if not calibration.supports_threshold(positive, site.groups):
+        return Choice(task.threshold, f"another needs {calibration.FOR_A_THRESHOLD}")
+
+    def fit(rows: np.ndarray) -> float:
+        # On a few images, the most accurate threshold is mostly noise, and can halve sensitivity.
+        slack = rows.sum() ** 0.5 / 2
+        return calibration.best_cut(
+            positive[rows], scores[rows], sensitivity, slack=slack, near=task.threshold
+        )
+
+    out_of_fold = np.zeros(len(scores))
+    for held in adaptation.folds(site):
+        out_of_fold[held] = fit(~held)
+    fitted, flagged = fit(np.ones(len(scores), bool)), scores >= task.threshold
+    if sensitivity:
+        target = f"the target sensitivity of {sensitivity:g} on the site's labels"
+        if flagged[positive].mean() >= sensitivity:
+            return Choice(task.threshold, f"it meets {target}")
+        return Choice(fitted, f"the old one misses {target}", out_of_fold)
+    gains = ((scores >= out_of_fold) == positive).astype(float) - (flagged == positive)
+    if adaptation.is_clear_gain(gains, site.groups, _EVIDENCE):
+        return Choice(fitted, "that is clearly more accurate on the site's labels", out_of_fold)
+    return Choice(task.threshold, f"the site's labels do not show that {fitted:.3f} is better")

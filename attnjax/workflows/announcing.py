@@ -1,0 +1,64 @@
+"""What `train` says before it starts: what it will do, and what it will not."""
+
+from pathlib import Path
+
+import jax
+
+from attnjax import runs
+from attnjax.config import Config, recipes
+from attnjax.config.applicability import TRAINING_ONLY
+from attnjax.config.schema import flatten
+from attnjax.config.settings import Settings
+from attnjax.errors import some
+from attnjax.nn.backbones.spec import Backbone
+from attnjax.runtime import console
+
+
+def announce(asked: Config, settings: Settings, spec: Backbone, folder: Path) -> None:
+    architecture, training = settings.architecture, settings.training
+    size, epochs, is_solved = architecture.image_size, training.epochs, bool(architecture.members)
+    if not settings.data.source.path:
+        console.say("No data.path is set: training on the built-in synthetic set.")
+        budget = [
+            (asked.data.image_size, size, asked.real.image_size, "px"),
+            *[(asked.train.epochs, epochs, asked.real.epochs, "epochs")] * (not is_solved),
+        ]
+        if shortened := [
+            f"{used} {unit} instead of {real}"
+            for given, used, real, unit in budget
+            if given is None and used != real
+        ]:
+            console.say(f"To be quick, it runs {' and '.join(shortened)}, which real data gets.")
+    how = (
+        "solved on stored features"
+        if is_solved
+        else f"{epochs} epochs, batch {training.batch_size}"
+    )
+    devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+    console.say(
+        f"{settings.name}: {size} px, {how}, in {architecture.dtype} on {devices}, into {folder}"
+    )
+    if is_solved:
+        _of_solving(asked, folder)
+    elif asked.model.members:
+        console.say(
+            "With these settings no features can be stored, so one network trains on the pixels, "
+            "without cross-validation. That is much slower."
+        )
+    if architecture.weights != "random":
+        console.say(f"Starting from {architecture.weights}. {spec.licence}")
+    elif spec.weights != "random":
+        console.say("Starting from random weights, as asked.")
+
+
+def _of_solving(asked: Config, folder: Path) -> None:
+    usual, stored = recipes.get_config("fast"), runs.read_config(folder)
+    given, known = flatten(asked), [flatten(each) for each in (usual, stored or usual)]
+    if ignored := [n for n in TRAINING_ONLY if all(given[n] != each[n] for each in known)]:
+        names = some((f"config.{name}" for name in ignored), len(ignored))
+        console.say(f"This recipe is solved and not trained, so these have no effect: {names}.")
+    if runs.predates_solving(folder) and not runs.finished(folder):
+        console.say(
+            "An earlier release began this run. It now finishes by this release's recipe, with "
+            "the same split, and its checkpoints are not used."
+        )

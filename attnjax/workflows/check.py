@@ -1,0 +1,125 @@
+"""`attnjax.check`: what training would see in a data set, and what is wrong with it."""
+
+import dataclasses
+import itertools
+import os
+from collections import Counter, defaultdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attnjax.config import Config
+from attnjax.config.resolution import resolve_data, validated
+from attnjax.data.columns import labels
+from attnjax.data.dataset import Dataset, training_dataset
+from attnjax.data.files.tree import Folder
+from attnjax.data.images.store import ImageStore
+from attnjax.report import pictures, terminal
+from attnjax.runtime import console, storage
+
+_SHEET_IMAGES = 24
+
+
+def check(
+    data: str | os.PathLike[str],
+    config: Config | None = None,
+    *,
+    out: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """Reads, splits and audits data as `train` would, then prints and returns a summary.
+
+    Args:
+        data: A folder, a table, an annotation file, a data.yaml or tfds:NAME.
+        config: Its `data` fields say how to read and split.
+        out: A folder for a contact sheet; by default none is drawn.
+    """
+    config = validated(config or Config())
+    settings = resolve_data(dataclasses.replace(config.data, path=os.fspath(data)))
+    usual_size = config.data.image_size or config.real.image_size
+    store = ImageStore(usual_size, dataclasses.replace(settings.caching, memory_cache_mb=0))
+    dataset = training_dataset(settings, store)
+    dataset = dataset.with_findings(dataset.shortcuts())
+    negative = labels.negative_classes(dataset.classes, settings.source)
+    summary = _summary(dataset, negative)
+
+    terminal.print_data(dataset, negative, most_details=12)
+    if sizes := summary["box_area"]:
+        console.say(
+            f"Boxes cover {100 * sizes['smallest']:.2g}% to {sizes['largest']:.1%} of their image; "
+            f"the median is {sizes['median']:.1%}."
+        )
+    if out is not None:
+        storage.mark_output(folder := Path(out).expanduser())
+        _draw_sheet(dataset, store, folder / "contact-sheet.png")
+        console.say(f"Contact sheet: {folder / 'contact-sheet.png'}")
+    return summary
+
+
+def _summary(data: Dataset, negative: tuple[str, ...]) -> dict[str, Any]:
+    areas = [
+        (x1 - x0) * (y1 - y0) / (r.width * r.height)
+        for r in data.records
+        for x0, y0, x1, y1 in r.boxes
+    ]
+    classes, folder, alike = (
+        Counter(record.label for record in data.records),
+        Folder(data.root),
+        defaultdict(list),
+    )
+    for record, number in zip(data.records, data.likeness.near, strict=True):
+        alike[number].append(record.name)
+    return {
+        "layout": data.layout,
+        "images": len(data.records),
+        "boxes": len(areas),
+        "masks": sum(bool(record.masks) for record in data.records),
+        "classes": {name: classes[name] for name in data.classes},
+        "negative_classes": list(negative),
+        "files": {"used": data.account.used, "passed_over": data.account.counts()},
+        "splits": data.counts(),
+        "box_area": {
+            "smallest": min(areas),
+            "median": float(np.median(areas)),
+            "largest": max(areas),
+        }
+        if areas
+        else None,
+        "findings": [
+            dataclasses.asdict(f) | {"images": list(f.images), "details": list(f.details)}
+            for f in data.findings
+        ],
+        "near_duplicates": [names for names in alike.values() if len(names) > 1],
+        "records": [
+            {
+                "image": r.name,
+                "label": r.label,
+                "group": r.group,
+                "split": data.split[r.name],
+                "width": r.width,
+                "height": r.height,
+            }
+            | {"boxes": list(map(list, r.boxes)), "masks": list(map(folder.name, r.masks))}
+            for r in data.records
+        ],
+    }
+
+
+def _draw_sheet(data: Dataset, store: ImageStore, file: Path) -> None:
+    """Each class in turn, images with boxes first."""
+    records = sorted(data.records, key=lambda record: (not record.is_localized, record.digest))
+    turns = itertools.zip_longest(
+        *([r for r in records if r.label == name] for name in data.classes)
+    )
+    chosen = itertools.islice(filter(None, itertools.chain.from_iterable(turns)), _SHEET_IMAGES)
+    tiles = []
+    for record in sorted(chosen, key=lambda record: record.label):
+        tile = pictures.tile(store.picture(record), (record.width, record.height))
+        mask = store.mask(record) if record.masks else None
+        tiles.append(
+            (
+                pictures.marked(tile, record, mask),
+                f"{record.name}\n{record.label}, {data.split[record.name]}",
+            )
+        )
+    pictures.save(pictures.sheet(tiles, 6), file)

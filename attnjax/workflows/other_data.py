@@ -1,0 +1,91 @@
+"""Reads data that a trained model is to meet."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from attnjax import runs
+from attnjax.config import Config, DataConfig, applicability
+from attnjax.config.schema import flatten
+from attnjax.config.settings import Source
+from attnjax.data.dataset import Dataset, read_dataset
+from attnjax.data.files.tree import fold
+from attnjax.data.images.store import ImageStore
+from attnjax.data.records import UNUSED, Catalogue, Finding, Record
+from attnjax.data.splitting import matching
+from attnjax.errors import InputError, flag, some
+
+# What a run knows about its labels and the machine holds for other data too. Its layout does not.
+_KEPT_FOR_OTHER_DATA = (
+    "label_map",
+    "severity",
+    "unboxed_class",
+    "negative_classes",
+    "memory_cache_mb",
+    "disk_cache_mb",
+)
+
+
+def reading_config(workdir: Path, data: object) -> DataConfig:
+    """How to read other data for a run."""
+    if isinstance(data, DataConfig):
+        return data
+    own = config.data if (config := runs.read_config(workdir)) else DataConfig()
+    kept = {name: getattr(own, name) for name in _KEPT_FOR_OTHER_DATA}
+    return DataConfig(path=None if data is None else str(data), **kept)
+
+
+def labelled(
+    source: Source, store: ImageStore, classes: Sequence[str], advice: str = ""
+) -> Dataset:
+    """The records, with no split but the one that they name. `advice` is for unknown labels."""
+    data = read_dataset(source, store, classes)
+    data.refuse()
+    if unknown := sorted({record.label for record in data.records} - set(classes)):
+        raise InputError(
+            f"{data.root} has the labels {some(unknown)}, and the model knows {some(classes, 20)}. "
+            f"{advice}Fold them, for example "
+            + flag("data.label_map", [f"{unknown[0]}={classes[0]}"])
+        )
+    return data
+
+
+def split_for(own: Catalogue | None, data: Dataset) -> tuple[Dataset, list[Record]]:
+    """The data with a split, and the records in it that the run did not hold out itself.
+
+    The run's `own` images keep their split. Others are test images, unless the data names theirs.
+    """
+    if not own or not matching.is_copy(own, data):
+        split = {record.name: data.split.get(record.name, "test") for record in data.records}
+        data = _without_conflicts(dataclasses.replace(data, split=split))
+        return data, data.part("all")
+    data = _without_conflicts(matching.with_stored_split(own, data))
+    digests, tested = ({r.digest for r in part} for part in (own.records, own.part("test")))
+    unvetted = [record for record in data.part("all") if record.digest not in tested]
+    if not matching.difference(own, data):
+        return dataclasses.replace(data, findings=own.findings), unvetted
+    new = tuple(record.name for record in data.records if record.digest not in digests)
+    message = (
+        f"{len(data.records) - len(new)} images are the run's own, and keep the split that they "
+        f"had there. {len(new)} are new."
+    )
+    return data.with_findings([Finding("own_images", "info", message, new)]), unvetted
+
+
+def _without_conflicts(data: Dataset) -> Dataset:
+    split = {**data.split, **dict.fromkeys(data.conflicting, UNUSED)}
+    return dataclasses.replace(data, split=split)
+
+
+def refuse_inert(reading: DataConfig, workdir: Path, negative: Sequence[str]) -> None:
+    """Raises for a setting that is neither the usual one nor the run's, and would be ignored."""
+    asked, usual = flatten(Config(data=reading)), flatten(Config())
+    own = flatten(runs.read_config(workdir) or Config())
+    given = [name for name, value in asked.items() if value not in (usual[name], own[name], "auto")]
+    applicability.refuse(set(given) - {"data.path"}, applicability.inert_for_a_trained_model())
+    named = reading.negative_classes
+    if named is not None and set(map(fold, named)) != set(map(fold, negative)):
+        raise InputError(
+            f"config.data.negative_classes is {some(named) or 'empty'}, and the model's threshold "
+            f"was fitted for {some(negative) or 'none'}. Leave it out, or train again with it."
+        )

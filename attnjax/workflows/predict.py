@@ -1,0 +1,138 @@
+"""`attnjax predict`: files, folders and videos in; a row for each image or frame out."""
+
+import dataclasses
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from attnjax.config import DataConfig
+from attnjax.config.resolution import resolve_data
+from attnjax.data.columns import clinical
+from attnjax.data.files import inputs
+from attnjax.data.images import decode
+from attnjax.data.readers import listings
+from attnjax.data.records import Box
+from attnjax.errors import InputError
+from attnjax.evaluation.doubts import batch_findings
+from attnjax.metrics.classification import NO_NEGATIVE_CLASS
+from attnjax.model import rows, video
+from attnjax.model.predictor import Predictor
+from attnjax.report import pictures, terminal
+from attnjax.runtime import console, outputs, storage
+
+
+def predict_files(
+    model: Predictor, given: Sequence[str], out: Path, *, overlays: bool = False
+) -> dict[Path, str]:
+    """Writes the results to `out`, and returns why each unreadable file is so."""
+    sources = listings.gather(
+        given, resolve_data(DataConfig()).source, wants_cells=bool(model.joint)
+    )
+    if (out / "metrics.json").exists():
+        raise InputError(f"{out} holds an evaluation. Choose another --out.")
+    cells = [(file, sources.cells.get(file, {})) for file in sources.files]
+    terminal.print_findings(sources.account.findings() + clinical.surprises(model.inputs, cells))
+    reviewed = sources.clips if model.task.negative_classes else []
+    reviews = {file: video.Review(str(file), model.task.threshold) for file in reviewed}
+    names = ["predictions.csv", *(["findings.csv", "review.html"] if reviews else [])]
+    with outputs.renewed(out, names) as output:
+        failures = _write_rows(model, sources, reviews, output, overlays)
+        if reviews:
+            _write_review(reviews, failures, model, output)
+        elif sources.clips:
+            console.say(f"There are no findings to review: {NO_NEGATIVE_CLASS}.")
+    return failures
+
+
+def _write_rows(
+    model: Predictor,
+    sources: inputs.Inputs,
+    reviews: dict[Path, video.Review],
+    output: outputs.Output,
+    overlays: bool,
+) -> dict[Path, str]:
+    task, failures = model.task, {}
+    header = rows.header(model, clips=bool(sources.clips), overlays=overlays)
+    counts = Counter[str]()
+    total, copies = None if sources.clips else len(sources.files), Counter[str]()
+    with storage.csv_writer(output.claim("predictions.csv"), header) as write:
+        stream = rows.scored_rows(model, sources)
+        for item, scored, row in console.track(stream, total, "Predicting"):
+            if item.picture is None:
+                failures[item.file] = item.error
+                write(row)
+                continue
+            peak = rows.peak_of(row)
+            counts.update(
+                images=1, unfamiliar=row["unfamiliar"] or 0, other_site=bool(scored.other_site)
+            )
+            if overlays and (item.frame is None or row.get("finding")):
+                row["overlay"] = _overlay_name(item, output, copies)
+                drawn = _overlay(_full_picture(item, model), scored.attention, peak, item.size)
+                pictures.save(drawn, output.claim(row["overlay"]), compress_level=1)
+            write(row)
+            if item.file in reviews:
+                likeliest = task.classes[
+                    np.where(task.is_finding, scored.probabilities, -1).argmax()
+                ]
+                draw = functools.partial(_review_pictures, item.picture, scored.attention, peak)
+                verdict = row["finding_score"], likeliest, row["decision"]
+                reviews[item.file].add(item.time or 0, *verdict, draw)
+    totals = (counts[key] for key in ("images", "unfamiliar", "other_site"))
+    terminal.print_findings(batch_findings(model, *totals))
+    return failures
+
+
+def _overlay(
+    picture: Image.Image, attention: np.ndarray, peak: Box, size: decode.Size
+) -> Image.Image:
+    return pictures.with_boxes(pictures.overlay(picture, attention), [peak], size, "white")
+
+
+def _review_pictures(frame: Image.Image, attention: np.ndarray, peak: Box) -> list[Image.Image]:
+    tile = pictures.tile(frame, frame.size)
+    return [tile, _overlay(tile, attention, peak, frame.size)]
+
+
+def _full_picture(item: rows.Item, model: Predictor) -> Image.Image:
+    if item.picture is not None and item.picture.size == item.size:
+        return item.picture
+    return decode.decode(item.file, max(item.size), model.decoding)[0]
+
+
+def _overlay_name(item: rows.Item, output: outputs.Output, copies: Counter[str]) -> str:
+    """Counted by stem, since every patient's folder may use the same names."""
+    stem = item.file.stem[:60] + ("" if item.frame is None else f"-{item.frame:06}")
+    while True:
+        copies[stem.casefold()] += 1
+        copy = copies[stem.casefold()]
+        if output.is_free(name := f"overlays/{stem}{f'-{copy}' if copy > 1 else ''}.png"):
+            return name
+
+
+def _write_review(
+    reviews: dict[Path, video.Review],
+    failures: dict[Path, str],
+    model: Predictor,
+    output: outputs.Output,
+) -> None:
+    from attnjax.report import page
+
+    header = ["video", "rank", *(field.name for field in dataclasses.fields(video.Finding))]
+    with storage.csv_writer(output.claim("findings.csv"), header) as write:
+        for file, review in reviews.items():
+            review.error = failures.get(file, "")
+            for rank, finding in enumerate(review.findings, start=1):
+                write({"video": review.name, "rank": rank, **dataclasses.asdict(finding)})
+    page.write_page(
+        "review.html",
+        file := output.claim("review.html"),
+        videos=reviews.values(),
+        threshold=model.task.threshold,
+        negative_classes=model.task.negative_classes,
+    )
+    console.say(f"Findings: {sum(len(r.findings) for r in reviews.values())}. Review: {file}")

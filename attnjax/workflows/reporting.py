@@ -1,0 +1,115 @@
+"""From assessments to the files of an evaluation: metrics, tables and the report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attnjax.data import synthetic
+from attnjax.data.images.store import ImageStore
+from attnjax.data.records import Catalogue, Finding
+from attnjax.data.splitting.folds import Folds
+from attnjax.evaluation import columns, scores
+from attnjax.evaluation.cross_validation import write_cross_validation
+from attnjax.evaluation.doubts import batch_findings
+from attnjax.evaluation.gallery import gallery
+from attnjax.evaluation.occlusion import with_occlusion
+from attnjax.evaluation.results import Adapted, Results
+from attnjax.evaluation.subgroups import subgroups
+from attnjax.metrics import History, Metrics, intervals
+from attnjax.model.predictor import Predictor
+from attnjax.report import page, terminal
+from attnjax.runtime import console, storage
+
+
+def write_results(
+    model: Predictor,
+    data: Catalogue,
+    store: ImageStore,
+    assessed: Mapping[str, scores.Assessment],
+    out: Path,
+    *,
+    fields: Mapping[str, Any],
+    history: History,
+    folds: Folds | None = None,
+    by: Sequence[str] = (),
+    shareable: bool = False,
+    prevalence: float | None = None,
+    against: tuple[Predictor, scores.Assessment] | None = None,
+    adapted: Adapted | None = None,
+) -> Metrics:
+    """Measures each assessed split, and reports on the last of them.
+
+    With `folds`, one of the splits is `cv`. `against` is another model, with what it said of the
+    last split's records.
+    """
+    split = list(assessed)[-1]
+    # Adapting leaves the maps as they are, and must be quick.
+    main = assessed[split] if adapted else with_occlusion(assessed[split], model, store)
+    metrics: Metrics = {
+        name: scores.summary(result, model) | columns.column_scores(result, model)
+        for name, result in {**assessed, split: main}.items()
+    }
+    found = metrics[split]
+    if prevalence:
+        found |= intervals.at_prevalence(found["sensitivity"], found["specificity"], prevalence)
+    if against:
+        found |= scores.compared(main, model.task, against[1], against[0].task)
+    warnings = _few_groups(main, split) + columns.column_findings(main, model)
+    other_site = int(np.nansum(main.per_image["unlike_training_site"]))
+    warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), other_site)
+    terminal.print_findings(warnings)
+
+    console.say("Writing the report.")
+    console.report("Writing the report")
+    storage.mark_output(out)
+    # A column with few values may still hold names, so a shareable report has only those asked for.
+    if by_column := subgroups(main, model, by, automatic=not shareable):
+        storage.write_csv(out / "subgroups.csv", by_column)
+    storage.write_csv(out / "confusion.csv", scores.confusion_rows(main, model))
+    if not shareable:
+        storage.write_csv(out / "predictions.csv", scores.prediction_rows(main, model))
+    cross_validated = None
+    if folds:
+        cross_validated = write_cross_validation(
+            assessed["cv"], metrics["cv"], folds, model, store, out
+        )
+    results = Results(
+        split=split,
+        task=model.task,
+        labels=main.labels,
+        probabilities=main.probabilities,
+        unfamiliar=main.unfamiliar,
+        metrics=found,
+        subgroups=by_column,
+        cases=[] if shareable else gallery(main, model, store),
+        cross_validated=cross_validated,
+        inputs=[column.name for column in model.inputs],
+        effects=columns.effects(model),
+        targets={target.column: target.classes for target in model.targets},
+        adapted=adapted,
+        history=history,
+        architecture=model.network.architecture,
+        adaptations=model.adaptations,
+        groups={name: len({r.cluster for r in data.part(name)}) for name in data.counts()},
+        patients={name: len({r.group for r in data.part(name)} - {None}) for name in data.counts()},
+        counts=data.counts(),
+        findings=[*data.findings, *warnings],
+        fields=fields,
+        synthetic=data.layout == synthetic.LAYOUT,
+        shareable=shareable,
+    )
+    page.write_report(results, out)
+    storage.write_json(out / "metrics.json", metrics)
+    return metrics
+
+
+def _few_groups(result: scores.Assessment, split: str) -> list[Finding]:
+    if (groups := len({record.cluster for record in result.records})) >= intervals.FEW_GROUPS:
+        return []
+    message = (
+        f"The {split} images hold only {groups} independent groups, so the intervals are wide, and "
+        "those that could be too narrow are left out."
+    )
+    return [Finding("few_groups", "info", message)]

@@ -1,0 +1,168 @@
+"""A study's scores and paired differences, as Markdown, CSV and LaTeX, and its figure."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from attnjax.config import StudyConfig
+from attnjax.metrics import intervals
+from attnjax.metrics.classification import Metric
+from attnjax.report import pictures
+from attnjax.report.titles import TITLES
+from attnjax.runtime import console, storage
+from attnjax.workflows.study.outcomes import Outcome
+
+Repeats = dict[str, Outcome]
+Table = list[list[str]]
+
+_COMPARED = ("accuracy", "auc", "kappa", "pointing")
+_AT_THRESHOLD = ("accuracy_at_threshold", "sensitivity", "specificity", "precision")
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\~{}", "^": r"\^{}", "±": r"$\pm$"}
+_LATEX |= {sign: f"${sign}$" for sign in "<>|"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
+
+
+def write_tables(
+    study: StudyConfig, finished: dict[str, Repeats], missing: list[str], out: Path
+) -> None:
+    baseline = next(iter(finished))
+    classes = next(o for repeats in finished.values() for o in repeats.values()).task.classes
+    titles = {key: TITLES[key][0] for key in (*_COMPARED, *_AT_THRESHOLD)}
+    titles |= {f"recall/{name}": f"Recall of {name}" for name in classes}
+    rows: list[dict[str, Any]] = [
+        {"variant": name, "runs": len(repeats)}
+        | _scores(repeats, branch, list(titles))
+        | (_differences(repeats, branch, finished[baseline]) if name != baseline else {})
+        for name, repeats, branch in _rows(study, finished)
+    ]
+    storage.write_csv(out / "results.csv", rows)
+
+    kind = "synthetic " * (study.base.data.path is None)
+    scores = [["Variant", "Runs", *titles.values()]]
+    scores += [[row["variant"], str(row["runs"]), *(_mean(row, k) for k in titles)] for row in rows]
+    differences = [["Variant", *(titles[key] for key in _COMPARED)]] + [
+        [row["variant"], *(_difference(row, key) for key in _COMPARED)]
+        for row in rows
+        if row["variant"] != baseline
+    ]
+    scored = f"{kind}test images" if study.folds == 1 else f"{study.folds} held-out {kind}folds"
+    tables = {f"Scores on {scored}: mean ± s.d. over runs.": scores}
+    if differences[1:]:
+        tables[
+            f"Paired differences from {baseline}, with 95% intervals from resampling groups. "
+            "The intervals leave out the variation between seeds."
+        ] = differences
+    notes = [f"Missing runs: {', '.join(missing)}."] * bool(missing)
+    markdown = [f"# {study.name}", *notes, *map(_markdown, tables, tables.values())]
+    storage.write_bytes(out / "results.md", "\n\n".join([*markdown, "![](maps.png)\n"]).encode())
+    latex = [*(f"% {note}\n" for note in notes), *map(_latex, tables, tables.values())]
+    storage.write_bytes(out / "results.tex", "\n".join(latex).encode())
+    _draw_maps(finished, kind, out / "maps.png")
+
+    console.say(f"\n{next(iter(tables))}")
+    console.table(scores[0][:6], (row[:6] for row in scores[1:]))
+    console.say("\n".join([*notes, f"Tables: {out / 'results.md'}"]))
+
+
+def _rows(study: StudyConfig, finished: dict[str, Repeats]) -> Iterator[tuple[str, Repeats, str]]:
+    for name, repeats in finished.items():
+        branches = list(next(iter(repeats.values())).probabilities) if repeats else []
+        for branch in branches if name in study.branches else branches[:1]:
+            yield f"{name}, {branch} branch" if branch else name, repeats, branch
+
+
+def _scores(repeats: Repeats, branch: str, keys: list[str]) -> dict[str, float | None]:
+    measured = [o.measure(branch, np.ones((1, len(o.records)))) for o in repeats.values()]
+    row: dict[str, float | None] = {}
+    for key in keys:
+        values = np.array([run.get(key, [np.nan])[0] for run in measured])
+        values = values[np.isfinite(values)]
+        row[key] = float(values.mean()) if len(values) else None
+        row[f"{key}_sd"] = float(values.std(ddof=1)) if len(values) > 1 else None
+    return row
+
+
+def _differences(repeats: Repeats, branch: str, baseline: Repeats) -> dict[str, float | None]:
+    """The mean over runs with the same seed and test images. One resample serves them all."""
+    pairs = [
+        (ours, baseline[repeat])
+        for repeat, ours in repeats.items()
+        if repeat in baseline and _images(ours) == _images(baseline[repeat])
+    ]
+    if not pairs:
+        return {}
+    records = {record.identity: record for ours, _ in pairs for record in ours.records}
+    column = {identity: index for index, identity in enumerate(records)}
+
+    def measure(weights: np.ndarray) -> dict[str, Metric]:
+        gaps = []
+        for ours, theirs in pairs:
+            own = weights[:, [column[identity] for identity in _images(ours)]]
+            new, old = ours.measure(branch, own), theirs.measure("", own)
+            gaps.append([new[key] - old[key] for key in _COMPARED])
+        return {key: Metric(gap, "") for key, gap in zip(_COMPARED, np.mean(gaps, 0), strict=True)}
+
+    labels = np.unique([record.label for record in records.values()], return_inverse=True)[1]
+    groups = np.array([record.cluster for record in records.values()])
+    row: dict[str, float | None] = {}
+    for key, found in intervals.estimate(measure, labels, groups).items():
+        name = f"{key}_difference"
+        row |= {name: found["value"], f"{name}_low": found["low"], f"{name}_high": found["high"]}
+    return row
+
+
+def _images(outcome: Outcome) -> list[str]:
+    return [record.identity for record in outcome.records]
+
+
+def _mean(row: dict[str, Any], key: str) -> str:
+    if row[key] is None:
+        return "n/a"
+    return f"{row[key]:.3f}" + ("" if row[f"{key}_sd"] is None else f" ± {row[f'{key}_sd']:.3f}")
+
+
+def _difference(row: dict[str, Any], key: str) -> str:
+    value, low, high = (row.get(f"{key}_difference{end}") for end in ("", "_low", "_high"))
+    if value is None:
+        return "n/a"
+    return f"{value:+.3f}" + ("" if low is None else f" ({low:+.3f} to {high:+.3f})")
+
+
+def _markdown(caption: str, table: Table) -> str:
+    head, *body = [[re.sub(r"[\\|<>*`\[\]&$]", r"\\\g<0>", cell) for cell in row] for row in table]
+    lines = (f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *body])
+    return "\n".join([caption, "", *lines])
+
+
+def _latex(caption: str, table: Table) -> str:
+    escapes = str.maketrans(_LATEX)
+    head, *body = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in table)
+    return "\n".join(
+        [
+            rf"\begin{{table}}\centering\caption{{{caption.translate(escapes)}}}",
+            rf"\begin{{tabular}}{{l{'c' * (len(table[0]) - 1)}}}\hline",
+            head + r"\hline",
+            *body,
+            "\\hline\\end{tabular}\\end{table}\n",
+        ]
+    )
+
+
+def _draw_maps(finished: dict[str, Repeats], kind: str, file: Path) -> None:
+    """A row for each of a few test images, and a column for each variant."""
+    repeat, first = next(item for repeats in finished.values() for item in repeats.items())
+    shown = {
+        name: repeats[repeat].maps
+        for name, repeats in finished.items()
+        if repeat in repeats and repeats[repeat].maps.keys() == first.maps.keys()
+    }
+    tiles = []
+    for record in {r.digest: r for r in first.records if r.digest in first.maps}.values():
+        tile = pictures.tile(first.store.picture(record), (record.width, record.height))
+        views = [(tile, kind + record.label)]
+        views += [(pictures.overlay(tile, maps[record.digest]), n) for n, maps in shown.items()]
+        mask = first.store.mask(record) if record.masks else None
+        tiles += [(pictures.marked(view, record, mask), caption) for view, caption in views]
+    pictures.save(pictures.sheet(tiles, len(shown) + 1), file)

@@ -1,0 +1,191 @@
+"""`attnjax.train`: from a config to a finished run folder."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from attnjax import lineage, runs
+from attnjax.config import Config
+from attnjax.config.flags import overridden
+from attnjax.config.resolution import resolve, validated
+from attnjax.config.settings import Settings
+from attnjax.data import synthetic
+from attnjax.data.columns import labels
+from attnjax.data.dataset import Dataset, training_dataset
+from attnjax.data.images.store import ImageStore
+from attnjax.data.splitting.learned import Learned
+from attnjax.errors import InputError
+from attnjax.evaluation import scores
+from attnjax.metrics.classification import Task
+from attnjax.model import saved
+from attnjax.model.predictor import Predictor
+from attnjax.nn import precision, setup
+from attnjax.nn.backbones.spec import Backbone
+from attnjax.report import page, terminal
+from attnjax.runtime import console, hosts, sharding, storage
+from attnjax.workflows import fitting
+from attnjax.workflows.announcing import announce
+from attnjax.workflows.reporting import write_results
+
+
+def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs.Run:
+    """Trains, calibrates, evaluates and reports. Called again, it resumes.
+
+    Args:
+        config: From `attnjax.get_config`. It is not changed.
+        workdir: The run folder; by default runs/<recipe>-<data name>.
+    """
+    return train_from(config, workdir, None, lambda _: None)
+
+
+def train_from(
+    config: Config,
+    workdir: str | os.PathLike[str] | None,
+    earlier: Predictor | None,
+    once_saved: Callable[[Predictor], None],
+) -> runs.Run:
+    """`train`, where an earlier model of the same recipe stands in for the published weights.
+
+    `once_saved` gets the finished model, before the slower measurements and the report.
+    """
+    folder = Path(workdir or _default_workdir(validated(config))).expanduser()
+    # A TPU pod may number its hosts anew at each start, and the run may lie on any one's disk.
+    hosts.elect(merit=runs.progress(folder))
+    spec = earlier.network.spec if earlier else _leaders_spec(config)
+    settled = _settled_by_folder_and_machine(config, spec, folder) if hosts.is_leader() else {}
+    config = overridden(config, hosts.json_from_leader(settled).items())
+    settings = resolve(config, spec)
+    if not settings.architecture.members:
+        sharding.check_batch_size(settings.training.batch_size, jax.device_count())
+    devices = hosts.devices_in_use()
+    if hosts.is_leader():
+        announce(config, settings, spec, folder)
+        console.say("\n".join(devices))
+    store = ImageStore(settings.architecture.image_size, fitting.caching(settings))
+    data = _trainable_data(settings, store)
+    settings = resolve(overridden(config, [("data.field_of_view", data.field_of_view)]), spec)
+    negative = labels.negative_classes(data.classes, settings.data.source)
+    fields = {**settings.fields, **_settled_by_data(settings, negative)}
+    # Before the folder is claimed, so that bad weights or folds leave nothing to clear away.
+    untrained = fitting.prepare(settings, spec, data, Task(data.classes, negative), folder, earlier)
+
+    with runs.locked(folder) if hosts.is_leader() else contextlib.nullcontext():
+        if hosts.is_leader():
+            data = runs.claim(folder, fields, data)
+            terminal.print_data(data, negative)
+        data = _with_leaders_split(data)
+        finished = runs.finished(folder) if hosts.is_leader() else None
+        if hosts.json_from_leader(finished is not None):
+            run = finished or runs.Run(folder, {})
+            console.say("This run is already finished.")
+        else:
+            if not (fitted := fitting.fit(untrained, data, store, settings, folder)):
+                return runs.Run(folder, {})
+            lineage.write(folder, Learned.from_store(data.taught, store), [])
+            saved.write(fitted.model, folder / "model")
+            once_saved(fitted.model)
+            run = _conclude(fitted, data, store, fields, folder)
+    terminal.print_results(run.metrics, folder, negative, data.layout == synthetic.LAYOUT)
+    return run
+
+
+def _leaders_spec(config: Config) -> Backbone:
+    """Only the leader needs the weights, and so the files that describe them."""
+    name = config.model.backbone
+    fields = setup.spec_to_json(name, setup.spec_of(config)) if hosts.is_leader() else {}
+    return setup.spec_from_json(name, hosts.json_from_leader(fields))
+
+
+def _settled_by_folder_and_machine(config: Config, spec: Backbone, folder: Path) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    begun = runs.read_config(folder)  # It goes on as it began, on another machine too.
+    if begun and config.data.field_of_view == "auto":
+        fields["data.field_of_view"] = begun.data.field_of_view
+    if config.model.dtype == "auto":
+        chosen = resolve(config, spec).architecture
+        fields["model.dtype"] = begun.model.dtype if begun else precision.automatic(chosen, spec)
+    return fields
+
+
+def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
+    data, training = training_dataset(settings.data, store), settings.training
+    data.refuse()
+    if training.map_weight and not any(record.is_localized for record in data.part("train")):
+        if training.require_boxes:
+            raise InputError(
+                f"{data.root}: this recipe is guided by boxes, and no training image has a box or "
+                "a mask. Add some, or train without guidance: --config.train.map_weight=0."
+            )
+        console.say("No training image has a box or a mask, so the labels alone teach attention.")
+    selects = training.select != "last" and not settings.architecture.members
+    if selects and len({record.label for record in data.part("val")}) < 2:
+        raise InputError(
+            "config.train.select needs validation images of two classes. Add some, or select last."
+        )
+    return data
+
+
+def _settled_by_data(settings: Settings, negative: tuple[str, ...]) -> dict[str, Any]:
+    fields: dict[str, Any] = {"data.negative_classes": negative}
+    if (path := settings.data.source.path) and not path.startswith("tfds:"):
+        fields["data.path"] = os.path.abspath(os.path.expanduser(path))
+    return fields
+
+
+def _with_leaders_split(data: Dataset) -> Dataset:
+    """Checks that all processes hold the same data, and takes the split that the leader stored."""
+    records = sorted(data.records, key=lambda record: record.identity)
+    content = hashlib.sha256("".join(record.identity for record in records).encode()).hexdigest()
+    leaders, splits = hosts.json_from_leader([content, [data.split[r.name] for r in records]])
+    if leaders != content:
+        raise InputError(f"{data.root} differs from the data that the leading process holds.")
+    split = {record.name: name for record, name in zip(records, splits, strict=True)}
+    return dataclasses.replace(data, split=split)
+
+
+def _conclude(
+    fitted: fitting.Fitted,
+    data: Dataset,
+    store: ImageStore,
+    fields: dict[str, Any],
+    folder: Path,
+) -> runs.Run:
+    model, assessed, history, folds = fitted
+    runs.write_history(folder, history)
+    shortcuts = data.shortcuts()
+    terminal.print_findings([finding for finding in shortcuts if finding.severity != "info"])
+    data = data.with_findings([*(folds.findings if folds else ()), *shortcuts])
+    runs.write_records(folder, data)
+
+    if test := data.part("test"):
+        assessed = assessed | {"test": scores.assess(model, test, store)}
+    if not assessed:  # Scores on the training images would only flatter.
+        page.write_page("unscored.html", folder / "report.html", findings=data.findings)
+        storage.write_json(folder / "metrics.json", {})
+        return runs.Run(folder, {})
+    metrics = write_results(
+        model,
+        data,
+        store,
+        assessed,
+        folder,
+        fields=fields,
+        history=history,
+        folds=folds if "cv" in assessed else None,
+    )
+    return runs.Run(folder, metrics)
+
+
+def _default_workdir(config: Config) -> Path:
+    path = Path(os.path.abspath(config.data.path or "synthetic"))
+    name = path.stem if path.is_file() else path.name
+    if path.stem.lower() == "manifest":
+        name = path.parent.name
+    return Path("runs") / re.sub(r"[^\w.-]+", "_", f"{config.name}-{name}")

@@ -1,0 +1,133 @@
+import dataclasses
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from PIL import Image
+from sklearn.metrics import accuracy_score, roc_auc_score
+
+from attnjax import InputError, runs
+from attnjax.data.images import decode
+from attnjax.decisions.calibration import soften
+from attnjax.model import int8, saved
+from attnjax.model.forward import forward
+from attnjax.model.public import Model
+from attnjax.workflows import export
+from tests import samples
+
+# In a process of its own, since jax2onnx leaves JAX patched. The DenseNet has one layer a block.
+SCRIPT = """
+import sys
+from attnjax import cli
+from attnjax.nn.backbones import densenet
+densenet._LAYERS = (1, 1, 1, 1)
+sys.exit(max(cli.main(["export", run, f"--out={run}.onnx"]) for run in sys.argv[1:]))
+"""
+
+
+def exported(models):
+    for folder, model in models.items():
+        saved.write(model, folder)
+    subprocess.run([sys.executable, "-c", SCRIPT, *models], check=True)
+    return [onnxruntime.InferenceSession(f"{folder}.onnx") for folder in models]
+
+
+@pytest.mark.usefixtures("shallow_densenet")
+def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path, cv_run):
+    cases = {
+        tmp_path / "tala": samples.untrained(64, backbone="densenet", head="tala"),
+        tmp_path / "guided": samples.untrained(
+            64, backbone="resnet18", attention_layers=(1, 2), mirror=True
+        ),
+        tmp_path / "plain": samples.untrained(64, backbone="densenet", head="plain"),
+        tmp_path / "dinov2": samples.ensemble(70, backbone="dinov2_small", attention_layers=(1,)),
+    }
+    blocks = np.stack([samples.noise(n, (9, 9)).repeat(8, 0).repeat(8, 1) for n in range(5)])
+    for model, session in zip(cases.values(), exported(cases), strict=True):
+        images = blocks[:, : model.image_size, : model.image_size]
+        expected = Model(model).predict(images)
+        assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[-1] == "normal"
+        for count in (1, 5):
+            found = session.run(
+                ["probabilities", "attention", "decision"], {"images": images[:count]}
+            )
+            np.testing.assert_allclose(found[0], expected.probabilities[:count], atol=1e-4)
+            np.testing.assert_allclose(found[1], expected.attention[:count], atol=1e-3)
+            assert [model.task.classes[index] for index in found[2]] == expected.decision[:count]
+    wide = forward(model.network, model.variables, images, np.float32(2)).branches["main"]
+    (found,) = session.run(["probabilities"], {"images": images, "aspect": np.float32([2])})
+    np.testing.assert_allclose(found, soften(np.asarray(wide), model.temperature), atol=1e-4)
+    records = runs.read_records(cv_run.workdir).records[:12]
+    assert_can_be_fused_and_quantised(cases[tmp_path / "dinov2"], tmp_path / "dinov2.onnx", records)
+
+
+def assert_can_be_fused_and_quantised(model, file, records):
+    content = file.read_bytes()
+    operators = {node.op_type for node in onnx.load_from_string(content).graph.node}
+    assert {"LayerNormalization", "Gelu", "Softmax"} <= operators
+    images = [{"images": samples.store(70).image(record)[None]} for record in records]
+    rounded = int8.quantised(content)
+    # Of its one block's weights, three bytes in four are saved.
+    assert len(content) - len(rounded) > 0.9 * 3 * 12 * 384**2
+    exact, found = (int8.results(each, images).probabilities for each in (content, rounded))
+    assert 0 < np.abs(found - exact).max() < 0.1
+    together = {"images": np.concatenate([example["images"] for example in images])}
+    np.testing.assert_allclose(int8.results(rounded, [together]).probabilities, found, atol=1e-4)
+
+    records = [dataclasses.replace(r, label="ab"[n % 2]) for n, r in enumerate(records)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(int8, "quantised", lambda _: content)
+        assert export._rounded(content, model, records, file) == content
+        patch.setattr(int8, "SAME_DECISIONS", 1.01)
+        with pytest.raises(InputError, match="was not written"):
+            export._rounded(content, model, records, file)
+
+
+def test_agreement_counts_decisions_and_the_shift_in_auc():
+    random, labels = np.random.default_rng(0), np.arange(60) % 3
+    exact, rounded = (int8.Results(p, p.argmax(1)) for p in random.dirichlet([1] * 3, (2, 60)))
+    before, after = (roc_auc_score(labels, r[0], multi_class="ovr") for r in (exact, rounded))
+    same = accuracy_score(exact.decisions, rounded.decisions)
+    assert int8.agreement(exact, rounded, labels) == pytest.approx((60, same, after - before))
+
+
+def test_int8_needs_a_transformer_and_its_images(cv_run, tmp_path, capsys):
+    saved.write(samples.untrained(42, backbone="dinov2_small", attention_layers=(1,)), tmp_path)
+    for run, cause in (cv_run.workdir, "needs a transformer"), (tmp_path, "run's own images"):
+        assert samples.command("export", run, "--int8", f"--out={tmp_path / 'm.onnx'}") == 2
+        assert cause in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("ignore:.*image alone")
+def test_inputs_targets_doubt_and_adapting_are_in_the_file(case_run, cases, tmp_path):
+    model = saved.read(case_run.workdir)
+    correction = {
+        "bias": np.float32([0.5, 0]),
+        "attended": np.full((3 * 128, 2), [0.01, 0], np.float32),
+    }
+    model = dataclasses.replace(model, correction=correction)
+    images = np.stack([decode.square(Image.open(cases / f"00{n}.png"), 32) for n in range(4)])
+    images[0] = 0
+    values = np.float32([[0, 40, 1, 0], [np.nan] * 4, [1, np.nan, 1, 1], [1, 60, np.nan, np.nan]])
+    cells = {
+        "smoker": [0, None, 1, 1],
+        "age": [40, None, None, 60],
+        "ward": ["east", "", "east;west", ""],
+    }
+    # The least sure of the familiar images becomes a close call.
+    band = np.sort(Model(model).predict(images, cells).probabilities[1:].max(axis=1))[:2].mean()
+    model = dataclasses.replace(model, task=model.task._replace(review_below=float(band)))
+    expected, (session,) = Model(model).predict(images, cells), exported({tmp_path / "m": model})
+    slots = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
+    assert slots == ["smoker", "age", "ward=east", "ward=west"]
+    names = ["probabilities", "decision", "unfamiliar", "target/bar/probabilities"]
+    found = session.run(names, {"images": images, "inputs": values})
+    np.testing.assert_allclose(found[0], expected.probabilities, atol=1e-3)
+    assert expected.decision.count("review") == 2
+    assert [("ill", "normal", "review")[index] for index in found[1]] == expected.decision
+    assert found[2].tolist() == expected.unfamiliar == [True, False, False, False]
+    np.testing.assert_allclose(found[3][:, 1], expected.targets["bar"]["yes"], atol=1e-3)

@@ -1,0 +1,61 @@
+"""With the same weights, the PyTorch twins give the same outputs, loss and gradients."""
+
+import contenders
+import jax
+import numpy as np
+import pytest
+from flax.traverse_util import flatten_dict
+
+from attnjax.nn import weights
+from attnjax.training.objective import Batch, losses
+
+torch = pytest.importorskip("torch")
+twins = pytest.importorskip("twins")
+
+
+def assert_close(ours, theirs, name):
+    theirs = theirs.detach().numpy()
+    np.testing.assert_allclose(ours, theirs, atol=1e-4 * abs(theirs).max() + 1e-7, err_msg=name)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "size"),
+    [pytest.param("tala", 48, marks=pytest.mark.slow), ("guided", 32), ("guided_resnet", 64)],
+)
+def test_outputs_loss_and_gradients_agree(recipe, size):
+    # In float32, rounding flips a few ReLUs, and gradients then differ by percents.
+    network = contenders.case_network(recipe, size, dtype="float64")
+    images, labels, masks = contenders.example_batch(size, 2)
+
+    def objective(params):
+        outputs, _ = network.apply(
+            {**variables, "params": params}, images, train=True, mutable="batch_stats"
+        )
+        terms = losses(outputs, Batch(images, labels, masks), np.ones(3), 2.5)
+        return terms["loss"], [list(part.values()) for part in outputs[:2]]
+
+    with jax.enable_x64():
+        variables = weights.initial_variables(network, seed=0)
+        random = np.random.default_rng(1)  # Scales of one and biases of zero would hide mistakes.
+        variables = jax.tree.map(lambda x: x + random.uniform(-0.01, 0.01, x.shape), variables)
+        (loss, outputs), gradients = jax.jit(jax.value_and_grad(objective, has_aux=True))(
+            variables["params"]
+        )
+
+    twin, params = twins.twin(recipe, 3).double(), flatten_dict(variables["params"])
+    converted = twins.as_torch(params, recipe)
+    assert set(converted) == set(dict(twin.named_parameters()))
+    twin.load_state_dict(converted, strict=False)
+    theirs = twin(twins.normalize(torch.tensor(images).permute(0, 3, 1, 2)).double())
+    their_loss = twins.loss(theirs, torch.tensor(labels).long(), torch.tensor(masks), 2.5)
+    their_loss.backward()
+
+    assert_close(loss, their_loss, "loss")
+    for mine, other in zip(jax.tree.leaves(outputs), jax.tree.leaves(theirs), strict=True):
+        assert_close(mine, other, "outputs")
+    trained = {k: v for k, v in flatten_dict(gradients).items() if not network.is_frozen(k)}
+    expected = {name: p.grad for name, p in twin.named_parameters() if p.requires_grad}
+    found = twins.as_torch(trained, recipe)
+    assert set(found) == set(expected)
+    for name, gradient in found.items():
+        assert_close(gradient.numpy(), expected[name], name)
