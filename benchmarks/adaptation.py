@@ -43,7 +43,7 @@ def main() -> None:
     store = ImageStore(model.image_size, settings.caching, model.decoding)
     records = other_data.labelled(settings.source, store, model.task.classes).records
     result = scores.assess(model, records, store, with_vectors=True)
-    vectors = adapted.classifier_inputs(result.vectors).astype(float)
+    vectors = adapted.classifier_inputs(result.vectors)
     site = adaptation.Site(np.log(result.probabilities), vectors, result.labels, result.groups)
     index = model.task.classes.index(arguments.auc_of)
 

@@ -72,7 +72,7 @@ def test_a_stopped_run_finishes_under_the_same_command(capsys):
     assert command("train", *EXPECTED["commands"]["best"], "--workdir=best-stopped") == 0
     assert "now finishes by this release's recipe" in " ".join(capsys.readouterr().out.split())
     folder = Path("best-stopped")
-    assert set(SURFACE["files"]) <= {file.name for file in folder.iterdir()}
+    assert set(SURFACE["files"]) - {"tensorboard"} <= {file.name for file in folder.iterdir()}
     for split, released in SURFACE["metric_keys"]["best"].items():
         assert set(released) <= set(json.loads((folder / "metrics.json").read_text())[split])
     for file, released in SURFACE["columns"]["train"].items():

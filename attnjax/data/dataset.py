@@ -22,6 +22,7 @@ from attnjax.data.readers.regions import BoxCleaner
 from attnjax.data.records import UNUSED, Annotation, Catalogue, Finding, Record, Split
 from attnjax.data.splitting import folds, groups, splits
 from attnjax.errors import InputError, flag, some
+from attnjax.runtime.cache import DiskCache
 
 _MOST_CLASSES = 200
 UNREAD_REGIONS = (
@@ -57,10 +58,10 @@ class Dataset(Catalogue):
             if finding.severity == "error":
                 raise _refusal(self.root, finding)
 
-    def shortcuts(self) -> list[Finding]:
+    def shortcuts(self, disk: DiskCache) -> list[Finding]:
         """The slow part of the audit."""
         cues = self.records, self.thumbnails, self.likeness.near
-        return shortcuts.shortcuts(*cues, self.field_of_view)
+        return shortcuts.shortcuts(*cues, self.field_of_view, disk)
 
 
 def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ()) -> Dataset:
@@ -94,7 +95,7 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
     records, of_groups = groups.grouped(records, config)
     thumbnails = np.stack([each.image.thumbnail for each in opened.values()])
     sketches = np.stack(list(map(store.sketch, records)))
-    likeness = duplicates.find_duplicates(sketches, thumbnails, [r.digest for r in records])
+    likeness = duplicates.remembered(store.disk, sketches, thumbnails, [r.digest for r in records])
     conflicting, of_labels = leaks.conflicts(records, likeness)
     split = {r.name: named for r in records if (named := _named_split(by_image[r.path]))}
     is_synthetic = all(synthetic.is_drawn(record.path) for record in records)
@@ -122,7 +123,7 @@ def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     records, split = splits.thin_boxes(data.records, data.split, splitting.box_fraction), data.split
     data = dataclasses.replace(data, records=records)
     field_of_view, of_border = shortcuts.field_of_view(
-        records, data.thumbnails, data.likeness.near, settings
+        records, data.thumbnails, data.likeness.near, settings, store.disk
     )
     data = dataclasses.replace(data, field_of_view=field_of_view)
     findings += [

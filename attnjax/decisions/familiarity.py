@@ -36,9 +36,18 @@ class Familiarity(NamedTuple):
     limits: dict[str, np.ndarray]  # "unfamiliar", "elsewhere" and "sharpness" -> [site]
 
     def is_unfamiliar(self, vectors: Vectors) -> Any:
-        """Judged against the training images alone, so that no adapting can switch it off."""
-        is_far = self._oddness(vectors) > self.limits["unfamiliar"][None, :1]
-        return (is_far | self._is_blurred(vectors))[:, 0]
+        """Judged against the training images, and against any site that `vetted` kept."""
+        is_far = self._oddness(vectors) > self.limits["unfamiliar"][None]
+        is_blurred = vectors["sharpness"] < self.limits["sharpness"][None]
+        return (is_far | is_blurred).astype(np.float32).min(axis=1) > 0
+
+    def vetted(self) -> Self:
+        """Release 2 made a site's images familiar. That stands only if the site's mean is."""
+        means = {name: self.centres[name] for name in ("spread", "subject")}
+        kept = self._oddness(means)[:, 0] <= self.limits["unfamiliar"][0]
+        limits = {name: self.limits[name][kept] for name in ("unfamiliar", "sharpness")}
+        centres = {name: each[kept] for name, each in means.items()}
+        return self._replace(centres=self.centres | centres, limits=self.limits | limits)
 
     def is_other_site(self, vectors: Vectors) -> np.ndarray:
         """Unlike every known site. That is also true of one in twenty of a site's own images."""
@@ -81,9 +90,7 @@ class Familiarity(NamedTuple):
         return vectors["sharpness"] < self.limits["sharpness"][None, :1]
 
     def _oddness(self, vectors: Vectors) -> Any:
-        """[images, 1]: how far each lies from the training images."""
-        spread, subject = (self._distance(name, vectors)[:, :1] for name in ("spread", "subject"))
-        return (spread * subject) ** 0.5
+        return (self._distance("spread", vectors) * self._distance("subject", vectors)) ** 0.5
 
     def _distance(self, name: str, vectors: Vectors) -> Any:
         """[images, site]: Mahalanobis's."""

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import hashlib
 import itertools
 import threading
 from collections.abc import Iterable, Iterator
@@ -19,7 +18,7 @@ from attnjax.nn import zoom
 from attnjax.nn.solved import Features, Solved
 from attnjax.nn.weights import Variables
 from attnjax.runtime import console
-from attnjax.runtime.cache import DiskCache
+from attnjax.runtime.cache import DiskCache, digest
 
 Tag = TypeVar("Tag")
 
@@ -77,7 +76,7 @@ class FeatureStore:
     ) -> Iterator[tuple[Tag, np.ndarray]]:
         size, items = batching.batch_size(on_a_cpu=1), iter(items)
         while chunk := list(itertools.islice(items, max(16 * batching.lanes(), 2 * size))):
-            keys = [f"{stage}-{_digest(self._fingerprint, image)}" for _, image in chunk]
+            keys = [f"{stage}-{digest(self._fingerprint, image)}" for _, image in chunk]
             found = {key: kept for key in keys if (kept := self._get(key)) is not None}
             missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if k not in found}
             if missing:  # Or else the weights need not reach the device.
@@ -138,7 +137,7 @@ class FeatureStore:
             jax.default_backend(),  # Accelerators round their products differently.
             jax.config.values["jax_default_matmul_precision"],
         )
-        return _digest(repr(settings), *jax.tree.leaves(self._backbone))
+        return digest(repr(settings), *jax.tree.leaves(self._backbone))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -147,11 +146,3 @@ def _run(network: Solved, stage: str, variables: Variables, images: Array) -> An
 
 
 _aim = jax.jit(Solved.aim, static_argnums=0)
-
-
-def _digest(text: str, *arrays: np.ndarray) -> str:
-    digest = hashlib.sha256(text.encode())  # Most CPUs have it built in.
-    for array in arrays:
-        digest.update(repr(array.shape).encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()[:32]

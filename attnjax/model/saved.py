@@ -128,7 +128,7 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         described["unfitted"],
         int(preprocessing.get("decoding", 1)),
         Goals(**described.get("goals", {})),
-        Familiarity(**summaries) if summaries else None,
+        Familiarity(**summaries).vetted() if summaries else None,
         correction,
         tuple(described.get("adaptations", ())),
         Joint(inputs, joint).with_limits() if inputs else None,

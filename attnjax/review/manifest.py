@@ -34,7 +34,7 @@ def rows(
         if not record.label or (verdict and verdict.left_out):
             continue
         shared = dict.fromkeys(_OWN) | {
-            "image": str(record.path),
+            "image": str(record.path.absolute()),
             "label": record.label,
             "group": record.group,
             "split": split.get(record.name),

@@ -1,12 +1,14 @@
 """The user's cache. It only saves time, so all of it is safe to delete between runs."""
 
 import contextlib
+import hashlib
 import os
 import re
 import threading
 import time
 import uuid
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +78,15 @@ class DiskCache:
             _mark_used(self._folder / key)
         return safetensors.numpy.load(body)
 
+    def remembered(
+        self, name: str, function: Callable[..., np.ndarray], *arrays: np.ndarray
+    ) -> np.ndarray:
+        """A pure function's result. Change its `name` whenever the function changes."""
+        if kept := self.get(key := f"{name}-{digest('', *arrays)}"):
+            return kept["result"]
+        self.put(key, {"result": (result := function(*arrays))})
+        return result
+
     def put(self, key: str, arrays: Arrays) -> bool:
         """Whether they were kept."""
         if self._folder is None:
@@ -129,3 +140,11 @@ def _checksum(key: str, body: bytes) -> bytes:
 def _mark_used(file: Path) -> None:
     now = time.time_ns()  # The file system's own clock is coarser, or another machine's.
     os.utime(file, ns=(now, now))
+
+
+def digest(text: str, *arrays: np.ndarray) -> str:
+    hashed = hashlib.sha256(text.encode())  # Most CPUs have it built in.
+    for array in arrays:
+        hashed.update(repr(array.shape).encode())
+        hashed.update(np.ascontiguousarray(array).data)
+    return hashed.hexdigest()[:32]

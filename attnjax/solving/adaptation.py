@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
 
+from attnjax.solving import ridge
 from attnjax.solving.regression import regress
 
-_FOLDS, _MOST_AXES = 5, 128
-_PENALTY = 0.5
+_FOLDS = 5
+_USUAL_GAIN, _PULL = 4.0, 0.5  # The gain turns errors in probability into logits.
 _EVIDENCE = 0.5  # The gain that a refit must show, in standard errors.
 _CURVE, _DRAWS = (10, 20, 50, 100, 200, 400), 4
 
@@ -103,19 +105,22 @@ def fit(site: Site, level: Level) -> Refit:
     classes, width = site.logits.shape[1], site.vectors.shape[1]
     if level == Level.NOTHING:
         return Refit(level, 1.0, np.zeros(classes), np.zeros((width, classes)))
-    centre, axes = site.vectors.mean(axis=0), np.zeros((width, 0))
-    if level == Level.CLASSIFIER:
-        axes = _axes(site.vectors - centre)
     slopes = (0.2, 5) if level >= Level.CALIBRATION else (1, 1)
-    inputs = (site.vectors - centre) @ axes
-    slope, bias, matrix = regress(site.logits, inputs, site.labels, _PENALTY, slopes)
-    return Refit(level, slope, bias - centre @ axes @ matrix, axes @ matrix)
+    slope, bias, _ = regress(site.logits, site.vectors[:, :0], site.labels, 0, slopes)
+    if level < Level.CLASSIFIER:
+        return Refit(level, slope, bias, np.zeros((width, classes)))
+    # A ridge regression on what the model still gets wrong, so the stored weights are its prior.
+    logits, truth = slope * site.logits + bias, np.eye(classes)[site.labels]
+    errors = (truth - softmax(logits, 1)).astype(np.float32)
+    rows, weights = np.arange(len(truth)), np.bincount(site.groups)[site.groups] ** -0.5
+    mend = ridge.fit(site.vectors, rows, errors, weights, site.groups)
 
+    def loss(gain: float) -> float:
+        misfit = -(truth * log_softmax(logits + gain * mend.held_out, 1)).sum()
+        return misfit + _PULL * (gain - _USUAL_GAIN) ** 2 / 2
 
-def _axes(offsets: np.ndarray) -> np.ndarray:
-    """[n, axis]: the directions in which the images differ, scaled to a total variance of 1."""
-    _, singular, directions = np.linalg.svd(offsets, full_matrices=False)
-    return directions[:_MOST_AXES].T / np.sqrt((singular**2).sum() / len(offsets) + 1e-12)
+    gain = minimize_scalar(loss, bounds=(0, 4 * _USUAL_GAIN), method="bounded").x
+    return Refit(level, slope, bias + gain * mend.bias, gain * mend.kernel)
 
 
 def folds(site: Site) -> Iterator[np.ndarray]:

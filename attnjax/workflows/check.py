@@ -39,7 +39,7 @@ def check(
     usual_size = config.data.image_size or config.real.image_size
     store = ImageStore(usual_size, dataclasses.replace(settings.caching, memory_cache_mb=0))
     dataset = training_dataset(settings, store)
-    dataset = dataset.with_findings(dataset.shortcuts())
+    dataset = dataset.with_findings(dataset.shortcuts(store.disk))
     negative = labels.negative_classes(dataset.classes, settings.source)
     summary = _summary(dataset, negative)
 

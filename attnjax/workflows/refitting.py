@@ -30,7 +30,7 @@ class Refitted(NamedTuple):
 def refit(model: Predictor, before: Assessment) -> Refitted:
     """`before` is the model's assessment of the site's images, with their vectors."""
     logits = np.log(np.maximum(before.probabilities, 1e-38))
-    vectors = adapted.classifier_inputs(before.vectors).astype(float)
+    vectors = adapted.classifier_inputs(before.vectors)
     site, count = Site(logits, vectors, before.labels, before.groups), len(logits)
     new, probabilities, curve, thresholds = model, before.probabilities, {}, None
     if obstacle := _obstacle(model, site):

@@ -159,7 +159,7 @@ def _conclude(
 ) -> runs.Run:
     model, assessed, history, folds = fitted
     runs.write_history(folder, history)
-    shortcuts = data.shortcuts()
+    shortcuts = data.shortcuts(store.disk)
     terminal.print_findings([finding for finding in shortcuts if finding.severity != "info"])
     data = data.with_findings([*(folds.findings if folds else ()), *shortcuts])
     runs.write_records(folder, data)

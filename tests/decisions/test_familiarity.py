@@ -13,7 +13,7 @@ def vectors(count, seed, shift=0, sharpness=10):
     return named | {"sharpness": np.full((count, 1), sharpness)}
 
 
-KNOWN = familiarity.summarise(vectors(400, 0), np.arange(400) % 5)
+KNOWN = familiarity.summarise(vectors(400, 0), np.arange(400) % 5)[0]
 
 
 def test_the_distance_is_that_of_scikit_learns_probabilistic_pca():
@@ -70,4 +70,17 @@ def test_outliers_are_other_kinds_and_blurred_images_but_not_a_distant_scanner()
 
 
 def test_too_few_images_leave_no_summary():
-    assert familiarity.summarise(vectors(19, 0), np.arange(19) % 5) is None
+    assert familiarity.summarise(vectors(19, 0), np.arange(19) % 5) == []
+
+
+def test_a_site_that_release_2_stored_stands_only_if_its_mean_is_familiar():
+    centres = {
+        name: centre + np.float32([[0], [0.1], [50]]) for name, centre in KNOWN.centres.items()
+    }
+    stored = KNOWN._replace(
+        centres=centres, limits={k: v.repeat(3) for k, v in KNOWN.limits.items()}
+    )
+    far = {name: each + 50 for name, each in vectors(5, 1).items()}
+    assert stored.is_unfamiliar(far).mean() < 0.5
+    assert stored.vetted().is_unfamiliar(far).all()
+    assert len(stored.vetted().centres["subject"]) == 2

@@ -5,6 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from attnjax.solving import adaptation
 from attnjax.solving.adaptation import Level, Site
+from attnjax.solving.regression import regress
 
 
 def site(count=60, seed=0, bias=(0, 0, 0), sharper=1, hidden=0):
@@ -20,13 +21,12 @@ def accuracy(refit, other):
     return (refit.log_probabilities(other).argmax(axis=1) == other.labels).mean()
 
 
-def test_without_logits_the_classifier_is_scikit_learns_ridge_regression():
+def test_without_logits_the_regression_is_scikit_learns():
     given = site(hidden=1)
-    given = Site(0 * given.logits, given.vectors, given.labels, given.groups)
-    offsets = given.vectors - given.vectors.mean(axis=0)
-    inputs = np.c_[np.ones(60), offsets / np.sqrt(offsets.var(axis=0).sum())]
+    inputs = np.c_[np.ones(60), given.vectors]
     reference = LogisticRegression(C=2, fit_intercept=False, tol=1e-8).fit(inputs, given.labels)
-    found = adaptation.fit(given, Level.CLASSIFIER).log_probabilities(given)
+    _, bias, matrix = regress(0 * given.logits, given.vectors, given.labels, 0.5, (1, 1))
+    found = log_softmax(bias + given.vectors @ matrix, 1)
     np.testing.assert_allclose(found, reference.predict_log_proba(inputs), atol=1e-3)
 
 

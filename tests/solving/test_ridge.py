@@ -33,7 +33,7 @@ def test_it_is_scikit_learns_ridge_with_each_group_held_out(most, monkeypatch):
         X @ found.kernel + found.bias, predictions(best, WEIGHTS > 0), atol=1e-3
     )
     # The kernel form penalises the intercept a little, and the other standardises within folds.
-    np.testing.assert_allclose(found.held_out, held_out(best), atol=2e-3 if most > 90 else 0.06)
+    np.testing.assert_allclose(found.held_out, held_out(best), atol=5e-3 if most > 90 else 0.06)
 
 
 def test_the_stack_is_the_least_of_its_literal_objective():

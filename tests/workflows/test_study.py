@@ -68,7 +68,7 @@ def test_only_training_images_lose_their_boxes(data):
 def test_the_shipped_studies_and_a_wrong_variant():
     assert len(plan(recipes.get_study("guided_attention"))) == 9
     ablations = plan(recipes.get_study("best"))
-    assert len({str(trial.config.model) + str(trial.config.train) for trial in ablations}) == 11
+    assert len({str(trial.config.model) + str(trial.config.train) for trial in ablations}) == 9
     assert {trial.config.data.folds for trial in ablations} == {3}  # Never the test split.
     study = recipes.get_study("tala")
     assert len({str(trial.config.model) + str(trial.config.train) for trial in plan(study)}) == 8

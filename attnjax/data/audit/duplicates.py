@@ -12,6 +12,7 @@ from attnjax.data.audit import alignment
 from attnjax.data.audit.alignment import Transform
 from attnjax.data.audit.candidates import Layouts, Spots
 from attnjax.data.images.store import SKETCH
+from attnjax.runtime.cache import DiskCache
 
 # Agreements of texture. Above the first lie other frames of one scene; above the second, one
 # picture that was saved again, turned or marked up.
@@ -19,6 +20,7 @@ _NEAR, _SAME = 0.5, 0.85
 _ABOVE_STRANGERS = 0.28
 _STRANGERS = 128  # Pairs.
 _ROUNDS = 3
+_VERSION = "duplicates-1"  # Raise it whenever the same images would be joined differently.
 
 
 class Likeness(NamedTuple):
@@ -43,6 +45,17 @@ def find_duplicates(
     apart, matches = np.arange(len(unique)), list(_matches(sketches[unique]))
     copies = [match for match in matches if _is_copy(match, thumbnails, unique)]
     return Likeness(_joined(apart, copies)[inverse], _joined(apart, matches)[inverse])
+
+
+def remembered(
+    disk: DiskCache, sketches: np.ndarray, thumbnails: np.ndarray, digests: Sequence[str]
+) -> Likeness:
+    """`find_duplicates`, which is not done again for images that have not changed."""
+
+    def find(*_: np.ndarray) -> np.ndarray:
+        return np.stack(find_duplicates(sketches, thumbnails, digests))
+
+    return Likeness(*disk.remembered(_VERSION, find, sketches, np.array(digests, "S").view("B")))
 
 
 def resembling(sketches: np.ndarray, known: np.ndarray) -> np.ndarray:

@@ -8,13 +8,18 @@ from attnjax.config.settings import DataSettings
 from attnjax.data.images.field_of_view import DARK, are_round, circle
 from attnjax.data.records import Finding, Record
 from attnjax.errors import flag
+from attnjax.runtime.cache import DiskCache
 
 _SHORTCUT_AUC = 0.8
 _SHORTCUT_IMAGES = 3000
 
 
 def field_of_view(
-    records: Sequence[Record], thumbnails: np.ndarray, near: np.ndarray, settings: DataSettings
+    records: Sequence[Record],
+    thumbnails: np.ndarray,
+    near: np.ndarray,
+    settings: DataSettings,
+    disk: DiskCache,
 ) -> tuple[str, list[Finding]]:
     """The circle, where frames are round and the shape of their border gives the label away."""
     asked = settings.field_of_view
@@ -23,7 +28,7 @@ def field_of_view(
     records, thumbnails, near, labels = _sample(records, thumbnails, near)
     if not len(records) or not are_round(thumbnails):
         return "full", []
-    if (auc := _held_out_auc(_border(thumbnails), labels, near)) < _SHORTCUT_AUC:
+    if (auc := _auc(disk, _border(thumbnails), labels, near)) < _SHORTCUT_AUC:
         return "full", []
     cue = f"The frames are round, and their black border alone predicts the label (AUC {auc:.2f})."
     if asked == "auto":
@@ -39,7 +44,11 @@ def field_of_view(
 
 
 def shortcuts(
-    records: Sequence[Record], thumbnails: np.ndarray, near: np.ndarray, field_of_view: str
+    records: Sequence[Record],
+    thumbnails: np.ndarray,
+    near: np.ndarray,
+    field_of_view: str,
+    disk: DiskCache,
 ) -> list[Finding]:
     """How well the label follows from things that are not the lesion.
 
@@ -65,10 +74,10 @@ def shortcuts(
         del cues["border"]
     findings = []
     for name, (features, subject, advice) in cues.items():
-        auc = _held_out_auc(features, labels, near)
+        auc = _auc(disk, features, labels, near)
         message = f"{subject} alone predicts the label with AUC {auc:.2f}"
         if auc >= _SHORTCUT_AUC and 5 <= len(set(clusters)) < len(set(near)):
-            message += f" ({_held_out_auc(features, labels, clusters):.2f} on unseen groups)"
+            message += f" ({_auc(disk, features, labels, clusters):.2f} on unseen groups)"
         message += "."
         if auc >= _SHORTCUT_AUC:
             findings.append(Finding(f"shortcut_{name}", "warning", f"{message} {advice}"))
@@ -90,6 +99,10 @@ def _sample(
 
 def _border(thumbnails: np.ndarray) -> np.ndarray:
     return np.minimum(thumbnails.max(axis=-1)[:, ~circle(thumbnails.shape[1])], DARK)
+
+
+def _auc(disk: DiskCache, *arrays: np.ndarray) -> float:
+    return disk.remembered("shortcut-1", lambda *a: np.array([_held_out_auc(*a)]), *arrays).item()
 
 
 def _held_out_auc(features: np.ndarray, labels: np.ndarray, clusters: np.ndarray) -> float:

@@ -3,10 +3,7 @@
 import re
 from collections.abc import Mapping
 
-import numpy as np
-
 from attnjax.data.files.tree import fold
-from attnjax.data.readers.tables import Table
 from attnjax.errors import InputError, suggestion
 
 
@@ -97,35 +94,3 @@ def is_on(cell: str) -> bool:
 
 def is_switch(cell: str) -> bool:
     return is_on(cell) or bool(_OFF.fullmatch(cell))
-
-
-def switches(table: Table, columns: Mapping[str, str], share: float = 1) -> list[int]:
-    """The columns that have no role, and hold 0 or 1 in at least this share of their cells."""
-    taken, found = set(roles(table.header, columns).values()), []
-    for position, name in enumerate(table.header):
-        cells = table.column(position)
-        fitting = [cell for cell in cells if is_switch(cell)]
-        if name and position not in taken and any(fitting) and len(fitting) >= share * len(cells):
-            found.append(position)
-    return found
-
-
-def one_hot(table: Table, columns: Mapping[str, str]) -> list[int]:
-    """The columns that stand for a class each: those named as A+B, or else the only
-    neighbouring ones of which every row has exactly one switched on.
-    """
-    candidates = switches(table, columns)
-    if "label" in columns:
-        by_key = {key(table.header[position]): position for position in candidates}
-        named = list(map(key, columns["label"].split("+")))
-        return [by_key[name] for name in named] if set(named) <= set(by_key) else []
-    on = np.array([list(map(is_on, table.column(position))) for position in candidates], int)
-    runs: dict[frozenset[int], list[int]] = {}  # The longest, by its columns that are ever on.
-    for start in range(len(candidates)):
-        totals = on[start:].cumsum(axis=0)
-        for last in start + np.flatnonzero((totals == 1).all(axis=1)):
-            used = frozenset(index for index in range(start, last + 1) if on[index].any())
-            runs[used] = max(runs.get(used, []), candidates[start : last + 1], key=len)
-    # One column that is always on says nothing, unless all others are classes that are absent.
-    telling = [run for used, run in runs.items() if len(used) > 1 or 1 < len(run) == len(on)]
-    return telling[0] if len(telling) == 1 else []

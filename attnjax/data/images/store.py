@@ -30,7 +30,7 @@ class ImageStore:
         self.size = size
         self.decoding = decoding
         self._side = decode.working_side(size)
-        self._disk = DiskCache(caching.disk_cache_mb * 2**20)
+        self.disk = DiskCache(caching.disk_cache_mb * 2**20)
         # Filled once and never evicted: under shuffling, eviction would gain nothing.
         self._memory: dict[object, np.ndarray] = {}
         self._sketches: dict[str, np.ndarray] = {}
@@ -82,11 +82,11 @@ class ImageStore:
 
     def _decoded(self, file: Path, digest: str) -> tuple[Image.Image, decode.Size]:
         key = f"{digest}-{self._side}-{self.decoding}"
-        if cached := self._disk.get(key):
+        if cached := self.disk.get(key):
             return Image.fromarray(cached["pixels"]), tuple(cached["size"].tolist())
         image, size = decode.decode(file, self._side, self.decoding)
         if size[0] * size[1] > 2 * self._side**2:
-            self._disk.put(key, {"pixels": np.asarray(image), "size": np.array(size)})
+            self.disk.put(key, {"pixels": np.asarray(image), "size": np.array(size)})
         return image, size
 
     def _keep(self, key: object, pixels: np.ndarray) -> np.ndarray:

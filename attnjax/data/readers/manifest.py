@@ -8,6 +8,7 @@ from pathlib import Path
 from attnjax.data.columns import headers
 from attnjax.data.files import lookup, tree
 from attnjax.data.readers import tables, workbooks
+from attnjax.data.readers.one_hot import class_columns, switches
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.table_boxes import BoxColumns
 from attnjax.data.readers.table_masks import MaskColumns
@@ -36,7 +37,7 @@ def tables_with(context: Context, file: Path, *roles: str) -> list[Table]:
 def has_indirect_labels(table: Table, named: Mapping[str, str]) -> bool:
     """Whether its labels are in one-hot columns, or in Label Studio's regions."""
     is_drawn = "label" not in named and label_studio.region_columns(table)
-    return bool(is_drawn or headers.one_hot(table, named))
+    return bool(is_drawn or class_columns(table, named))
 
 
 def read_manifest(context: Context, file: Path) -> Found:
@@ -56,11 +57,11 @@ def read_manifest(context: Context, file: Path) -> Found:
 
 
 def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
-    positions = headers.switches(table, named, headers.MOSTLY)
-    switches, name = [table.header[at] for at in positions], named.get("label", "")
+    positions = switches(table, named, headers.MOSTLY)
+    names, name = [table.header[at] for at in positions], named.get("label", "")
     if name and "+" not in name:
         return InputError(f"{table.name} has no column {name}. {suggestion(name, table.header)}")
-    for number, cells in table.rows if len(switches) > 1 else ():
+    for number, cells in table.rows if len(names) > 1 else ():
         for at in positions:
             if not headers.is_switch(cells[at]):
                 return InputError(
@@ -69,11 +70,11 @@ def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
                 )
     if name:
         return InputError(f"{table.name}: not all of {name} are columns of 0 and 1.")
-    if len(switches) > 1:
+    if len(names) > 1:
         return InputError(
-            f"{table.name}: the columns {some(switches)} look one-hot, but not every row has "
+            f"{table.name}: the columns {some(names)} look one-hot, but not every row has "
             "exactly one 1. Name those that are classes, for example "
-            + flag("data.columns.label", "+".join(switches))
+            + flag("data.columns.label", "+".join(names))
         )
     return InputError(
         f"{table.name} needs a column of labels; its header is {', '.join(table.header)[:200]}. "
@@ -110,9 +111,7 @@ class _Layout:
         self._regions = label_studio.region_columns(table)
         plain = ["" if at in self._regions else name for at, name in enumerate(table.header)]
         self._at = {role: at for role, at in headers.roles(plain, named).items() if role in _ROLES}
-        self._one_hot = (
-            [] if "label" in self._at or self._regions else headers.one_hot(table, named)
-        )
+        self._one_hot = [] if "label" in self._at or self._regions else class_columns(table, named)
         self._check_header(named)
         if named.get("label") != "":  # Tasks with no annotation can still be predicted on.
             self._table = table = _annotated(context, table)

@@ -9,6 +9,7 @@ from attnjax.data.files import tree
 from attnjax.data.files.text import UndecodableError
 from attnjax.data.files.tree import fold
 from attnjax.data.readers import class_folders, manifest, tables
+from attnjax.data.readers.one_hot import switches
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tables import Table
 from attnjax.data.records import Finding
@@ -50,7 +51,7 @@ def refuse_near_misses(context: Context) -> None:
     """Where a table was surely meant to give the labels, says why it does not."""
     named = context.config.columns
     for sheets in _with_images(context).values():
-        is_nearly_one_hot = len(headers.switches(sheets[0], named, headers.MOSTLY)) > 1
+        is_nearly_one_hot = len(switches(sheets[0], named, headers.MOSTLY)) > 1
         if named.get("label") or (is_nearly_one_hot and len(_folder_names(context)) < 2):
             raise manifest.no_labels(sheets[0], named)
 
