@@ -14,7 +14,7 @@ from attnjax.solving.regression import regress
 
 _FOLDS = 5
 _USUAL_GAIN, _PULL = 4.0, 0.5  # The gain turns errors in probability into logits.
-_EVIDENCE = 0.5  # The gain that a refit must show, in standard errors.
+_EVIDENCE, _HARM = 0.5, 2.0  # In standard errors: what a refit must gain, and what it may lose.
 _CURVE, _DRAWS = (10, 20, 50, 100, 200, 400), 4
 
 
@@ -55,7 +55,7 @@ class Refit(NamedTuple):
 
 
 def adapt(site: Site) -> Refit:
-    """The level that cross-validates best, fitted on all of the site's images."""
+    """The level that cross-validation supports, fitted on all of the site's images."""
     levels = [level for level in Level if level <= len(site.labels)]
     if not site.vectors.shape[1]:
         levels = [level for level in levels if level != Level.CLASSIFIER]
@@ -68,8 +68,11 @@ def adapt(site: Site) -> Refit:
             found = fit(taught, level).log_probabilities(scored)
             losses[row, held] = -found[np.arange(len(found)), scored.labels]
     best = int(losses.mean(axis=1).argmin())
-    helps = is_clear_gain(losses[0] - losses[best], site.groups, _EVIDENCE)
-    return fit(site, levels[best] if helps else Level.NOTHING)
+    if not is_clear_gain(losses[0] - losses[best], site.groups, _EVIDENCE):
+        return fit(site, Level.NOTHING)
+    # Each level is held near the one below, so more is refitted unless that clearly does harm.
+    harms = is_clear_gain(losses[-1] - losses[best], site.groups, _HARM)
+    return fit(site, levels[best] if harms else levels[-1])
 
 
 def is_clear_gain(gains: np.ndarray, groups: np.ndarray, evidence: float) -> bool:

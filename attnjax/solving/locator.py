@@ -23,7 +23,7 @@ from attnjax.solving import ridge
 
 _PENALTY = 0.5  # Beside features of unit variance.
 _SAMPLE, _CELLS = 480, 32  # Images, and the cells of each that estimate the covariance.
-_ENOUGH_BOXES = 50  # From so many marked groups on, the labels add nothing.
+_ENOUGH_BOXES = 50  # From so many marked images on, by their weights, the labels add nothing.
 _ROUNDS = 8
 _ROUNDS_WITH_NO_NEGATIVE = 2  # Nothing then holds the map back from drifting.
 _CENTRE = 0.2  # People frame a lesion: its deviation from the centre, as a share of the side.
@@ -51,7 +51,7 @@ def fit_locators(
     sample, sizes = _sample(images), np.bincount(images.groups)[images.groups]
     weights = (learns_from[:, images.folds] * sizes**-0.5).astype(np.float32)
     width, in_view = encoder.attended_width, encoder.in_view
-    boxes = learns_from[:, images.folds] @ (images.is_marked / sizes)
+    boxes = weights @ images.is_marked
     from_labels = np.maximum(1 - boxes / _ENOUGH_BOXES, 0).astype(np.float32) ** 2
 
     moments = np.zeros((len(weights), width, descriptors.QUARTERS), np.float32)
