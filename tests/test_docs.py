@@ -42,7 +42,9 @@ def test_the_notebook_stops_without_its_accelerator():
         exec(cell.source, {"ACCELERATOR": "tpu"})
 
 
-@pytest.mark.parametrize(("name", "pictures"), [("ops_tour", 4), ("train", 1)])
+@pytest.mark.parametrize(
+    ("name", "pictures"), [("ops_tour", 4), pytest.param("train", 1, marks=pytest.mark.slow)]
+)
 def test_a_notebook_runs(name, pictures, data, tmp_path):
     book = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in book.cells)

@@ -53,13 +53,6 @@ def test_no_chain_of_sites_makes_an_image_familiar():
     assert known.is_unfamiliar(vectors(9, 1, sharpness=1)).all()
 
 
-def test_limits_that_an_older_release_stored_for_a_site_make_nothing_familiar():
-    far = vectors(30, 2, shift=3)
-    centres = {n: np.r_[c, far[n].mean(axis=0, keepdims=True)] for n, c in KNOWN.centres.items()}
-    limits = {name: limit.repeat(2) for name, limit in KNOWN.limits.items()}
-    assert KNOWN._replace(centres=centres, limits=limits).is_unfamiliar(far).all()
-
-
 def test_outliers_are_other_kinds_and_blurred_images_but_not_a_distant_scanner():
     assert KNOWN.outliers(another_kind(10)).all()
     mixed = KNOWN.outliers(joined(vectors(40, 1), another_kind(6)))

@@ -2,6 +2,7 @@ import dataclasses
 import json
 import subprocess
 import sys
+import tarfile
 
 import numpy as np
 import onnx
@@ -10,7 +11,7 @@ import pytest
 from PIL import Image
 from sklearn.metrics import accuracy_score, roc_auc_score
 
-from attnjax import InputError, runs
+from attnjax import InputError
 from attnjax.data.images import decode
 from attnjax.decisions.calibration import soften
 from attnjax.model import int8, saved
@@ -36,33 +37,51 @@ def exported(models):
     return [onnxruntime.InferenceSession(f"{folder}.onnx") for folder in models]
 
 
-@pytest.mark.usefixtures("shallow_densenet")
-def test_onnxruntime_matches_jax_at_any_batch_size(tmp_path, cv_run):
-    cases = {
-        tmp_path / "tala": samples.untrained(64, backbone="densenet", head="tala"),
-        tmp_path / "guided": samples.untrained(
-            64, backbone="resnet18", attention_layers=(1, 2), mirror=True
-        ),
-        tmp_path / "plain": samples.untrained(64, backbone="densenet", head="plain"),
-        tmp_path / "dinov2": samples.ensemble(70, backbone="dinov2_small", attention_layers=(1,)),
-    }
+def assert_matches_jax_at_any_batch_size(cases):
+    """Returns the last model's session and images."""
     blocks = np.stack([samples.noise(n, (9, 9)).repeat(8, 0).repeat(8, 1) for n in range(5)])
     for model, session in zip(cases.values(), exported(cases), strict=True):
         images = blocks[:, : model.image_size, : model.image_size]
         expected = Model(model).predict(images)
-        assert json.loads(session.get_modelmeta().custom_metadata_map["classes"])[-1] == "normal"
+        described = session.get_modelmeta().custom_metadata_map
+        assert tuple(json.loads(described["classes"])) == model.task.classes
         for count in (1, 5):
             found = session.run(
                 ["probabilities", "attention", "decision"], {"images": images[:count]}
             )
             np.testing.assert_allclose(found[0], expected.probabilities[:count], atol=1e-4)
             np.testing.assert_allclose(found[1], expected.attention[:count], atol=1e-3)
-            assert [model.task.classes[index] for index in found[2]] == expected.decision[:count]
+            names = (*model.task.classes, "review")
+            assert [names[index] for index in found[2]] == expected.decision[:count]
+    return session, images
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("shallow_densenet")
+def test_the_densenets_are_exported(tmp_path):
+    heads = ("tala", "plain")
+    assert_matches_jax_at_any_batch_size(
+        {tmp_path / head: samples.untrained(64, backbone="densenet", head=head) for head in heads}
+    )
+
+
+def test_guided_solved_and_release_2s_models_are_exported(tmp_path, data):
+    with tarfile.open(samples.ROOT / "tests/fixtures/release-2/runs.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="data")
+    guided = samples.untrained(64, backbone="resnet18", attention_layers=(1, 2), mirror=True)
+    model = samples.ensemble(70, backbone="dinov2_small", attention_layers=(1,))
+    session, images = assert_matches_jax_at_any_batch_size(
+        {
+            tmp_path / "guided": guided,
+            tmp_path / "adapted": saved.read(tmp_path / "old/adapted"),
+            tmp_path / "dinov2": model,
+        }
+    )
     wide = forward(model.network, model.variables, images, np.float32(2)).branches["main"]
     (found,) = session.run(["probabilities"], {"images": images, "aspect": np.float32([2])})
     np.testing.assert_allclose(found, soften(np.asarray(wide), model.temperature), atol=1e-4)
-    records = runs.read_records(cv_run.workdir).records[:12]
-    assert_can_be_fused_and_quantised(cases[tmp_path / "dinov2"], tmp_path / "dinov2.onnx", records)
+    records = samples.read(data).records[:12]
+    assert_can_be_fused_and_quantised(model, tmp_path / "dinov2.onnx", records)
 
 
 def assert_can_be_fused_and_quantised(model, file, records):

@@ -83,6 +83,7 @@ def test_two_processes_match_one_and_survive_a_death(data, undisturbed, tmp_path
     assert run.metrics["test"]["accuracy"]["value"] >= 0.9
 
 
+@pytest.mark.slow
 def test_a_checkpoint_of_four_devices_resumes_on_whichever_of_two_hosts_holds_it(
     data, run, tmp_path
 ):

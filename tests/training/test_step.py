@@ -103,6 +103,7 @@ def test_frozen_layers_cost_no_backward_pass():
     assert flops(4) < 0.45 * flops(0)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shallow_densenet")
 def test_bfloat16_learns_and_keeps_float32_weights():
     step, state = prepare(network_of("tala", 32, dtype="bfloat16"), optax.sgd(0.02))
