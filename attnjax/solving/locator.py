@@ -101,8 +101,8 @@ def _turns(keys: np.ndarray) -> Iterator[int]:
 def _shares(mask: np.ndarray, cells: int) -> np.ndarray:
     """[cells, cells, quarter]. It peaks at 1, so that even the smallest lesion counts."""
     fine = cv2.resize(mask.astype(np.float32), (2 * cells,) * 2, interpolation=cv2.INTER_AREA)
-    fine = fine / max(float(fine.max()), 1e-9)
-    return fine.reshape(cells, 2, cells, 2).swapaxes(1, 2).reshape(cells, cells, -1)
+    shares = fine / max(float(fine.max()), 1e-9)
+    return shares.reshape(cells, 2, cells, 2).swapaxes(1, 2).reshape(cells, cells, -1)
 
 
 @jax.jit
