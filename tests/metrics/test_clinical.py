@@ -5,6 +5,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 from attnjax.decisions import calibration
+from attnjax.decisions.rule import decide
 from attnjax.metrics import clinical
 from attnjax.metrics.classification import Task, classification
 
@@ -45,14 +46,19 @@ def test_npv_and_net_benefit_by_hand():
 def test_the_decision_lies_on_the_thresholds_side():
     task = Task(("a", "b", "normal"), ("normal",), threshold=0.3, review_below=0.2)
     p = np.array([[0.1, 0.25, 0.65], [0.1, 0.1, 0.8], [0.17, 0.15, 0.68], [0.9, 0, 0.1]])
-    assert task.decide(p, np.array([False, False, False, True])).tolist() == [1, 2, -1, -1]
-    assert Task(("a", "b", "c"), threshold=0.5).decide(p, False).tolist() == [2, 2, 2, 0]
+    assert decide(task, p, np.array([False, False, False, True])).decision.tolist() == [
+        1,
+        2,
+        -1,
+        -1,
+    ]
+    assert decide(Task(("a", "b", "c"), threshold=0.5), p).decision.tolist() == [2, 2, 2, 0]
 
 
 def test_with_slack_one_image_does_not_move_the_threshold_far():
     risks = np.r_[[0.1] * 20, 0.4, 0.6, 0.8, 0.85, [0.95] * 20]
     labels = np.r_[[0] * 20, 0, 1, 0, 0, [1] * 20]
-    fits = (calibration.fit_threshold(labels, binary(risks), TASK, slack=s).value for s in (0, 1))
+    fits = (calibration.best_cut(labels == 1, risks, slack=s) for s in (0, 1))
     assert list(fits) == pytest.approx([0.9, 0.5])
 
 
@@ -63,7 +69,7 @@ def test_the_band_is_the_narrowest_that_keeps_the_tolerated_error(seed):
     labels, p = (random.random(400) < risks).astype(int), binary(risks)
 
     def error(band):
-        decisions = TASK._replace(review_below=band).decide(p, False)
+        decisions = decide(TASK._replace(review_below=band), p, False).decision
         return (decisions != labels)[decisions >= 0].mean()
 
     band = calibration.fit_review_band(labels, p, TASK, 0.1).value
