@@ -1,7 +1,6 @@
 """Does the decision rest on where the map points?"""
 
 import dataclasses
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -30,9 +29,7 @@ def with_occlusion(result: Assessment, model: Predictor, store: ImageStore) -> A
             corners = result.peaks[row] - side // 2, random.integers(store.size - side + 1, size=2)
             for kind, corner in enumerate(corners):
                 start = np.clip(corner, 0, store.size - side) / store.size
-                square, aspect = store.image(record), record.width / record.height
-                detail = functools.partial(_with_patch, np.asarray(store.picture(record)), start)
-                yield (kind, row), Pixels(_with_patch(square, start), detail, aspect)
+                yield (kind, row), _occluded(store.pixels(record), start)
 
     drops = np.full((2, len(result.records)), np.nan)
     stream = console.track(
@@ -49,6 +46,13 @@ def with_occlusion(result: Assessment, model: Predictor, store: ImageStore) -> A
         "drop_difference": drops[0] - drops[1],
     }
     return dataclasses.replace(result, per_image={**result.per_image, **measures})
+
+
+def _occluded(pixels: Pixels, start: np.ndarray) -> Pixels:
+    """The detailed picture is decoded only if the model takes a second look."""
+    square, detail, aspect = pixels
+    hidden = (lambda: _with_patch(detail(), start)) if detail else None
+    return Pixels(_with_patch(square, start), hidden, aspect)
 
 
 def _with_patch(image: np.ndarray, start: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ def aim(heat: Array, aspect: Array) -> Array:
     """
     weights = jax.nn.relu(heat - _LEVEL) + 1e-9  # A flat map aims at the whole image.
     marginals = jnp.stack([weights.sum(axis=1), weights.sum(axis=0)]) / weights.sum()
-    places = _centres(len(heat))[None]
+    places = centres(len(heat))[None]
     centre = (marginals * places).sum(axis=1)
     variance = (marginals * (places - centre[:, None]) ** 2).sum(axis=1) + 1 / 12 / len(heat) ** 2
     extent = jnp.maximum(jnp.stack([1 / aspect, aspect]), 1)  # In units of the shorter side.
@@ -43,12 +43,12 @@ def aim(heat: Array, aspect: Array) -> Array:
 
 def crop(image: Any, region: Any, size: int, *, is_round: bool, xp: ModuleType = jnp) -> Any:
     """A region of an [h, w, 3] image as [size, size, 3] whole numbers, in JAX or in NumPy."""
-    down, across = (region[axis, 0] + region[axis, 1] * _centres(size) for axis in (0, 1))
+    down, across = (region[axis, 0] + region[axis, 1] * centres(size) for axis in (0, 1))
 
     def sampling(places: Any, axis: int) -> Any:
         count = image.shape[axis]
         reach = xp.maximum(region[axis, 1] / size, 1 / count)  # Wider when it shrinks.
-        weights = xp.maximum(1 - abs(places[:, None] - _centres(count)[None]) / reach, 0)
+        weights = xp.maximum(1 - abs(places[:, None] - centres(count)[None]) / reach, 0)
         return weights / weights.sum(axis=1, keepdims=True)
 
     with jax.default_matmul_precision("highest"):
@@ -63,11 +63,11 @@ def crop(image: Any, region: Any, size: int, *, is_round: bool, xp: ModuleType =
 
 def pool_centre(patches: Array) -> Array:
     """[c] from a crop's [h, w, c]: how its middle differs from the whole crop."""
-    bell = np.exp(-(((_centres(len(patches)) - 0.5) / _FOCUS) ** 2) / 2)
+    bell = np.exp(-(((centres(len(patches)) - 0.5) / _FOCUS) ** 2) / 2)
     weights = np.outer(bell, bell).ravel()
     weights = weights / weights.sum() - 1 / weights.size
     return matmul(jnp.asarray(weights), patches.reshape(weights.size, -1))
 
 
-def _centres(count: int) -> np.ndarray:
+def centres(count: int) -> np.ndarray:
     return (np.arange(count, dtype=np.float32) + 0.5) / count

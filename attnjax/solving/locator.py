@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_solve
 
-from attnjax.nn import descriptors
+from attnjax.nn import descriptors, zoom
 from attnjax.nn.encoder import Encoder
 from attnjax.ops.arrays import matmul
 from attnjax.solving import ridge
@@ -159,7 +159,7 @@ def _from_labels(
         refined = unit(directions + contrast(where_it_looks))
         return jnp.where((number < rounds)[:, None], refined, directions)
 
-    places = (np.arange(len(in_view), dtype=np.float32) + 0.5) / len(in_view) - 0.5
+    places = zoom.centres(len(in_view)) - 0.5
     bell = np.exp(-(places[:, None] ** 2 + places**2) / (2 * _CENTRE**2))
     in_the_centre = contrast(functools.partial(standing_out, jnp.asarray(bell[None])))
     overall = contrast(lambda image: descriptors.pool(image, in_view)[None])

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from attnjax.config.settings import Splitting
+from attnjax.data.audit.leaks import ALLOW_SHARED
 from attnjax.data.columns.cells import cell
 from attnjax.data.files.tree import fold
 from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.data.splitting import splits
-from attnjax.errors import InputError, flag, some, suggestion
+from attnjax.errors import InputError, some, suggestion
 
 _FOLDS, _MOST_VALUES = 5, 20
 
@@ -77,7 +78,7 @@ def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Finding]:
         "That was allowed, and makes the cross-validated scores too high."
         if allowed
         else "Give each one value, or leave config.data.fold_by out. To accept cross-validated "
-        f"scores that are too high, add {flag('data.allow_shared_groups', 'true')}"
+        f"scores that are too high, add {ALLOW_SHARED}"
     )
     images = tuple(record.name for each in shared for record in each.values())
     lines = tuple(

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from attnjax.nn.zoom import centres
 from attnjax.ops.arrays import matmul
 
 _LEVEL = 0.5  # Of the peak: weaker cells do not count as the lesion.
@@ -27,10 +28,10 @@ def aim(located: Array) -> Array:
     weights /= weights.sum()
 
     def moments(marginal: Array) -> tuple[Array, Array]:
-        centres = _centres(len(marginal))
-        mean = (marginal * centres).sum()
+        places = centres(len(marginal))
+        mean = (marginal * places).sum()
         within_a_cell = 1 / (12 * len(marginal) ** 2)
-        return mean, (marginal * (centres - mean) ** 2).sum() + within_a_cell
+        return mean, (marginal * (places - mean) ** 2).sum() + within_a_cell
 
     (row, tall), (column, wide) = moments(weights.sum(axis=1)), moments(weights.sum(axis=0))
     side = _SIDE_IN_DEVIATIONS * jnp.sqrt(jnp.maximum(tall, wide))
@@ -44,7 +45,7 @@ def crop(image: Array, region: Array) -> Array:
     size = len(image)
 
     def sampling(start: Array) -> Array:
-        places = jnp.clip((start + region[2] * _centres(size)) * size - 0.5, 0, size - 1)
+        places = jnp.clip((start + region[2] * centres(size)) * size - 0.5, 0, size - 1)
         return jax.nn.relu(1 - jnp.abs(places[:, None] - np.arange(size, dtype=np.float32)[None]))
 
     rows = jnp.einsum("ih,hwc->iwc", sampling(region[0]), image, precision="highest")
@@ -53,14 +54,10 @@ def crop(image: Array, region: Array) -> Array:
 
 def pool_centre(patches: Array) -> Array:
     """[c] from a crop's [h, w, c]: its middle, less most of what the whole crop shares."""
-    down, across = (np.exp(-(((_centres(n) - 0.5) / _FOCUS) ** 2) / 2) for n in patches.shape[:2])
+    down, across = (np.exp(-(((centres(n) - 0.5) / _FOCUS) ** 2) / 2) for n in patches.shape[:2])
     weights = np.outer(down, across).ravel()
     weights = weights / weights.sum() - _CENTRING / weights.size
     return matmul(jnp.asarray(weights), patches.reshape(weights.size, -1))
-
-
-def _centres(cells: int) -> np.ndarray:
-    return (np.arange(cells, dtype=np.float32) + 0.5) / cells
 
 
 def _snap(fraction: Array) -> Array:
