@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from attnjax import ops
+    from attnjax import nn, ops
     from attnjax.config import StudyConfig
     from attnjax.config.recipes import get_config
     from attnjax.errors import InputError
@@ -22,6 +22,7 @@ __all__ = [
     "evaluate",
     "get_config",
     "load",
+    "nn",
     "ops",
     "train",
 ]
@@ -41,8 +42,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "ops":
-        return importlib.import_module("attnjax.ops")
+    if name in ("nn", "ops"):
+        return importlib.import_module(f"attnjax.{name}")
     if name in _HOMES:
         return getattr(importlib.import_module(f"attnjax.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'attnjax' has no attribute {name!r}")

@@ -17,12 +17,10 @@ from attnjax import ops
 from attnjax.config.settings import Caching
 from attnjax.data.images.decode import Pixels
 from attnjax.model.features import FeatureStore
-from attnjax.nn import weights
+from attnjax.nn import Batch, State, initial_state, losses, make_step
 from attnjax.runtime import cache, sharding
 from attnjax.training.checkpoints import Checkpoints, Progress
-from attnjax.training.objective import Batch
 from attnjax.training.optimizer import optimizer
-from attnjax.training.step import State, initial_state, make_step
 
 Arrays = dict[str, Any]
 _SHAPES = {  # Of the ops' arguments, by name.
@@ -62,7 +60,7 @@ def objective(recipe: str, size: int) -> Iterator[tuple[str, Any]]:
     after, terms = advance(before)
     yield from terms.items()
     yield "gradient", _flat(before.trained) - _flat(after.trained)
-    yield "batch statistics", _flat(after.batch_stats)
+    yield "batch statistics", _flat(after.collections)
 
 
 def resume(size: int) -> Iterator[tuple[str, Any]]:
@@ -81,8 +79,8 @@ def resume(size: int) -> Iterator[tuple[str, Any]]:
 
 
 def stored_features(size: int, dtype: str) -> Iterator[tuple[str, Any]]:
-    network = contenders.case_network("best", size, dtype=dtype)
-    variables = weights.initial_variables(network, seed=0)
+    model = contenders.case_model("best", size, dtype=dtype)
+    network, variables = model.network, model.variables
     images = list(enumerate(map(Pixels, contenders.example_batch(size, 3)[0])))
     readout = variables["batch_stats"]["locator"]  # Zeros: each side takes the same crop.
     on_disk = Caching(memory_cache_mb=0, disk_cache_mb=100)
@@ -107,22 +105,16 @@ def _training(
     recipe: str, size: int, update: optax.GradientTransformation
 ) -> tuple[State, Callable[[State], tuple[State, Arrays]]]:
     """The first state, and the product's step on one batch, from the host and back to it."""
-    network, mesh = contenders.case_network(recipe, size), sharding.data_mesh()
-    step = make_step(
-        network,
-        update,
-        mesh,
-        class_weights=np.ones(contenders.CLASSES, np.float32),
-        map_weight=contenders.case_settings(recipe).training.map_weight,
-        seed=0,
-    )
+    model, mesh = contenders.case_model(recipe, size), sharding.data_mesh()
+    map_weight = contenders.case_settings(recipe).training.map_weight
+    step = make_step(model.network, update, loss=functools.partial(losses, map_weight=map_weight))
     batch = sharding.shard(Batch(*contenders.example_batch(size, 4)), mesh)
 
     def advance(state: State) -> tuple[State, Arrays]:
         copy = jax.tree.map(np.array, state)  # The step consumes what it is given.
         return jax.tree.map(np.array, step(sharding.replicate(copy, mesh), batch))
 
-    return initial_state(network, weights.initial_variables(network, seed=0), update), advance
+    return initial_state(model.network, model.variables, update), advance
 
 
 def _flat(tree: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Each benchmark case as a function that runs once and waits, in JAX and in PyTorch."""
 
 import dataclasses
+import functools
 import timeit
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -30,22 +31,24 @@ TORCH_MODES = ("eager", "channels_last", "compile")
 
 def case_settings(recipe: str) -> Settings:
     """The recipe as it runs on real data."""
-    from attnjax.nn.setup import settle
+    from attnjax.nn.building import settle
 
     config = attnjax.get_config(recipe)
     config.data.path = "benchmark"
     return settle(config)[0]
 
 
-def case_network(recipe: str, size: int, **changes: Any) -> Any:
-    """With the recipe's frozen layers, but with random weights."""
-    from attnjax.nn import backbones, heads
-    from attnjax.nn.solved import Solved
+def case_model(recipe: str, size: int, **changes: Any) -> Any:
+    """An untrained `Predictor`, with the recipe's frozen layers but with random weights."""
+    from attnjax.metrics.classification import Task
+    from attnjax.model.predictor import Predictor
+    from attnjax.nn import backbone, building, weights
 
     changes = {"image_size": size, "weights": "random"} | changes
     architecture = dataclasses.replace(case_settings(recipe).architecture, **changes)
-    build = Solved if architecture.members else heads.build
-    return build(architecture, backbones.named(architecture.backbone), CLASSES)
+    network = building.network(architecture, backbone(architecture.backbone), CLASSES)
+    variables = weights.pretrained(network, weights.random_variables(network, size, seed=0))
+    return Predictor(architecture, network, variables, Task(tuple("abc")))
 
 
 def example_batch(size: int, batch: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -60,33 +63,21 @@ def ours(case: Case, dtype: str) -> Callable[[], Any]:
     import jax
     import optax
 
-    from attnjax.metrics.classification import Task
-    from attnjax.model.predictor import Predictor
-    from attnjax.nn import weights
+    from attnjax import nn
     from attnjax.runtime import sharding
-    from attnjax.training.objective import Batch
     from attnjax.training.optimizer import optimizer
-    from attnjax.training.step import initial_state, make_step
 
     settings, mesh = case_settings(case.recipe), sharding.data_mesh(jax.devices()[:1])
-    network = case_network(case.recipe, settings.architecture.image_size, dtype=dtype)
-    variables = weights.initial_variables(network, seed=0)
-    examples = Batch(*example_batch(settings.architecture.image_size, case.batch))
+    model = case_model(case.recipe, settings.architecture.image_size, dtype=dtype)
+    examples = nn.Batch(*example_batch(settings.architecture.image_size, case.batch))
     if not case.train:
-        model = Predictor(network, variables, Task(tuple("abc")))
-        return lambda: list(model.score(enumerate(examples.inputs)))
+        return lambda: list(model.score(enumerate(examples.images)))
 
     batch = sharding.shard(examples, mesh)
     update = optimizer(settings.training, optax.constant_schedule(1e-5))
-    state = sharding.replicate(initial_state(network, variables, update), mesh)
-    step = make_step(
-        network,
-        update,
-        mesh,
-        class_weights=np.ones(CLASSES, np.float32),
-        map_weight=settings.training.map_weight,
-        seed=0,
-    )
+    state = sharding.replicate(nn.initial_state(model.network, model.variables, update), mesh)
+    loss = functools.partial(nn.losses, map_weight=settings.training.map_weight)
+    step = nn.make_step(model.network, update, loss=loss, mesh=mesh)
 
     def run() -> None:
         nonlocal state

@@ -4,7 +4,6 @@ python benchmarks/precision.py runs/ultrasound ultrasound-uclm
 """
 
 import argparse
-import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -25,8 +24,7 @@ CACHING = resolve_data(DataConfig()).caching
 
 
 def results(model: Predictor, dtype: str, images: Sequence[np.ndarray]) -> int8.Results:
-    architecture = dataclasses.replace(model.network.architecture, dtype=dtype)
-    model = dataclasses.replace(model, network=model.network.clone(architecture=architecture))
+    model = model.in_dtype(dtype)
     scored = [each for _, each in model.remembering(CACHING).score(enumerate(images))]
     chances = np.array([each.probabilities for each in scored])
     unfamiliar = np.array([bool(each.unfamiliar) for each in scored])

@@ -15,10 +15,9 @@ _SIZE = 224
 def our_features(batch: int) -> Callable[[], Any]:
     """Two batches, from pixels on the host to features on the host, as a run computes them."""
     from attnjax.model.features import NO_CACHING, FeatureStore
-    from attnjax.nn import weights
 
-    network = contenders.case_network("fast", _SIZE, dtype=_DTYPE)
-    store = FeatureStore(network, weights.initial_variables(network, seed=0), NO_CACHING)
+    model = contenders.case_model("fast", _SIZE, dtype=_DTYPE)
+    store = FeatureStore(model.network, model.variables, NO_CACHING)
     images = contenders.example_batch(_SIZE, 2 * batch)[0]
     return lambda: list(store.patches(enumerate(images)))
 

@@ -26,9 +26,8 @@ from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.field_of_view import DIAMETER, circle
 from attnjax.data.images.store import ImageStore
 from attnjax.model.batching import batched
-from attnjax.nn import heads, setup, weights
-from attnjax.nn.heads.network import Network
-from attnjax.nn.heads.plain import Plain
+from attnjax.nn import building, weights
+from attnjax.nn.plain import Plain
 from attnjax.ops.arrays import resize_map
 from attnjax.runtime import allocator
 from attnjax.training.fit import fit
@@ -44,22 +43,22 @@ class Mirrored(Plain):
     """Sees the tissue reflected in the circle's edge, where the others see black."""
 
     @nn.nowrap
-    def visible(self, images: Array) -> Array:
+    def features(self, images: Array, train: bool, depth: int | None = None) -> list[Array]:
         middle = (images.shape[1] - 1) / 2
         edge = DIAMETER * images.shape[1] / 2 - 2  # Clear of the pixels that rotation darkens.
         offsets = np.indices(images.shape[1:3]) - middle
         shrink = np.minimum(2 * edge / np.maximum(np.hypot(*offsets), 1) - 1, 1)
         rows, columns = np.rint(middle + shrink * offsets).astype(int)
-        return images[:, rows, columns].astype(np.float32)
+        return self.backbone(images[:, rows, columns], train)
 
 
 def trained(
-    network: Network, settings: Settings, data: Dataset, store: ImageStore
+    network: nn.Module, settings: Settings, data: Dataset, store: ImageStore
 ) -> weights.Variables:
     training = settings.training
     examples = augmented_examples(store, data.classes, settings.data.augmentation, "circle")
     pipeline = Pipeline(data.part("train"), examples, training)
-    variables = weights.initial_variables(network, training.seed)
+    variables = weights.random_variables(network, store.size, training.seed)
     counts = np.array(list(data.counts()["train"].values()))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         return fit(network, variables, pipeline, counts, lambda _: {}, training, Path(folder))[0]
@@ -110,13 +109,16 @@ def main() -> None:
     for seed in arguments.seeds.split(","):
         for name in arguments.only.split(","):
             changes = _SHORT | VARIANTS[name] | {"data.path": arguments.data, "seed": seed}
-            settings, spec = setup.settle(overridden(attnjax.get_config("tala"), changes.items()))
+            settings, backbone = building.settle(
+                overridden(attnjax.get_config("tala"), changes.items())
+            )
             store = ImageStore(settings.architecture.image_size, settings.data.caching)
             data = training_dataset(settings.data, store)
-            parts = settings.architecture, spec, len(data.classes)
+            whole = building.network(settings.architecture, backbone, len(data.classes))
             # TALA-Net's first branch has the plain network's variables, under the same names.
-            branch = Mirrored(*parts) if name == "mirrored" else Plain(*parts)
-            network = heads.build(*parts) if name == "tala" else branch
+            kind = Mirrored if name == "mirrored" else Plain
+            branch = kind(whole.classes, whole.backbone, field_of_view="circle")
+            network = whole if name == "tala" else branch
             found = measure(branch, trained(network, settings, data, store), data, store)
             print(f"{name}, seed {seed}: {found}", flush=True)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from contenders import case_network, case_settings
+from contenders import case_model, case_settings
 
 IMAGES, SIZE, LEAST_COSINE = 16, 224, 0.99
 BATCHES = (1, 2, 4, 8, 16)
@@ -46,11 +46,10 @@ def cosine(features: np.ndarray, reference: np.ndarray) -> float:
 def ours(dtype: str) -> Features:
     """As a run computes them, at the batch that it chooses."""
     from attnjax.model.features import NO_CACHING, FeatureStore
-    from attnjax.nn import weights
 
     published = case_settings("fast").architecture.weights
-    network = case_network("fast", SIZE, dtype=dtype, weights=published)
-    store = FeatureStore(network, weights.initial_variables(network, seed=0), NO_CACHING)
+    model = case_model("fast", SIZE, dtype=dtype, weights=published)
+    store = FeatureStore(model.network, model.variables, NO_CACHING)
     return lambda pixels: np.stack([found for _, found in store.patches(enumerate(pixels))])
 
 

@@ -21,8 +21,7 @@ from attnjax.data.dataset import read_dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.metrics.classification import Task
 from attnjax.model.predictor import Predictor
-from attnjax.nn import heads, setup, weights
-from attnjax.nn.solved import Solved
+from attnjax.nn import building, weights
 
 ROOT = Path(__file__).parents[1]
 PLANTED = "Zephyrine"  # Stands for a patient's name: it is in paths, groups, a column and EXIF.
@@ -180,19 +179,26 @@ def weights_of(workdir):
     return (workdir / "model" / "model.safetensors").read_bytes()
 
 
-def network(size=32, field_of_view="full", **fields):
-    """For three classes, and with random weights unless others are named."""
+def _built(size, field_of_view, fields):
     data = DataConfig(image_size=size, field_of_view=field_of_view)
     model = ModelConfig(**{"weights": "random"} | fields)
-    settings, spec = setup.settle(Config(data=data, model=model))
-    return (Solved if settings.architecture.members else heads.build)(
-        settings.architecture, spec, 3
-    )
+    settings, backbone = building.settle(Config(data=data, model=model))
+    return settings.architecture, building.network(settings.architecture, backbone, 3)
 
 
-def untrained(size=32, **fields):
-    built, task = network(size, **fields), Task(("a", "b", "normal"), ("normal",))
-    return Predictor(built, weights.initial_variables(built, seed=0), task, temperature=1.5)
+def network(size=32, field_of_view="full", **fields):
+    """For three classes, and with random weights unless others are named."""
+    return _built(size, field_of_view, fields)[1]
+
+
+def variables(network, size, seed=0):
+    return weights.pretrained(network, weights.random_variables(network, size, seed))
+
+
+def untrained(size=32, field_of_view="full", **fields):
+    architecture, built = _built(size, field_of_view, fields)
+    task = Task(("a", "b", "normal"), ("normal",))
+    return Predictor(architecture, built, variables(built, size), task, temperature=1.5)
 
 
 def ensemble(size=32, **fields):

@@ -69,7 +69,7 @@ def test_the_large_networks_keep_their_variables(case):
 
 def layout_digest(fields):
     size = 70 if fields["backbone"] == "dinov2_small" else 64
-    shapes = flatten_dict(weights.shapes(samples.network(size, **fields)), sep="/")
+    shapes = flatten_dict(weights.shapes(samples.network(size, **fields), size), sep="/")
     return hashlib.sha256(
         str(sorted((k, v.shape) for k, v in shapes.items())).encode()
     ).hexdigest()[:16]

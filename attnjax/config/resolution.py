@@ -16,7 +16,7 @@ MEMBERS = ("attention", "patches", "locator", "zoom")
 
 
 class BackboneDefaults(Protocol):
-    """What resolving needs of a backbone's spec."""
+    """What resolving needs of a backbone."""
 
     @property
     def weights(self) -> str: ...
@@ -27,7 +27,7 @@ class BackboneDefaults(Protocol):
     @property
     def attention_layers(self) -> tuple[int, ...]: ...
     @property
-    def patch(self) -> int: ...
+    def side_multiple(self) -> int: ...
 
 
 def validated(config: Config) -> Config:
@@ -69,7 +69,7 @@ def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
     config = validated(config)
     data, train = _with_augmentation(config.data), config.train
     budget = config.synthetic if data.path is None else config.real
-    data.image_size = _image_size(data.image_size, budget.image_size, backbone.patch)
+    data.image_size = _image_size(data.image_size, budget.image_size, backbone.side_multiple)
     train.epochs = train.epochs or budget.epochs
     # Where left and right matter, a mirrored image is another image.
     model = dataclasses.replace(config.model, mirror=config.model.mirror and data.flips != "none")

@@ -52,6 +52,7 @@ class ModelConfig:
     backbone: str = "resnet18"
     head: Literal["plain", "attention", "tala"] = "attention"
     weights: str | None = None
+    revision: str | None = None
     frozen: int | None = None
     dtype: Literal["float32", "bfloat16", "auto"] = "float32"
     mirror: bool = False

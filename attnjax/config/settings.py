@@ -61,6 +61,7 @@ class Architecture:
     backbone: str
     head: str
     weights: str
+    revision: str | None  # Only weights from the hub have one.
     frozen: int
     dtype: str
     mirror: bool

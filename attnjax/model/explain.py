@@ -9,19 +9,18 @@ import numpy as np
 from jax import Array
 
 from attnjax.model.predictor import Predictor
-from attnjax.nn.heads.network import Network
-from attnjax.nn.heads.tala import Tala, zoom
+from attnjax.nn.tala import Amplification, TalaNet
 
 
 def zoom_views(predictor: Predictor, image: np.ndarray) -> dict[str, Any] | None:
     """`grid` [S, S, 2] as (x, y), and `before` and `after` for each block; None with no zoom."""
-    if not isinstance(predictor.network, Tala):
+    if not isinstance(predictor.network, TalaNet):
         return None
     return jax.device_get(_views(predictor.network, predictor.variables, image))
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _views(network: Network, variables: dict[str, Any], image: Array) -> dict[str, Any] | None:
+def _views(network: TalaNet, variables: dict[str, Any], image: Array) -> dict[str, Any] | None:
     outputs: Any
     outputs, sown = network.apply(variables, image[None], mutable="intermediates")
     if "amplification" not in sown.get("intermediates", {}):
@@ -34,5 +33,6 @@ def _views(network: Network, variables: dict[str, Any], image: Array) -> dict[st
     axis = jnp.linspace(0, 1, len(image))
     coordinates = jnp.stack([*jnp.meshgrid(axis, axis), jnp.ones(image.shape[:2])], axis=-1)
     (attention,) = outputs.attention.values()
-    sampled = zoom(network.architecture)(coordinates, attention[0])
+    zoom = Amplification(network.zoom, network.sigma, network.floor)
+    sampled = jnp.asarray(zoom.apply({}, coordinates[None], attention))[0]
     return {"grid": sampled[..., :2] / sampled[..., 2:], "before": before, "after": after}

@@ -1,6 +1,5 @@
 """A model as one ONNX file: RGB bytes in; probabilities, attention and the decision out."""
 
-import dataclasses
 import json
 import logging
 from pathlib import Path
@@ -14,7 +13,6 @@ from attnjax.decisions.calibration import soften
 from attnjax.decisions.familiarity import sharpness
 from attnjax.decisions.rule import decide
 from attnjax.errors import InputError, require
-from attnjax.model.forward import forward
 from attnjax.model.predictor import Predictor
 from attnjax.model.replay import replay
 from attnjax.nn.solved import Solved
@@ -26,8 +24,7 @@ _MORE_THAN_ROUNDING = 0.01
 def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
     """The content for a file, and how far onnxruntime's results are from JAX's on test inputs."""
     jax2onnx, runtime = (require(name, "Export") for name in ("jax2onnx", "onnxruntime"))
-    architecture = dataclasses.replace(model.network.architecture, dtype="float32")
-    model = dataclasses.replace(model, network=model.network.clone(architecture=architecture))
+    model = model.in_dtype("float32")
 
     image = (model.image_size, model.image_size, 3)
     (count,) = jax.export.symbolic_shape("batch")
@@ -89,12 +86,8 @@ def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
 
 def _outputs(model: Predictor, given: dict[str, Array]) -> dict[str, Array]:
     images, aspect = given["images"], given["aspect"][0] if "aspect" in given else 1.0
-    scores = forward(model.network, model.variables, images, aspect)
+    probabilities, scores = model.apply(model.variables, images, given.get("inputs"), aspect)
     vectors = scores.vectors | {"sharpness": sharpness(images)}
-    mean = sum(scores.branches.values()) / len(scores.branches)
-    if model.joint:
-        mean = model.joint.joined(mean, given["inputs"], jnp)
-    probabilities = model.calibrated(mean, vectors, jnp)
     unfamiliar = model.familiarity.is_unfamiliar(vectors) if model.familiarity else False
     outputs = {
         "probabilities": probabilities,

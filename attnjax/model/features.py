@@ -1,6 +1,5 @@
 """A frozen backbone's features, computed once for each image and then kept."""
 
-import dataclasses
 import functools
 import itertools
 import threading
@@ -14,7 +13,7 @@ from jax import Array
 from attnjax.config.settings import Caching
 from attnjax.data.images.decode import Pixels
 from attnjax.model import batching
-from attnjax.nn import zoom
+from attnjax.nn import building, zoom
 from attnjax.nn.solved import Features, Solved
 from attnjax.nn.weights import Variables
 from attnjax.runtime import console
@@ -115,7 +114,7 @@ class FeatureStore:
     @functools.cached_property
     def _placed(self) -> Variables:
         def as_used(path: tuple[Any, ...], value: np.ndarray) -> np.ndarray:
-            dtype = self._network.architecture.dtype  # Or each batch would round every kernel.
+            dtype = self._network.backbone.dtype  # Or each batch would round every kernel.
             return value.astype(dtype, copy=False) if path[-1].key == "kernel" else value
 
         return batching.on_devices(jax.tree.map_with_path(as_used, self._backbone))
@@ -128,12 +127,12 @@ class FeatureStore:
         architecture = self._network.architecture
         settings = (
             _VERSION,
-            dataclasses.astuple(dataclasses.replace(self._network.spec, weights="")),
+            building.shape_of(self._network.backbone),
             architecture.attention_layers,
             architecture.context_layers,
             architecture.mirror,
             architecture.field_of_view,
-            architecture.dtype,
+            self._network.backbone.dtype,
             jax.default_backend(),  # Accelerators round their products differently.
             jax.config.values["jax_default_matmul_precision"],
         )

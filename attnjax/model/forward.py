@@ -4,12 +4,14 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from attnjax.nn.heads.network import Network, Outputs
-from attnjax.nn.solved import Features, Solved
+from attnjax.nn.classifier import Classifier, Outputs
+from attnjax.nn.plain import Plain
+from attnjax.nn.solved import Features, Reading, Solved
 from attnjax.ops.arrays import peak_to_one, resize_map
 
 
@@ -17,22 +19,38 @@ class Scores(NamedTuple):
     branches: dict[str, Any]  # branch -> probabilities [batch, class]
     maps: dict[str, Any]  # name -> [batch, h, w] at the map's own size, with a peak of 1
     attention: Any  # [batch, size, size]
-    vectors: dict[
-        str, Any
-    ]  # name -> [batch, n]; for doubt and adapting; empty if the network offers none
+    vectors: dict[str, Any]  # name -> [batch, n]: for doubt and adapting. There may be none.
     targets: list[tuple[Any, Any]]  # Each further column's probabilities, and its map.
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(jax.jit, static_argnums=0, static_argnames=("mirror", "grad_cam"))
 def forward(
-    network: Network, variables: dict[str, Any], images: Array, aspect: Any = 1.0
+    network: nn.Module,
+    variables: dict[str, Any],
+    images: Array,
+    aspect: Any = 1.0,
+    *,
+    mirror: bool = False,
+    grad_cam: bool = True,
 ) -> Scores:
-    """`aspect` is the originals' width over their height. Only `best`'s zoom reads it."""
+    """`aspect` is the originals' width over their height. Only `best`'s zoom reads it.
+
+    With `grad_cam`, a network that has no attention gets a map from its gradient.
+    """
+
+    def read(view: Array) -> Any:
+        if isinstance(network, Plain) and grad_cam:
+            return Reading(*_with_grad_cam(network, variables, view), {}, ())
+        outputs: Any = network.apply(variables, view)
+        if isinstance(network, Classifier):
+            return Reading(outputs.logits, outputs.attention, {}, ())
+        return outputs
+
     if isinstance(network, Solved):  # Its encoder does the mirroring.
-        outputs: Any = network.apply(variables, images, aspect=aspect)
-        return _combined([outputs], images.shape[1])
-    views = [images, _mirror(images)] if network.architecture.mirror else [images]
-    return _combined([_one_view(network, variables, view) for view in views], images.shape[1])
+        reading: Any = network.apply(variables, images, aspect)
+        return _combined([reading], images.shape[1])
+    views = [images, _mirror(images)] if mirror else [images]
+    return _combined(list(map(read, views)), images.shape[1])
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -42,14 +60,15 @@ def from_features(network: Solved, variables: dict[str, Any], features: Features
     return _combined([outputs], network.architecture.image_size)
 
 
-def _combined(views: Sequence[Outputs], size: int) -> Scores:
+def _combined(views: Sequence[Reading], size: int) -> Scores:
     """From the outputs for a batch and, if there are two, for its mirror image."""
     probabilities = _mean([jax.tree.map(jax.nn.softmax, view.logits) for view in views])
     first, *mirrored = (view.attention for view in views)
     maps = _mean([first, *jax.tree.map(_mirror, mirrored)])
     maps = {name: _to_peak(m) for name, m in maps.items()}
-    attention = _mean([resize_map(m, (m.shape[0], size, size)) for m in maps.values()])
-    vectors = _mean([view.vectors or {} for view in views])
+    enlarged = [resize_map(m, (m.shape[0], size, size)) for m in maps.values()]
+    attention = jnp.minimum(_mean(enlarged), 1) if maps else None
+    vectors = _mean([view.vectors for view in views])
     upright = (lambda batch: batch, _mirror)
     targets = _mean(
         [
@@ -58,16 +77,11 @@ def _combined(views: Sequence[Outputs], size: int) -> Scores:
         ]
     )
     targets = [(found, _to_peak(seen)) for found, seen in targets]
-    return Scores(probabilities, maps, jnp.minimum(attention, 1), vectors, targets)
+    return Scores(probabilities, maps, attention, vectors, targets)
 
 
 def _to_peak(maps: Array) -> Array:
     return peak_to_one(maps, maps.max(axis=(1, 2), keepdims=True))
-
-
-def _one_view(network: Network, variables: dict[str, Any], images: Array) -> Outputs:
-    outputs: Any = network.apply(variables, images)
-    return outputs if outputs.attention else _with_grad_cam(network, variables, images)
 
 
 def _mean(trees: Sequence[Any]) -> Any:
@@ -78,7 +92,7 @@ def _mirror(batch: Array) -> Array:
     return jnp.flip(batch, axis=2)
 
 
-def _with_grad_cam(network: Network, variables: dict[str, Any], images: Array) -> Outputs:
+def _with_grad_cam(network: Plain, variables: dict[str, Any], images: Array) -> Outputs:
     """Selvaraju et al.'s map for each image's predicted class, on the last convolution."""
 
     def top_logits(offset: Array | None) -> tuple[Array, tuple[dict[str, Array], Array]]:

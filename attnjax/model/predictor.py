@@ -7,9 +7,13 @@ from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple, Self, TypeVar
 
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
-from attnjax.config.settings import Caching
+from attnjax.config.settings import Architecture, Caching
 from attnjax.data.columns import clinical
 from attnjax.data.columns.cells import Cells
 from attnjax.data.columns.targets import Target
@@ -24,7 +28,8 @@ from attnjax.model import batching
 from attnjax.model.features import NO_CACHING, FeatureStore
 from attnjax.model.forward import Scores, forward, from_features
 from attnjax.model.joint import Joint
-from attnjax.nn.heads.network import Network
+from attnjax.nn import building
+from attnjax.nn.backbones.base import Backbone
 from attnjax.nn.solved import Solved
 from attnjax.nn.weights import Variables
 
@@ -57,7 +62,8 @@ class Goals(NamedTuple):
 class Predictor:
     """A model as the rest of attnjax sees it. Users get `Model`, which shows far less."""
 
-    network: Network
+    architecture: Architecture
+    network: nn.Module  # Built from the architecture.
     variables: Variables = field(repr=False)
     task: Task
     temperature: float = 1.0
@@ -74,7 +80,37 @@ class Predictor:
 
     @property
     def image_size(self) -> int:
-        return self.network.architecture.image_size
+        return self.architecture.image_size
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.network.backbone
+
+    def in_dtype(self, dtype: str) -> Self:
+        """The same model, with its backbone's products in another precision."""
+        architecture = dataclasses.replace(self.architecture, dtype=dtype)
+        network = self.network.clone(backbone=building.configured(self.backbone, architecture))
+        return dataclasses.replace(self, architecture=architecture, network=network)
+
+    def apply(
+        self,
+        variables: Variables,
+        images: Array,
+        inputs: Array | None = None,
+        aspect: Any = 1.0,
+        *,
+        grad_cam: bool = True,
+    ) -> tuple[Array, Scores]:
+        """The calibrated probabilities and the network's scores, as a pure function of a batch."""
+        mirror = self.architecture.mirror
+        scores = forward(self.network, variables, images, aspect, mirror=mirror, grad_cam=grad_cam)
+        mean = sum(scores.branches.values()) / len(scores.branches)
+        with jax.default_matmul_precision("highest"):
+            if self.joint and inputs is None:
+                mean = self.joint.image_only(mean, jnp)
+            elif self.joint:
+                mean = self.joint.joined(mean, inputs, jnp)
+            return self.calibrated(mean, scores.vectors, jnp), scores
 
     @property
     def inputs(self) -> tuple[clinical.Column, ...]:
@@ -133,12 +169,12 @@ class Predictor:
         """
         images = ((t, x if isinstance(x, decode.Pixels) else decode.Pixels(x)) for t, x in items)
         measured = (((tag, sharpness(each.square[None])[0]), each) for tag, each in images)
-        function: Any = forward
+        function, options = forward, {"mirror": self.architecture.mirror}
         inputs: Any = ((tag, each.square) for tag, each in measured)
         if store := self.store or self._own_store:
-            function = from_features
+            function, options = from_features, {}
             inputs = store.features(measured, self.variables["batch_stats"]["locator"])
-        compute = functools.partial(function, self.network, self._placed)
+        compute = functools.partial(function, self.network, self._placed, **options)
         size = batching.batch_size(on_a_cpu=8)
         for (tag, sharp), scores in batching.batched(compute, inputs, size):
             values = clinical.encode(self.inputs, [(tag, cells(tag))])

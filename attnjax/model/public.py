@@ -1,5 +1,6 @@
 """The public face of a trained model: `attnjax.load`, and what it returns."""
 
+import functools
 import os
 import warnings
 from collections.abc import Iterator
@@ -7,7 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax import Array
 from PIL import Image
 
 from attnjax.data.columns import clinical
@@ -15,6 +19,7 @@ from attnjax.data.images import decode, limits
 from attnjax.errors import InputError, some
 from attnjax.model import saved
 from attnjax.model.predictor import Predictor
+from attnjax.nn.checks import expect_shape
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,41 @@ class Model:
     def threshold(self) -> float:
         return self._predictor.task.threshold
 
+    @functools.cached_property
+    def variables(self) -> dict[str, Any]:
+        """The network's weights, as a pytree of JAX arrays."""
+        with jax.ensure_compile_time_eval():  # It may first be asked for under jit.
+            return jax.tree.map(jnp.asarray, self._predictor.variables)
+
+    def apply(
+        self, variables: dict[str, Any], images: Any, inputs: Any = None, aspect: Any = 1.0
+    ) -> Array:
+        """The probabilities of `predict`, as a pure function: jit, vmap and grad work on it.
+
+            probabilities = softmax(log(mean of the branches' probabilities) / temperature)
+
+        Args:
+            variables: `model.variables`, or a pytree like it.
+            images: [batch, S, S, 3] or one [S, S, 3], where S is `image_size`. They are uint8 or
+                floats, from 0 to 255. Floats have a gradient.
+            inputs: For a model with `data.inputs`: [batch, slots] numbers, as its ONNX file takes
+                them. Without any, it goes by the image alone.
+            aspect: The originals' width over their height, as one number or [batch]. `best` uses
+                it to zoom in on a region that is square in the original.
+
+        Returns:
+            [batch, classes], or [classes] for one image.
+        """
+        if is_one := np.ndim(images) == 3:
+            images, inputs = images[None], None if inputs is None else inputs[None]
+        expect_shape("images", images, "batch", self.image_size, self.image_size, 3)
+        if inputs is not None:
+            self._require_inputs()
+            slots = sum(len(column.slots) for column in self._predictor.inputs)
+            expect_shape("inputs", inputs, images.shape[0], slots)
+        found, _ = self._predictor.apply(variables, images, inputs, aspect, grad_cam=False)
+        return found[0] if is_one else found
+
     def predict(self, images: Any, inputs: Any = None) -> Prediction:
         """Scores one image or many.
 
@@ -103,11 +143,15 @@ class Model:
             },
         )
 
-    def _cells(self, inputs: Any, count: int) -> list[dict[str, str]]:
-        if inputs is not None and not self._predictor.inputs:
+    def _require_inputs(self) -> None:
+        if not self._predictor.inputs:
             raise InputError(
                 "This model reads no inputs: it was trained without config.data.inputs."
             )
+
+    def _cells(self, inputs: Any, count: int) -> list[dict[str, str]]:
+        if inputs is not None:
+            self._require_inputs()
         rows = [{} for _ in range(count)] if inputs is None else _rows(inputs, count)
         if len(rows) != count:
             raise InputError(f"predict got {count} images, and inputs for {len(rows)}.")

@@ -7,6 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
@@ -22,9 +23,7 @@ from attnjax.metrics.classification import Task
 from attnjax.model.joint import Joint
 from attnjax.model.predictor import Goals, Predictor
 from attnjax.model.release_2.ensemble import Ensemble
-from attnjax.nn import heads, pretrained, setup, weights
-from attnjax.nn.heads.network import Network
-from attnjax.nn.solved import Solved
+from attnjax.nn import building, sources, weights
 from attnjax.runtime import storage
 
 # Version 1 has the network's tensors alone, and lacks each entry that is read with a default.
@@ -43,9 +42,9 @@ def write(predictor: Predictor, folder: Path) -> None:
         name: np.ascontiguousarray(value) for name, value in flatten_dict(arrays, sep="/").items()
     }
     storage.write_bytes(folder / "model.safetensors", content := safetensors.numpy.save(tensors))
-    spec, architecture = predictor.network.spec, dataclasses.asdict(predictor.network.architecture)
+    backbone, architecture = predictor.backbone, dataclasses.asdict(predictor.architecture)
     # The origin of the weights decides their licence. A local path is nobody's business.
-    if architecture["weights"] != "random" and pretrained.is_local(architecture["weights"]):
+    if architecture["weights"] != "random" and sources.is_local(architecture["weights"]):
         architecture["weights"] = "a local file"
     preprocessing = {key: architecture.pop(key) for key in ("image_size", "field_of_view")}
     network = predictor.network
@@ -54,12 +53,12 @@ def write(predictor: Predictor, folder: Path) -> None:
     )
     description = {
         "architecture": architecture,
-        "backbone": setup.spec_to_json(architecture["backbone"], spec),
+        "backbone": building.backbone_to_json(architecture["backbone"], backbone),
         "ensemble": ensemble,
         "classes": predictor.task.classes,
         "negative_classes": predictor.task.negative_classes,
         "preprocessing": preprocessing
-        | {"mean": spec.mean, "std": spec.std, "decoding": predictor.decoding},
+        | {"mean": backbone.mean, "std": backbone.std, "decoding": predictor.decoding},
         "temperature": predictor.temperature,
         "threshold": predictor.task.threshold,
         "review_below": predictor.task.review_below,
@@ -102,25 +101,21 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
     )
     inputs = tuple(map(_column, described.get("inputs", ())))
     architecture = resolve_architecture(model, size, field_of_view)
-    common = (
-        architecture,
-        setup.spec_from_json(model.backbone, described.get("backbone", {})),
-        len(classes),
-    )
+    backbone = building.backbone_from_json(model.backbone, _renamed(described.get("backbone", {})))
     sizes = tuple(len(target.classes) for target in targets)
-    network: Network
+    network: nn.Module = building.network(architecture, backbone, len(classes), sizes)
     if ensemble:
-        network = Ensemble(*common, int(ensemble["folds"]), tuple(ensemble["boxed"]), sizes)
-    else:
-        network = Solved(*common, sizes) if architecture.members else heads.build(*common)
+        folds, boxed = int(ensemble["folds"]), tuple(ensemble["boxed"])
+        network = Ensemble(architecture, network.backbone, len(classes), folds, boxed, sizes)
     temperature, threshold = float(described["temperature"]), float(described["threshold"])
     if not (0 < temperature < math.inf and math.isfinite(threshold)):
         raise InputError(f"{file} is damaged: its temperature or threshold is out of range.")
     tensors = file.with_name("model.safetensors")
-    variables = _read_weights(tensors, weights.shapes(network), described.get("sha256"))
+    variables = _read_weights(tensors, weights.shapes(network, size), described.get("sha256"))
     summaries, correction, joint = (variables.pop(name, {}) for name in _BESIDE_THE_NETWORK)
     negative, band = tuple(described["negative_classes"]), float(described.get("review_below", 0))
     return Predictor(
+        architecture,
         network,
         variables,
         Task(classes, negative, threshold, band),
@@ -134,6 +129,19 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         Joint(inputs, joint).with_limits() if inputs else None,
         targets,
     )
+
+
+def _renamed(transformer: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 described a transformer by Transformers' model_type and each block's width."""
+    if "model_type" not in transformer:
+        return transformer
+    kept = ("mean", "std", "patch", "heads", "hidden", "epsilon", "qkv_bias", "registers")
+    return {name: transformer[name] for name in kept} | {
+        "blocks": len(transformer["widths"]),
+        "width": transformer["widths"][0],
+        "layer_scale": transformer["model_type"] != "vit",
+        "antialias": transformer["model_type"] == "dinov2_with_registers",
+    }
 
 
 def _read_weights(

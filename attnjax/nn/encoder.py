@@ -8,24 +8,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from attnjax.config.settings import Architecture
 from attnjax.data.images.field_of_view import circle
 from attnjax.nn import zoom
-from attnjax.nn.heads.network import Network
+from attnjax.nn.backbones.base import Backbone
+from attnjax.nn.classifier import visible
+from attnjax.ops.arrays import straight_through
 
 
-class Encoder(Network):
+class Encoder(nn.Module):
     """Its features are the attended layers side by side, and then the layers of context."""
 
-    def setup(self) -> None:
-        self.backbone = self.spec.network(max(self._numbers))
+    architecture: Architecture
+    backbone: Backbone
 
     def encode(self, images: Array) -> Array:
-        """[batch, cells, cells, width]. It is float16 even when not stored, so all paths agree."""
-        pixels = self.visible(images)
+        """[batch, cells, cells, width], in the float16 that it is stored in."""
+        return self.patches(images).astype(jnp.float16)
+
+    def patches(self, images: Array) -> Array:
+        """`encode` in float32: rounded alike, so that all paths agree, but with a full gradient."""
+        pixels = visible(images, self.architecture.field_of_view)
         patches = self._patches(pixels)
         if self.architecture.mirror:
             patches = (patches + jnp.flip(self._patches(jnp.flip(pixels, 2)), 2)) / 2
-        return patches.astype(jnp.float16)
+        return straight_through(patches, patches.astype(jnp.float16).astype(jnp.float32))
 
     def encode_crops(self, crops: Array) -> Array:
         """[batch, width], from [batch, crop_size, crop_size, 3]."""
@@ -76,18 +83,16 @@ class Encoder(Network):
 
     @property
     def _widths(self) -> list[int]:
-        return [self.spec.widths[number - 1] for number in self._numbers]
+        return [self.backbone.widths[number - 1] for number in self._numbers]
 
     @property
     def _stride(self) -> int:
-        return max(self.spec.strides[number - 1] for number in self._numbers)
+        return max(self.backbone.strides[number - 1] for number in self._numbers)
 
     def _patches(self, pixels: Array) -> Array:
         """The layers standardised, on the coarsest one's grid."""
-        layers, cells = (
-            self.backbone(self.standardised(pixels), False),
-            pixels.shape[1] // self._stride,
-        )
+        layers = self.backbone(pixels, depth=max(self._numbers))
+        cells = pixels.shape[1] // self._stride
         chosen = [layers[number - 1].astype(jnp.float32) for number in self._numbers]
         chosen = [
             jax.image.resize(x, (x.shape[0], cells, cells, x.shape[3]), "linear") for x in chosen

@@ -5,13 +5,13 @@ from pathlib import Path
 import jax
 
 from attnjax.config.settings import Architecture
-from attnjax.nn.backbones.spec import Backbone
-from attnjax.nn.backbones.vit import Vit
+from attnjax.nn.backbones.base import Backbone
+from attnjax.nn.backbones.vit import VisionTransformer
 
 
-def automatic(architecture: Architecture, spec: Backbone) -> str:
+def automatic(architecture: Architecture, backbone: Backbone) -> str:
     """bfloat16 only for a transformer's stored features: their scores are known to stay put."""
-    is_checked = architecture.members and isinstance(spec, Vit)
+    is_checked = architecture.members and isinstance(backbone, VisionTransformer)
     return "bfloat16" if is_checked and _has_matrix_units() else "float32"
 
 

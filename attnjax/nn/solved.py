@@ -10,7 +10,6 @@ from jax import Array
 
 from attnjax.nn import descriptors, zoom
 from attnjax.nn.encoder import Encoder
-from attnjax.nn.heads.network import Outputs
 from attnjax.ops.arrays import matmul
 
 SITE_AXES = 16
@@ -23,6 +22,15 @@ class Features(NamedTuple):
 
     patches: Array  # float16 [batch, cells, cells, width]
     zoomed: Array | None = None  # [batch, width]
+
+
+class Reading(NamedTuple):
+    """`Outputs`, with what only a solved model tells of a batch."""
+
+    logits: dict[str, Array]
+    attention: dict[str, Array]
+    vectors: dict[str, Array]  # name -> [batch, n]: for doubting, and for adapting
+    targets: tuple[tuple[Array, Array], ...]  # Each further column's logits and attention.
 
 
 class Head(NamedTuple):
@@ -43,6 +51,7 @@ class Head(NamedTuple):
 class Solved(Encoder):
     """Its stages can run apart, so that the encoder's results can be stored."""
 
+    classes: int
     targets: tuple[int, ...] = ()  # How many classes each further column has.
 
     @property
@@ -58,13 +67,14 @@ class Solved(Encoder):
     def zooms(self) -> bool:
         return "zoom" in self.architecture.members
 
-    def __call__(self, images: Array, train: bool = False, aspect: Any = 1.0) -> Outputs:
+    def __call__(self, images: Array, aspect: Any = 1.0) -> Reading:
         """`aspect` is the originals' width over their height, by which the zoom cuts a square."""
-        patches, zoomed = self.encode(images), None
+        patches, zoomed = self.patches(images), None
         if self.zooms:
-            aim = functools.partial(self.aim, self._fitted("locator"), jnp.asarray(aspect))
+            aim = functools.partial(self.aim, self._fitted("locator"))
+            regions = jax.vmap(aim, (0 if jnp.ndim(aspect) else None, 0))(aspect, patches)
             crop = functools.partial(zoom.crop, size=self.crop_size, is_round=self.is_round)
-            zoomed = self.encode_crops(jax.vmap(crop)(images, jax.vmap(aim)(patches)))
+            zoomed = self.encode_crops(jax.vmap(crop)(images, regions))
         return self.read(Features(patches, zoomed))
 
     @nn.nowrap
@@ -73,7 +83,7 @@ class Solved(Encoder):
         located = descriptors.locate(patches.astype(jnp.float32), self.in_view, locator)
         return zoom.aim(descriptors.heat(located.mean(axis=-1)), aspect)
 
-    def read(self, features: Features) -> Outputs:
+    def read(self, features: Features) -> Reading:
         patches, in_view = features.patches.astype(jnp.float32), self.in_view
         described = jax.vmap(lambda each: descriptors.of_image(each, in_view))(patches)
         traits = self.traits(described["whole"], described["spread"])
@@ -102,7 +112,7 @@ class Solved(Encoder):
             )
         }
         maps = {"locator": jax.vmap(descriptors.attention)(located)}
-        return Outputs({"main": main.logits(described, away)}, maps, vectors, tuple(targets))
+        return Reading({"main": main.logits(described, away)}, maps, vectors, tuple(targets))
 
     @nn.nowrap
     def unfitted(self) -> dict[str, Any]:

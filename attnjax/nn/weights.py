@@ -1,35 +1,85 @@
-"""A network's first weights: random, or pretrained ones from a safetensors file."""
+"""A network's first weights: random, or published ones from a safetensors file."""
 
+import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
-from flax.traverse_util import flatten_dict, unflatten_dict
+from flax.core import unfreeze
+from flax.traverse_util import empty_node, flatten_dict, unflatten_dict
 
 from attnjax.errors import InputError
-from attnjax.nn.heads.network import Network
-from attnjax.nn.pretrained import Tensors
+from attnjax.nn.backbones.base import Backbone
 
 Variables = dict[str, Any]
 
 
-def shapes(network: Network) -> Variables:
+def pretrained(network: nn.Module, variables: Mapping[str, Any]) -> Variables:
+    """A copy of the variables, in which each backbone has the weights that it names.
+
+    They come from the backbone's field `weights`: a name on the Hugging Face hub, a folder or a
+    safetensors file. Only the tensors that are needed are read, and a pickle is never opened.
+
+    Args:
+        network: A backbone, or a module that holds backbones in its fields, at any depth. A
+            backbone whose `weights` is "random", as DenseNet's is, keeps its variables.
+        variables: From `network.init`. Their shapes say at which image size to place a
+            transformer's position embeddings.
+
+    >>> from attnjax import nn
+    >>> network = nn.GuidedAttention(3, nn.VGG(widths=(4,), weights="random"))
+    >>> variables = network.init(jax.random.key(0), np.zeros((1, 8, 8, 3), np.uint8))
+    >>> nn.pretrained(network, variables)["params"]["backbone"]["conv1"]["kernel"].shape
+    (3, 3, 3, 4)
+    """
+    flat = flatten_dict(unfreeze(dict(variables)), keep_empty_nodes=True)
+    if not (found := dict(_backbones(network, ()))):
+        raise InputError(
+            f"{type(network).__name__} holds none of attnjax's backbones in its fields. Make the "
+            "backbone a field, or call pretrained with the backbone and its own variables."
+        )
+    for place, backbone in found.items():
+        if backbone.weights == "random":
+            continue
+        load, start = backbone.loader(), 1 + len(place)
+        own = [path for path in flat if path[1:start] == place and flat[path] is not empty_node]
+        if not own:
+            raise InputError(f"Expected variables with the backbone {'/'.join(place)}, got none.")
+        for path in own:
+            if (value := load(path[start:], flat[path].shape)).shape != flat[path].shape:
+                raise InputError(
+                    f"{backbone.weights} has another shape for {'/'.join(path[start:])}: "
+                    f"expected {list(flat[path].shape)}, got {list(value.shape)}."
+                )
+            flat[path] = np.ascontiguousarray(value, np.float32)
+    return unflatten_dict(flat)
+
+
+def shapes(network: nn.Module, size: int) -> Variables:
     """The shape and dtype of every variable, without computing any."""
-    size = network.architecture.image_size
     images = jax.ShapeDtypeStruct((2, size, size, 3), np.uint8)
-    variables = jax.eval_shape(network.init, jax.random.key(0), images)
-    return {"batch_stats": {}, **variables}
+    return {"batch_stats": {}, **jax.eval_shape(network.init, jax.random.key(0), images)}
 
 
-def initial_variables(network: Network, seed: int, *, pretrained: bool = True) -> Variables:
-    """Random weights, with the backbone's replaced by those that the architecture names."""
-    # Drawn by NumPy: compiling one random program per layer shape takes longer than an epoch.
-    random = np.random.default_rng(seed)
-    flat = flatten_dict(shapes(network))
+def random_variables(network: nn.Module, size: int, seed: int) -> Variables:
+    """Drawn by NumPy, since compiling a random program for each shape takes an epoch's time."""
+    random, flat = np.random.default_rng(seed), flatten_dict(shapes(network, size))
     values = {path: _draw(path, flat[path].shape, random) for path in sorted(flat)}
-    if pretrained and network.architecture.weights != "random":
-        values |= _pretrained(network, values)
     return {"batch_stats": {}, **unflatten_dict(values)}
+
+
+def _backbones(module: nn.Module, place: tuple[str, ...]) -> Iterator[tuple[Any, Backbone]]:
+    """Each backbone, with the path of its variables. Flax names a submodule after its field."""
+    if isinstance(module, Backbone):
+        yield place, module
+    for name in {field.name for field in dataclasses.fields(module)} - {"parent"}:
+        value = getattr(module, name)
+        listed = enumerate(value) if isinstance(value, list | tuple) else ()
+        for key, child in {name: value, **{f"{name}_{n}": each for n, each in listed}}.items():
+            if isinstance(child, nn.Module):
+                yield from _backbones(child, (*place, key))
 
 
 def _draw(path: tuple[str, ...], shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
@@ -38,28 +88,7 @@ def _draw(path: tuple[str, ...], shape: tuple[int, ...], random: np.random.Gener
         return np.ones(shape, np.float32)
     if kind in ("bias", "mean", "readout") or path[0] == "batch_stats":
         return np.zeros(shape, np.float32)
-    if kind == "score":
-        deviation = 0.01  # The map starts near flat, so that every position gets a gradient.
-    else:  # He for convolutions, LeCun for matrices.
-        deviation = np.sqrt((2 if len(shape) == 4 else 1) / np.prod(shape[:-1]))
+    # As in `SoftAttention`; He's for convolutions; and LeCun's for matrices.
+    gain = 2 if len(shape) == 4 else 1
+    deviation = 0.01 if kind == "score" else np.sqrt(gain / np.prod(shape[:-1]))
     return random.standard_normal(shape, np.float32) * np.float32(deviation)
-
-
-def _pretrained(network: Network, wanted: dict[Any, np.ndarray]) -> dict[Any, np.ndarray]:
-    """Reads only the tensors that are wanted: VGG-19's ImageNet classifier alone is 500 MB."""
-    spec, architecture = network.spec, network.architecture
-    tensors = Tensors(
-        architecture.weights, f"{architecture.backbone} in the layout of {spec.layout}"
-    )
-    found = {}
-    for path, like in wanted.items():
-        if path[1] == "backbone":
-            value = spec.read(tensors, path[2:], like.shape)
-            if value.shape != like.shape:
-                name = "/".join(path[2:])
-                raise InputError(
-                    f"{tensors.source} has another shape for {name}: {tensors.verdict}"
-                )
-            found[path] = np.ascontiguousarray(value, np.float32)
-    tensors.refuse(spec.unexpected(tensors))
-    return found

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from attnjax.data.images.field_of_view import DIAMETER
-from attnjax.ops.arrays import matmul
+from attnjax.ops.arrays import matmul, straight_through
 
 _LEVEL = 0.5  # Of the peak: weaker cells do not count as the lesion.
 _SIDE_IN_DEVIATIONS = 5.4  # A box's side is about four deviations; the rest is its surroundings.
@@ -54,7 +54,8 @@ def crop(image: Any, region: Any, size: int, *, is_round: bool, xp: ModuleType =
     with jax.default_matmul_precision("highest"):
         rows = sampling(down, 0) @ image.reshape(image.shape[0], -1).astype(np.float32)
         pixels = rows.reshape(size, -1, 3).swapaxes(1, 2) @ sampling(across, 1).T
-    pixels = xp.round(pixels.swapaxes(1, 2))
+    pixels = pixels.swapaxes(1, 2)
+    pixels = np.round(pixels) if xp is np else straight_through(pixels, jnp.round(pixels))
     if not is_round:
         return pixels
     inside = (down[:, None] - 0.5) ** 2 + (across[None] - 0.5) ** 2 <= (DIAMETER / 2) ** 2

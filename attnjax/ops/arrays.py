@@ -66,6 +66,11 @@ def peak_to_one(values: Array, peak: Array, *, below: ArrayLike = 1e-18) -> Arra
     return ratio - jax.lax.stop_gradient(jnp.maximum(ratio - 1, 0))
 
 
+def straight_through(exact: Array, rounded: Array) -> Array:
+    """The rounded values, with the gradient of the exact ones."""
+    return exact + jax.lax.stop_gradient(rounded - exact)
+
+
 def resize_map(attention: Array, shape: tuple[int, ...]) -> Array:
     """Bilinear resizing with half-pixel centres."""
     return jax.image.resize(attention, shape, "bilinear", antialias=False)

@@ -56,6 +56,7 @@ def _model(results: Results) -> str:
     network = results.architecture
     head = _listed([_MEMBERS[name] for name in network.members] or [_HEADS[network.head]])
     start = "random weights" if network.weights == "random" else f"the weights of {network.weights}"
+    start += f" (revision {network.revision[:12]})" if network.revision else ""
     circle = " and masked to a circle" if network.field_of_view == "circle" else ""
     frozen = f", its first {network.frozen} layers frozen" if network.frozen else ""
     rounded = ", computed in bfloat16" if network.dtype == "bfloat16" else ""

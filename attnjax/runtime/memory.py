@@ -19,11 +19,13 @@ def fitting_size(function: functools.partial[Any], example: Any, most: int, mesh
     """The largest batch that fits, of `most` and its halves, by the compiler's own account.
 
     `function` is a jitted one, with all its arguments but the last: a batch of such examples.
+    Its keyword arguments are static.
     """
     if (limit := _limit()) is None:
         return most
     leaves, structure = jax.tree.flatten((function.args, example))
-    return _fitting_size(function.func, structure, tuple(map(_abstract, leaves)), most, mesh, limit)
+    call = function.func, tuple(function.keywords.items())
+    return _fitting_size(call, structure, tuple(map(_abstract, leaves)), most, mesh, limit)
 
 
 @contextlib.contextmanager
@@ -49,15 +51,16 @@ def _limit() -> int | None:
 
 @functools.cache
 def _fitting_size(
-    jitted: Any, structure: Any, leaves: tuple[Any, ...], size: int, mesh: Mesh, limit: int
+    call: Any, structure: Any, leaves: tuple[Any, ...], size: int, mesh: Mesh, limit: int
 ) -> int:
-    arguments, example = jax.tree.unflatten(structure, leaves)
+    (jitted, static), (arguments, example) = call, jax.tree.unflatten(structure, leaves)
 
     def stacked(row: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
         return row.update(shape=(size, *row.shape), sharding=sharding.by_example(mesh))
 
     while size > mesh.size:
-        if _bytes_needed(jitted.lower(*arguments, jax.tree.map(stacked, example))) < _SHARE * limit:
+        lowered = jitted.lower(*arguments, jax.tree.map(stacked, example), **dict(static))
+        if _bytes_needed(lowered) < _SHARE * limit:
             break
         size = size // mesh.size // 2 * mesh.size
     return size

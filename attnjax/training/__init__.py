@@ -1,1 +1,1 @@
-"""The objective, the step, checkpoints and the loop."""
+"""The loop around `nn.make_step`: batches, the optimiser, checkpoints and progress."""

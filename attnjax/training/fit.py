@@ -1,22 +1,25 @@
 """Joins the objective, the optimiser, the step and the loop."""
 
+import functools
 from pathlib import Path
 
+import flax.linen as nn
 import numpy as np
 
 from attnjax.config.settings import Training
 from attnjax.metrics import History
-from attnjax.nn.heads.network import Network
+from attnjax.nn import initial_state, losses, make_step
 from attnjax.nn.weights import Variables
 from attnjax.runtime import memory, sharding
-from attnjax.training import objective, optimizer
+from attnjax.training import optimizer
 from attnjax.training.loop import Loop, Validate
 from attnjax.training.pipeline import Pipeline
-from attnjax.training.step import initial_state, make_step
+
+_LARGEST_WEIGHT_RATIO = 10
 
 
 def fit(
-    network: Network,
+    network: nn.Module,
     variables: Variables,
     pipeline: Pipeline,
     class_counts: np.ndarray,
@@ -28,15 +31,13 @@ def fit(
     mesh = sharding.data_mesh()
     update = optimizer.optimizer(training, optimizer.schedule(training, pipeline.steps_per_epoch))
     counts = class_counts if training.balance == "weights" else np.ones_like(class_counts)
-    step = make_step(
-        network,
-        update,
-        mesh,
-        class_weights=objective.class_weights(counts),
+    loss = functools.partial(
+        losses,
+        class_weights=class_weights(counts),
         map_weight=training.map_weight,
         map_loss=training.map_loss,
-        seed=training.seed,
     )
+    step = make_step(network, update, loss=loss, mesh=mesh, seed=training.seed)
     loop = Loop(step, pipeline, validate, mesh, training, workdir)
     advice = (
         "Use more devices or, in a new --workdir, a smaller config.train.batch_size or "
@@ -45,3 +46,9 @@ def fit(
     with memory.advising(f"training at a batch of {training.batch_size}", advice):
         variables, progress = loop.run(initial_state(network, variables, update))
     return variables, progress.history
+
+
+def class_weights(counts: np.ndarray) -> np.ndarray:
+    """Inverse frequencies that average 1 over the images, capped so that none rules a step."""
+    weights = np.minimum(counts.max() / np.maximum(counts, 1), _LARGEST_WEIGHT_RATIO)
+    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)

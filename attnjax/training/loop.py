@@ -15,14 +15,14 @@ from jax.sharding import Mesh
 
 from attnjax.config.settings import Training
 from attnjax.errors import InputError, some
+from attnjax.nn.objective import Batch
+from attnjax.nn.step import State, Step
 from attnjax.nn.weights import Variables
 from attnjax.runtime import allocator, console, hosts, sharding
 from attnjax.training.checkpoints import Checkpoints, Progress
 from attnjax.training.interruption import Interrupted, StopRequest
 from attnjax.training.monitor import Monitor
-from attnjax.training.objective import Batch
 from attnjax.training.pipeline import Arrays, Pipeline
-from attnjax.training.step import State, Step
 
 Validate = Callable[[Variables], dict[str, float | None]]
 

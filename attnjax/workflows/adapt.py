@@ -166,7 +166,7 @@ def _with_split(
 
 def _config(workdir: Path, model: Predictor, reading: DataConfig) -> Config:
     """The original's, or what the model itself tells of it, with the site's data."""
-    architecture = dataclasses.asdict(model.network.architecture)
+    architecture = dataclasses.asdict(model.architecture)
     seen = {name: architecture.pop(name) for name in ("image_size", "field_of_view")}
     config = runs.read_config(workdir)
     if not config:

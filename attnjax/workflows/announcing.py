@@ -10,11 +10,11 @@ from attnjax.config.applicability import TRAINING_ONLY
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Settings
 from attnjax.errors import some
-from attnjax.nn.backbones.spec import Backbone
+from attnjax.nn.backbones.base import Backbone
 from attnjax.runtime import console
 
 
-def announce(asked: Config, settings: Settings, spec: Backbone, folder: Path) -> None:
+def announce(asked: Config, settings: Settings, backbone: Backbone, folder: Path) -> None:
     architecture, training = settings.architecture, settings.training
     size, epochs, is_solved = architecture.image_size, training.epochs, bool(architecture.members)
     if not settings.data.source.path:
@@ -46,8 +46,8 @@ def announce(asked: Config, settings: Settings, spec: Backbone, folder: Path) ->
             "without cross-validation. That is much slower."
         )
     if architecture.weights != "random":
-        console.say(f"Starting from {architecture.weights}. {spec.licence}")
-    elif spec.weights != "random":
+        console.say(f"Starting from {architecture.weights}. {backbone.licence}")
+    elif backbone.weights != "random":
         console.say("Starting from random weights, as asked.")
 
 

@@ -13,7 +13,7 @@ from attnjax.model import int8, saved
 from attnjax.model.export import to_onnx
 from attnjax.model.features import NO_CACHING
 from attnjax.model.predictor import Predictor
-from attnjax.nn.backbones.vit import Vit
+from attnjax.nn.backbones.vit import VisionTransformer
 from attnjax.runtime import console, storage
 
 _MOST_CHECKED = 500
@@ -21,7 +21,7 @@ _MOST_CHECKED = 500
 
 def export(run: str, out: Path, *, as_int8: bool = False) -> None:
     model = saved.read(run)
-    if as_int8 and not isinstance(model.network.spec, Vit):
+    if as_int8 and not isinstance(model.backbone, VisionTransformer):
         raise InputError(f"--int8 needs a transformer, as fast and best have, and {run} has none.")
     records = _to_check(Path(run).expanduser()) if as_int8 else []
     console.say("Converting. A large network takes a minute or two.")

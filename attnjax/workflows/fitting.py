@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from attnjax import runs
 from attnjax.config.settings import Caching, Settings
 from attnjax.data.columns import clinical, targets
 from attnjax.data.dataset import Dataset
@@ -19,9 +18,8 @@ from attnjax.metrics import History
 from attnjax.metrics.classification import Task
 from attnjax.model.joint import Joint
 from attnjax.model.predictor import Goals, Predictor
-from attnjax.nn import heads, weights
-from attnjax.nn.backbones.spec import Backbone
-from attnjax.nn.solved import Solved
+from attnjax.nn import building, weights
+from attnjax.nn.backbones.base import Backbone
 from attnjax.report import terminal
 from attnjax.runtime import hosts
 from attnjax.solving import recipe
@@ -43,16 +41,14 @@ def caching(settings: Settings) -> Caching:
 
 def prepare(
     settings: Settings,
-    spec: Backbone,
+    backbone: Backbone,
     data: Dataset,
     task: Task,
-    folder: Path,
     earlier: Predictor | None = None,
+    *,
+    pretrained: bool = True,
 ) -> Predictor:
-    """The model before it is fitted. Only the leader's has the pretrained weights.
-
-    If all of an `earlier` model's backbone was frozen, it still holds them.
-    """
+    """The model before it is fitted. An `earlier` one's frozen backbone spares the download."""
     architecture, asked = settings.architecture, settings.data
     if (asked.inputs or asked.targets) and len(make_folds(data, asked.splitting)) < 2:
         raise InputError(
@@ -62,23 +58,18 @@ def prepare(
     further = targets.understand(asked.targets, data.taught)
     columns = clinical.understand(asked.inputs, data.taught)
     sizes = tuple(len(target.classes) for target in further)
-    network = (
-        Solved(architecture, spec, len(data.classes), sizes)
-        if architecture.members
-        else heads.build(architecture, spec, len(data.classes))
-    )
-    # Where the run holds them already, pretrained weights need not be within reach.
-    in_checkpoint = not architecture.members and any((folder / "checkpoints").glob("[0-9]*"))
-    pretrained = hosts.is_leader() and not (in_checkpoint or runs.finished(folder))
-    kept = _frozen_backbone(earlier) if earlier else {}
-    variables = weights.initial_variables(
-        network, settings.training.seed, pretrained=pretrained and not kept
-    )
-    for kind, backbone in kept.items():
-        variables[kind]["backbone"] = backbone
+    network = building.network(architecture, backbone, len(data.classes), sizes)
+    variables = weights.random_variables(network, architecture.image_size, settings.training.seed)
+    if kept := _frozen_backbone(earlier) if earlier else {}:
+        for kind, values in kept.items():
+            variables[kind]["backbone"] = values
+    elif pretrained:
+        variables = weights.pretrained(network, variables)
     goals = Goals(settings.training.target_sensitivity, settings.training.tolerated_error)
     joint = Joint(columns, {}) if any(column.slots for column in columns) else None
-    return Predictor(network, variables, task, goals=goals, joint=joint, targets=further)
+    return Predictor(
+        architecture, network, variables, task, goals=goals, joint=joint, targets=further
+    )
 
 
 def fit(
@@ -91,7 +82,7 @@ def fit(
 
 
 def _frozen_backbone(model: Predictor) -> weights.Variables:
-    architecture = model.network.architecture
+    architecture = model.architecture
     if architecture.frozen < max(architecture.attention_layers) or architecture.head != "attention":
         return {}
     return {kind: tree["backbone"] for kind, tree in model.variables.items() if "backbone" in tree}

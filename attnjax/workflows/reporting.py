@@ -90,7 +90,7 @@ def write_results(
         targets={target.column: target.classes for target in model.targets},
         adapted=adapted,
         history=history,
-        architecture=model.network.architecture,
+        architecture=model.architecture,
         adaptations=model.adaptations,
         groups={name: len({r.cluster for r in data.part(name)}) for name in data.counts()},
         patients={name: len({r.group for r in data.part(name)} - {None}) for name in data.counts()},

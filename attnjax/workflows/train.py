@@ -15,6 +15,7 @@ from attnjax import lineage, runs
 from attnjax.config import Config
 from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve, validated
+from attnjax.config.schema import flatten
 from attnjax.config.settings import Settings
 from attnjax.data import synthetic
 from attnjax.data.columns import labels
@@ -26,13 +27,15 @@ from attnjax.evaluation import scores
 from attnjax.metrics.classification import Task
 from attnjax.model import saved
 from attnjax.model.predictor import Predictor
-from attnjax.nn import precision, setup
-from attnjax.nn.backbones.spec import Backbone
+from attnjax.nn import building, precision, sources
+from attnjax.nn.backbones.base import Backbone
 from attnjax.report import page, terminal
 from attnjax.runtime import console, hosts, sharding, storage
 from attnjax.workflows import fitting
 from attnjax.workflows.announcing import announce
 from attnjax.workflows.reporting import write_results
+
+Fields = dict[str, Any]  # Of a config, by their dotted names.
 
 
 def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs.Run:
@@ -58,23 +61,29 @@ def train_from(
     folder = Path(workdir or _default_workdir(validated(config))).expanduser()
     # A TPU pod may number its hosts anew at each start, and the run may lie on any one's disk.
     hosts.elect(merit=runs.progress(folder))
-    spec = earlier.network.spec if earlier else _leaders_spec(config)
-    settled = _settled_by_folder_and_machine(config, spec, folder) if hosts.is_leader() else {}
-    config = overridden(config, hosts.json_from_leader(settled).items())
-    settings = resolve(config, spec)
+    config = _as_the_leader_settles(config, _begun_with, folder)
+    backbone = earlier.backbone if earlier else _leaders_backbone(config)
+    config = _as_the_leader_settles(config, _precision, backbone)
+    settings = resolve(config, backbone)
     if not settings.architecture.members:
         sharding.check_batch_size(settings.training.batch_size, jax.device_count())
     devices = hosts.devices_in_use()
     if hosts.is_leader():
-        announce(config, settings, spec, folder)
+        announce(config, settings, backbone, folder)
         console.say("\n".join(devices))
     store = ImageStore(settings.architecture.image_size, fitting.caching(settings))
     data = _trainable_data(settings, store)
-    settings = resolve(overridden(config, [("data.field_of_view", data.field_of_view)]), spec)
+    # Where the run holds them already, the published weights need not be within reach.
+    in_checkpoint = not settings.architecture.members and any(folder.glob("checkpoints/[0-9]*"))
+    pretrained = hosts.is_leader() and not (in_checkpoint or runs.finished(folder))
+    config = overridden(config, [("data.field_of_view", data.field_of_view)])
+    config = _as_the_leader_settles(config, _revision, settings, pretrained and not earlier)
+    settings = resolve(config, backbone)
     negative = labels.negative_classes(data.classes, settings.data.source)
     fields = {**settings.fields, **_settled_by_data(settings, negative)}
     # Before the folder is claimed, so that bad weights or folds leave nothing to clear away.
-    untrained = fitting.prepare(settings, spec, data, Task(data.classes, negative), folder, earlier)
+    task = Task(data.classes, negative)
+    untrained = fitting.prepare(settings, backbone, data, task, earlier, pretrained=pretrained)
 
     with runs.locked(folder) if hosts.is_leader() else contextlib.nullcontext():
         if hosts.is_leader():
@@ -96,22 +105,40 @@ def train_from(
     return run
 
 
-def _leaders_spec(config: Config) -> Backbone:
-    """Only the leader needs the weights, and so the files that describe them."""
-    name = config.model.backbone
-    fields = setup.spec_to_json(name, setup.spec_of(config)) if hosts.is_leader() else {}
-    return setup.spec_from_json(name, hosts.json_from_leader(fields))
+def _as_the_leader_settles(config: Config, settle: Callable[..., Fields], *given: Any) -> Config:
+    """Only the leader need reach the run's folder and the weights, and all hosts must agree."""
+    fields = settle(config, *given) if hosts.is_leader() else {}
+    return overridden(config, hosts.json_from_leader(fields).items())
 
 
-def _settled_by_folder_and_machine(config: Config, spec: Backbone, folder: Path) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    begun = runs.read_config(folder)  # It goes on as it began, on another machine too.
-    if begun and config.data.field_of_view == "auto":
-        fields["data.field_of_view"] = begun.data.field_of_view
-    if config.model.dtype == "auto":
-        chosen = resolve(config, spec).architecture
-        fields["model.dtype"] = begun.model.dtype if begun else precision.automatic(chosen, spec)
-    return fields
+def _begun_with(config: Config, folder: Path) -> Fields:
+    """A run goes on as it began: on another machine too, and after the hub's model has changed."""
+    if not (begun := runs.read_config(folder)):
+        return {}
+    left_open = {"data.field_of_view": "auto", "model.dtype": "auto", "model.revision": None}
+    asked, stored = flatten(config), flatten(begun)
+    if config.model.weights not in (None, begun.model.weights):
+        del left_open["model.revision"]
+    return {name: stored[name] for name, value in left_open.items() if asked[name] == value}
+
+
+def _precision(config: Config, backbone: Backbone) -> Fields:
+    if config.model.dtype != "auto":
+        return {}
+    return {"model.dtype": precision.automatic(resolve(config, backbone).architecture, backbone)}
+
+
+def _revision(config: Config, settings: Settings, will_load: bool) -> Fields:
+    if not will_load or (name := settings.architecture.weights) == "random":
+        return {}
+    return {"model.revision": sources.commit(sources.Source(name, config.model.revision))}
+
+
+def _leaders_backbone(config: Config) -> Backbone:
+    name, fields = config.model.backbone, {}
+    if hosts.is_leader():
+        fields = building.backbone_to_json(name, building.backbone_of(config))
+    return building.backbone_from_json(name, hosts.json_from_leader(fields))
 
 
 def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
@@ -132,8 +159,8 @@ def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
     return data
 
 
-def _settled_by_data(settings: Settings, negative: tuple[str, ...]) -> dict[str, Any]:
-    fields: dict[str, Any] = {"data.negative_classes": negative}
+def _settled_by_data(settings: Settings, negative: tuple[str, ...]) -> Fields:
+    fields: Fields = {"data.negative_classes": negative}
     if (path := settings.data.source.path) and not path.startswith("tfds:"):
         fields["data.path"] = os.path.abspath(os.path.expanduser(path))
     return fields
@@ -154,7 +181,7 @@ def _conclude(
     fitted: fitting.Fitted,
     data: Dataset,
     store: ImageStore,
-    fields: dict[str, Any],
+    fields: Fields,
     folder: Path,
 ) -> runs.Run:
     model, assessed, history, folds = fitted

@@ -3,13 +3,14 @@ import pytest
 import attnjax
 from attnjax.config import recipes
 from attnjax.config.flags import overridden
-from attnjax.nn import setup
+from attnjax.nn import building
 from attnjax.workflows import train
 
 
 def chosen(folder, **changes):
     config = overridden(attnjax.get_config("fast"), changes.items())
-    fields = train._settled_by_folder_and_machine(config, setup.spec_of(config), folder)
+    config = overridden(config, train._begun_with(config, folder).items())
+    fields = train._precision(config, building.backbone_of(config))
     return fields.get("model.dtype", config.model.dtype)
 
 

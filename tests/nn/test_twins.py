@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 from flax.traverse_util import flatten_dict
 
-from attnjax.nn import weights
-from attnjax.training.objective import Batch, losses
+from attnjax.nn import Batch, losses
 
 torch = pytest.importorskip("torch")
 twins = pytest.importorskip("twins")
@@ -24,7 +23,8 @@ def assert_close(ours, theirs, name):
 )
 def test_outputs_loss_and_gradients_agree(recipe, size):
     # In float32, rounding flips a few ReLUs, and gradients then differ by percents.
-    network = contenders.case_network(recipe, size, dtype="float64")
+    model = contenders.case_model(recipe, size, dtype="float64")
+    network, variables = model.network, model.variables
     images, labels, masks = contenders.example_batch(size, 2)
 
     def objective(params):
@@ -35,7 +35,6 @@ def test_outputs_loss_and_gradients_agree(recipe, size):
         return terms["loss"], [list(part.values()) for part in outputs[:2]]
 
     with jax.enable_x64():
-        variables = weights.initial_variables(network, seed=0)
         random = np.random.default_rng(1)  # Scales of one and biases of zero would hide mistakes.
         variables = jax.tree.map(lambda x: x + random.uniform(-0.01, 0.01, x.shape), variables)
         (loss, outputs), gradients = jax.jit(jax.value_and_grad(objective, has_aux=True))(

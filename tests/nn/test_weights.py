@@ -1,10 +1,13 @@
+import types
+
 import jax
 import numpy as np
 import pytest
 import safetensors.numpy
 
-from attnjax import InputError
-from attnjax.nn import backbones, pretrained, weights
+import attnjax
+from attnjax import InputError, runs
+from attnjax.nn import backbones, sources
 from tests import samples
 
 
@@ -18,7 +21,7 @@ def assert_matches_pytorch(ours, twin):
 
     images = np.random.default_rng(0).integers(256, size=(2, 64, 64, 3), dtype=np.uint8)
     apply = jax.jit(lambda variables: ours.apply(variables, images, mutable="intermediates")[1])
-    (found,) = apply(weights.initial_variables(ours, seed=0))["intermediates"]["features"]
+    (found,) = apply(samples.variables(ours, 64))["intermediates"]["features"]
     with torch.no_grad():
         expected = twin.eval()(twins.normalize(torch.tensor(images).permute(0, 3, 1, 2)))[-1]
     expected = expected.permute(0, 2, 3, 1).numpy()
@@ -36,8 +39,8 @@ def test_vgg_from_a_file_in_timms_layout_matches_pytorch(tmp_path):
     assert "features.34.weight" in tensors
     safetensors.numpy.save_file(tensors, tmp_path / "vgg.safetensors")
     assert_matches_pytorch(network("vgg19", tmp_path / "vgg.safetensors"), twin)
-    with pytest.raises(InputError, match="no resnet18"):
-        weights.initial_variables(network("resnet18", tmp_path / "vgg.safetensors"), seed=0)
+    with pytest.raises(InputError, match="no such ResNet"):
+        samples.variables(network("resnet18", tmp_path / "vgg.safetensors"), 64)
 
 
 @pytest.mark.parametrize(
@@ -47,29 +50,65 @@ def test_imagenet_resnets_match_pytorch(backbone, shape):
     twins, tensors = pytest.importorskip("twins"), pytest.importorskip("safetensors.torch")
     ours = network(backbone, None)
     try:
-        (file,) = pretrained.weight_files(ours.architecture.weights)
+        (file,) = sources.weight_files(sources.Source(ours.backbone.weights))
     except InputError:
-        pytest.skip(f"{ours.architecture.weights} cannot be downloaded")
+        pytest.skip(f"{ours.backbone.weights} cannot be downloaded")
     twin = twins.ResNet(*shape)
     twin.load_state_dict({k: v for k, v in tensors.load_file(file).items() if k[:3] != "fc."})
     assert_matches_pytorch(ours, twin)
 
 
 def test_weights_that_cannot_be_had_name_the_ways_out(tmp_path, monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     (tmp_path / "weights.pth").write_bytes(b"PK\3\4 not safetensors")
     for source in ("nobody/nothing", tmp_path / "absent.safetensors", tmp_path / "weights.pth"):
         with pytest.raises(InputError, match=r"model\.weights=FILE.*model\.weights=random"):
-            weights.initial_variables(network("resnet18", source), seed=0)
+            samples.variables(network("resnet18", source), 64)
 
 
 @pytest.mark.parametrize("name", backbones.REGISTRY)
-def test_a_spec_tells_the_truth_about_its_network(name):
-    spec, images = backbones.REGISTRY[name], jax.ShapeDtypeStruct((1, 224, 224, 3), np.float32)
-    init = spec.network(spec.depth).init_with_output
+def test_a_backbone_tells_the_truth_about_its_layers(name):
+    backbone, images = backbones.REGISTRY[name], jax.ShapeDtypeStruct((1, 224, 224, 3), np.float32)
+    init = backbone.init_with_output
     layers, _ = jax.eval_shape(lambda x: init(jax.random.key(0), x, False), images)
-    assert tuple(layer.shape[-1] for layer in layers) == spec.widths
-    assert tuple(224 // layer.shape[1] for layer in layers) == spec.strides
+    assert tuple(layer.shape[-1] for layer in layers) == backbone.widths
+    assert tuple(224 // layer.shape[1] for layer in layers) == backbone.strides
+
+
+@pytest.mark.parametrize("status", [401, 403])
+def test_a_gated_model_says_how_to_get_access(status, monkeypatch):
+    def refuse(*_, **__):
+        error = OSError()
+        error.response = types.SimpleNamespace(status_code=status)
+        raise error
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", refuse)
+    with pytest.raises(InputError, match=r"some/gated.*accept its terms.*hf auth login"):
+        backbones.backbone("some/gated")
+
+
+def test_a_run_pins_the_hubs_commit_and_goes_on_with_it(data, tmp_path, monkeypatch):
+    asked, commit = [], "0123456789" * 4
+    shapes = {"features.0.weight": (64, 3, 3, 3), "features.0.bias": (64,)}
+    tensors = {name: np.full(shape, 0.1, np.float32) for name, shape in shapes.items()}
+    file = samples.write(tmp_path / commit / "model.safetensors", safetensors.numpy.save(tensors))
+
+    def download(repository, name, revision):
+        asked.append(revision)
+        return file
+
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("attnjax.workflows.fitting.fit", stop)
+    fields = {"model.backbone": "vgg19", "model.weights": "some/vgg", "model.frozen": "1"}
+    config = samples.tiny_config(data, **fields, model__attention_layers="1")
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            attnjax.train(config, tmp_path / "run")
+        assert runs.read_config(tmp_path / "run").model.revision == commit
+    assert asked == [None, commit, commit, commit]

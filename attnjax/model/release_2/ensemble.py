@@ -8,14 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from attnjax.config.settings import Architecture
 from attnjax.model.release_2 import locator
 from attnjax.model.release_2.members import Features, Heads
-from attnjax.nn.heads.network import Network, Outputs
+from attnjax.nn.backbones.base import Backbone
+from attnjax.nn.classifier import visible
+from attnjax.nn.solved import Reading
+from attnjax.ops.arrays import straight_through
 
 
-class Ensemble(Network):
+class Ensemble(nn.Module):
     """look -> locate -> look again -> each fold's members -> their fusion -> the folds' mean."""
 
+    architecture: Architecture
+    backbone: Backbone
+    classes: int
     folds: int = 1
     boxed: tuple[int, ...] = ()  # The classes that had boxes.
     targets: tuple[int, ...] = ()  # How many classes each further column has.
@@ -29,10 +36,11 @@ class Ensemble(Network):
         return "zoom" in self.architecture.members
 
     def setup(self) -> None:
-        self.backbone = self.spec.network(max(self.architecture.attention_layers))
-        self.heads = Heads(self.architecture, self.spec, self.classes, self.folds, self.targets)
+        self.heads = Heads(
+            self.architecture, self._channels, self.classes, self.folds, self.targets
+        )
 
-    def __call__(self, images: Array, train: bool = False) -> Outputs:
+    def __call__(self, images: Array) -> Reading:
         patches, located, zoomed = self.look(images), None, None
         weights = self._fitted("locator_readout", jnp.zeros(patches.shape[-1]))
         if self.locates:
@@ -42,14 +50,15 @@ class Ensemble(Network):
         return self.read(Features(patches, located, zoomed))
 
     def look(self, images: Array) -> Array:
-        """Rounded to float16 whether or not it is stored, so that all paths give one answer."""
-        return self._patches(self.visible(images)).astype(jnp.float16)
+        """Rounded to float16, as the features were that its heads learned from."""
+        patches = self._patches(visible(images, self.architecture.field_of_view))
+        return straight_through(patches, patches.astype(jnp.float16).astype(jnp.float32))
 
     def look_again(self, images: Array, regions: Array) -> Array:
-        crops = jax.vmap(locator.crop)(self.visible(images), regions)
+        crops = jax.vmap(locator.crop)(visible(images, self.architecture.field_of_view), regions)
         return jax.vmap(locator.pool_centre)(self._patches(crops))
 
-    def read(self, features: Features) -> Outputs:
+    def read(self, features: Features) -> Reading:
         patches = features.patches.astype(jnp.float32)
         vectors = self._describe(patches, features.zoomed)
         # These offsets stay at zero, unless the model is adapted to a site without labels.
@@ -68,7 +77,7 @@ class Ensemble(Network):
         if features.located is not None:
             maps["locator"] = jax.nn.relu(features.located)
         targets = tuple((_over_folds(own), seen.mean(axis=1)) for own, seen in outputs.targets)
-        return Outputs({"main": _over_folds(fused)}, maps, vectors=vectors, targets=targets)
+        return Reading({"main": _over_folds(fused)}, maps, vectors=vectors, targets=targets)
 
     @nn.nowrap
     def fuse(self, logits: Mapping[str, Array], weights: Array, biases: Array) -> Array:
@@ -88,7 +97,7 @@ class Ensemble(Network):
     def _describe(self, patches: Array, zoomed: Array | None) -> dict[str, Array]:
         """What a whole image is like. Early layers tell its scanner, and late ones its subject."""
         mean = patches.mean(axis=(1, 2))
-        widths = [self.spec.widths[n - 1] for n in self.architecture.attention_layers]
+        widths = [width for _, width in self._channels]
         vectors = {
             "patches": mean,
             "texture": mean[:, : widths[0]],
@@ -96,6 +105,12 @@ class Ensemble(Network):
             "spread": jnp.sqrt(jnp.square(patches - mean[:, None, None]).mean(axis=(1, 2))),
         }
         return vectors if zoomed is None else vectors | {"zoom": zoomed}
+
+    @property
+    def _channels(self) -> tuple[tuple[str, int], ...]:
+        """Each attended layer's name and width."""
+        name, widths = self.backbone.layer_name, self.backbone.widths
+        return tuple((f"{name}{n}", widths[n - 1]) for n in self.architecture.attention_layers)
 
     @property
     def _is_boxed(self) -> np.ndarray:
@@ -108,7 +123,7 @@ class Ensemble(Network):
 
     def _patches(self, pixels: Array) -> Array:
         """The attended layers side by side, standardised, on the coarsest one's grid."""
-        layers = self.backbone(self.standardised(pixels), False)
+        layers = self.backbone(pixels, depth=max(self.architecture.attention_layers))
         chosen = [layers[n - 1].astype(jnp.float32) for n in self.architecture.attention_layers]
         grid = min(layer.shape[1:3] for layer in chosen)
         chosen = [jax.image.resize(x, (x.shape[0], *grid, x.shape[3]), "linear") for x in chosen]

@@ -11,7 +11,6 @@ from jax import Array
 
 from attnjax import ops
 from attnjax.config.settings import Architecture
-from attnjax.nn.backbones.spec import Backbone
 from attnjax.ops.soft import smooth
 
 _STRONGEST_CELLS = 3  # Few, so that a small lesion counts as much as a large one.
@@ -41,7 +40,7 @@ class Heads(nn.Module):
     """Every fold's members at once. Each array of its `Votes` is [batch, fold, ...]."""
 
     architecture: Architecture
-    spec: Backbone
+    layers: tuple[tuple[str, int], ...]
     classes: int
     folds: int
     targets: tuple[int, ...] = ()  # How many classes each further column has.
@@ -61,7 +60,9 @@ class Heads(nn.Module):
             out_axes=1,
             axis_size=self.folds,
         )
-        members = each_fold(self.architecture, self.spec, self.classes, self.targets, name="folds")
+        members = each_fold(
+            self.architecture, self.layers, self.classes, self.targets, name="folds"
+        )
         return members(features.patches.astype(jnp.float32), vectors)
 
 
@@ -77,7 +78,7 @@ def probed(features: Features, members: tuple[str, ...]) -> dict[str, Array]:
 
 class _Members(nn.Module):
     architecture: Architecture
-    spec: Backbone
+    layers: tuple[tuple[str, int], ...]
     classes: int
     targets: tuple[int, ...]
 
@@ -141,11 +142,8 @@ class _Members(nn.Module):
     @property
     def _channels(self) -> dict[str, slice]:
         """Where each attended layer lies in the patches."""
-        numbers = self.architecture.attention_layers
-        edges = np.cumsum([0, *(self.spec.widths[n - 1] for n in numbers)]).tolist()
-        return {
-            f"{self.spec.layer_name}{n}": slice(*edges[i : i + 2]) for i, n in enumerate(numbers)
-        }
+        edges = np.cumsum([0, *(width for _, width in self.layers)]).tolist()
+        return {name: slice(*edges[i : i + 2]) for i, (name, _) in enumerate(self.layers)}
 
     def _linear(self, x: Array, name: str, classes: int | None = None) -> Array:
         shape = (x.shape[-1], classes or self.classes)

@@ -1,13 +1,14 @@
 """The DenseNet-BC of TALA-Net, for either of its branches."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import ClassVar
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
 
-from attnjax.nn.backbones.spec import Backbone
+from attnjax.nn.backbones.base import Backbone
 from attnjax.nn.convolution import average_pool, max_pool
 from attnjax.nn.layers import Affine, BatchNorm, Conv
 
@@ -15,19 +16,35 @@ _LAYERS = (4, 8, 12, 8)
 _GROWTH = 12
 
 
-class GlobalBranch(nn.Module):
-    """Returns the output of each block; that of block 4 comes after the last norm and ReLU."""
+class DenseNet(Backbone):
+    """The small DenseNet-BC of TALA-Net's global branch. No weights are published for it.
 
-    depth: int = 4
+        xₙ = conv(relu(norm([x₀, …, xₙ₋₁])))
 
-    @nn.compact
-    def __call__(self, x: Array, train: bool) -> list[Array]:
+    It maps [batch, height, width, 3] pixels, from 0 to 255, to a list with the output of each of
+    its four blocks. The last comes after a norm and a ReLU.
+
+    >>> from attnjax import nn
+    >>> images = jnp.zeros((1, 128, 128, 3))
+    >>> layers, _ = jax.eval_shape(nn.DenseNet().init_with_output, jax.random.key(0), images)
+    >>> [layer.shape[1:] for layer in layers]
+    [(64, 64, 72), (32, 32, 132), (16, 16, 210), (8, 8, 201)]
+    """
+
+    widths: ClassVar[tuple[int, ...]] = (72, 132, 210, 201)
+    strides: ClassVar[tuple[int, ...]] = (2, 4, 8, 16)
+    attention_layers: ClassVar[tuple[int, ...]] = (3, 4)
+    frozen: ClassVar[int] = 0
+
+    @nn.nowrap
+    def layers(self, x: Array, train: bool, depth: int) -> list[Array]:
+        depth = min(depth, self.depth)
         x = max_pool(Conv(2 * _GROWTH, name="stem")(x))
         blocks = []
-        for number in range(1, self.depth + 1):
+        for number in range(1, depth + 1):
             x, standard = _Block(_LAYERS[number - 1], name=f"block{number}")(x, train)
             blocks.append(x if number < 4 else nn.relu(Affine(name="last")(standard)))
-            if number < self.depth:
+            if number < depth:
                 x = _Transition(name=f"transition{number}")(standard)
         return blocks
 
@@ -39,6 +56,9 @@ class AttentionAwareBranch(nn.Module):
     def __call__(self, amplified: Sequence[Array], train: bool) -> Array:
         stream: list[Array] = []
         for number, features in enumerate(amplified, start=1):
+            if stream and stream[0].shape[:3] != features.shape[:3]:  # From another backbone.
+                shape = (*stream[0].shape[:3], features.shape[3])
+                features = jax.image.resize(features, shape, "linear")
             stream.append(BatchNorm(affine=False, name=f"amplified{number}")(features, train))
             x = _Transition(name=f"transition{number}")(jnp.concatenate(stream, axis=-1))
             stream = [_Block(_LAYERS[number], name=f"block{number + 1}")(x, train)[1]]
@@ -76,21 +96,6 @@ class _Transition(nn.Module):
     @nn.compact
     def __call__(self, standard: Array) -> Array:
         # Pooling commutes with a 1×1 convolution, and done first it leaves a quarter of the work.
-        x = average_pool(nn.relu(Affine(name="norm")(standard)))
+        x = nn.relu(Affine(name="norm")(standard))
+        x = average_pool(x) if min(x.shape[1:3]) > 1 else x
         return Conv(x.shape[-1] // 2, 1, name="conv")(x)
-
-
-@dataclass(frozen=True, kw_only=True)
-class DenseNet(Backbone):
-    def network(self, depth: int, name: str | None = None) -> nn.Module:
-        return GlobalBranch(depth, name=name)
-
-
-DENSENET = DenseNet(
-    weights="random",
-    licence="",
-    widths=(72, 132, 210, 201),
-    strides=(2, 4, 8, 16),
-    frozen=0,
-    attention_layers=(3, 4),
-)

@@ -1,27 +1,63 @@
 """ResNet-18 and ResNet-50 (He et al.). A layer is one of the four stages."""
 
-import dataclasses
-from dataclasses import dataclass
+from typing import ClassVar
 
 import flax.linen as nn
-import numpy as np
 from jax import Array
 
-from attnjax.nn.backbones.spec import IMAGENET_TERMS, Backbone
+from attnjax.nn.backbones.base import IMAGENET_TERMS, Backbone, Loader
 from attnjax.nn.convolution import overlapping_max_pool
 from attnjax.nn.layers import BatchNorm, Conv
-from attnjax.nn.pretrained import Tensors, outputs_last, torch_leaf
+from attnjax.nn.sources import Source, Tensors, outputs_last, torch_leaf
 
 
-class Stages(nn.Module):
-    blocks: tuple[int, ...]
-    bottleneck: bool
+class ResNet(Backbone):
+    """A residual network (He et al.), in timm's layout. Its defaults are those of ResNet-18.
 
-    @nn.compact
-    def __call__(self, x: Array, train: bool) -> list[Array]:
+        x ← relu(x + F(x))
+
+    It maps [batch, height, width, 3] pixels, from 0 to 255, to a list with the output of each of
+    its four stages, at a quarter to a thirty-second of the side.
+
+    Attributes:
+        blocks: The residual blocks in each stage.
+        bottleneck: Whether F has three convolutions, as in ResNet-50, and not two.
+
+    >>> import jax
+    >>> from attnjax import nn
+    >>> images = jax.numpy.zeros((1, 224, 224, 3))
+    >>> layers, _ = jax.eval_shape(nn.ResNet().init_with_output, jax.random.key(0), images)
+    >>> layers[-1].shape
+    (1, 7, 7, 512)
+    """
+
+    weights: str = "timm/resnet18.a1_in1k"
+    blocks: tuple[int, ...] = (2, 2, 2, 2)
+    bottleneck: bool = False
+
+    licence: ClassVar[str] = IMAGENET_TERMS
+    strides: ClassVar[tuple[int, ...]] = (4, 8, 16, 32)
+    frozen: ClassVar[int] = 2
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return tuple((256 if self.bottleneck else 64) * 2**n for n in range(len(self.blocks)))
+
+    @property
+    def attention_layers(self) -> tuple[int, ...]:
+        return tuple(range(1, self.depth + 1))[-2:]
+
+    @nn.nowrap
+    def loader(self) -> Loader:
+        tensors = Tensors(Source(self.weights, self.revision), "such ResNet in timm's layout")
+        tensors.refuse({f"layer{n}.{count}.conv1.weight" for n, count in enumerate(self.blocks, 1)})
+        return lambda path, _: outputs_last(tensors[torch_name(path)])
+
+    @nn.nowrap
+    def layers(self, x: Array, train: bool, depth: int) -> list[Array]:
         x = overlapping_max_pool(nn.relu(_ConvNorm(64, 7, 2, name="stem")(x, train)))
         stages = []
-        for stage, blocks in enumerate(self.blocks, start=1):
+        for stage, blocks in enumerate(self.blocks[:depth], start=1):
             for block in range(blocks):
                 stride = 2 if stage > 1 and block == 0 else 1
                 name = f"stage{stage}_{block}"
@@ -69,37 +105,3 @@ def torch_name(path: tuple[str, ...]) -> str:
     if path[1] == "shortcut":
         return f"{block}.downsample.{int(kind == 'bn')}.{leaf}"
     return f"{block}.{kind}{path[1].removeprefix('unit')}.{leaf}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class ResNet(Backbone):
-    blocks: tuple[int, ...]
-    bottleneck: bool
-
-    def network(self, depth: int, name: str | None = None) -> nn.Module:
-        return Stages(self.blocks[:depth], self.bottleneck, name=name)
-
-    def read(self, tensors: Tensors, path: tuple[str, ...], shape: tuple[int, ...]) -> np.ndarray:
-        return outputs_last(tensors[torch_name(path)])
-
-    def unexpected(self, tensors: Tensors) -> set[str]:
-        return {f"layer{stage}.{count}.conv1.weight" for stage, count in enumerate(self.blocks, 1)}
-
-
-RESNET18 = ResNet(
-    weights="timm/resnet18.a1_in1k",
-    licence=IMAGENET_TERMS,
-    widths=(64, 128, 256, 512),
-    strides=(4, 8, 16, 32),
-    frozen=2,
-    attention_layers=(3, 4),
-    blocks=(2, 2, 2, 2),
-    bottleneck=False,
-)
-RESNET50 = dataclasses.replace(
-    RESNET18,
-    weights="timm/resnet50.a1_in1k",
-    widths=(256, 512, 1024, 2048),
-    blocks=(3, 4, 6, 3),
-    bottleneck=True,
-)

@@ -1,14 +1,15 @@
-"""A vision transformer's network. Its steps are jitted by name: each is traced once for all the
+"""A vision transformer's block. Its steps are jitted by name: each is traced once for all the
 blocks, and export knows it as one of ONNX's operators."""
 
-import math
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import DTypeLike
 
 
 @jax.jit
@@ -39,86 +40,74 @@ def attend(query: Array, key: Array, value: Array) -> Array:
     return mixed / weights.sum(axis=-1, keepdims=True)
 
 
-class BlockSpec(NamedTuple):
+@jax.jit
+def rotate(x: Array, angles: Array) -> Array:
+    """Turns channel i and channel i + half of each [batch, head, token, channel] by an angle."""
+    first, second = jnp.split(x, 2, axis=-1)
+    cos, sin = jnp.cos(angles)[None, None], jnp.sin(angles)[None, None]
+    return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
+
+
+def rotary_angles(side: int, leading: int, channels: int, base: float) -> np.ndarray:
+    """[token, channels / 2]: DINOv3's, for the row and then the column. Leading tokens stay."""
+    places = (2 * np.arange(side) + 1) / side - 1
+    frequencies = 2 * np.pi / base ** np.arange(0, 1, 4 / channels)
+    cells = np.stack(np.meshgrid(places, places, indexing="ij"), axis=-1)
+    angles = (cells[..., None] * frequencies).reshape(side * side, -1)
+    return np.pad(angles, ((leading, 0), (0, 0))).astype(np.float32)
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": gelu,
+    "gelu_tanh": functools.partial(jax.nn.gelu, approximate=True),
+    "quick_gelu": lambda x: x * jax.nn.sigmoid(1.702 * x),
+    "silu": jax.nn.silu,
+}
+
+
+class Block(nn.Module):
+    """`VisionTransformer` describes the fields."""
+
     heads: int
     hidden: int
+    activation: str
+    gated: bool
     epsilon: float
     qkv_bias: bool
-    has_gains: bool
-
-
-class Transformer(nn.Module):
-    """Returns each block's patch tokens as a standardised [batch, h, w, channel] map."""
-
-    depth: int
-    patch: int
-    width: int
-    registers: int
-    block: BlockSpec
+    layer_scale: bool
+    dtype: DTypeLike
 
     @nn.compact
-    def __call__(self, images: Array, train: bool) -> list[Array]:
-        batch, side, dtype = images.shape[0], images.shape[1] // self.patch, images.dtype
-        patches = images.reshape(batch, side, self.patch, side, -1).swapaxes(2, 3)
-        x = _Linear(self.width, dtype, name="patches")(patches.reshape(batch, side * side, -1))
-        x += self._positions(side)
-        leading = self._tokens("class_token", 1)
-        if self.registers:
-            leading = jnp.concatenate([leading, self._tokens("registers", self.registers)], 1)
-        x = jnp.concatenate([jnp.broadcast_to(leading, (batch, *leading.shape[1:])), x], axis=1)
-        maps = []
-        for number in range(1, self.depth + 1):
-            x = _Block(self.block, dtype, name=f"block{number}")(x)
-            # The stream's scale grows with depth, and one learning rate must suit every block.
-            standardised = jax.nn.standardize(x[:, leading.shape[1] :], epsilon=1e-6)
-            maps.append(standardised.reshape(batch, side, side, self.width).astype(dtype))
-        return maps
+    def __call__(self, x: Array, angles: np.ndarray | None) -> Array:
+        x += self._scaled(self._attend(Norm(self.epsilon, name="norm1")(x), angles), "gain1")
+        return x + self._scaled(self._mlp(Norm(self.epsilon, name="norm2")(x)), "gain2")
 
-    def _positions(self, side: int) -> Array:
-        """They are stored for the first size that the network saw, and averaged for a smaller."""
-        if not self.has_variable("params", "positions"):
-            return self._tokens("positions", side * side)
-        stored: Array = self.get_variable("params", "positions")
-        if (old := math.isqrt(len(stored))) == side:
-            return stored[None]
-        shares = np.eye(old, dtype=np.float32).repeat(side, 0).reshape(side, old, old).mean(axis=1)
-        return jnp.matmul(np.kron(shares, shares), stored, precision="highest")[None]
+    def _attend(self, x: Array, angles: np.ndarray | None) -> Array:
+        def heads(name: str) -> Array:
+            split = Linear(x.shape[-1], self.dtype, self.qkv_bias, name=name)(x)
+            split = split.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
+            is_turned = angles is not None and name != "value"
+            return (rotate(split, angles) if is_turned else split).astype(self.dtype)
 
-    def _tokens(self, name: str, count: int) -> Array:
-        return self.param(name, nn.initializers.normal(0.02), (count, self.width))[None]
+        mixed = attend(heads("query"), heads("key"), heads("value"))
+        return Linear(x.shape[-1], self.dtype, name="output")(mixed.swapaxes(1, 2).reshape(x.shape))
 
-
-class _Block(nn.Module):
-    spec: BlockSpec
-    dtype: jnp.dtype
-
-    @nn.compact
-    def __call__(self, x: Array) -> Array:
-        spec, width = self.spec, x.shape[-1]
-        x += self._scaled(self._attend(_Norm(spec.epsilon, name="norm1")(x)), "gain1")
-        hidden = _Linear(spec.hidden, self.dtype, name="expand")(
-            _Norm(spec.epsilon, name="norm2")(x)
-        )
-        return x + self._scaled(_Linear(width, self.dtype, name="contract")(gelu(hidden)), "gain2")
-
-    def _attend(self, x: Array) -> Array:
-        query, key, value = (
-            _Linear(x.shape[-1], self.dtype, self.spec.qkv_bias, name=name)(x)
-            .astype(self.dtype)
-            .reshape(*x.shape[:2], self.spec.heads, -1)
-            .swapaxes(1, 2)
-            for name in ("query", "key", "value")
-        )
-        mixed = attend(query, key, value).swapaxes(1, 2).reshape(x.shape)
-        return _Linear(x.shape[-1], self.dtype, name="output")(mixed)
+    def _mlp(self, x: Array) -> Array:
+        activation = ACTIVATIONS[self.activation]
+        hidden = Linear(self.hidden, self.dtype, name="expand")(x)
+        if self.gated:
+            hidden *= activation(Linear(self.hidden, self.dtype, name="gate")(x))
+        else:
+            hidden = activation(hidden)
+        return Linear(x.shape[-1], self.dtype, name="contract")(hidden)
 
     def _scaled(self, x: Array, name: str) -> Array:
-        if not self.spec.has_gains:
+        if not self.layer_scale:
             return x
         return x * self.param(name, nn.initializers.ones, x.shape[-1:])[None, None]
 
 
-class _Norm(nn.Module):
+class Norm(nn.Module):
     epsilon: float
 
     @nn.compact
@@ -129,9 +118,9 @@ class _Norm(nn.Module):
         )
 
 
-class _Linear(nn.Module):
+class Linear(nn.Module):
     features: int
-    dtype: jnp.dtype
+    dtype: DTypeLike
     use_bias: bool = True
 
     @nn.compact

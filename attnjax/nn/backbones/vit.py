@@ -1,198 +1,161 @@
-"""Vision transformers as Hugging Face publishes them: ViT, and DINOv2 with or without registers."""
+"""The vision transformer of ViT, DINOv2, DINOv3, CLIP and SigLIP."""
 
-import dataclasses
+import functools
 import math
-import re
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import ClassVar
 
-import cv2
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
 import numpy as np
-from PIL import Image
+from jax import Array
 
 from attnjax.errors import InputError
-from attnjax.nn import pretrained
-from attnjax.nn.backbones.spec import Backbone
-from attnjax.nn.backbones.transformer import BlockSpec, Transformer
-from attnjax.nn.pretrained import Tensors
-
-_SELF_ATTENTION = {
-    "query": "attention.attention.query",
-    "key": "attention.attention.key",
-    "value": "attention.attention.value",
-    "output": "attention.output.dense",
-}
-_VIT_LAYERS = _SELF_ATTENTION | {
-    "norm1": "layernorm_before",
-    "norm2": "layernorm_after",
-    "expand": "intermediate.dense",
-    "contract": "output.dense",
-}
-_DINOV2_LAYERS = _SELF_ATTENTION | {
-    "norm1": "norm1",
-    "norm2": "norm2",
-    "expand": "mlp.fc1",
-    "contract": "mlp.fc2",
-    "gain1": "layer_scale1.lambda1",
-    "gain2": "layer_scale2.lambda1",
-}
-_LAYERS = {"vit": _VIT_LAYERS, "dinov2": _DINOV2_LAYERS, "dinov2_with_registers": _DINOV2_LAYERS}
-# Options of config.json that change the network, each with the one value that is implemented.
-_FIXED_OPTIONS = {
-    "hidden_act": "gelu",
-    "num_channels": 3,
-    "use_swiglu_ffn": False,
-    "auto_map": None,
-    "quantization_config": None,
-}
+from attnjax.nn.backbones import transformer
+from attnjax.nn.backbones.base import Backbone, Loader
+from attnjax.nn.backbones.vit_layouts import Checkpoint
+from attnjax.nn.checks import expect_choice
+from attnjax.nn.sources import Source
 
 
-@dataclass(frozen=True, kw_only=True)
-class Vit(Backbone):
-    layer_name = "block"
-    layout = "Transformers"
+class VisionTransformer(Backbone):
+    """A vision transformer (Dosovitskiy et al.). Its defaults are those of DINOv2-small.
 
-    model_type: str
-    heads: int
-    hidden: int
-    epsilon: float
+        x ← x + γ₁·attention(norm(x)),   x ← x + γ₂·mlp(norm(x))
+
+    It maps [batch, side, side, 3] pixels, from 0 to 255, to a list with each block's patch tokens,
+    standardised, as [batch, side / patch, side / patch, width]. `backbone` reads these fields
+    from a published model, so there is seldom a need to set them.
+
+    Attributes:
+        weights: Where `pretrained` finds them: a hub name, a folder or a file. Every backbone has
+            this field and the next four.
+        revision: The hub's commit. None stands for its main branch.
+        mean: Of each channel, on a scale from 0 to 1. The module standardises pixels itself.
+        std: The deviation of each channel, on the same scale.
+        dtype: What its products are computed in. The weights stay in float32.
+        blocks: The number of blocks.
+        patch: A patch's side in pixels.
+        width: A token's channels.
+        heads: The number of attention heads.
+        hidden: The channels inside the MLP.
+        activation: "gelu", "gelu_tanh", "quick_gelu" or "silu".
+        gated: Whether the MLP is activation(xG)·xU. With "silu" this is SwiGLU.
+        epsilon: Of the layer norms.
+        qkv_bias: Whether queries, keys and values have biases.
+        layer_scale: Whether γ₁ and γ₂ are learned.
+        class_token: Whether there is one.
+        registers: The number of register tokens.
+        pre_norm: Whether a norm comes before the first block, as in CLIP.
+        rotary_base: The base of DINOv3's rotary embedding, or 0 for learned positions.
+        antialias: Whether the publisher's library antialiases when it resizes the positions.
+
+    >>> from attnjax import nn
+    >>> network, images = nn.VisionTransformer(blocks=2), jnp.zeros((1, 224, 224, 3))
+    >>> layers, _ = jax.eval_shape(network.init_with_output, jax.random.key(0), images)
+    >>> [layer.shape for layer in layers]
+    [(1, 16, 16, 384), (1, 16, 16, 384)]
+    """
+
+    weights: str = "facebook/dinov2-small"
+    blocks: int = 12
+    patch: int = 14
+    width: int = 384
+    heads: int = 6
+    hidden: int = 1536
+    activation: str = "gelu"
+    gated: bool = False
+    epsilon: float = 1e-6
     qkv_bias: bool = True
+    layer_scale: bool = True
+    class_token: bool = True
     registers: int = 0
+    pre_norm: bool = False
+    rotary_base: float = 0.0
+    antialias: bool = False
 
-    def network(self, depth: int, name: str | None = None) -> nn.Module:
-        has_gains = "gain1" in _LAYERS[self.model_type]
-        block = BlockSpec(self.heads, self.hidden, self.epsilon, self.qkv_bias, has_gains)
-        return Transformer(depth, self.patch, self.widths[0], self.registers, block, name=name)
+    layer_name: ClassVar[str] = "block"
+    licence: ClassVar[str] = (
+        "Its publisher's terms may bind these weights (for DINOv2, Apache 2.0)."
+    )
 
-    def read(self, tensors: Tensors, path: tuple[str, ...], shape: tuple[int, ...]) -> np.ndarray:
-        def read(name: str) -> np.ndarray:
-            return tensors[self._prefix(tensors) + name]
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return (self.width,) * self.blocks
 
-        if path == ("class_token",):  # It has one place, so it takes that place's embedding along.
-            return read("embeddings.cls_token")[0] + read("embeddings.position_embeddings")[0, :1]
-        if path == ("registers",):
-            return read("embeddings.register_tokens")[0]
-        if path == ("positions",):
-            grid = read("embeddings.position_embeddings")[0, 1:]
-            matrix = self.resizing(math.isqrt(len(grid)), math.isqrt(shape[0]))
-            return np.kron(matrix, matrix) @ grid
-        if path[0] == "patches":
-            name = "embeddings.patch_embeddings.projection"
-        else:
-            block = int(path[0].removeprefix("block")) - 1
-            name = f"encoder.layer.{block}.{_LAYERS[self.model_type][path[1]]}"
-        if not path[-1].startswith("gain"):
-            name += f".{pretrained.torch_leaf(path[-1])}"
-        value = pretrained.outputs_last(read(name))
-        return value.reshape(-1, value.shape[-1]) if value.ndim == 4 else value
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return (self.patch,) * self.blocks
 
-    def unexpected(self, tensors: Tensors) -> set[str]:
-        """Whatever lies in the embeddings or the blocks, and has no place in this network."""
-        layers = "|".join(_LAYERS[self.model_type].values())
-        blocks = "|".join(map(str, range(self.depth)))
-        tokens = "cls_token|mask_token" + "|register_tokens" * bool(self.registers)
-        known = re.compile(
-            rf"embeddings\.({tokens}|position_embeddings|patch_embeddings\.projection\.\w+)"
-            rf"|encoder\.layer\.({blocks})\.({layers})(\.weight|\.bias)?"
-        )
-        prefix = self._prefix(tensors)
-        inside = (f"{prefix}embeddings.", f"{prefix}encoder.")
-        return {
-            name
-            for name in tensors.names
-            if name.startswith(inside) and not known.fullmatch(name.removeprefix(prefix))
-        }
+    @property
+    def attention_layers(self) -> tuple[int, ...]:
+        """Blocks 8 and 10 of 12: later ones serve the pretraining task, and point less well."""
+        return tuple(sorted({math.ceil(self.blocks * 2 / 3), math.ceil(self.blocks * 5 / 6)}))
 
-    def resizing(self, old: int, new: int) -> np.ndarray:
-        """[new, old]: PyTorch's bicubic resizing of positions, which differs with antialiasing."""
-        if self.model_type == "dinov2_with_registers":
-            identity = Image.fromarray(np.eye(old, dtype=np.float32))
-            return np.asarray(identity.resize((old, new), Image.Resampling.BICUBIC))
-        return cv2.resize(np.eye(old), (old, new), interpolation=cv2.INTER_CUBIC)
+    @property
+    def frozen(self) -> int:
+        return self.blocks
 
-    def _prefix(self, tensors: Tensors) -> str:
-        """A model with a head of its own keeps the backbone under its type's name."""
-        prefix = f"{self.model_type}."
-        return prefix if f"{prefix}embeddings.cls_token" in tensors.names else ""
+    @property
+    def side_multiple(self) -> int:
+        return self.patch
 
-
-class AnyVit(Vit):
-    """The transformer that the weights' config.json and preprocessor_config.json describe."""
-
-    def fitted_to(self, weights: str | None) -> Self:
-        if weights in (None, "random"):
+    @nn.nowrap
+    def layers(self, x: Array, train: bool, depth: int) -> list[Array]:
+        batch, side = x.shape[0], x.shape[1] // self.patch
+        if x.shape[1:3] != (side * self.patch,) * 2:
             raise InputError(
-                "config.model.backbone=vit needs a hub name or a folder, such as "
-                "--config.model.weights=google/vit-base-patch16-224"
+                f"Expected square images whose side is a multiple of {self.patch}, got "
+                f"{x.shape[1]} × {x.shape[2]}."
             )
-        try:
-            fields = _network_fields(weights) | _normalisation(weights)
-        except (KeyError, TypeError, ValueError) as error:
-            if isinstance(error, InputError):
-                raise
-            raise InputError(
-                f"{weights}: in its config files, {error} is missing or wrong."
-            ) from None
-        return dataclasses.replace(self, **fields)
-
-
-def _network_fields(source: str) -> dict[str, Any]:
-    config = pretrained.read_json(source, "config.json")
-    if (model_type := config.get("model_type")) not in _LAYERS:
-        kind = model_type or config.get("architecture")  # The second is timm's word.
-        raise InputError(
-            f"{source}: config.json has the model_type {kind}, which is not implemented. "
-            f"attnjax builds {', '.join(_LAYERS)}."
+        expect_choice("activation", self.activation, transformer.ACTIVATIONS)
+        x = self._embed(x.reshape(batch, side, self.patch, side, -1).swapaxes(2, 3))
+        leading, angles = x.shape[1] - side * side, None
+        if self.rotary_base:
+            channels = self.width // self.heads
+            angles = transformer.rotary_angles(side, leading, channels, self.rotary_base)
+        options = (self.heads, self.hidden, self.activation, self.gated, self.epsilon)
+        block = functools.partial(
+            transformer.Block, *options, self.qkv_bias, self.layer_scale, self.dtype
         )
-    unknown = [key for key, usual in _FIXED_OPTIONS.items() if config.get(key, usual) != usual]
-    unknown += [key for key in ("patch_size", "image_size") if np.ptp(config[key])]
-    if unknown:
-        option = f"{unknown[0]}={config[unknown[0]]}"
-        raise InputError(f"{source}: config.json has {option}, which is not implemented.")
-    width, depth = int(config["hidden_size"]), int(config["num_hidden_layers"])
-    patch, is_vit = int(np.max(config["patch_size"])), model_type == "vit"
-    has_registers = model_type == "dinov2_with_registers"
-    return {
-        "model_type": model_type,
-        "widths": (width,) * depth,
-        "strides": (patch,) * depth,
-        "patch": patch,
-        "frozen": depth,
-        # Blocks 8 and 10 of 12: later ones serve the pretraining task, and point less well.
-        "attention_layers": tuple(sorted({math.ceil(depth * 2 / 3), math.ceil(depth * 5 / 6)})),
-        "heads": int(config["num_attention_heads"]),
-        "hidden": int(config["intermediate_size"] if is_vit else width * config["mlp_ratio"]),
-        "epsilon": float(config.get("layer_norm_eps", 1e-12 if is_vit else 1e-6)),
-        "qkv_bias": bool(config.get("qkv_bias", True)),
-        "registers": int(config["num_register_tokens"]) if has_registers else 0,
-    }
+        maps = []
+        for number in range(1, min(depth, self.blocks) + 1):
+            x = block(name=f"block{number}")(x, angles)
+            # The stream's scale grows with depth, and one learning rate must suit every block.
+            standardised = jax.nn.standardize(x[:, leading:], epsilon=1e-6)
+            maps.append(standardised.reshape(batch, side, side, self.width).astype(self.dtype))
+        return maps
 
+    @nn.nowrap
+    def loader(self) -> Loader:
+        checkpoint = Checkpoint(Source(self.weights, self.revision))
+        checkpoint.expect({name: getattr(self, name) for name in checkpoint.fields})
+        return lambda path, shape: checkpoint.variable(path, shape, antialias=self.antialias)
 
-def _normalisation(source: str) -> dict[str, Any]:
-    """The mean and deviation on the scale from 0 to 1, whatever the processor rescales by."""
-    config = pretrained.read_json(source, "preprocessor_config.json")
-    factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
-    mean, std = 0, 1
-    if config.get("do_normalize", True):
-        mean, std = config["image_mean"], config["image_std"]
-    return {
-        name: tuple((np.broadcast_to(values, 3) / (255 * factor)).tolist())
-        for name, values in (("mean", mean), ("std", std))
-    }
+    @nn.nowrap
+    def _embed(self, patches: Array) -> Array:
+        batch, side = patches.shape[:2]
+        project = transformer.Linear(self.width, self.dtype, name="patches")
+        x = project(patches.reshape(batch, side * side, -1))
+        if not self.rotary_base:
+            x += self._positions(side)
+        for name, count in (("registers", self.registers), ("class_token", int(self.class_token))):
+            if count:
+                tokens = jnp.broadcast_to(self._tokens(name, count), (batch, count, self.width))
+                x = jnp.concatenate([tokens, x], axis=1)
+        return transformer.Norm(self.epsilon, name="norm")(x) if self.pre_norm else x
 
+    @nn.nowrap
+    def _positions(self, side: int) -> Array:
+        """They are stored for the first size that the network saw, and averaged for another."""
+        if not self.has_variable("params", "positions"):
+            return self._tokens("positions", side * side)
+        stored: Array = self.get_variable("params", "positions")
+        if (old := math.isqrt(len(stored))) == side:
+            return stored[None]
+        shares = np.eye(old, dtype=np.float32).repeat(side, 0).reshape(side, old, old).mean(axis=1)
+        return jnp.matmul(np.kron(shares, shares), stored, precision="highest")[None]
 
-DINOV2_SMALL = Vit(
-    weights="facebook/dinov2-small",
-    licence="Its publisher's terms may bind these weights (for DINOv2, Apache 2.0).",
-    widths=(384,) * 12,
-    strides=(14,) * 12,
-    patch=14,
-    frozen=12,
-    attention_layers=(8, 10),
-    model_type="dinov2",
-    heads=6,
-    hidden=1536,
-    epsilon=1e-6,
-)
-ANY_VIT = AnyVit(**vars(DINOV2_SMALL))  # Until `fitted_to` has read its own description.
+    @nn.nowrap
+    def _tokens(self, name: str, count: int) -> Array:
+        return self.param(name, nn.initializers.normal(0.02), (count, self.width))[None]

@@ -1,29 +1,23 @@
-import dataclasses
-
 import chex
 import contenders
 import jax
-import numpy as np
 import optax
 
-from attnjax.nn import weights
+from attnjax.nn import Batch, GuidedAttention, initial_state, make_step, weights
 from attnjax.nn.backbones import vgg
 from attnjax.runtime import sharding
-from attnjax.training.objective import Batch
-from attnjax.training.step import initial_state, make_step
 
 
 def test_chunks_on_four_devices_give_the_update_of_a_whole_batch_on_one(monkeypatch):
     # One map is read from a frozen layer, and the gradient of the other passes a pooling.
-    network = contenders.case_network("guided", 8, frozen=1, attention_layers=(1, 3))
-    network = network.clone(spec=dataclasses.replace(vgg.VGG19, widths=(4, 4, 4)))
+    network = GuidedAttention(3, vgg.VGG(widths=(4, 4, 4)), frozen=1, layers=(1, 3))
     batch, update = Batch(*contenders.example_batch(8, 24)), optax.sgd(1.0)
-    initial = initial_state(network, weights.initial_variables(network, seed=0), update)
+    initial = initial_state(network, weights.random_variables(network, 8, seed=0), update)
 
     def run(devices, chunk):
         monkeypatch.setattr(vgg, "_CHUNK", chunk)
         mesh = sharding.data_mesh(devices)
-        step = make_step(network, update, mesh, class_weights=np.ones(3), map_weight=2.5, seed=0)
+        step = make_step(network, update, mesh=mesh)
         compiled = step.lower(initial, batch).compile()
         return compiled.as_text(), jax.device_get(compiled(initial, batch))
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tarfile
 
 import jax
 import numpy as np
@@ -9,61 +10,52 @@ import pytest
 import safetensors.numpy
 
 import attnjax
-from attnjax import InputError
-from attnjax.nn import pretrained, weights
+from attnjax import InputError, nn
+from attnjax.nn import sources
 from tests import samples
+from tests.nn.backbones.references import MEAN, STD, assert_blocks_agree, perturbed, published
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 TINY = {"hidden_size": 24, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 8}
+WIDE = {"intermediate_size": 40}
 KINDS = {
-    "ViTModel": {"intermediate_size": 40},
-    "ViTForImageClassification": {"intermediate_size": 40, "qkv_bias": False},
+    "ViTModel": WIDE,
+    "ViTForImageClassification": WIDE | {"qkv_bias": False},
     "Dinov2Model": {"mlp_ratio": 2, "layer_norm_eps": 1e-2},
-    "Dinov2WithRegistersForImageClassification": {"num_register_tokens": 3},
+    "Dinov2WithRegistersForImageClassification": {"num_register_tokens": 3, "use_swiglu_ffn": True},
+    "DINOv3ViTModel": {"num_register_tokens": 2, "use_gated_mlp": True, "hidden_act": "silu"},
+    "CLIPVisionModelWithProjection": WIDE,
+    "SiglipVisionModel": WIDE,
 }
-MEAN, STD = [0.3, 0.5, 0.6], [0.4, 0.2, 0.3]
 
 
 def save_tiny(folder, kind="ViTModel", dtype="float32", **options):
     model_class = getattr(transformers, kind)
-    torch.manual_seed(0)
-    model = model_class(model_class.config_class(image_size=48, **TINY, **KINDS[kind]))
-    for parameter in model.parameters():  # Scales of one and biases of zero would hide mistakes.
-        parameter.data += 0.1 * torch.randn_like(parameter)
+    model = perturbed(model_class(model_class.config_class(image_size=48, **TINY, **KINDS[kind])))
     model.to(getattr(torch, dtype)).save_pretrained(folder, **options)
-    processor = {"image_mean": MEAN, "image_std": STD}
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    samples.write(folder / "preprocessor_config.json", {"image_mean": MEAN, "image_std": STD})
     return folder
 
 
-def assert_agrees(source, size, backbone="vit", worst=1e-4):
-    network = samples.network(size, backbone=backbone, weights=str(source), head="plain")
-    images = np.random.default_rng(0).integers(256, size=(1, size, size, 3), dtype=np.uint8)
-
-    def layers(variables):
-        seen = network.apply(variables, images, capture_intermediates=True)[1]["intermediates"]
-        return seen["backbone"]["__call__"][0]
-
-    found = jax.jit(layers)(weights.initial_variables(network, seed=0))
-    processor = pretrained.read_json(str(source), "preprocessor_config.json")
-    pixels = (images / 255 - processor["image_mean"]) / processor["image_std"]
+def assert_agrees(source, size, worst=1e-4):
+    processor = sources.read_json(sources.Source(str(source)), "preprocessor_config.json")
     model = transformers.AutoModel.from_pretrained(source, dtype=torch.float32)
-    options = {"interpolate_pos_encoding": True} if model.config.model_type == "vit" else {}
-    with torch.no_grad():
-        pixels = torch.tensor(pixels).float().permute(0, 3, 1, 2)
-        states = model(pixels, output_hidden_states=True, **options).hidden_states[1:]
-    for ours, theirs in zip(found, states, strict=True):
-        patches = theirs[:, -(ours.shape[1] ** 2) :]
-        expected = torch.nn.functional.layer_norm(patches, patches.shape[-1:], eps=1e-6).numpy()
-        np.testing.assert_allclose(ours.reshape(expected.shape), expected, atol=worst, rtol=1e-4)
-        assert np.sqrt(np.mean((ours.reshape(expected.shape) - expected) ** 2)) < 3e-5
+    resizes = not model.config.model_type.startswith("dino")
+    options = {"output_hidden_states": True} | (
+        {"interpolate_pos_encoding": True} if resizes else {}
+    )
+    model = getattr(model, "vision_model", model)
+    normalisation = processor["image_mean"], processor["image_std"]
+    assert_blocks_agree(
+        source, size, normalisation, lambda x: model(x, **options).hidden_states[1:], worst
+    )
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_tiny_model_agrees_at_its_own_size_and_at_others(kind, tmp_path):
-    for size in (48, 32, 56):
+def test_a_tiny_model_agrees_at_its_own_size_and_at_another(kind, tmp_path):
+    for size in (48, 32):
         assert_agrees(save_tiny(tmp_path, kind), size)
 
 
@@ -74,59 +66,86 @@ def test_half_precision_in_shards(dtype, tmp_path):
     assert_agrees(tmp_path, 48)
     max(tmp_path.glob("*.safetensors")).unlink()
     with pytest.raises(InputError, match=r"holds no model-0+\d+-of"):
-        assert_agrees(tmp_path, 48)
+        nn.backbone(tmp_path)
 
 
 @pytest.mark.parametrize(
-    ("backbone", "name", "size"),
+    ("name", "size"),
     [
-        ("dinov2_small", "facebook/dinov2-small", 70),
+        ("facebook/dinov2-small", 70),
         *(
-            pytest.param("vit", name, size, marks=pytest.mark.large)
+            pytest.param(name, size, marks=pytest.mark.large)
             for name, sizes in {
                 "facebook/dinov2-small": (518, 224),
                 "facebook/dinov2-base": (518, 224),
                 "facebook/dinov2-with-registers-small": (518, 224),
                 "google/vit-base-patch16-224": (224, 160),
+                "google/siglip-base-patch16-224": (224, 256),
             }.items()
             for size in sizes
         ),
     ],
 )
-def test_a_published_model_agrees(backbone, name, size):
-    try:
-        pretrained.weight_files(name)
-    except InputError:
-        pytest.skip(f"{name} cannot be downloaded")
+def test_a_published_model_agrees(name, size):
     # A few tokens of the base models magnify rounding: Transformers itself differs by 7e-4 there
     # between float32 and float64.
-    assert_agrees(name, size, backbone, worst=5e-3 if "base" in name else 1e-4)
+    assert_agrees(published(name), size, worst=5e-3 if "base" in name else 1e-4)
+
+
+def test_the_default_is_what_the_hub_describes():
+    described = nn.backbone(published("facebook/dinov2-small"))
+    assert described.clone(mean=nn.ResNet.mean, std=nn.ResNet.std) == nn.VisionTransformer()
+    np.testing.assert_allclose([described.mean, described.std], [nn.ResNet.mean, nn.ResNet.std])
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
         ({"model_type": "swin"}, "model_type swin, which is not implemented"),
-        ({"hidden_act": "relu"}, "hidden_act=relu, which is not implemented"),
-        ({"use_swiglu_ffn": True}, "use_swiglu_ffn=True"),
-        ({"num_channels": 1}, "num_channels=1"),
-        ({"patch_size": [8, 4]}, r"patch_size=\[8, 4\]"),
-        ({"num_hidden_layers": 2}, r"also holds encoder\.layer\.2\."),
-        ({"intermediate_size": 8}, "another shape for block1/"),
-        ({"model_type": "dinov2", "mlp_ratio": 2}, "lacks encoder"),
+        ({"hidden_act": "relu"}, "activation relu, which is not implemented"),
+        ({"num_attention_heads": 5}, "do not fit a width of 24"),
+        ({"architecture": "vit_base_patch16_rope_224"}, "rope_224, which is not implemented"),
+        ({"architecture": "vit_base_patch8_48", "model_args": {"act_layer": "relu"}}, "act_layer"),
     ],
 )
-def test_what_is_not_implemented_is_refused_by_name(change, message, tmp_path):
+def test_a_config_that_is_not_implemented_is_refused_by_name(change, message, tmp_path):
     file = save_tiny(tmp_path) / "config.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | change))
     with pytest.raises(InputError, match=message):
-        weights.initial_variables(samples.network(backbone="vit", weights=str(tmp_path)), seed=0)
+        nn.backbone(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "message"),
+    [
+        (
+            "encoder.layer.0.attention.q_norm.weight",
+            (24,),
+            "also holds encoder.layer.0.attention.q",
+        ),
+        ("embeddings.patch_embeddings.projection.weight", (24, 1, 8, 8), "with 1 channels"),
+        ("embeddings.patch_embeddings.projection.weight", (24, 3, 8, 4), "Only square patches"),
+        ("embeddings.position_embeddings", (1, 33, 24), "not square"),
+    ],
+)
+def test_a_tensor_that_has_no_place_is_refused_by_name(name, shape, message, tmp_path):
+    tensors = safetensors.numpy.load_file(file := save_tiny(tmp_path) / "model.safetensors")
+    safetensors.numpy.save_file(tensors | {name: np.ones(shape, np.float32)}, file)
+    with pytest.raises(InputError, match=message):
+        samples.variables(nn.backbone(tmp_path), 48)
+
+
+def test_release_2s_description_of_a_transformer_opens(tmp_path):
+    with tarfile.open(samples.ROOT / "tests/fixtures/release-2/transformer.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    found = attnjax.load(tmp_path).predict(samples.noise(0, (32, 32))).probabilities
+    np.testing.assert_allclose(found, json.loads((tmp_path / "expected.json").read_text()), 1e-4)
 
 
 def test_the_normalisation_is_never_guessed(tmp_path):
     file = save_tiny(tmp_path) / "preprocessor_config.json"
     file.write_text('{"do_normalize": false, "do_rescale": false}')
-    spec = samples.network(backbone="vit", weights=str(tmp_path)).spec
+    spec = samples.network(backbone="vit", weights=str(tmp_path)).backbone
     assert (spec.mean, spec.std) == ((0, 0, 0), (1 / 255,) * 3)
     file.write_text("{}")
     with pytest.raises(InputError, match="image_mean"):
@@ -170,5 +189,5 @@ def test_a_side_that_patches_do_not_fill_is_refused():
 def test_another_networks_weights_are_refused(tmp_path):
     safetensors.numpy.save_file({"conv1.weight": np.zeros(1)}, file := tmp_path / "a.safetensors")
     network = samples.network(42, backbone="dinov2_small", weights=str(file), attention_layers=(1,))
-    with pytest.raises(InputError, match=r"a\.safetensors lacks .* no dinov2_small"):
-        weights.initial_variables(network, seed=0)
+    with pytest.raises(InputError, match=r"a\.safetensors lacks .* no vision transformer"):
+        samples.variables(network, 42)

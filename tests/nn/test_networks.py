@@ -4,8 +4,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 from attnjax import ops
-from attnjax.nn import weights
-from attnjax.nn.backbones.densenet import DENSENET
+from attnjax.nn import DenseNet
 from tests import samples
 
 IMAGES = np.random.default_rng(0).integers(256, size=(2, 48, 48, 3), dtype=np.uint8)
@@ -23,7 +22,7 @@ def abstract(network, size):
 
 def test_the_densenet_has_the_papers_size():
     images = jax.ShapeDtypeStruct((1, 128, 128, 3), np.float32)
-    init = lambda x: DENSENET.network(4).init_with_output(jax.random.key(0), x, False)  # noqa: E731
+    init = lambda x: DenseNet().init_with_output(jax.random.key(0), x, False)  # noqa: E731
     blocks, variables = jax.eval_shape(init, images)
     assert [b.shape[2:] for b in blocks] == [(64, 72), (32, 132), (16, 210), (8, 201)]
     kernels = [v for k, v in flatten_dict(variables["params"]).items() if k[-1] == "kernel"]
@@ -62,7 +61,7 @@ def test_soft_attention_at_full_size(backbone, maps, compatibility):
 )
 def test_each_row_of_table_one_runs(fields):
     network = build(**TALA, **fields)
-    outputs = jax.jit(network.apply)(weights.initial_variables(network, seed=0), IMAGES)
+    outputs = jax.jit(network.apply)(samples.variables(network, 48), IMAGES)
     assert all(np.isfinite(z).all() and z.dtype == np.float32 for z in outputs.logits.values())
     assert set(outputs.logits) == {"global", "aware"}
     (attention,) = outputs.attention.values()
@@ -78,7 +77,7 @@ def test_the_second_loss_reaches_the_global_branch_by_both_paths(blocked, monkey
 
     monkeypatch.setattr(ops, "amplify", amplify)
     network = build(**TALA)
-    variables = weights.initial_variables(network, seed=0)
+    variables = samples.variables(network, 48)
 
     def second_loss(backbone):
         params = variables["params"] | {"backbone": backbone}
@@ -93,7 +92,7 @@ def test_the_second_loss_reaches_the_global_branch_by_both_paths(blocked, monkey
 @pytest.mark.parametrize("share", [0.0, 0.75])
 def test_centring_follows_its_equation(share):
     network = build(backbone="vgg19", attention_layers=(1,), centring=share)
-    variables = weights.initial_variables(network, seed=0)
+    variables = samples.variables(network, 48)
     outputs, seen = network.apply(variables, IMAGES, capture_intermediates=True)
     features = np.float64(seen["intermediates"]["backbone"]["__call__"][0][0])
     pooled = np.einsum("bhw,bhwc->bc", np.float64(outputs.attention["conv1"]), features)
@@ -106,6 +105,6 @@ def test_the_circle_hides_the_corners():
     network = build("circle", backbone="vgg19", attention_layers=(1,))
     changed = IMAGES.copy()
     changed[:, :6, :6] = 0
-    variables, apply = weights.initial_variables(network, seed=0), jax.jit(network.apply)
+    variables, apply = samples.variables(network, 48), jax.jit(network.apply)
     logits = [apply(variables, images).logits["main"] for images in (IMAGES, changed)]
     np.testing.assert_array_equal(*logits)

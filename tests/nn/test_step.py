@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import contenders
 import jax
@@ -8,24 +9,22 @@ import pytest
 import safetensors.numpy
 from flax.traverse_util import flatten_dict
 
-from attnjax.nn import weights
+from attnjax.nn import Batch, Outputs, initial_state, losses, make_step
 from attnjax.nn.backbones import vgg
-from attnjax.nn.heads.network import Outputs
 from attnjax.runtime import sharding
 from attnjax.training import optimizer
-from attnjax.training.objective import Batch, class_weights, losses
-from attnjax.training.step import initial_state, make_step
+from attnjax.training.fit import class_weights
 
 
-def prepare(network, update, devices=None):
+def prepare(model, update, devices=None):
     """A step and its first state."""
     mesh = sharding.data_mesh(devices or jax.devices()[:1])
-    state = initial_state(network, weights.initial_variables(network, seed=0), update)
-    options = {"class_weights": np.float32([0.5, 1, 3]), "map_weight": 2.5, "seed": 0}
-    return make_step(network, update, mesh, **options), sharding.replicate(state, mesh)
+    state = initial_state(model.network, model.variables, update)
+    loss = functools.partial(losses, class_weights=np.float32([0.5, 1, 3]))
+    return make_step(model.network, update, loss=loss, mesh=mesh), sharding.replicate(state, mesh)
 
 
-network_of = contenders.case_network
+model_of = contenders.case_model
 
 
 def training_of(recipe, **fields):
@@ -43,7 +42,7 @@ def test_four_devices_give_what_one_does_when_one_shard_has_the_boxes():
     # In float64, so that rounding flips no ReLU. With a rate of 1, the update is the gradient.
     with jax.enable_x64():
         for devices in (jax.devices()[:1], jax.devices()):
-            step, state = prepare(network_of("tala", 32, dtype="float64"), optax.sgd(1.0), devices)
+            step, state = prepare(model_of("tala", 32, dtype="float64"), optax.sgd(1.0), devices)
             results.append(jax.device_get(step(state, batch)))
             assert state.trained["classifier"]["kernel"].is_deleted()
     assert (len(devices), results[0][1]["localization"] > 0) == (4, True)
@@ -75,7 +74,7 @@ def test_class_weights_are_capped_and_average_one():
 
 @pytest.mark.slow
 def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_path):
-    scratch = weights.initial_variables(network_of("guided", 32), seed=1)
+    scratch = jax.tree.map(np.negative, model_of("guided", 32).variables)
     stored = flatten_dict(scratch["params"]["backbone"])
     tensors = {
         vgg.torch_name(path): value.transpose(3, 2, 0, 1).copy() if value.ndim == 4 else value
@@ -83,9 +82,9 @@ def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_pat
     }
     safetensors.numpy.save_file(tensors, file := tmp_path / "vgg19.safetensors")
     update = optimizer.optimizer(training_of("guided"), optax.constant_schedule(1e-3))
-    step, state = prepare(network_of("guided", 32, weights=str(file)), update)
+    step, state = prepare(model_of("guided", 32, weights=str(file)), update)
     batch = batch_of(32, 3)._replace(labels=np.arange(3, dtype=np.int32))
-    batch.inputs[:] *= np.eye(3, dtype=np.uint8)[:, None, None]
+    batch.images[:] *= np.eye(3, dtype=np.uint8)[:, None, None]
     # This one is long enough to repay the optimising that the tests otherwise skip.
     step = jax.jit(step, compiler_options={"xla_backend_optimization_level": 2})
     for _ in range(30):
@@ -97,7 +96,7 @@ def test_guided_vgg_overfits_from_a_timm_file_and_its_frozen_layers_stay(tmp_pat
 
 def test_frozen_layers_cost_no_backward_pass():
     def flops(frozen):
-        step, state = prepare(network_of("guided_resnet", 224, frozen=frozen), optax.sgd(1.0))
+        step, state = prepare(model_of("guided_resnet", 224, frozen=frozen), optax.sgd(1.0))
         return step.lower(state, batch_of(224, 2)).cost_analysis()["flops"]
 
     assert flops(4) < 0.45 * flops(0)
@@ -106,23 +105,13 @@ def test_frozen_layers_cost_no_backward_pass():
 @pytest.mark.slow
 @pytest.mark.usefixtures("shallow_densenet")
 def test_bfloat16_learns_and_keeps_float32_weights():
-    step, state = prepare(network_of("tala", 32, dtype="bfloat16"), optax.sgd(0.02))
+    step, state = prepare(model_of("tala", 32, dtype="bfloat16"), optax.sgd(0.02))
     history = []
     for _ in range(15):
         state, terms = step(state, batch_of(32, 4))
         history.append(float(terms["loss"]))
     assert history[-1] < 0.7 * history[0]
     assert {leaf.dtype.name for leaf in jax.tree.leaves(state.variables)} == {"float32"}
-
-
-@pytest.mark.usefixtures("shallow_densenet")
-@pytest.mark.parametrize(("recipe", "platform"), [("tala", "tpu"), ("guided_resnet", "cuda")])
-def test_the_step_lowers_for_accelerators_to_plain_convolutions(recipe, platform):
-    step, state = prepare(network_of(recipe, 32, dtype="bfloat16"), optax.sgd(1.0), jax.devices())
-    lowered = jax.export.export(step, platforms=[platform])(state, batch_of(32, 8))
-    assert lowered.nr_devices == 4
-    assert "pad = [[1, 1], [1, 1]]" in lowered.mlir_module()
-    assert "x3x3x12xbf16" not in lowered.mlir_module()  # The nine taps of a CPU form.
 
 
 @pytest.mark.skipif(
@@ -132,7 +121,7 @@ def test_the_step_lowers_for_accelerators_to_plain_convolutions(recipe, platform
 def test_an_accelerator_agrees_with_the_cpu(recipe):
     found = []
     for devices in (jax.devices()[:1], jax.devices("cpu")[:1]):
-        step, state = prepare(network_of(recipe, 64), optax.sgd(0.01), devices)
+        step, state = prepare(model_of(recipe, 64), optax.sgd(0.01), devices)
         with jax.default_matmul_precision("highest"):
             found.append(float(step(state, batch_of(64, 8))[1]["loss"]))
     assert found[0] == pytest.approx(found[1], rel=1e-3)

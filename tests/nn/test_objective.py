@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from attnjax.nn.heads.network import Outputs
-from attnjax.training.objective import Batch, losses
+from attnjax.nn import Batch, Outputs, losses
 
 
 @pytest.mark.parametrize("boxed", [[1, 1, 0, 0], [0, 0, 0, 0]])

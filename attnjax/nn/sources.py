@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.
 import numpy as np
@@ -11,6 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from attnjax.errors import InputError
 
+OPEN_CLIP = "open_clip_model.safetensors"
 _WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 _FLOATS = ("F64", "F32", "F16", "BF16")
@@ -26,13 +27,25 @@ _WAYS_OUT = (
     "use another recipe, such as --config=guided_resnet or --config=tala; "
     "or train from scratch with --config.model.weights=random"
 )
+_ACCESS = (
+    "The model is gated or private, or its name is misspelt. To get access, accept its terms on "
+    "its page on the Hugging Face hub, then run `hf auth login` or set HF_TOKEN."
+)
 _NO_PICKLES = "PyTorch's .pth and .bin files are pickles, which attnjax never opens."
+
+
+class Source(NamedTuple):
+    name: str  # On the hub, or of a folder or a file.
+    revision: str | None = None
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Tensors:
     """The tensors that a source holds, in one file or in shards. Each is read when asked for."""
 
-    def __init__(self, source: str, expected: str) -> None:
+    def __init__(self, source: Source, expected: str) -> None:
         self.source, self.verdict = source, f"it is no {expected}."
         opened = [_open(file) for file in weight_files(source)]
         self._homes = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
@@ -40,11 +53,17 @@ class Tensors:
 
     def __getitem__(self, name: str) -> np.ndarray:
         """In float32, and with a kernel's [out, in, ...] as stored."""
-        if name not in self.names:
-            raise InputError(f"{self.source} lacks {name}: {self.verdict}")
-        if (dtype := self._homes[name].get_slice(name).get_dtype()) not in _FLOATS:
+        if (dtype := self._header(name).get_dtype()) not in _FLOATS:
             raise InputError(f"{self.source} holds {name} as {dtype}; attnjax reads only floats.")
         return np.asarray(self._homes[name].get_tensor(name), np.float32)
+
+    def shape(self, name: str) -> list[int]:
+        return list(self._header(name).get_shape())
+
+    def _header(self, name: str) -> Any:
+        if name not in self.names:
+            raise InputError(f"{self.source} lacks {name}: {self.verdict}")
+        return self._homes[name].get_slice(name)
 
     def refuse(self, unexpected: set[str]) -> None:
         """A relative may hold every tensor of a backbone and more, and must not load in part."""
@@ -68,16 +87,21 @@ def is_local(source: str) -> bool:
     return path.exists() or not is_hub_name
 
 
-def weight_files(source: str) -> list[Path]:
-    if (file := Path(source).expanduser()).is_file():
+def commit(source: Source) -> str | None:
+    """The hub's commit that the weights come from, which names their folder in its cache."""
+    return None if is_local(source.name) else weight_files(source)[0].parent.name
+
+
+def weight_files(source: Source) -> list[Path]:
+    if (file := Path(source.name).expanduser()).is_file():
         return [file]
-    if (file := _locate(source, _WHOLE, _INDEX)).name == _WHOLE:
+    if (file := _locate(source, _WHOLE, _INDEX, OPEN_CLIP)).name != _INDEX:
         return [file]
     shards = read_json(source, _INDEX).get("weight_map", {}).values()
     return [_locate(source, Path(name).name) for name in sorted(set(shards))]
 
 
-def read_json(source: str, name: str) -> dict[str, Any]:
+def read_json(source: Source, name: str) -> dict[str, Any]:
     """A file such as config.json, from beside the weights."""
     file = _locate(source, name)
     try:
@@ -95,11 +119,11 @@ def _open(file: Path) -> Any:
         ) from None
 
 
-def _locate(source: str, *names: str) -> Path:
+def _locate(source: Source, *names: str) -> Path:
     """The first of these files that the source has."""
-    if not is_local(source):
+    if not is_local(source.name):
         return _download(source, names)
-    if not (path := Path(source).expanduser()).exists():
+    if not (path := Path(source.name).expanduser()).exists():
         raise InputError(f"{path}: no such weights file or folder. {_WAYS_OUT}")
     folder = path if path.is_dir() else path.parent
     for name in names:
@@ -109,16 +133,27 @@ def _locate(source: str, *names: str) -> Path:
     raise InputError(f"{folder} holds no {names[0]}.{advice}")
 
 
-def _download(repository: str, names: tuple[str, ...]) -> Path:
+def _download(source: Source, names: tuple[str, ...]) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     for name in names:
-        if isinstance(cached := try_to_load_from_cache(repository, name), str):
+        cached = try_to_load_from_cache(source.name, name, revision=source.revision)
+        if isinstance(cached, str):
             return Path(cached)
-    causes = []
+    errors = []
     for name in names:
         try:
-            return Path(hf_hub_download(repository, name))
+            return Path(hf_hub_download(source.name, name, revision=source.revision))
         except Exception as error:  # The hub's errors share no base class across its releases.
-            causes.append(type(error).__name__)
-    raise InputError(f"Could not download {names[0]} of {repository} ({causes[0]}). {_WAYS_OUT}")
+            errors.append(error)
+    at = f" at the revision {source.revision}" if source.revision else ""
+    cause = "access was refused" if _is_refusal(errors[0]) else type(errors[0]).__name__
+    advice = _ACCESS if _is_refusal(errors[0]) else _NO_PICKLES * (_WHOLE in names)
+    raise InputError(
+        f"Could not download {names[0]} of {source}{at} ({cause}). {advice} {_WAYS_OUT}"
+    )
+
+
+def _is_refusal(error: BaseException) -> bool:
+    responses = (getattr(each, "response", None) for each in (error, error.__cause__))
+    return any(getattr(response, "status_code", None) in (401, 403) for response in responses)

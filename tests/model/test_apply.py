@@ -1,0 +1,64 @@
+"""`Model.apply` is pure, for every recipe and every stored format."""
+
+import tarfile
+
+import jax
+import numpy as np
+import pytest
+
+import attnjax
+from attnjax import InputError
+from attnjax.model.public import Model
+from tests import samples
+
+FIXTURES = samples.ROOT / "tests" / "fixtures"
+
+
+@pytest.fixture(params=["plain", "tala", "solved", "inputs", "format 1", "format 2, adapted"])
+def model(request, tmp_path, shallow_densenet, monkeypatch):
+    if request.param in ("plain", "tala"):
+        return Model(samples.untrained(backbone="densenet", head=request.param, mirror=True))
+    monkeypatch.undo()
+    if request.param == "solved":
+        return Model(samples.ensemble())
+    if request.param == "inputs":
+        return attnjax.load(request.getfixturevalue("case_run").workdir)
+    if request.param == "format 1":
+        return attnjax.load(next((FIXTURES / "version-1").rglob("model.json")).parent)
+    with tarfile.open(FIXTURES / "release-2" / "runs.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return attnjax.load(tmp_path / "adapted")
+
+
+def test_it_gives_predicts_probabilities_and_a_gradient_for_each_image(model):
+    images = np.stack([samples.noise(seed, (model.image_size,) * 2) for seed in (0, 1)])
+
+    def first_class(image):
+        probabilities = model.apply(model.variables, image)
+        return jax.numpy.log(probabilities[0]), probabilities
+
+    each = jax.jit(jax.vmap(jax.grad(first_class, has_aux=True)))
+    gradients, found = each(images.astype(np.float32))
+    np.testing.assert_allclose(found, model.predict(images).probabilities, atol=1e-3)
+    assert np.isfinite(gradients).all()
+    assert (gradients != 0).mean() > 0.5
+
+
+def test_the_gradient_is_the_slope_through_the_rounded_features_and_the_zoom():
+    model = Model(samples.ensemble())
+    pixels = samples.noise(0, (32, 32))[None].astype(np.float32)
+    score = jax.jit(
+        jax.value_and_grad(lambda x: jax.numpy.log(model.apply(model.variables, x)[0, 0]))
+    )
+    _, gradient = score(pixels)
+    change = 0.5 * gradient / gradient.std()
+    rise = score(pixels + change)[0] - score(pixels - change)[0]
+    assert float(rise) == pytest.approx(2 * float((gradient * change).sum()), rel=0.15)
+
+
+def test_it_says_what_it_expected():
+    model = Model(samples.ensemble())
+    with pytest.raises(InputError, match=r"\[batch, 32, 32, 3\], got \[1, 48, 48, 3\]"):
+        model.apply(model.variables, np.zeros((1, 48, 48, 3)))
+    with pytest.raises(InputError, match="reads no inputs"):
+        model.apply(model.variables, np.zeros((1, 32, 32, 3)), np.zeros((1, 2)))
