@@ -1,6 +1,9 @@
 """The notebooks and the docs' example run as they are written."""
 
 import re
+import runpy
+import shlex
+from pathlib import Path
 
 import jax
 import nbclient
@@ -11,7 +14,12 @@ from PIL import Image
 
 from attnjax.config import recipes
 from attnjax.data.images import decode
-from tests.samples import ROOT, image, tiny_config
+from tests.samples import ROOT, command, ensemble_config, image, two_kinds
+
+
+def blocks(page, language):
+    text = (ROOT / "docs" / page).read_text()
+    return "\n".join(re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL))
 
 
 def test_the_nnx_example():
@@ -36,19 +44,16 @@ def test_the_resizing_for_onnx_gives_our_pixels(name, shape, size, tmp_path):
 
 
 def test_the_notebook_stops_without_its_accelerator():
-    book = nbformat.read(ROOT / "notebooks" / "train.ipynb", as_version=4)
+    book = nbformat.read(ROOT / "notebooks" / "tour.ipynb", as_version=4)
     (cell,) = (cell for cell in book.cells if "accelerator" in cell.metadata.get("tags", ()))
     with pytest.raises(RuntimeError, match="is tpu, but JAX runs on the"):
         exec(cell.source, {"ACCELERATOR": "tpu"})
 
 
-@pytest.mark.parametrize(
-    ("name", "pictures"), [("ops_tour", 4), pytest.param("train", 1, marks=pytest.mark.slow)]
-)
-def test_a_notebook_runs(name, pictures, data, tmp_path):
-    book = nbformat.read(ROOT / "notebooks" / f"{name}.ipynb", as_version=4)
+def test_the_tour_runs(data, tmp_path):
+    book = nbformat.read(ROOT / "notebooks" / "tour.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in book.cells)
-    recipes.write_config(tiny_config(data), recipe := tmp_path / "tiny.json")
+    recipes.write_config(ensemble_config(data), recipe := tmp_path / "tiny.json")
     for cell in book.cells:
         if "parameters" in cell.metadata.get("tags", ()):
             cell.source += (
@@ -57,5 +62,48 @@ def test_a_notebook_runs(name, pictures, data, tmp_path):
             )
     nbclient.execute(book, cwd=str(tmp_path), timeout=300, skip_cells_with_tag="install")
     outputs = [output for cell in book.cells for output in cell.get("outputs", ())]
-    assert sum("image/png" in output.get("data", ()) for output in outputs) == pictures
-    assert ("Epoch 4/4" in str(outputs)) == (name == "train")
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 6
+    assert (tmp_path / "run" / "report.html").is_file()
+
+
+@pytest.mark.usefixtures("shallow_densenet")
+def test_the_library_guide(cv_run):
+    exec(
+        re.sub('"runs/first"', repr(str(cv_run.workdir)), blocks("library.md", "python")), names := {}
+    )
+    assert set(names["terms"]) == {"loss", "classification", "localization", "entropy"}
+    assert names["saliency"].any()
+
+
+@pytest.mark.whole_report
+def test_the_tutorials_commands(kinds, tmp_path, monkeypatch):
+    """On small synthetic sets, and with `best` on three random convolutions."""
+    monkeypatch.chdir(tmp_path)
+    recipes.write_config(ensemble_config(kinds), Path("tiny.json"))
+    Path("my_data").symlink_to(kinds)
+    two_kinds(Path("other_hospital"), count=36, first_seed=500)
+    image(Path("new_images/a.png"))
+    script = blocks("tutorial.md", "sh").replace("\\\n", "").replace("=best", "=tiny.json")
+    commands = [shlex.split(line)[1:] for line in script.splitlines() if line[:8] == "attnjax "]
+    assert len(commands) >= 5
+    for arguments in commands:
+        assert arguments[0] == "serve" or command(*arguments) == 0, arguments
+    text = (ROOT / "docs" / "tutorial.md").read_text()
+    for written in re.findall(r"`((?:runs|predictions|paper)/[^`]+)`", text):
+        assert Path(written).exists(), written
+
+
+def test_the_api_page_is_made_from_todays_docstrings():
+    made = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
+    assert made == (ROOT / "docs" / "api.md").read_text(), "Run: python docs/make_api.py"
+
+
+@pytest.mark.parametrize(
+    "page", [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")], ids=lambda p: p.name
+)
+def test_each_link_leads_to_a_heading_or_a_file(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+        assert anchor in (re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)

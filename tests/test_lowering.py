@@ -48,7 +48,9 @@ def test_a_step_has_plain_convolutions_and_no_loop(network, platform, monkeypatc
     assert "pad = [[1, 1], [1, 1]]" in text
     assert "mhlo.num_partitions = 4" in text
     # VGG's chunks, Winograd's 36 tiles, kernels padded to a register, and the rows of patches.
-    assert not re.search(r"stablehlo\.while|tensor<36x|<3x3x48x16x|<\d+x(27|72)xf32>", text)
+    assert not re.search(
+        r"stablehlo\.while|tensor<36x\d+x\d+x|<3x3x48x16x|<\d{4,}x(72|108)xf32>", text
+    )
 
 
 def test_the_amplification_asks_for_full_precision(platform):

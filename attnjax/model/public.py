@@ -24,18 +24,32 @@ from attnjax.nn.checks import expect_shape
 
 @dataclass(frozen=True)
 class Prediction:
-    """What `Model.predict` returns for n images."""
+    """What `Model.predict` returns for n images. Each list has one entry for each image.
 
-    classes: tuple[str, ...]  # The columns of `probabilities`.
-    probabilities: np.ndarray  # [n, class]
-    attention: np.ndarray  # [n, S, S] in [0, 1], covering the whole upright image.
-    maps: dict[str, np.ndarray]  # [n, h, w] at each map's own size, with a peak of 1.
-    decision: list[str]  # What to act on: a class, or "review".
-    unfamiliar: list[bool | None]  # None where the model cannot tell.
-    finding: list[bool | None]  # This and the next are None for a model with no negative class.
+    Attributes:
+        classes: The names of the columns of `probabilities`.
+        probabilities: [n, classes], calibrated.
+        predicted: The most probable class.
+        decision: What to act on: a class, or "review".
+        finding: Whether the finding score reaches the threshold. None with no negative class.
+        finding_score: One less the probability of the negative classes, or None if there is none.
+        unfamiliar: Whether the image is unlike the training images. None if the model cannot tell.
+        other_site: Whether it is unlike each known site's images. None if the model cannot tell.
+        attention: [n, S, S] from 0 to 1, over the whole upright image: the mean of the maps.
+        maps: Each map by its name, as [n, h, w] with a peak of 1. A plain model has Grad-CAM.
+        targets: For each further column and each of its classes, [n] probabilities.
+    """
+
+    classes: tuple[str, ...]
+    probabilities: np.ndarray
+    attention: np.ndarray
+    maps: dict[str, np.ndarray]
+    decision: list[str]
+    unfamiliar: list[bool | None]
+    finding: list[bool | None]
     finding_score: list[float | None]
-    targets: dict[str, dict[str, np.ndarray]]  # By further column and class: [n] probabilities.
-    other_site: list[bool | None]  # Unlike each known site. None where the model cannot tell.
+    targets: dict[str, dict[str, np.ndarray]]
+    other_site: list[bool | None]
 
     @property
     def predicted(self) -> list[str]:
@@ -44,7 +58,16 @@ class Prediction:
 
 
 class Model:
-    """Open one with `attnjax.load`."""
+    """A trained model. Open one with `attnjax.load`.
+
+    Attributes:
+        classes: The names of the classes, in the order of the probabilities.
+        negative_classes: Those that mean "no finding".
+        image_size: The side of the square that the model stretches each image to.
+        temperature: What the logits are divided by, to calibrate the probabilities.
+        threshold: The finding score from which an image counts as having a finding.
+        variables: The network's weights, as a pytree of JAX arrays for `apply`.
+    """
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor

@@ -51,7 +51,7 @@ def test_the_gradient_is_the_slope_through_the_rounded_features_and_the_zoom():
         jax.value_and_grad(lambda x: jax.numpy.log(model.apply(model.variables, x)[0, 0]))
     )
     _, gradient = score(pixels)
-    change = 0.5 * gradient / gradient.std()
+    change = 0.25 * np.sign(gradient)
     rise = score(pixels + change)[0] - score(pixels - change)[0]
     assert float(rise) == pytest.approx(2 * float((gradient * change).sum()), rel=0.15)
 

@@ -110,7 +110,7 @@ def test_an_own_network_loss_optimiser_and_mesh_give_the_update_by_hand():
 
 
 def test_an_own_backbone_can_be_frozen_and_the_step_is_traced_once():
-    network, optimizer = nn.GuidedAttention(2, Stem(), frozen=1), optax.adam(0.05)
+    network, optimizer = nn.GuidedAttention(2, Stem(), frozen=1), optax.adam(0.003)
     state = nn.initial_state(network, variables := drawn(network, IMAGES), optimizer)
     traced, history = [], []
     step = nn.make_step(network, optimizer, loss=lambda *x: traced.append(1) or nn.losses(*x))
