@@ -141,7 +141,11 @@ def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
     _tune()
     out = Path(arguments.out).expanduser()
     failures = predict_files(
-        saved.read(arguments.run), arguments.inputs, out, overlays=arguments.overlays
+        saved.read(arguments.run),
+        arguments.inputs,
+        out,
+        overlays=arguments.overlays,
+        masks=arguments.masks,
     )
     console.say(f"Predictions: {out / 'predictions.csv'}")
     for file, cause in failures.items():
@@ -235,7 +239,8 @@ def _parser() -> argparse.ArgumentParser:
     add("run", help=run)
     add("inputs", nargs="+", metavar="INPUT")
     add("--out", default="predictions", help="the results' folder (default: %(default)s)")
-    add("--overlays", action="store_true", help="save attention overlays at the original size")
+    add("--overlays", action="store_true", help="save each image with its attention and outline")
+    add("--masks", action="store_true", help="save each lesion's mask, and lesions.json for COCO")
 
     add = command(_export, "Write a model as ONNX.")
     add("run", help=run)

@@ -24,7 +24,7 @@ from attnjax.errors import InputError, some
 from attnjax.metrics import History, Metrics
 from attnjax.runtime import storage
 
-RECORDS_VERSION = 1
+RECORDS_VERSION = 2  # Version 1 has no outlines, and no masks beside boxes.
 HISTORY_VERSION = 1
 _RESULTS = ("model", "checkpoints", "metrics.json", "predictions.csv", "report.html")
 # These change nothing that a run computes, so they may differ when it resumes.
@@ -156,6 +156,7 @@ def read_records(workdir: Path, root: Path | None = None) -> Catalogue:
 def _record(root: Path, *, name: str, boxes: list[Any], masks: list[str], **rest: Any) -> Record:
     corners = tuple((left, top, right, bottom) for left, top, right, bottom in boxes)
     files = tuple(root / mask for mask in masks)
+    rest["outlines"] = tuple(tuple(map(tuple, each)) for each in rest.get("outlines", ()))
     return Record(path=root / name, name=name, boxes=corners, masks=files, **rest)
 
 

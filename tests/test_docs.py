@@ -69,7 +69,8 @@ def test_the_tour_runs(data, tmp_path):
 @pytest.mark.usefixtures("shallow_densenet")
 def test_the_library_guide(cv_run):
     exec(
-        re.sub('"runs/first"', repr(str(cv_run.workdir)), blocks("library.md", "python")), names := {}
+        re.sub('"runs/first"', repr(str(cv_run.workdir)), blocks("library.md", "python")),
+        names := {},
     )
     assert set(names["terms"]) == {"loss", "classification", "localization", "entropy"}
     assert names["saliency"].any()

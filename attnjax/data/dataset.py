@@ -1,7 +1,6 @@
 """The door: whatever the format, a list of records comes out, inspected, split and audited."""
 
 import dataclasses
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,13 +15,14 @@ from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
 from attnjax.data.columns import clinical, labels, targets
 from attnjax.data.files.accounting import Account
 from attnjax.data.files.tree import Folder, fold
-from attnjax.data.images.store import ImageStore, Inspection
-from attnjax.data.readers import inspection
+from attnjax.data.images import pixel_size
+from attnjax.data.images.store import ImageStore
+from attnjax.data.readers import inspection, regions
 from attnjax.data.readers.regions import BoxCleaner
 from attnjax.data.records import UNUSED, Annotation, Catalogue, Finding, Record, Split
 from attnjax.data.splitting import folds, groups, splits
 from attnjax.errors import InputError, flag, some
-from attnjax.runtime.cache import DiskCache
+from attnjax.runtime.cache import DiskCache, digest
 
 _MOST_CLASSES = 200
 UNREAD_REGIONS = (
@@ -83,7 +83,7 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
     opened, unreadable, account, of_masks = inspection.inspect(reading, by_image, store)
     cleaner = BoxCleaner()
     records = [
-        _record(by_image[image], folder.name(image), names[image], *each, cleaner)
+        _record(by_image[image], folder.name(image), names[image], each, cleaner)
         for image, each in opened.items()
     ]
     findings = [*account.findings(), *reading.findings, *cleaner.findings(), *of_masks]
@@ -191,27 +191,34 @@ def _record(
     rows: list[Annotation],
     name: str,
     label: str,
-    image: Inspection,
-    masks: dict[Path, inspection.Mask],
+    opened: inspection.Opened,
     cleaner: BoxCleaner,
 ) -> Record:
-    boxes = cleaner.boxes(rows, name, (image.width, image.height))
+    image, masks, _ = opened
+    boxes = cleaner.boxes(rows, name, size := (image.width, image.height))
+    outlines = regions.outlines(rows, size) if boxes else ()
     group = next((row.group for row in rows if row.group), None)
     split = _named_split(rows)
     digests = sorted(mask.digest for mask in masks.values())
-    content = (image.digest, fold(label), sorted(boxes), digests, group, split)
+    is_boxed = any(row.box for row in rows)
+    content = (image.digest, fold(label), sorted(boxes), [] if is_boxed else digests, group, split)
+    metadata = {k: v for row in reversed(rows) for k, v in row.metadata.items() if v}
+    if pixel_size.COLUMN in metadata:
+        pixel_size.grid(rows[0].image, size, metadata)  # Refuses a wrong size before any work.
     return Record(
         path=rows[0].image,
         name=name,
         digest=image.digest,
-        identity=hashlib.sha256(ascii(content).encode()).hexdigest()[:32],
+        identity=digest(ascii(content)),
         width=image.width,
         height=image.height,
         label=label,
         boxes=boxes,
         masks=tuple(masks),
+        outlines=outlines,
+        outline_digest=digest(ascii((digests, sorted(outlines)))),
         group=group,
-        metadata={k: v for row in reversed(rows) for k, v in row.metadata.items() if v},
+        metadata=metadata,
     )
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal, Self
 
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax; maxima exclusive
+Outline = tuple[tuple[float, ...], ...]  # Closed rings, each as x, y, x, y and so on.
 Split = Mapping[str, str]  # A record's name, to the split that it is in.
 SPLITS = ("train", "val", "test")
 UNUSED = "unused"  # The split of an image that is neither learned from nor scored.
@@ -21,6 +22,7 @@ class Annotation:
     source: str  # Where it was read, for error messages.
     label: str | None = None
     box: Box | None = None
+    outlines: tuple[Outline, ...] = ()  # What was drawn in the box, in fractions of the box.
     in_fractions: bool = False
     declared_size: tuple[float, float] | None = None
     masks: tuple[Path, ...] = ()
@@ -43,7 +45,9 @@ class Record:
     height: int
     label: str
     boxes: tuple[Box, ...] = ()
-    masks: tuple[Path, ...] = ()  # Not empty, and only where there is no box.
+    masks: tuple[Path, ...] = ()  # None is empty.
+    outlines: tuple[Outline, ...] = ()  # Only if each box has one.
+    outline_digest: str = ""  # Of the masks and outlines. Beside boxes, `identity` omits those.
     group: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
     cluster: int = 0  # Shared with its group and its near-duplicates: the unit of independence.
@@ -51,6 +55,10 @@ class Record:
     @property
     def is_localized(self) -> bool:
         return bool(self.boxes or self.masks)
+
+    @property
+    def is_outlined(self) -> bool:
+        return bool(self.masks or self.outlines)
 
 
 @dataclass(slots=True, frozen=True)

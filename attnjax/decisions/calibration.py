@@ -117,7 +117,7 @@ def review_curve(
     labels: np.ndarray, probabilities: np.ndarray, task: Task
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Falling cuts in confidence, the share of images below each, and the error of the rest."""
-    _, _, chosen, confidence, _ = decide(task, probabilities)
+    _, _, chosen, confidence, *_ = decide(task, probabilities)
     levels, (wrong,), (right,) = operating_points(
         chosen != labels, confidence, np.ones((1, len(labels)))
     )

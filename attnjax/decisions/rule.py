@@ -21,6 +21,7 @@ class Decisions(NamedTuple):
     candidate: Any  # The index of the likeliest class on the threshold's side.
     confidence: Any  # The candidate's probability.
     decision: Any  # The candidate, or -1 for a review.
+    has_lesion: Any  # Whether it gets an outline.
 
 
 def decide(task: Task, probabilities: Any, unfamiliar: Any = False) -> Decisions:
@@ -32,7 +33,7 @@ def decide(task: Task, probabilities: Any, unfamiliar: Any = False) -> Decisions
     candidates = on_its_side * (probabilities + 1) - 1
     index, confidence = candidates.argmax(axis=1), candidates.max(axis=1)
     is_doubtful = unfamiliar | (confidence < task.review_below)
-    return Decisions(score, flagged, index, confidence, index - is_doubtful * (index + 1))
+    return Decisions(score, flagged, index, confidence, index - is_doubtful * (index + 1), flagged)
 
 
 def cells(task: Task, probabilities: np.ndarray, unfamiliar: bool | None) -> dict[str, Any]:

@@ -24,7 +24,8 @@ def pooled(held_out: HeldOut, store: ImageStore) -> Assessment:
     for model, records in held_out:
         names = ("threshold", "review_below")
         cuts = {name: np.full(len(records), getattr(model.task, name)) for name in names}
-        tables.append(dataclasses.replace(scores.assess(model, records, store), cuts=cuts))
+        table = scores.assess(model, records, store, with_outlines=False)
+        tables.append(dataclasses.replace(table, cuts=cuts))
     table = Assessment.joined(tables)
     return table.restricted(table.records)
 
@@ -67,7 +68,7 @@ def _suspects(result: Assessment, model: Predictor, store: ImageStore) -> list[S
             predicted=model.task.classes[predicted[row]],
             confidence=float(result.probabilities[row].max()),
             picture=store.picture(record),
-            mask=store.mask(record) if record.masks else None,
+            mask=store.outline(record),
         )
         for row in wrong[:_MOST_SUSPECTS]
     ]

@@ -3,8 +3,10 @@
 import numpy as np
 
 from attnjax.data.images.store import ImageStore
-from attnjax.evaluation.results import Case
+from attnjax.evaluation import outlines
+from attnjax.evaluation.results import Case, OutlineCase
 from attnjax.evaluation.scores import Assessment
+from attnjax.model import lesions
 from attnjax.model.explain import zoom_views
 from attnjax.model.predictor import Predictor
 
@@ -35,10 +37,34 @@ def gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[Cas
             predicted=model.task.classes[result.probabilities[row].argmax()],
             confidence=float(confidence[row]),
             picture=store.picture(record),
-            mask=store.mask(record) if record.masks else None,
+            mask=store.outline(record),
             attention=result.attention(row, store.size),
             maps={name: maps[row].astype(np.float32) for name, maps in result.maps.items()},
             zoom=zoom_views(model, store.image(record)),
         )
         for kind, row in chosen
+    ]
+
+
+def outline_gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[OutlineCase]:
+    """The best, the median and the worst outlines: by the masks, or with none by the boxes."""
+    if not result.sizes:
+        return []
+    has_lesion = result.decided(model.task).has_lesion
+    sizes = outlines.as_decided(result.sizes, has_lesion)
+    dice = sizes["dice"] if np.isfinite(sizes["dice"]).any() else sizes["box_dice"]
+    ranked = np.argsort(-dice, kind="stable")[: np.isfinite(dice).sum()]
+    count = min(_CASES_OF_EACH_KIND, len(ranked) // 3)
+    starts = {"best": 0, "median": (len(ranked) - count) // 2, "worst": len(ranked) - count}
+    return [
+        OutlineCase(
+            kind=kind,
+            record=(record := result.records[row]),
+            dice=float(dice[row]),
+            picture=(picture := store.picture(record)),
+            mask=store.outline(record),
+            predicted=lesions.mask(result.outlines["logits"][row], picture.size) & has_lesion[row],
+        )
+        for kind, start in starts.items()
+        for row in ranked[start : start + count]
     ]

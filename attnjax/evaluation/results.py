@@ -28,6 +28,16 @@ class Case:
 
 
 @dataclass(frozen=True, kw_only=True)
+class OutlineCase:
+    kind: str  # best, median or worst
+    record: Record
+    dice: float
+    picture: Image.Image
+    mask: np.ndarray | None  # The true one, unless the truth is a box.
+    predicted: np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True)
 class Suspect:
     """An image whose out-of-fold prediction contradicts its label."""
 
@@ -64,6 +74,9 @@ class Results:
     metrics: dict[str, Estimate]
     subgroups: list[dict[str, Any]]
     cases: list[Case]
+    outline_cases: list[OutlineCase]
+    sizes: dict[str, np.ndarray]  # From `outlines.as_decided`.
+    rough: bool
     cross_validated: CrossValidated | None
     inputs: list[str]
     effects: dict[str, list[float]]  # By an input's slot: an odds ratio for each class.

@@ -13,7 +13,8 @@ from attnjax.data.columns.cells import cell
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
 from attnjax.decisions.calibration import soften
-from attnjax.decisions.rule import decide
+from attnjax.decisions.rule import Decisions, decide
+from attnjax.evaluation import outlines
 from attnjax.metrics import classification, clinical, intervals, localization
 from attnjax.metrics.classification import Metric, Task
 from attnjax.model.predictor import Predictor, stacked
@@ -38,6 +39,9 @@ class Assessment:
     targets: Mapping[str, np.ndarray]  # This and the next stack those of `Scored`.
     parts: Mapping[str, np.ndarray]
     maps: Mapping[str, np.ndarray]  # name -> float16 [images, h, w], at the map's own size.
+    # This and the next are empty for images whose outlines the model learned from.
+    outlines: Mapping[str, np.ndarray]  # "logits" -> float16 [images, side, side]
+    sizes: Mapping[str, np.ndarray]  # Each of `outlines.KEYS`.
     # Where the task's cuts were fitted on these images: for each, the one fitted without it.
     cuts: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
@@ -61,6 +65,9 @@ class Assessment:
         own: dict[str, Any] = {name: values[rows] for name, values in self.cuts.items()}
         return task._replace(**own)
 
+    def decided(self, task: Task) -> Decisions:
+        return decide(self.task(task), self.probabilities, self.unfamiliar)
+
     def attention(self, row: int, size: int) -> np.ndarray:
         """[size, size]: the mean of an image's maps, but for those of further targets."""
         own = (maps[row] for name, maps in self.maps.items() if not name.startswith("target/"))
@@ -81,11 +88,17 @@ class Assessment:
 
 
 def assess(
-    model: Predictor, records: Sequence[Record], store: ImageStore, *, with_vectors: bool = False
+    model: Predictor,
+    records: Sequence[Record],
+    store: ImageStore,
+    *,
+    with_vectors: bool = False,
+    with_outlines: bool = True,
 ) -> Assessment:
     records = sorted(records, key=lambda record: record.identity)
     per_image = {key: np.full(len(records), np.nan) for key in (*localization.KEYS, *_DOUBTS)}
     probabilities, branches, peaks, vectors, targets, parts, maps = [], [], [], [], [], [], []
+    logits, sizes = list[Any](), list[Any]()
     stream = model.score(enumerate(map(store.pixels, records)), lambda row: records[row].metadata)
     for row, scored in console.track(stream, len(records), "Evaluating"):
         probabilities.append(scored.probabilities)
@@ -95,6 +108,8 @@ def assess(
         targets.append(scored.targets)
         parts.append(scored.parts)
         maps.append({name: each.astype(np.float16) for name, each in scored.maps.items()})
+        logits.append({"logits": scored.outline.astype(np.float16)} if with_outlines else {})
+        sizes.append(outlines.measured(scored.outline, records[row]) if with_outlines else {})
         if model.familiarity:
             per_image["unfamiliar"][row] = scored.unfamiliar
             per_image["unlike_training_site"][row] = scored.other_site
@@ -110,7 +125,7 @@ def assess(
         {name: np.array([row[name] for row in branches]) for name in names},
         np.array(peaks),
         per_image,
-        *map(stacked, (vectors, targets, parts, maps)),
+        *map(stacked, (vectors, targets, parts, maps, logits, sizes)),
     )
 
 
@@ -146,7 +161,9 @@ def estimates(
     """The metrics on these rows, with intervals. `brief` leaves out the slowest."""
     labels, probabilities = result.labels[rows], result.probabilities[rows]
     task = result.task(model.task, rows)
-    decisions = decide(task, probabilities, result.unfamiliar[rows]).decision
+    made = result.decided(model.task)
+    decisions = made.decision[rows]
+    sizes = {k: v[rows] for k, v in outlines.as_decided(result.sizes, made.has_lesion).items()}
 
     def measure(weights: np.ndarray) -> dict[str, Metric]:
         metrics = classification.classification(labels, probabilities, weights, task)
@@ -159,6 +176,7 @@ def estimates(
         wrong = np.where(decisions < 0, np.nan, decisions != labels)
         metrics["review"] = classification.share((decisions < 0).astype(float), weights)
         metrics["decision_error"] = classification.share(wrong, weights, "all images go to review")
+        metrics |= outlines.metrics(sizes, weights)
         metrics |= clinical.calibration_line(labels, probabilities, weights, task)
         for name, branch in result.branches.items():
             # The threshold was fitted on the softened mean, so a branch is softened alike.
@@ -205,7 +223,7 @@ def confusion_rows(result: Assessment, model: Predictor) -> list[dict[str, Any]]
 
 
 def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, object]]:
-    rows = []
+    rows, has_lesion = [], result.decided(model.task).has_lesion
     for place, record in enumerate(result.records):
         flags = (result.per_image[key][place] for key in _DOUBTS)
         unfamiliar, other_site = (None if np.isnan(flag) else bool(flag) for flag in flags)
@@ -214,5 +232,8 @@ def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, obje
         row |= judge.columns(result.probabilities[place], unfamiliar, other_site)
         row |= {f"target/{t.column}/label": cell(record.metadata, t.column) for t in model.targets}
         row |= model.target_columns({name: each[place] for name, each in result.targets.items()})
+        for key in ("diameter_px", "diameter_mm") if result.sizes else ():
+            size = result.sizes[key][place]
+            row[key] = float(size) if has_lesion[place] and np.isfinite(size) else None
         rows.append(row)
     return sorted(rows, key=lambda row: row["image"])

@@ -96,6 +96,17 @@ def mean(
     )
 
 
+def median(values: np.ndarray, weights: np.ndarray, if_undefined: str) -> Metric:
+    """The median over the images whose value is not NaN, each repeated as its weight says."""
+    order = np.argsort(values)[: np.isfinite(values).sum()]
+    if not len(order):
+        return Metric(np.full(len(weights), np.nan), if_undefined)
+    counts = weights[:, order].cumsum(axis=1)
+    half = counts[:, -1:] / 2
+    middle = (values[order][side.argmax(axis=1)] for side in (counts >= half, counts > half))
+    return Metric(np.where(half[:, 0] > 0, sum(middle) / 2, np.nan), if_undefined)
+
+
 def share(
     outcomes: np.ndarray, weights: np.ndarray, if_undefined: str = "there are no images"
 ) -> Metric:

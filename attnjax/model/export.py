@@ -13,9 +13,11 @@ from attnjax.decisions.calibration import soften
 from attnjax.decisions.familiarity import sharpness
 from attnjax.decisions.rule import decide
 from attnjax.errors import InputError, require
+from attnjax.model import lesions
 from attnjax.model.predictor import Predictor
 from attnjax.model.replay import replay
 from attnjax.nn.solved import Solved
+from attnjax.ops.arrays import resize_map
 
 _OPSET = 21
 _MORE_THAN_ROUNDING = 0.01
@@ -89,17 +91,20 @@ def _outputs(model: Predictor, given: dict[str, Array]) -> dict[str, Array]:
     probabilities, scores = model.apply(model.variables, images, given.get("inputs"), aspect)
     vectors = scores.vectors | {"sharpness": sharpness(images)}
     unfamiliar = model.familiarity.is_unfamiliar(vectors) if model.familiarity else False
+    made = decide(model.task, probabilities, unfamiliar)
     outputs = {
         "probabilities": probabilities,
         "attention": scores.attention,
-        "decision": decide(model.task, probabilities, unfamiliar).decision,
+        "decision": made.decision,
     }
     if model.familiarity:
         outputs["unfamiliar"] = jnp.asarray(unfamiliar)
     for target, (found, seen) in zip(model.targets, scores.targets, strict=True):
         outputs[f"target/{target.column}/probabilities"] = soften(found, target.temperature, xp=jnp)
         outputs[f"target/{target.column}/attention"] = seen
-    return outputs
+    logits = resize_map(scores.outline, scores.attention.shape)
+    cut = jnp.minimum(logits.max(axis=(1, 2), keepdims=True) - lesions.MARGIN, 0)
+    return outputs | {"masks": (logits > cut) & made.has_lesion[:, None, None]}
 
 
 def _test_images(size: int) -> np.ndarray:

@@ -60,22 +60,25 @@ class FeatureStore:
         """Each image's `Features`, without their batch axis."""
         stream: Any = self.patches((item, item[1].square) for item in items)
         if not self._network.zooms:
-            return ((tag, Features(patches)) for (tag, _), patches in stream)
+            return ((tag, Features(patches, pixels.square)) for (tag, pixels), patches in stream)
 
-        def aimed() -> Iterator[tuple[tuple[Tag, Any], np.ndarray]]:
+        def aimed() -> Iterator[tuple[tuple[Tag, Features], np.ndarray]]:
             for (tag, pixels), patches in stream:
                 region = _aim(self._network, locator, np.float32(pixels.aspect), patches)
-                yield (tag, patches), self.crops(pixels, np.asarray(region)[None])[0]
+                yield (
+                    (tag, Features(patches, pixels.square)),
+                    self.crops(pixels, np.asarray(region)[None])[0],
+                )
 
         second: Any = self.zoomed(aimed())
-        return ((tag, Features(patches, zoomed)) for (tag, patches), zoomed in second)
+        return ((tag, first._replace(zoomed=zoomed)) for (tag, first), zoomed in second)
 
     def _remembered(
         self, stage: str, items: Iterable[tuple[Tag, np.ndarray]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
         size, items = batching.batch_size(on_a_cpu=1), iter(items)
         while chunk := list(itertools.islice(items, max(16 * batching.lanes(), 2 * size))):
-            keys = [f"{stage}-{digest(self._fingerprint, image)}" for _, image in chunk]
+            keys = [f"{stage}-{digest(self.fingerprint, image)}" for _, image in chunk]
             found = {key: kept for key in keys if (kept := self._get(key)) is not None}
             missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if k not in found}
             if missing:  # Or else the weights need not reach the device.
@@ -120,7 +123,7 @@ class FeatureStore:
         return batching.on_devices(jax.tree.map_with_path(as_used, self._backbone))
 
     @functools.cached_property
-    def _fingerprint(self) -> str:
+    def fingerprint(self) -> str:
         """All but the pixels that decides the features. The weights count by their values."""
         if self._caching is NO_CACHING:
             return ""

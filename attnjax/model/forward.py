@@ -9,10 +9,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from attnjax.nn import decoder
 from attnjax.nn.classifier import Classifier, Outputs
 from attnjax.nn.plain import Plain
 from attnjax.nn.solved import Features, Reading, Solved
 from attnjax.ops.arrays import peak_to_one, resize_map
+
+_ROUGH_SIDE = 64
 
 
 class Scores(NamedTuple):
@@ -21,6 +24,7 @@ class Scores(NamedTuple):
     attention: Any  # [batch, size, size]
     vectors: dict[str, Any]  # name -> [batch, n]: for doubt and adapting. There may be none.
     targets: list[tuple[Any, Any]]  # Each further column's probabilities, and its map.
+    outline: Any  # [batch, side, side] logits: a decoder's, or else rough ones from the attention.
 
 
 @functools.partial(jax.jit, static_argnums=0, static_argnames=("mirror", "grad_cam"))
@@ -77,7 +81,9 @@ def _combined(views: Sequence[Reading], size: int) -> Scores:
         ]
     )
     targets = [(found, _to_peak(seen)) for found, seen in targets]
-    return Scores(probabilities, maps, attention, vectors, targets)
+    if (outline := views[0].outline) is None and attention is not None:
+        outline = jax.vmap(functools.partial(decoder.from_map, side=_ROUGH_SIDE))(attention)
+    return Scores(probabilities, maps, attention, vectors, targets, outline)
 
 
 def _to_peak(maps: Array) -> Array:

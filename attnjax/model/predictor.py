@@ -49,6 +49,7 @@ class Scored(NamedTuple):
     targets: dict[str, np.ndarray]  # Each further column's probabilities.
     # With clinical inputs: the probabilities from "image_only", "inputs_only" and "without/<name>".
     parts: dict[str, np.ndarray]
+    outline: np.ndarray  # [side, side] logits over the whole image, whatever the decision is.
 
 
 class Goals(NamedTuple):
@@ -76,6 +77,7 @@ class Predictor:
     adaptations: tuple[str, ...] = ()  # In words, for a report's methods.
     joint: Joint | None = field(default=None, repr=False)
     targets: tuple[Target, ...] = ()
+    pixel_column: str = ""  # The training table's column of pixel sizes.
     store: FeatureStore | None = field(default=None, repr=False)  # See `remembering`.
 
     @property
@@ -85,6 +87,16 @@ class Predictor:
     @property
     def backbone(self) -> Backbone:
         return self.network.backbone
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether its outlines are only cut from the attention map."""
+        return not (isinstance(self.network, Solved) and self.network.outlines)
+
+    def lesion_class(self, scored: Scored) -> str | None:
+        """The class that an image's outline stands for. With no finding, it gets no outline."""
+        (candidate,) = rule.decide(self.task, scored.probabilities[None]).candidate
+        return self.task.classes[candidate] if self.task.is_finding[candidate] else None
 
     def in_dtype(self, dtype: str) -> Self:
         """The same model, with its backbone's products in another precision."""
@@ -217,7 +229,14 @@ class Predictor:
             maps[f"target/{target.column}"] = seen
         doubts = vectors, unfamiliar, other_site
         return Scored(
-            probabilities, scores.branches, scores.attention, maps, *doubts, targets, parts
+            probabilities,
+            scores.branches,
+            scores.attention,
+            maps,
+            *doubts,
+            targets,
+            parts,
+            scores.outline,
         )
 
     @functools.cached_property

@@ -15,10 +15,11 @@ from jax import Array
 from PIL import Image
 
 from attnjax.data.columns import clinical
-from attnjax.data.images import decode, limits
+from attnjax.data.images import decode, limits, pixel_size
 from attnjax.errors import InputError, some
 from attnjax.model import saved
 from attnjax.model.predictor import Predictor
+from attnjax.model.rows import Outlined
 from attnjax.nn.checks import expect_shape
 
 
@@ -37,6 +38,11 @@ class Prediction:
         other_site: Whether it is unlike each known site's images. None if the model cannot tell.
         attention: [n, S, S] from 0 to 1, over the whole upright image: the mean of the maps.
         maps: Each map by its name, as [n, h, w] with a peak of 1. A plain model has Grad-CAM.
+        masks: A boolean [height, width] array at the upright original's size. It is true on the
+            lesions, and empty if the decision is no finding.
+        diameter_px: The longest diameter of any lesion in that mask, or None if it is empty.
+        diameter_mm: The same in millimetres, if a DICOM file gives its pixels' size.
+        rough: Whether the masks were only cut from the attention map.
         targets: For each further column and each of its classes, [n] probabilities.
     """
 
@@ -50,6 +56,10 @@ class Prediction:
     finding_score: list[float | None]
     targets: dict[str, dict[str, np.ndarray]]
     other_site: list[bool | None]
+    masks: list[np.ndarray]
+    diameter_px: list[float | None]
+    diameter_mm: list[float | None]
+    rough: bool
 
     @property
     def predicted(self) -> list[str]:
@@ -139,8 +149,9 @@ class Model:
             inputs: For a model with `data.inputs`: each column's value or list of values, or a
                 list with a mapping for each image. Without any, it goes by the image alone.
         """
-        if not (squares := list(self._squares(images))):
+        if not (decoded := list(self._decoded(images))):
             raise InputError("predict needs at least one image.")
+        squares, grids = zip(*decoded, strict=True)
         cells = self._cells(inputs, len(squares))
         results = [
             scored for _, scored in self._predictor.score(enumerate(squares), cells.__getitem__)
@@ -148,6 +159,10 @@ class Model:
         rows = [
             self._predictor.columns(r.probabilities, r.unfamiliar, r.other_site) for r in results
         ]
+        outlined = [
+            Outlined.of(self._predictor, *each) for each in zip(results, grids, strict=True)
+        ]
+        diameters = [each.diameter for each in outlined]
         return Prediction(
             self.classes,
             np.stack([result.probabilities for result in results]),
@@ -158,6 +173,10 @@ class Model:
             other_site=[result.other_site for result in results],
             finding=[bool(row["finding"]) if "finding" in row else None for row in rows],
             finding_score=[row.get("finding_score") for row in rows],
+            masks=[each.mask for each in outlined],
+            diameter_px=[pixels for pixels, _ in diameters],
+            diameter_mm=[millimetres for _, millimetres in diameters],
+            rough=self._predictor.is_rough,
             targets={
                 column: dict(
                     zip(classes, np.stack([r.targets[column] for r in results], 1), strict=True)
@@ -184,21 +203,21 @@ class Model:
             warnings.warn(" ".join([finding.message, some(finding.details)]).strip(), stacklevel=3)
         return cells
 
-    def _squares(self, images: Any) -> Iterator[decode.Pixels]:
+    def _decoded(self, images: Any) -> Iterator[tuple[decode.Pixels, pixel_size.Grid]]:
         shape: tuple[int, ...] = getattr(images, "shape", ())
         side, version = decode.working_side(self.image_size), self._predictor.decoding
         is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
         if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
             images = [images]
         for index, image in enumerate(images):
-            is_path = isinstance(image, str | os.PathLike)
-            with limits.naming(image if is_path else f"image {index}"):
-                if is_path:
-                    picture, size = decode.decode(Path(image).expanduser(), side, version)
+            file = Path(image).expanduser() if isinstance(image, str | os.PathLike) else None
+            with limits.naming(file or f"image {index}"):
+                if file:
+                    picture, size = decode.decode(file, side, version)
                 else:
                     whole = decode.from_array(image, version)
                     picture, size = decode.shrink(whole, side), whole.size
-            yield decode.Pixels.of(picture, size, self.image_size)
+            yield decode.Pixels.of(picture, size, self.image_size), pixel_size.grid(file, size, {})
 
 
 def _rows(inputs: Any, count: int) -> list[Any]:

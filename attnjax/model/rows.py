@@ -1,5 +1,6 @@
 """From files to the rows of predictions.csv: one for each image, frame or failure."""
 
+import functools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,16 +11,34 @@ import numpy as np
 from PIL import Image
 
 from attnjax.data.files import inputs
-from attnjax.data.images import decode
+from attnjax.data.images import decode, pixel_size
 from attnjax.data.records import Box
 from attnjax.errors import InputError
+from attnjax.model import lesions
 from attnjax.model.predictor import Predictor, Scored
 
 _PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
 # After release 1's columns, which keep their places.
-_LAST = ("decision", "unfamiliar", "other_site")
+_LAST = ("decision", "unfamiliar", "other_site", "diameter_px", "diameter_mm")
 
 Row = dict[str, Any]
+
+
+class Outlined(NamedTuple):
+    label: str | None  # None, with an empty mask, where the decision is no finding.
+    mask: np.ndarray  # [h, w], at the grid's size.
+    grid: pixel_size.Grid
+
+    @classmethod
+    def of(cls, model: Predictor, scored: Scored, grid: pixel_size.Grid) -> "Outlined":
+        if label := model.lesion_class(scored):
+            return cls(label, lesions.mask(scored.outline, grid.size), grid)
+        return cls(None, np.zeros(grid.size[::-1], bool), grid)
+
+    @property
+    def diameter(self) -> tuple[float | None, float | None]:
+        """In pixels and in millimetres."""
+        return lesions.diameter(self.mask, self.grid) if self.label else (None, None)
 
 
 class Item(NamedTuple):
@@ -31,9 +50,12 @@ class Item(NamedTuple):
     frame: int | None = None
     time: float | None = None
     error: str = ""
+    outlined: Outlined | None = None  # Once it is scored.
 
 
-def header(model: Predictor, *, clips: bool, overlays: bool = False) -> list[str]:
+def header(
+    model: Predictor, *, clips: bool, overlays: bool = False, masks: bool = False
+) -> list[str]:
     scores = model.columns(np.ones(len(model.task.classes)), None, None)
     return [
         "image",
@@ -44,12 +66,18 @@ def header(model: Predictor, *, clips: bool, overlays: bool = False) -> list[str
         "error",
         *_LAST,
         *model.target_columns({t.column: np.ones(len(t.classes)) for t in model.targets}),
+        *(["mask"] if masks else []),
     ]
 
 
 def scored_rows(model: Predictor, sources: inputs.Inputs) -> Iterator[tuple[Item, Scored, Row]]:
     """In order. For an item with no picture, only the row means anything."""
     stream = model.score(_squares(sources, model), lambda item: sources.cells.get(item.file, {}))
+
+    @functools.lru_cache(1)  # A clip's frames share theirs.
+    def grid(file: Path, size: decode.Size) -> pixel_size.Grid:
+        return pixel_size.grid(file, size, sources.cells.get(file, {}))
+
     for item, scored in stream:
         row: Row = {"image": str(item.file), "frame": item.frame, "time": item.time}
         if item.picture is None:
@@ -58,12 +86,11 @@ def scored_rows(model: Predictor, sources: inputs.Inputs) -> Iterator[tuple[Item
             row |= model.columns(scored.probabilities, scored.unfamiliar, scored.other_site)
             row |= model.target_columns(scored.targets)
             row |= dict(zip(_PEAK_COLUMNS, peak_box(scored.attention, item.size), strict=True))
+            item = item._replace(
+                outlined=(found := Outlined.of(model, scored, grid(item.file, item.size)))
+            )
+            row["diameter_px"], row["diameter_mm"] = found.diameter
         yield item, scored, row
-
-
-def peak_of(row: Row) -> Box:
-    left, top, right, bottom = (row[name] for name in _PEAK_COLUMNS)
-    return left, top, right, bottom
 
 
 def peak_box(attention: np.ndarray, size: decode.Size) -> Box:

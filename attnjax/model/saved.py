@@ -67,6 +67,8 @@ def write(predictor: Predictor, folder: Path) -> None:
         "adaptations": predictor.adaptations,
         "inputs": list(map(dataclasses.asdict, predictor.inputs)),
         "targets": [target._asdict() for target in predictor.targets],
+        "outlines": not predictor.is_rough,
+        "pixel_column": predictor.pixel_column,
         "sha256": hashlib.sha256(content).hexdigest(),
     }
     storage.write_versioned(folder / "model.json", description, FORMAT_VERSION)
@@ -103,7 +105,8 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
     architecture = resolve_architecture(model, size, field_of_view)
     backbone = building.backbone_from_json(model.backbone, _renamed(described.get("backbone", {})))
     sizes = tuple(len(target.classes) for target in targets)
-    network: nn.Module = building.network(architecture, backbone, len(classes), sizes)
+    outlines = bool(described.get("outlines"))
+    network: nn.Module = building.network(architecture, backbone, len(classes), sizes, outlines)
     if ensemble:
         folds, boxed = int(ensemble["folds"]), tuple(ensemble["boxed"])
         network = Ensemble(architecture, network.backbone, len(classes), folds, boxed, sizes)
@@ -128,6 +131,7 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         tuple(described.get("adaptations", ())),
         Joint(inputs, joint).with_limits() if inputs else None,
         targets,
+        str(described.get("pixel_column", "")),
     )
 
 

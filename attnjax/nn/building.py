@@ -68,12 +68,16 @@ def configured(backbone: Backbone, architecture: Architecture) -> Backbone:
 
 
 def network(
-    architecture: Architecture, backbone: Backbone, classes: int, targets: tuple[int, ...] = ()
+    architecture: Architecture,
+    backbone: Backbone,
+    classes: int,
+    targets: tuple[int, ...] = (),
+    outlines: bool = False,
 ) -> Classifier | Solved:
-    """`targets` has the number of classes of each further column."""
+    """`targets` has the number of classes of each further column. `outlines` adds a decoder."""
     backbone, chosen = configured(backbone, architecture), architecture
     if chosen.members:
-        return Solved(architecture, backbone, classes, targets)
+        return Solved(architecture, backbone, classes, targets, outlines)
     shared = classes, backbone, chosen.frozen, chosen.field_of_view, chosen.dtype
     if chosen.head == "tala":
         return TalaNet(*shared, chosen.attention, chosen.zoom, chosen.sigma, chosen.floor)

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from attnjax.nn import descriptors, zoom
+from attnjax.nn import decoder, descriptors, zoom
+from attnjax.nn.classifier import visible
 from attnjax.nn.encoder import Encoder
 from attnjax.ops.arrays import matmul
 
@@ -21,6 +22,7 @@ class Features(NamedTuple):
     """All that the heads see of a batch."""
 
     patches: Array  # float16 [batch, cells, cells, width]
+    images: Array  # [batch, size, size, 3]
     zoomed: Array | None = None  # [batch, width]
 
 
@@ -31,6 +33,7 @@ class Reading(NamedTuple):
     attention: dict[str, Array]
     vectors: dict[str, Array]  # name -> [batch, n]: for doubting, and for adapting
     targets: tuple[tuple[Array, Array], ...]  # Each further column's logits and attention.
+    outline: Array | None = None  # [batch, side, side] logits, if a decoder was fitted.
 
 
 class Head(NamedTuple):
@@ -53,6 +56,7 @@ class Solved(Encoder):
 
     classes: int
     targets: tuple[int, ...] = ()  # How many classes each further column has.
+    outlines: bool = False  # Whether it has a decoder.
 
     @property
     def widths(self) -> dict[str, int]:
@@ -75,7 +79,7 @@ class Solved(Encoder):
             regions = jax.vmap(aim, (0 if jnp.ndim(aspect) else None, 0))(aspect, patches)
             crop = functools.partial(zoom.crop, size=self.crop_size, is_round=self.is_round)
             zoomed = self.encode_crops(jax.vmap(crop)(images, regions))
-        return self.read(Features(patches, zoomed))
+        return self.read(Features(patches, images, zoomed))
 
     @nn.nowrap
     def aim(self, locator: Array, aspect: Array, patches: Array) -> Array:
@@ -112,7 +116,12 @@ class Solved(Encoder):
             )
         }
         maps = {"locator": jax.vmap(descriptors.attention)(located)}
-        return Reading({"main": main.logits(described, away)}, maps, vectors, tuple(targets))
+        branches, outline = {"main": main.logits(described, away)}, None
+        if self.outlines:
+            pixels = visible(features.images, self.architecture.field_of_view)
+            draw = functools.partial(self._outline, self._fitted("decoder"))
+            outline = jax.vmap(draw)(patches, pixels, maps["locator"], away)
+        return Reading(branches, maps, vectors, tuple(targets), outline)
 
     @nn.nowrap
     def unfitted(self) -> dict[str, Any]:
@@ -124,6 +133,8 @@ class Solved(Encoder):
             shapes = (count, classes), (2, count), (2, classes)
             return Head(kernels, *map(jnp.zeros, shapes))._asdict()
 
+        projection = self.width, min(decoder.CHANNELS, self.width)
+        decoding = decoder.shapes(self.width) | {"projection": projection, "blend": (2,)}
         return {
             "locator": jnp.zeros((self.attended_width, descriptors.QUARTERS)),
             "heads": {head_name(k): head(n) for k, n in enumerate((self.classes, *self.targets))},
@@ -133,6 +144,7 @@ class Solved(Encoder):
                 "axes": jnp.zeros((len(texture), SITE_AXES)),
             },
             "patches_bias": jnp.zeros(self.width),
+            "decoder": {name: jnp.zeros(shape) for name, shape in decoding.items()},
         }
 
     def _away(self, texture: Array) -> Array:
@@ -142,6 +154,17 @@ class Solved(Encoder):
         whole, along = ((x * x).sum(axis=1) for x in (offsets, matmul(offsets, site["axes"])))
         distance = jnp.sqrt(jnp.abs(site["scale"] * whole - along) + 1e-12)
         return jnp.clip((distance - _HOME) / (_AWAY - _HOME), 0, 1)
+
+    @nn.nowrap
+    def _outline(
+        self, fitted: Any, patches: Array, image: Array, heat: Array, away: Array
+    ) -> Array:
+        """The decoder is sharper, and the map safer: at another site, and after few outlines."""
+        projected = decoder.project(patches, self.in_view, fitted["projection"])
+        decoded = decoder.decode(fitted, projected, decoder.guide(image, self.cells))
+        level, scarcity = fitted["blend"]
+        rough = decoder.from_map(heat, len(decoded), level)
+        return decoded + jnp.maximum(away, scarcity) / 2 * (rough - decoded)
 
     @nn.nowrap
     def _evidence(self, patches: Array, kernel: Array) -> Array:

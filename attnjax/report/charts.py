@@ -47,6 +47,8 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
         charts["labels_needed"] = _labels_needed
     if any(_sides(results)):
         charts |= {"roc": _roc, "precision_recall": _precision_recall}
+    if results.sizes and (results.sizes["diameter_px"] * results.sizes["true_px"] > 0).sum() > 2:
+        charts["bland_altman"] = _bland_altman
     if results.history:
         charts["training_loss"] = _losses
         if "val/accuracy" in results.history[0]:
@@ -147,6 +149,26 @@ def _decision_curve(axes: Axes, results: Results) -> None:
     axes.set(xlabel="Risk at which one acts", ylabel="Net benefit", ylim=(-top / 10, 1.05 * top))
     axes.legend(
         loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handlelength=1
+    )
+
+
+def _bland_altman(axes: Axes, results: Results) -> None:
+    """Of the lesions that were found. In millimetres if each one's pixels have a size."""
+    sizes = results.sizes
+    rows = sizes["diameter_px"] * sizes["true_px"] > 0
+    if (rows & np.isfinite(sizes["dice"])).sum() > 2:  # Masks are a better truth than boxes.
+        rows &= np.isfinite(sizes["dice"])
+    unit = "mm" if np.isfinite(sizes["true_mm"][rows]).all() else "px"
+    found, true = sizes[f"diameter_{unit}"][rows], sizes[f"true_{unit}"][rows]
+    bias, reach = (found - true).mean(), 1.96 * (found - true).std(ddof=1)
+    axes.scatter((found + true) / 2, found - true, s=12, alpha=0.6, linewidths=0)
+    axes.axhline(bias, color="black", linewidth=1, label=f"Bias {bias:+.1f}")
+    limits = f"Limits {bias - reach:+.1f} to {bias + reach:+.1f}"
+    for side, label in ((-1, limits), (1, None)):
+        axes.axhline(bias + side * reach, color="black", linewidth=1, linestyle="--", label=label)
+    axes.set(xlabel=f"Mean of the two diameters, {unit}", ylabel=f"Model less truth, {unit}")
+    axes.legend(
+        loc="lower center", bbox_to_anchor=(0.45, 1), ncols=2, columnspacing=1, handlelength=1.2
     )
 
 

@@ -22,6 +22,7 @@ def paragraph(results: Results) -> str:
         _data,
         _model,
         _columns,
+        _outlines,
         _training,
         lambda r: " ".join(r.adaptations),
         _calibration,
@@ -77,6 +78,17 @@ def _columns(results: Results) -> str:
     if results.targets:
         sentences.append(f"Further attention heads predicted {_listed(list(results.targets))}.")
     return " ".join(sentences)
+
+
+def _outlines(results: Results) -> str:
+    if all(results.metrics[key]["value"] is None for key in ("dice", "box_dice")):
+        return ""
+    how = (
+        "cut from the attention map at half of its peak"
+        if results.rough
+        else "drawn by a small convolutional decoder on the frozen features"
+    )
+    return f"Outlines were {how}, and scored at the original size; a missed lesion counted as 0."
 
 
 def _training(results: Results) -> str:

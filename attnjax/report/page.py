@@ -11,10 +11,10 @@ import numpy as np
 from PIL import Image
 
 import attnjax
-from attnjax.evaluation.results import Case, Results, Suspect
+from attnjax.evaluation.results import Case, OutlineCase, Results, Suspect
 from attnjax.report import methods, pictures
 from attnjax.report.charts import draw_charts
-from attnjax.report.titles import COMPARED, OTHER_TITLES, TITLES
+from attnjax.report.titles import COMPARED, OTHER_TITLES, ROUGH, TITLES
 from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.
@@ -54,6 +54,10 @@ def write_report(results: Results, out: Path) -> None:
         pictures.save(pictures.sheet(views, 4), figures / f"case-{number:02}-{case.kind}.png")
     if cases:
         pictures.save(_attention_sheet(results), out / "attention.png")
+    outlined = [(case, _both_outlines(case)) for case in results.outline_cases]
+    if outlined:
+        tiles = [(picture, f"{case.kind}: Dice {case.dice:.2f}") for case, picture in outlined]
+        pictures.save(pictures.sheet(tiles, len(tiles) // 3), figures / "case-outlines.png")
     suspects = results.cross_validated.suspects if results.cross_validated else []
     hidden = ("real.", "synthetic.")
     write_page(
@@ -71,6 +75,8 @@ def write_report(results: Results, out: Path) -> None:
         ),
         charts=draw_charts(results, figures),
         cases=cases,
+        outlined=outlined,
+        rough=ROUGH,
         suspects=[(s, pictures.marked(_tile(s), s.record, s.mask)) for s in suspects],
         settings={
             k: v
@@ -82,8 +88,13 @@ def write_report(results: Results, out: Path) -> None:
     )
 
 
-def _tile(case: Case | Suspect) -> Image.Image:
+def _tile(case: Case | OutlineCase | Suspect) -> Image.Image:
     return pictures.tile(case.picture, (case.record.width, case.record.height))
+
+
+def _both_outlines(case: OutlineCase) -> Image.Image:
+    truth = pictures.marked(_tile(case), case.record, case.mask)
+    return pictures.with_outline(truth, case.predicted, (255, 200, 0))
 
 
 def _marked_overlay(case: Case, attention: np.ndarray) -> Image.Image:

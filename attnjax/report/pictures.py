@@ -17,6 +17,7 @@ from attnjax.runtime import storage
 
 TILE = 256
 _MARK = (0, 255, 200)  # Far from both tissue and the colour map.
+PREDICTED = (255, 255, 255)
 
 
 def bare(picture: Image.Image) -> Image.Image:
@@ -55,11 +56,18 @@ def with_boxes(
 
 
 def marked(picture: Image.Image, record: Record, mask: np.ndarray | None) -> Image.Image:
-    """The picture with its record's boxes, or the outline of its mask."""
-    pixels = np.array(with_boxes(picture, record.boxes, (record.width, record.height)))
-    if mask is not None:
-        inside = (cv2.resize(mask, picture.size) > 127).astype(np.uint8)
-        pixels[cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 0] = _MARK
+    """The picture with the outline of its record's mask, or else with its boxes."""
+    if mask is None:
+        return with_boxes(picture, record.boxes, (record.width, record.height))
+    return with_outline(picture, mask, _MARK)
+
+
+def with_outline(picture: Image.Image, mask: np.ndarray, colour: tuple[int, ...]) -> Image.Image:
+    """The mask covers the whole picture, at any size."""
+    pixels, width = np.array(picture), max(2, max(picture.size) // 300)
+    inside = cv2.resize((mask > 0) * np.uint8(255), picture.size) > 127
+    contours, _ = cv2.findContours(inside.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(pixels, contours, -1, colour, width, cv2.LINE_AA)
     return Image.fromarray(pixels)
 
 

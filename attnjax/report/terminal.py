@@ -6,7 +6,7 @@ from typing import Any
 
 from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import some
-from attnjax.report.titles import COMPARED, TITLES
+from attnjax.report.titles import COMPARED, OTHER_TITLES, TITLES
 from attnjax.runtime import console
 
 _SHOWN = (
@@ -23,8 +23,8 @@ _SHOWN = (
 
 def print_data(data: Catalogue, negative_classes: Sequence[str], most_details: int = 3) -> None:
     boxes = sum(len(record.boxes) for record in data.records)
-    masks = sum(bool(record.masks) for record in data.records)
-    with_masks = f", {masks} images with a mask and no box" if masks else ""
+    masks = sum(record.is_outlined for record in data.records)
+    with_masks = f", {masks} images with a mask or an outline" if masks else ""
     console.say(f"Found {data.layout}: {len(data.records)} images, {boxes} boxes{with_masks}.")
     counts = data.counts()
     console.table(
@@ -64,6 +64,9 @@ def print_results(
     kind = "synthetic " if synthetic else ""
     console.say(f"\nResults on {found['images']['value']} {kind}{split} images:")
     titles = {key: TITLES[key][0] for key in _SHOWN} | {"pointing_chance": "Pointing by chance"}
+    for key in ("dice", "box_dice", "diameter_error"):
+        if found.get(key, {}).get("value") is not None:
+            titles[key] = OTHER_TITLES[key][0]
     if "prevalence" in found:
         at = f"at a prevalence of {found['prevalence']['value']:g}"
         titles |= {"ppv_at_prevalence": f"PPV {at}", "npv_at_prevalence": f"NPV {at}"}

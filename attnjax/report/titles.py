@@ -33,6 +33,12 @@ TITLES = {
 }
 # The same, for the figures that are shown in sections of their own.
 OTHER_TITLES = {
+    "dice": (
+        "Dice",
+        "Overlap of the outline with the true one, from 0 to 1. A missed lesion is 0.",
+    ),
+    "box_dice": ("Dice of the boxes", "The same between boxes, where the truth is only a box."),
+    "diameter_error": ("Error of the diameter", "The median, as a share of the true diameter."),
     "calibration_slope": ("Calibration slope", "Ideally 1. Below that, risks are too extreme."),
     "calibration_intercept": ("Calibration intercept", "Ideally 0. Above that, risks are too low."),
     "ppv_at_prevalence": ("Positive predictive value", "At the given prevalence."),
@@ -42,3 +48,7 @@ OTHER_TITLES = {
     "unfamiliar": ("Unfamiliar", "Images unlike anything that the model learned from."),
 }
 COMPARED = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity", "brier")
+ROUGH = (
+    "they are cut from the attention map. For better ones, train fast or best on images with masks "
+    "or boxes."
+)

@@ -2,9 +2,11 @@
 
 import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from attnjax.data.columns import headers
+from attnjax.data.images import masks, polygons
 from attnjax.data.records import Record, Split
 from attnjax.review.corrections import UNTOUCHED, Correction, Verdict, image_id
 
@@ -15,10 +17,11 @@ SIZES_OFF = dict.fromkeys(("width", "height", "image_width", "image_height"), ""
 
 
 def corrected(record: Record, verdict: Verdict, negative: Collection[str]) -> Record:
-    """A mask stays until a box takes its place, or the reviewer finds no lesion after all."""
+    """An outline stays until other boxes take its place, or there is no lesion after all."""
     is_cleared = verdict.label != record.label and verdict.label in negative
-    masks = () if verdict.boxes or is_cleared else record.masks
-    return dataclasses.replace(record, label=verdict.label, boxes=verdict.boxes, masks=masks)
+    if is_cleared or verdict.boxes != record.boxes:
+        record = dataclasses.replace(record, masks=(), outlines=())
+    return dataclasses.replace(record, label=verdict.label, boxes=verdict.boxes)
 
 
 def rows(
@@ -42,8 +45,15 @@ def rows(
         }
         shared |= {_free_name(name): value for name, value in record.metadata.items()}
         marks: list[dict[str, Any]] = [dict(zip(_CORNERS, b, strict=True)) for b in record.boxes]
-        marks += [{"mask": str(mask)} for mask in record.masks]
+        marks += [{"mask": str(mask)} for mask in _mask_files(record)]
         yield from (shared | mark for mark in marks or [{}])
+
+
+def _mask_files(record: Record) -> tuple[Path, ...]:
+    """A table has no cell for a polygon, so that goes into a file in the cache."""
+    if record.masks or not record.outlines:
+        return record.masks
+    return (masks.write_copy(polygons.drawn(record.outlines, (record.width, record.height))),)
 
 
 def _free_name(name: str) -> str:

@@ -23,7 +23,7 @@ from attnjax.model import batching
 from attnjax.model.predictor import HeldOut, Predictor
 from attnjax.nn.solved import SITE_AXES, Solved, head_name
 from attnjax.runtime import console, hosts
-from attnjax.solving import describing, locator
+from attnjax.solving import describing, locator, outlines
 from attnjax.solving.joint import fit_joint
 from attnjax.solving.stacking import Examples, fit_head
 
@@ -71,6 +71,10 @@ def solve(
         lambda row: store.mask(records[row]),
         training.seed,
     )
+    shared = {}
+    if network.outlines:  # One decoder serves all folds, whose outlines are therefore not scored.
+        marked = [record for record in records if record.is_localized]
+        shared["decoder"] = outlines.fit_decoder(network, features, store, marked, locators[0])
     pixels = console.track(map(store.pixels, records), len(records), "Looking for lesions")
     described = describing.describe(network, features, pixels, len(records), locators)
     traits = network.traits(described.of_images["whole"], described.of_images["spread"])
@@ -80,7 +84,7 @@ def solve(
     def fit(number: int) -> Predictor:
         rows = np.flatnonzero(learns_from[number, images.folds])
         own = dataclasses.replace(model, familiarity=sites[number] if sites else None)
-        fitted = {"locator": locators[number], "site": _site(own)}
+        fitted = {"locator": locators[number], "site": _site(own), **shared}
         lesson = _Lesson([records[row] for row in rows], rows, described.of_model(number))
         return lesson.learned_by(own, fitted, balanced=training.balance != "none")
 

@@ -57,7 +57,8 @@ def routes(desk: Desk) -> Blueprint:
         try:
             scored = score(desk.remembering, record)
             found["heat"] = pictures.heat(scored.attention)
-            found["mask"] = pictures.outline(desk.store.mask(record)) if record.masks else None
+            marked = None if record.boxes else desk.store.outline(record)
+            found["mask"] = None if marked is None else pictures.outline(marked)
         except InputError as error:  # It can still be left out.
             return found | {"error": str(error)}
         now = dict(zip(desk.model.task.classes, scored.probabilities.tolist(), strict=True))

@@ -74,6 +74,7 @@ def _summary(data: Dataset, negative: tuple[str, ...]) -> dict[str, Any]:
         "images": len(data.records),
         "boxes": len(areas),
         "masks": sum(bool(record.masks) for record in data.records),
+        "outlines": sum(record.is_outlined for record in data.records),
         "classes": {name: classes[name] for name in data.classes},
         "negative_classes": list(negative),
         "files": {"used": data.account.used, "passed_over": data.account.counts()},
@@ -115,7 +116,7 @@ def _draw_sheet(data: Dataset, store: ImageStore, file: Path) -> None:
     tiles = []
     for record in sorted(chosen, key=lambda record: record.label):
         tile = pictures.tile(store.picture(record), (record.width, record.height))
-        mask = store.mask(record) if record.masks else None
+        mask = store.outline(record)
         tiles.append(
             (
                 pictures.marked(tile, record, mask),

@@ -9,6 +9,7 @@ import numpy as np
 from attnjax.config.settings import Caching, Settings
 from attnjax.data.columns import clinical, targets
 from attnjax.data.dataset import Dataset
+from attnjax.data.images import pixel_size
 from attnjax.data.images.store import ImageStore
 from attnjax.data.splitting.folds import Folds, make_folds
 from attnjax.errors import InputError
@@ -58,7 +59,8 @@ def prepare(
     further = targets.understand(asked.targets, data.taught)
     columns = clinical.understand(asked.inputs, data.taught)
     sizes = tuple(len(target.classes) for target in further)
-    network = building.network(architecture, backbone, len(data.classes), sizes)
+    outlines = bool(settings.training.map_weight) and any(r.is_localized for r in data.taught)
+    network = building.network(architecture, backbone, len(data.classes), sizes, outlines)
     variables = weights.random_variables(network, architecture.image_size, settings.training.seed)
     if kept := _frozen_backbone(earlier) if earlier else {}:
         for kind, values in kept.items():
@@ -67,9 +69,10 @@ def prepare(
         variables = weights.pretrained(network, variables)
     goals = Goals(settings.training.target_sensitivity, settings.training.tolerated_error)
     joint = Joint(columns, {}) if any(column.slots for column in columns) else None
-    return Predictor(
-        architecture, network, variables, task, goals=goals, joint=joint, targets=further
-    )
+    model = Predictor(architecture, network, variables, task, goals=goals, joint=joint)
+    is_sized = any(pixel_size.COLUMN in record.metadata for record in data.records)
+    column = asked.source.columns.get(pixel_size.COLUMN, pixel_size.COLUMN) * is_sized
+    return dataclasses.replace(model, targets=further, pixel_column=column)
 
 
 def fit(

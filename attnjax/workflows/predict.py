@@ -15,22 +15,29 @@ from attnjax.data.columns import clinical
 from attnjax.data.files import inputs
 from attnjax.data.images import decode
 from attnjax.data.readers import listings
-from attnjax.data.records import Box
 from attnjax.errors import InputError
 from attnjax.evaluation.doubts import batch_findings
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS
 from attnjax.model import rows, video
 from attnjax.model.predictor import Predictor
 from attnjax.report import pictures, terminal
+from attnjax.report.titles import ROUGH
 from attnjax.runtime import console, outputs, storage
+from attnjax.workflows.mask_files import COCO_FILE, MaskFiles
 
 
 def predict_files(
-    model: Predictor, given: Sequence[str], out: Path, *, overlays: bool = False
+    model: Predictor,
+    given: Sequence[str],
+    out: Path,
+    *,
+    overlays: bool = False,
+    masks: bool = False,
 ) -> dict[Path, str]:
     """Writes the results to `out`, and returns why each unreadable file is so."""
+    source = resolve_data(DataConfig()).source
     sources = listings.gather(
-        given, resolve_data(DataConfig()).source, wants_cells=bool(model.joint)
+        given, source, wants_cells=bool(model.joint), pixel_column=model.pixel_column
     )
     if (out / "metrics.json").exists():
         raise InputError(f"{out} holds an evaluation. Choose another --out.")
@@ -39,8 +46,13 @@ def predict_files(
     reviewed = sources.clips if model.task.negative_classes else []
     reviews = {file: video.Review(str(file), model.task.threshold) for file in reviewed}
     names = ["predictions.csv", *(["findings.csv", "review.html"] if reviews else [])]
-    with outputs.renewed(out, names) as output:
-        failures = _write_rows(model, sources, reviews, output, overlays)
+    if model.is_rough and (masks or overlays):
+        console.say(f"The outlines are rough: {ROUGH}")
+    with outputs.renewed(out, names + [COCO_FILE] * masks) as output:
+        files = MaskFiles(output, model.task.classes, rough=model.is_rough) if masks else None
+        failures = _write_rows(model, sources, reviews, output, overlays, files)
+        if files:
+            files.finish(model.task.negative_classes)
         if reviews:
             _write_review(reviews, failures, model, output)
         elif sources.clips:
@@ -54,32 +66,38 @@ def _write_rows(
     reviews: dict[Path, video.Review],
     output: outputs.Output,
     overlays: bool,
+    masks: MaskFiles | None,
 ) -> dict[Path, str]:
     task, failures = model.task, {}
-    header = rows.header(model, clips=bool(sources.clips), overlays=overlays)
+    header = rows.header(model, clips=bool(sources.clips), overlays=overlays, masks=bool(masks))
     counts = Counter[str]()
     total, copies = None if sources.clips else len(sources.files), Counter[str]()
     with storage.csv_writer(output.claim("predictions.csv"), header) as write:
         stream = rows.scored_rows(model, sources)
         for item, scored, row in console.track(stream, total, "Predicting"):
-            if item.picture is None:
+            if item.picture is None or (found := item.outlined) is None:
                 failures[item.file] = item.error
                 write(row)
                 continue
-            peak = rows.peak_of(row)
             counts.update(
                 images=1, unfamiliar=row["unfamiliar"] or 0, other_site=bool(scored.other_site)
             )
-            if overlays and (item.frame is None or row.get("finding")):
-                row["overlay"] = _overlay_name(item, output, copies)
-                drawn = _overlay(_full_picture(item, model), scored.attention, peak, item.size)
+            is_saved = item.frame is None or row.get("finding")
+            if overlays and is_saved:
+                row["overlay"] = _free_name("overlays", item, output, copies)
+                drawn = _overlay(_full_picture(item, model), scored.attention, found.mask)
                 pictures.save(drawn, output.claim(row["overlay"]), compress_level=1)
+            if masks and is_saved:
+                row["mask"] = _free_name("masks", item, output, copies)
+                masks.add(row["mask"], item.file if item.frame is None else None, found, row)
             write(row)
             if item.file in reviews:
                 likeliest = task.classes[
                     np.where(task.is_finding, scored.probabilities, -1).argmax()
                 ]
-                draw = functools.partial(_review_pictures, item.picture, scored.attention, peak)
+                draw = functools.partial(
+                    _review_pictures, item.picture, scored.attention, found.mask
+                )
                 verdict = row["finding_score"], likeliest, row["decision"]
                 reviews[item.file].add(item.time or 0, *verdict, draw)
     totals = (counts[key] for key in ("images", "unfamiliar", "other_site"))
@@ -87,15 +105,15 @@ def _write_rows(
     return failures
 
 
-def _overlay(
-    picture: Image.Image, attention: np.ndarray, peak: Box, size: decode.Size
-) -> Image.Image:
-    return pictures.with_boxes(pictures.overlay(picture, attention), [peak], size, "white")
+def _overlay(picture: Image.Image, attention: np.ndarray, mask: np.ndarray) -> Image.Image:
+    return pictures.with_outline(pictures.overlay(picture, attention), mask, pictures.PREDICTED)
 
 
-def _review_pictures(frame: Image.Image, attention: np.ndarray, peak: Box) -> list[Image.Image]:
+def _review_pictures(
+    frame: Image.Image, attention: np.ndarray, mask: np.ndarray
+) -> list[Image.Image]:
     tile = pictures.tile(frame, frame.size)
-    return [tile, _overlay(tile, attention, peak, frame.size)]
+    return [tile, _overlay(tile, attention, mask)]
 
 
 def _full_picture(item: rows.Item, model: Predictor) -> Image.Image:
@@ -104,13 +122,13 @@ def _full_picture(item: rows.Item, model: Predictor) -> Image.Image:
     return decode.decode(item.file, max(item.size), model.decoding)[0]
 
 
-def _overlay_name(item: rows.Item, output: outputs.Output, copies: Counter[str]) -> str:
+def _free_name(folder: str, item: rows.Item, output: outputs.Output, copies: Counter[str]) -> str:
     """Counted by stem, since every patient's folder may use the same names."""
-    stem = item.file.stem[:60] + ("" if item.frame is None else f"-{item.frame:06}")
+    stem = f"{folder}/{item.file.stem[:60]}" + ("" if item.frame is None else f"-{item.frame:06}")
     while True:
         copies[stem.casefold()] += 1
         copy = copies[stem.casefold()]
-        if output.is_free(name := f"overlays/{stem}{f'-{copy}' if copy > 1 else ''}.png"):
+        if output.is_free(name := f"{stem}{f'-{copy}' if copy > 1 else ''}.png"):
             return name
 
 

@@ -10,10 +10,10 @@ from attnjax.data import synthetic
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
 from attnjax.data.splitting.folds import Folds
-from attnjax.evaluation import columns, scores
+from attnjax.evaluation import columns, outlines, scores
 from attnjax.evaluation.cross_validation import write_cross_validation
 from attnjax.evaluation.doubts import batch_findings
-from attnjax.evaluation.gallery import gallery
+from attnjax.evaluation.gallery import gallery, outline_gallery
 from attnjax.evaluation.occlusion import with_occlusion
 from attnjax.evaluation.results import Adapted, Results
 from attnjax.evaluation.subgroups import subgroups
@@ -84,6 +84,9 @@ def write_results(
         metrics=found,
         subgroups=by_column,
         cases=[] if shareable else gallery(main, model, store),
+        outline_cases=[] if shareable else outline_gallery(main, model, store),
+        sizes=outlines.as_decided(main.sizes, main.decided(model.task).has_lesion),
+        rough=model.is_rough,
         cross_validated=cross_validated,
         inputs=[column.name for column in model.inputs],
         effects=columns.effects(model),

@@ -47,6 +47,7 @@ _HEADERS = {
     "y_center": "ycenter ycentre centery centrey cy",
     "width": "bboxwidth boxwidth bboxw w width",
     "height": "bboxheight boxheight bboxh h height",
+    "pixel_mm": "pixelmm pixelsizemm pixelspacingmm mmperpixel",
     "image_width": "imagewidth imgwidth",
     "image_height": "imageheight imgheight",
 }

@@ -80,7 +80,7 @@ def from_array(array: Any, version: int = VERSION) -> Image.Image:
 def open_upright(file: Path, side: int | None, version: int) -> tuple[Image.Image, Size]:
     """The picture in its own mode, with at least `side` pixels a side, and its full size."""
     with _decoding(file):
-        if _is_dicom(file):
+        if is_dicom(file):
             picture = dicom.read_dicom(file, version)
             return picture, picture.size
         with _opened(file) as image:
@@ -100,7 +100,7 @@ def open_upright(file: Path, side: int | None, version: int) -> tuple[Image.Imag
 def stored_size(file: Path) -> Size:
     """The upright size in the file's own pixels, which users' boxes and masks count in."""
     with _decoding(file):
-        if _is_dicom(file):
+        if is_dicom(file):
             return dicom.sizes(file)[0]
         with _opened(file) as image:
             _seek_picture(image)
@@ -109,7 +109,7 @@ def stored_size(file: Path) -> Size:
 
 def pixel_stretch(file: Path) -> tuple[float, float]:
     """The factors from stored pixels to shown ones: 1, unless a DICOM file's are not square."""
-    if _is_dicom(file):
+    if is_dicom(file):
         with contextlib.suppress(UnreadableError), _decoding(file):  # Decoding it reports that.
             stored, shown = dicom.sizes(file)
             return shown[0] / stored[0], shown[1] / stored[1]
@@ -120,7 +120,7 @@ def is_clip(file: Path) -> bool:
     """Whether it is a cine loop or an animation. A file that cannot be opened is neither."""
     try:
         with _decoding(file):
-            if _is_dicom(file):
+            if is_dicom(file):
                 return dicom.frame_count(file) > 1
             with _opened(file) as image:
                 return _is_animated(image)
@@ -131,7 +131,7 @@ def is_clip(file: Path) -> bool:
 def frames(file: Path, version: int = VERSION) -> Iterator[tuple[float, Image.Image]]:
     """Seconds from the start of a cine loop or an animation, and each frame."""
     with _decoding(file):
-        if _is_dicom(file):
+        if is_dicom(file):
             for time, picture in dicom.frames(file, version):
                 yield time, picture.convert("RGB")
             return
@@ -157,7 +157,7 @@ def _decoding(file: Path) -> Iterator[None]:
         raise UnreadableError(" ".join(str(error).split()) or type(error).__name__) from error
 
 
-def _is_dicom(file: Path) -> bool:
+def is_dicom(file: Path) -> bool:
     return formats.is_dicom(formats.head(file))
 
 

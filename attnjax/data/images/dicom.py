@@ -25,6 +25,7 @@ _DISPLAY_GROUPS = (
     "PixelMeasuresSequence",
     "FramePixelDataPropertiesSequence",
 )
+_CENTIMETRES = 3
 _PIXEL_DATA = 0x7FE00000
 
 
@@ -39,6 +40,26 @@ def sizes(file: Path) -> tuple[tuple[int, int], tuple[int, int]]:
     """Width and height as stored, and as shown."""
     header = _of_frame(_read(file), 0)
     return (header.Columns, header.Rows), _shown_size(header)
+
+
+def grid(file: Path) -> tuple[tuple[int, int], tuple[float, float] | None]:
+    """The stored width and height, and those of one pixel in millimetres if the file has them."""
+    header = _of_frame(_read(file), 0)
+    size = header.Columns, header.Rows
+    # A scan that shows regions at several scales has no one size.
+    deltas = {
+        (10 * abs(region.PhysicalDeltaX), 10 * abs(region.PhysicalDeltaY))
+        for region in header.get("SequenceOfUltrasoundRegions") or []
+        if all(region.get(f"PhysicalUnits{axis}Direction") == _CENTIMETRES for axis in "XY")
+        and all(region.get(f"PhysicalDelta{axis}") for axis in "XY")
+    }
+    if deltas:
+        return size, deltas.pop() if len(deltas) == 1 else None
+    spacings = (np.ravel(header.get(name) or []).tolist() for name in _SPACINGS[:-1])
+    height, width = next(filter(_is_spacing, spacings), (0, 0))
+    # Programs that wrap a picture in DICOM write 1 for want of a size.
+    is_filler = (height, width) == (1, 1) and header.get("Modality") not in ("CT", "MR", "PT", "NM")
+    return size, (float(width), float(height)) if width and not is_filler else None
 
 
 def frame_count(file: Path) -> int:

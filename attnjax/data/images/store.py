@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from attnjax.config.settings import Caching
-from attnjax.data.images import decode, limits, masks
+from attnjax.data.images import decode, limits, marks, masks
 from attnjax.data.records import Record
 from attnjax.runtime.cache import DiskCache
 
@@ -67,11 +67,17 @@ class ImageStore:
 
     def mask(self, record: Record) -> np.ndarray:
         """uint8 [size, size]: 255 in the boxes, or else in the masks."""
-        if not record.masks:
-            return _draw_boxes(record, self.size)
+        if record.boxes or not record.masks:  # In NumPy: the input pipeline stays off the device.
+            return marks.boxed(record, (self.size, self.size)) * np.uint8(255)
         if (kept := self._memory.get(record.masks)) is not None:
             return kept
         return self._keep(record.masks, np.max([self._mask(file) for file in record.masks], axis=0))
+
+    def outline(self, record: Record) -> np.ndarray | None:
+        """uint8 [size, size]: 255 in its masks or its outlines, if it has any."""
+        if record.is_outlined and record.boxes:
+            return marks.outlined(record, (self.size, self.size)) * np.uint8(255)
+        return self.mask(record) if record.masks else None
 
     def _mask(self, file: Path) -> np.ndarray:
         with limits.naming(file):
@@ -116,12 +122,3 @@ def is_intact(record: Record) -> bool:
         return file_digest(record.path) == record.digest
     except limits.UnreadableError:
         return False
-
-
-def _draw_boxes(record: Record, size: int) -> np.ndarray:
-    """`ops.box_mask` in NumPy: the input pipeline's threads must stay off the device."""
-    mask = np.zeros((size, size), np.uint8)
-    for box in np.array(record.boxes).reshape(-1, 2, 2) * size / (record.width, record.height):
-        (left, top), (right, bottom) = np.floor(box[0]).astype(int), np.ceil(box[1]).astype(int)
-        mask[top:bottom, left:right] = 255
-    return mask

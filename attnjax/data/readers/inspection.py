@@ -26,6 +26,7 @@ class Mask(NamedTuple):
 class Opened(NamedTuple):
     image: Inspection
     masks: dict[Path, Mask]  # Those that are used.
+    fault: str = ""  # Why its masks are not, in which case it has boxes.
 
 
 class Inspected(NamedTuple):
@@ -47,12 +48,25 @@ def inspect(
                 unreadable[folder.name(image)] = result
             else:
                 opened[image] = result
-    marks = {file: mask.marks for each in opened.values() for file, mask in each.masks.items()}
-    lesions, findings = polarity.settle(marks, folder.name)
-    for image, each in opened.items():
-        used = {lesions[file]: mask for file, mask in each.masks.items() if file in lesions}
-        opened[image] = each._replace(masks=used)
-    return Inspected(opened, unreadable, _account(reading, set(opened)), findings)
+    boxed = {image for image, rows in by_image.items() if any(row.box for row in rows)}
+    faults = [f"{folder.name(image)}: {each.fault}" for image, each in opened.items() if each.fault]
+    findings = []
+    for has_boxes in (False, True):
+        images = [image for image in opened if (image in boxed) == has_boxes]
+        marks = {file: mask.marks for image in images for file, mask in opened[image].masks.items()}
+        lesions, found = polarity.settle(marks, folder.name)
+        for image in images:
+            used = {lesions[f]: mask for f, mask in opened[image].masks.items() if f in lesions}
+            opened[image] = opened[image]._replace(masks=used)
+        unread = [finding for finding in found if has_boxes and finding.kind == "unread_masks"]
+        faults += [
+            f"{name}: white or black could be the lesion" for f in unread for name in f.images
+        ]
+        findings += [finding for finding in found if finding not in unread]
+    if faults:
+        message = f"Masks that cannot be used, so that boxes stand in for them: {len(faults)}."
+        findings.append(Finding("unused_masks", "warning", message, details=tuple(faults)))
+    return Inspected(opened, unreadable, _account(reading, opened, boxed), findings)
 
 
 def _in_chunks(
@@ -67,18 +81,23 @@ def _inspect(store: ImageStore, rows: list[Annotation]) -> Opened | str:
     """What an image is, with the digests of the masks that it uses; or why it cannot be read."""
     if rows[0].fault:
         return rows[0].fault
-    subject, used = "" if rows[0].image.exists() else f" ({rows[0].source})", {}
     try:
         inspection = store.inspect(rows[0].image)
-        is_boxed = any(row.box for row in rows)
-        for mask in () if is_boxed else dict.fromkeys(mask for row in rows for mask in row.masks):
-            subject = f" (its mask, {mask})"
-            limits.check_file_size(mask)
+    except limits.UnreadableError as error:
+        return str(error) if rows[0].image.exists() else f"{error} ({rows[0].source})"
+    used = {}
+    for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
+        try:
+            digest = file_digest(mask)
             if (pixels := marked_pixels(mask)).any():
                 _check_size(mask, (pixels.shape[1], pixels.shape[0]), rows[0].image, inspection)
-                used[mask] = Mask(file_digest(mask), Marks.of(pixels))
-    except limits.UnreadableError as error:
-        return f"{error}{subject}"
+                used[mask] = Mask(digest, Marks.of(pixels))
+        except InputError as error:
+            if any(row.box for row in rows):
+                return Opened(inspection, {}, str(error))
+            if not isinstance(error, limits.UnreadableError):
+                raise
+            return f"{error} (its mask, {mask})"
     return Opened(inspection, used)
 
 
@@ -90,16 +109,15 @@ def _check_size(mask: Path, size: decode.Size, image: Path, shown: Inspection) -
         rescaling(size, decode.stored_size(image), str(mask))
 
 
-def _account(reading: Reading, readable: set[Path]) -> Account:
+def _account(reading: Reading, readable: Mapping[Path, Opened], boxed: set[Path]) -> Account:
     """Completes the reader's account with what the pixels showed."""
     used, passed_over = set(reading.sources), dict(reading.passed_over)
-    boxed = {row.image for row in reading.annotations if row.box}
     for row in reading.annotations:
         if row.image not in readable:
             present = filter(os.path.lexists, (row.image, *row.masks))
             passed_over |= dict.fromkeys(present, Reason.UNREADABLE)
-        elif row.image in boxed:
+        elif row.image in boxed and not readable[row.image].masks:
             passed_over |= dict.fromkeys(filter(os.path.lexists, row.masks), Reason.BOXED_MASK)
         else:
             used.update(row.masks)
-    return Account.of(used | readable, passed_over, Folder(reading.root).name)
+    return Account.of(used | readable.keys(), passed_over, Folder(reading.root).name)

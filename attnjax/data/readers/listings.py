@@ -17,14 +17,16 @@ from attnjax.errors import InputError
 _NOT_NEEDED = dict.fromkeys(("label", "group", "split", "mask", "annotator"), "")
 
 
-def gather(given: Sequence[str], source: Source, *, wants_cells: bool) -> inputs.Inputs:
+def gather(
+    given: Sequence[str], source: Source, *, wants_cells: bool, pixel_column: str = ""
+) -> inputs.Inputs:
     """`inputs.gather`, where a table stands for the images that it lists.
 
-    With `wants_cells`, so does a folder's manifest.csv.
+    With `wants_cells`, so does a folder's manifest.csv. A table need not have `pixel_column`.
     """
     paths = [Path(text).expanduser() for text in given]
     paths = [_manifest_or_itself(path) for path in paths] if wants_cells else paths
-    parts = [_listed(path, source) for path in paths if _is_table(path)]
+    parts = [_listed(path, source, pixel_column) for path in paths if _is_table(path)]
     if rest := [str(path) for path in paths if not _is_table(path)]:
         parts.append(inputs.gather(rest))
     return inputs.Inputs(
@@ -61,7 +63,7 @@ def _names_no_class(file: Path, source: Source, names: set[str]) -> bool:
     return bool(sheets)
 
 
-def _listed(file: Path, source: Source) -> inputs.Inputs:
+def _listed(file: Path, source: Source, pixel_column: str = "") -> inputs.Inputs:
     file = Path(os.path.abspath(file))
     # With these roles off, their columns are plain cells: an input may be called grade.
     context = Context(
@@ -69,6 +71,9 @@ def _listed(file: Path, source: Source) -> inputs.Inputs:
     )
     if not (sheets := manifest.tables_with(context, file, "image")):
         raise InputError(f"{file} has no column of images. Call that column image.")
+    if pixel_column and headers.key(pixel_column) in map(headers.key, sheets[0].header):
+        columns = {**context.config.columns, "pixel_mm": pixel_column}
+        context = Context(file.parent, dataclasses.replace(source, columns=columns))
     cells: dict[Path, dict[str, str]] = {}
     for row in manifest.read_sheets(context, sheets).annotations:
         for name, text in row.metadata.items():

@@ -6,7 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from attnjax.data.columns import headers
+from attnjax.data.columns.cells import cell
 from attnjax.data.files import lookup, tree
+from attnjax.data.images import pixel_size
 from attnjax.data.readers import tables, workbooks
 from attnjax.data.readers.one_hot import class_columns, switches
 from attnjax.data.readers.reading import Context, Found
@@ -122,6 +124,7 @@ class _Layout:
         labels = table.column(self._at["label"]) if "label" in self._at else []
         self._has_signs = any(map(_POSITIVE.fullmatch, labels))  # Beside +, a dash is a label.
         self._metadata = [at for at, name in enumerate(table.header) if name and at not in taken]
+        self._pixel_mm = headers.roles(plain, named).get("pixel_mm")
         self._note_unused_columns(named)
 
     def annotations(self) -> list[Annotation]:
@@ -187,8 +190,17 @@ class _Layout:
             metadata={
                 self._header[at]: "" if cells[at] == workbooks.UNCALCULATED else cells[at]
                 for at in self._metadata
-            },
+            }
+            | self._pixel_size(cells, source),
         )
+
+    def _pixel_size(self, cells: list[str], source: str) -> dict[str, str]:
+        """Under one name, whatever its column is called."""
+        if self._pixel_mm is None:
+            return {pixel_size.COLUMN: ""} if pixel_size.COLUMN in self._header else {}
+        if text := cell({"": cells[self._pixel_mm]}, ""):
+            pixel_size.parsed(text, source)
+        return {pixel_size.COLUMN: text}
 
     def _labels(self, row: Annotation, cells: list[str]) -> tuple[str, ...]:
         if row.label:

@@ -1,12 +1,13 @@
-"""From an image's annotations to its boxes: scaling, clipping and the per-pixel vote."""
+"""From an image's annotations to its boxes and outlines: scaling, clipping and the vote."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from attnjax.data.columns.labels import by_annotator
-from attnjax.data.records import Annotation, Box, Finding
+from attnjax.data.images import polygons
+from attnjax.data.records import Annotation, Box, Finding, Outline
 from attnjax.errors import InputError
 
 
@@ -53,12 +54,7 @@ class BoxCleaner:
     def _clean(self, annotation: Annotation, name: str, size: tuple[int, int]) -> Box | None:
         if annotation.box is None:
             return None
-        scale = (
-            size
-            if annotation.in_fractions
-            else rescaling(annotation.declared_size, size, annotation.source)
-        )
-        box = [round(value * scale[index % 2], 3) for index, value in enumerate(annotation.box)]
+        box = [round(value, 3) for value in _in_pixels(annotation, size).ravel().tolist()]
         left, top, right, bottom = fitted = [
             float(min(max(value, 0), size[index % 2])) for index, value in enumerate(box)
         ]
@@ -72,6 +68,31 @@ class BoxCleaner:
             self._clipped.append(name)
             self._far_off += excess > 1.5  # Tools that count from 1 are off by a pixel.
         return left, top, right, bottom
+
+
+def outlines(annotations: Sequence[Annotation], size: tuple[int, int]) -> tuple[Outline, ...]:
+    """In pixels, by the same vote as the boxes. If some lesion has only a box, there are none."""
+    if any(row.box and not row.outlines for row in annotations):
+        return ()
+
+    def placed(row: Annotation) -> Iterator[Outline]:
+        for outline in row.outlines:
+            start, end = _in_pixels(row, size)
+            rings = (start + np.reshape(ring, (-1, 2)) * (end - start) for ring in outline)
+            yield tuple(tuple(ring.round(2).ravel().tolist()) for ring in rings)
+
+    drawn = [[each for row in rows for each in placed(row)] for rows in by_annotator(annotations)]
+    union = tuple(dict.fromkeys(outline for own in drawn for outline in own))
+    if len(drawn) == 1 or not union:
+        return union
+    agreed = 2 * sum(polygons.drawn(own, size).astype(np.int16) for own in drawn) > len(drawn)
+    return (polygons.traced(np.asarray(agreed)),) if np.any(agreed) else union
+
+
+def _in_pixels(row: Annotation, size: tuple[int, int]) -> np.ndarray:
+    """[2, 2]: the box's corners in the upright image."""
+    scale = size if row.in_fractions else rescaling(row.declared_size, size, row.source)
+    return np.array(row.box).reshape(2, 2) * scale
 
 
 def rescaling(

@@ -55,7 +55,7 @@ class MaskColumns:
             if any(map(_INLINE.fullmatch, cells.values())):
                 for n, file in self._decoded(self._table.header[at], unboxed, rows).items():
                     found[n] += (file,)
-            else:
+            elif self._is_named or len(self.positions) == 1:  # Else the boxes must do.
                 for n, cell in cells.items():
                     found[n] += self._files(cell, rows[n].source)
         return found

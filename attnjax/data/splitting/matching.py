@@ -16,8 +16,11 @@ Data = TypeVar("Data", bound=Catalogue)
 def difference(stored: Catalogue, data: Catalogue, columns: Sequence[str] = ()) -> str:
     """What differs in anything that training reads; empty if nothing does."""
 
+    knows_outlines = all(record.outline_digest for record in stored.records)  # Not before format 2.
+
     def content(record: Record) -> tuple[str, ...]:
-        return record.identity, *(cell(record.metadata, column) for column in columns)
+        outline = record.outline_digest * knows_outlines
+        return record.identity, outline, *(cell(record.metadata, column) for column in columns)
 
     parts = []
     for what, ours, theirs in (("new or changed", data, stored), ("gone or changed", stored, data)):

@@ -49,7 +49,9 @@ def thin_boxes(records: Sequence[Record], split: Split, fraction: float) -> tupl
     marked.sort(key=lambda record: record.digest)
     bare = {record.name for record in marked[math.ceil(fraction * len(marked)) :]}
     return tuple(
-        dataclasses.replace(record, boxes=(), masks=()) if record.name in bare else record
+        dataclasses.replace(record, boxes=(), masks=(), outlines=())
+        if record.name in bare
+        else record
         for record in records
     )
 

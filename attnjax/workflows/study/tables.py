@@ -163,6 +163,6 @@ def _draw_maps(finished: dict[str, Repeats], kind: str, file: Path) -> None:
         tile = pictures.tile(first.store.picture(record), (record.width, record.height))
         views = [(tile, kind + record.label)]
         views += [(pictures.overlay(tile, maps[record.digest]), n) for n, maps in shown.items()]
-        mask = first.store.mask(record) if record.masks else None
+        mask = first.store.outline(record)
         tiles += [(pictures.marked(view, record, mask), caption) for view, caption in views]
     pictures.save(pictures.sheet(tiles, len(shown) + 1), file)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from attnjax import InputError
-from attnjax.data.readers.tools import run_lengths
+from attnjax.data.readers.tools import geometry, run_lengths
 from tests.samples import image, images, labels, read, write
 
 CORNERS = 'xtl="4" ytl="2" xbr="20" ybr="18"'
@@ -102,7 +102,12 @@ def test_label_studios_coco_names_a_project_folder_that_is_not_there(tmp_path, p
 
 @pytest.mark.parametrize("counts", [[5, 2, 2, 2, 9], "52207"])
 def test_the_box_around_cocos_run_lengths(counts):
-    assert run_lengths.around_coco({"size": [4, 5], "counts": counts}) == (1, 1, 3, 3)
+    assert geometry.painted(run_lengths.of_coco({"size": [4, 5], "counts": counts})).box == (
+        1,
+        1,
+        3,
+        3,
+    )
 
 
 def test_the_box_around_a_brush_stroke():
@@ -111,4 +116,4 @@ def test_the_box_around_a_brush_stroke():
     header = f"{pixels.size:032b}{7:05b}" + "".join(f"{bits - 1:04b}" for bits in (3, 4, 8, 16))
     bits = f"{header}010{pixels.size - 1:08b}" + "".join(f"{word:08b}" for word in pixels.flat)
     packed = np.packbits(list(map(int, bits))).tolist()
-    assert run_lengths.around_brush(packed, (4, 3)) == (1, 1, 3, 2)
+    assert geometry.painted(run_lengths.of_brush(packed, (4, 3))).box == (1, 1, 3, 2)

@@ -4,7 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -70,11 +70,11 @@ class Drawings:
         return [annotation for part in parts for annotation in part]
 
     def unlabelled(self) -> list[Annotation]:
-        """The boxes alone."""
+        """The shapes alone."""
         return [
-            replace(markup.base, box=box)
+            row
             for markup in self.markups
-            for box in [shape.box for shape in markup.shapes] or [None]
+            for row in [shape.on(markup.base) for shape in markup.shapes] or [markup.base]
         ]
 
 

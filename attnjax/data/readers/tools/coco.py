@@ -9,8 +9,9 @@ from typing import Any
 from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup, run_lengths
+from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.readers.tools.markup import Markup, Shape
-from attnjax.data.records import Annotation, Box
+from attnjax.data.records import Annotation
 
 
 def recognises(document: Any) -> bool:
@@ -31,14 +32,16 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
         for key, known in (("image_id", images), ("category_id", categories)):
             if str(entry[key]) not in known:
                 raise ValueError(f"an annotation has the unknown {key} {entry[key]}")
-        box = _box(entry)
-        if box is None and entry.get("segmentation") not in (None, [], [[]]):
+        figure = _figure(entry)
+        if figure is None and entry.get("segmentation") not in (None, [], [[]]):
             source = f"{file}, annotation {entry.get('id')}"
             markup.unread_shape(context, file, source, "an empty or damaged mask, and no bbox")
         name = categories[str(entry["category_id"])]["name"]
         more = markup.attributes(_attributes(entry).items())
-        is_point = box is None and bool(entry.get("keypoints"))
-        shapes[str(entry["image_id"])].append(Shape.named(name, box, more, is_point))
+        is_point = figure is None and bool(entry.get("keypoints"))
+        shapes[str(entry["image_id"])].append(Shape.named(name, figure, more, is_point))
+    info = document.get("info")  # In attnjax's own lesions.json, it names the class with no shape.
+    unboxed = info.get("unboxed_class") if isinstance(info, dict) else None
     split = tree.split_within(file.stem)
     finder = context.finder(file, split)
     for identifier, image in images.items():
@@ -49,7 +52,8 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
             declared_size=markup.size(image.get("width"), image.get("height")),
             split=split,
         )
-        yield Markup(file, base, shapes[identifier])
+        tags = {"tags": (unboxed,)} if unboxed and not shapes[identifier] else {}
+        yield Markup(file, base, shapes[identifier], tags)
 
 
 def _by_id(entries: list[dict[str, Any]], what: str, name: str) -> dict[str, dict[str, Any]]:
@@ -66,17 +70,24 @@ def _attributes(entry: dict[str, Any]) -> dict[str, Any]:
     return entry["attributes"] if isinstance(entry.get("attributes"), dict) else {}
 
 
-def _box(entry: dict[str, Any]) -> Box | None:
-    outlines = entry.get("segmentation")
+def _figure(entry: dict[str, Any]) -> Figure | None:
+    drawn = _drawn(entry.get("segmentation"))
     has_bbox = any(entry.get("bbox") or ())  # Some tools write four zeros for none.
     # CVAT writes a rotated box as it was before the turn.
     degrees = float(_attributes(entry).get("rotation") or entry.get("rotation") or 0)
-    if isinstance(outlines, list) and any(outlines) and (degrees or not has_bbox):
-        flat = [value for outline in outlines for value in outline]
-        return geometry.around_points(zip(flat[::2], flat[1::2], strict=True))
-    if not has_bbox:
-        return run_lengths.around_coco(outlines) if isinstance(outlines, dict) else None
+    if not has_bbox or (drawn and degrees):
+        return drawn
     if len(entry["bbox"]) != 4:
         raise ValueError(f"the bbox {entry['bbox']} is not x, y, width, height")
     x, y, width, height = map(float, entry["bbox"])
-    return geometry.around_turned((x, y, x + width, y + height), math.radians(degrees))
+    box = geometry.turned((x, y, x + width, y + height), math.radians(degrees)).box
+    return Figure(box, drawn.outlines if drawn else ())
+
+
+def _drawn(segmentation: Any) -> Figure | None:
+    if isinstance(segmentation, dict):
+        return geometry.painted(run_lengths.of_coco(segmentation))
+    if not isinstance(segmentation, list) or not any(segmentation):
+        return None
+    parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    return geometry.polygon(*(zip(part[::2], part[1::2], strict=True) for part in parts))

@@ -9,10 +9,11 @@ from typing import Any
 from attnjax.data.files import tree
 from attnjax.data.files.tree import fold
 from attnjax.data.readers.reading import Context
-from attnjax.data.readers.tools import cvat_tasks, geometry, markup
+from attnjax.data.readers.tools import cvat_tasks, geometry, markup, run_lengths
 from attnjax.data.readers.tools.cvat_tasks import Task
+from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.readers.tools.markup import Labels, Markup, Shape
-from attnjax.data.records import Annotation, Box
+from attnjax.data.records import Annotation
 
 Drawn = list[tuple[str | None, Any]]  # Shapes' elements, each with its label.
 
@@ -101,10 +102,10 @@ def _frames(
 def _shapes(context: Context, file: Path, source: str, drawn: Drawn) -> list[Shape]:
     shapes = []
     for label, entry in drawn:
-        box, is_point = _box(entry), entry.tag in ("points", "skeleton")
-        if box is None and not is_point:
+        figure, is_point = _figure(entry), entry.tag in ("points", "skeleton")
+        if figure is None and not is_point:
             markup.unread_shape(context, file, source, entry.tag)
-        shapes.append(Shape.named(label, box, _attributes(entry.findall("attribute")), is_point))
+        shapes.append(Shape.named(label, figure, _attributes(entry.findall("attribute")), is_point))
     return shapes
 
 
@@ -112,7 +113,7 @@ def _attributes(entries: list[Any]) -> Labels:
     return markup.attributes((entry.attrib["name"], entry.text) for entry in entries)
 
 
-def _box(entry: Any) -> Box | None:
+def _figure(entry: Any) -> Figure | None:
     def numbers(*names: str) -> list[float]:
         return [float(entry.attrib[name]) for name in names]
 
@@ -120,14 +121,18 @@ def _box(entry: Any) -> Box | None:
     match entry.tag:
         case "box":
             left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
-            return geometry.around_turned((left, top, right, bottom), angle)
+            return geometry.turned((left, top, right, bottom), angle)
         case "ellipse":
             x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
-            return geometry.around_ellipse(x, y, x_radius, y_radius, angle)
+            return geometry.ellipse(x, y, x_radius, y_radius, angle)
         case "mask":
             left, top, width, height = numbers("left", "top", "width", "height")
-            return left, top, left + width, top + height
+            counts = [int(count) for count in entry.get("rle", "").split(",") if count.strip()]
+            found = geometry.painted(
+                run_lengths.of_rows(counts, (int(width), int(height))), left, top
+            )
+            return Figure((left, top, left + width, top + height), found.outlines if found else ())
         case "polygon" | "polyline":
             points = entry.attrib["points"].split(";")
-            return geometry.around_points(point.split(",") for point in points)
+            return geometry.polygon(point.split(",") for point in points)
     return None

@@ -13,8 +13,9 @@ from attnjax.data.files.tree import fold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
 from attnjax.data.readers.tools import geometry, markup, run_lengths
+from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.readers.tools.markup import SHAPES, Labels, Markup, Shape
-from attnjax.data.records import Annotation, Box
+from attnjax.data.records import Annotation
 
 _BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
 _NO_REGIONS = ("relation", "textarea", "rating", "number", "datetime")
@@ -155,21 +156,23 @@ def _markup(
     shapes, size = [], None
     for region in regions:
         size = markup.size(region.get("original_width"), region.get("original_height")) or size
-        box = _box(region, size)
-        is_point = box is None and "x" in region
-        if box is None and not is_point:
+        figure = _figure(region, size)
+        is_point = figure is None and "x" in region
+        if figure is None and not is_point:
             markup.unread_shape(context, file, base.source, "a brush stroke or an unknown shape")
-        shapes.append(Shape(box, {field: _names(region), **region.get("answers", {})}, is_point))
+        shapes.append(
+            Shape.of(figure, {field: _names(region), **region.get("answers", {})}, is_point)
+        )
     return Markup(file, replace(base, declared_size=size, in_fractions=not size), shapes, tags)
 
 
-def _box(region: Region, size: tuple[float, float] | None) -> Box | None:
+def _figure(region: Region, size: tuple[float, float] | None) -> Figure | None:
     """In pixels; without the image's size, in fractions."""
     x_unit, y_unit = (side / 100 for side in size or (1, 1))
     if "rle" in region:
-        return run_lengths.around_brush(region["rle"], size) if size else None
+        return geometry.painted(run_lengths.of_brush(region["rle"], size)) if size else None
     if "points" in region:
-        return geometry.around_points((x * x_unit, y * y_unit) for x, y in region["points"])
+        return geometry.polygon((x * x_unit, y * y_unit) for x, y in region["points"])
     if "radiusX" not in region and "height" not in region:
         return None
     x, y = region["x"] * x_unit, region["y"] * y_unit
@@ -177,6 +180,6 @@ def _box(region: Region, size: tuple[float, float] | None) -> Box | None:
         raise ValueError("a rotated region needs original_width and original_height")
     if "radiusX" in region:
         radii = region["radiusX"] * x_unit, region["radiusY"] * y_unit
-        return geometry.around_ellipse(x, y, *radii, angle)
+        return geometry.ellipse(x, y, *radii, angle)
     box = x, y, x + region["width"] * x_unit, y + region["height"] * y_unit
-    return geometry.around_turned(box, angle, pivot=(x, y))
+    return geometry.turned(box, angle, pivot=(x, y))

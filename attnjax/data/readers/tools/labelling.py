@@ -122,4 +122,4 @@ def _of_shapes(
             if not (labels or shape.box):
                 raise InputError(f"{base.source}: a shape has no label and no box.")
         for label in list[str | None](labels) or [None]:
-            yield replace(base, label=label, box=shape.box)
+            yield replace(shape.on(base), label=label)

@@ -1,15 +1,22 @@
 """LabelMe: a file for each image, with labelled shapes and flags."""
 
+import base64
+import io
 import math
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 from attnjax.data.files.tree import fold
+from attnjax.data.images import limits
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.readers.tools.markup import Labels, Markup, Shape
-from attnjax.data.records import Annotation, Box, Finding
+from attnjax.data.records import Annotation, Finding, Outline
 
 
 def recognises(document: Any) -> bool:
@@ -28,7 +35,9 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
 
 def _shape(shape: dict[str, Any]) -> Shape:
     is_point = shape.get("shape_type") in ("point", "points") or len(shape["points"]) == 1
-    return Shape.named(shape["label"], None if is_point else _box(shape), _flags(shape), is_point)
+    return Shape.named(
+        shape["label"], None if is_point else _figure(shape), _flags(shape), is_point
+    )
 
 
 def _flags(holder: dict[str, Any]) -> Labels:
@@ -65,9 +74,22 @@ def _note_stale_path(context: Context, file: Path, written: str) -> None:
         context.note(Finding("stale_paths", "info", message, details=(detail,)), file)
 
 
-def _box(shape: dict[str, Any]) -> Box:
+def _figure(shape: dict[str, Any]) -> Figure:
     if shape.get("shape_type") == "circle":
         centre, edge = ([float(value) for value in point] for point in shape["points"])
         radius = math.dist(centre, edge)
-        return geometry.around_centre(centre[0], centre[1], radius, radius)
-    return geometry.around_points(shape["points"])
+        return geometry.ellipse(centre[0], centre[1], radius, radius)
+    figure = geometry.polygon(shape["points"])
+    if shape.get("shape_type") == "mask" and shape.get("mask"):  # A PNG of the box's inside.
+        return figure._replace(outlines=_painted(shape["mask"], *figure.box[:2]))
+    return Figure(figure.box) if shape.get("shape_type") == "oriented_rectangle" else figure
+
+
+def _painted(text: str, left: float, top: float) -> tuple[Outline, ...]:
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG"]) as image:
+            limits.check_pixels(*image.size)
+            found = geometry.painted(np.asarray(image.convert("L")) > 0, left, top)
+    except (OSError, Image.DecompressionBombError, limits.UnreadableError) as error:
+        raise ValueError(f"a shape's mask cannot be read ({error})") from None
+    return found.outlines if found else ()

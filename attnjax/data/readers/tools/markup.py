@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +11,8 @@ import yaml
 from defusedxml import DefusedXmlException
 
 from attnjax.data.readers.reading import Context
-from attnjax.data.records import Annotation, Box
+from attnjax.data.readers.tools.geometry import Figure
+from attnjax.data.records import Annotation, Box, Outline
 from attnjax.errors import InputError
 
 SHAPES = "shapes"  # The field for a shape's own label, as data.columns.label names it.
@@ -26,12 +27,28 @@ class Shape(NamedTuple):
     box: Box | None
     labels: Labels
     is_point: bool = False  # A key point marks no area, so it has no box to lose.
+    outlines: tuple[Outline, ...] = ()  # In fractions of the box.
+
+    @classmethod
+    def of(cls, figure: Figure | None, labels: Labels, is_point: bool = False) -> "Shape":
+        return (
+            cls(figure.box, labels, False, figure.relative())
+            if figure
+            else cls(None, labels, is_point)
+        )
 
     @classmethod
     def named(
-        cls, label: object, box: Box | None, more: Labels | None = None, is_point: bool = False
+        cls,
+        label: object,
+        figure: Figure | None,
+        more: Labels | None = None,
+        is_point: bool = False,
     ) -> "Shape":
-        return cls(box, {**attributes([(SHAPES, label)]), **(more or {})}, is_point)
+        return cls.of(figure, {**attributes([(SHAPES, label)]), **(more or {})}, is_point)
+
+    def on(self, base: Annotation) -> Annotation:
+        return replace(base, box=self.box, outlines=self.outlines)
 
 
 @dataclass(frozen=True, slots=True)

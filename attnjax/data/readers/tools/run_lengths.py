@@ -1,4 +1,4 @@
-"""The box around a run-length encoded mask. None if the mask is empty or cannot be decoded."""
+"""Run-length encoded masks as [h, w] arrays, or None where they cannot be decoded."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,22 +6,27 @@ from typing import Any
 import numpy as np
 
 from attnjax.data.images.limits import MAX_PIXELS
-from attnjax.data.records import Box
 
 _CHANNELS = 4  # A brush paints in RGBA.
 
 
-def around_coco(segmentation: dict[str, Any]) -> Box | None:
+def of_coco(segmentation: dict[str, Any]) -> np.ndarray | None:
     """Runs of background and of mask take turns, down each column."""
     height, width = map(int, segmentation.get("size", (0, 0)))
     counts = segmentation.get("counts", ())
     counts = _unpacked(counts) if isinstance(counts, str) else counts
-    if not 0 < sum(counts) == height * width <= MAX_PIXELS or min(counts) < 0:
+    columns = of_rows(counts, (height, width))
+    return None if columns is None else columns.T
+
+
+def of_rows(counts: Sequence[int], size: tuple[int, int]) -> np.ndarray | None:
+    """The same along each row, as CVAT writes them."""
+    if not 0 < sum(counts) == size[0] * size[1] <= MAX_PIXELS or min(counts) < 0:
         return None
-    return _around(np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(width, height).T)
+    return np.repeat(np.arange(len(counts)) % 2 == 1, counts).reshape(size[::-1])
 
 
-def around_brush(packed: Sequence[int], size: tuple[float, float]) -> Box | None:
+def of_brush(packed: Sequence[int], size: tuple[float, float]) -> np.ndarray | None:
     """Label Studio's bits: a header, then runs of one repeated word or of listed words."""
     width, height = map(int, size)
     bits, at = "".join(f"{byte:08b}" for byte in packed), 0
@@ -43,7 +48,7 @@ def around_brush(packed: Sequence[int], size: tuple[float, float]) -> Box | None
             start += length
     except ValueError:  # The bits end too early, or a run ends too late.
         return None
-    return _around(words.reshape(height, width, _CHANNELS)[..., -1])
+    return words.reshape(height, width, _CHANNELS)[..., -1]
 
 
 def _unpacked(text: str) -> list[int]:
@@ -58,8 +63,3 @@ def _unpacked(text: str) -> list[int]:
             counts.append(value + (counts[-2] if len(counts) > 2 else 0))
             value = shift = 0
     return counts
-
-
-def _around(mask: np.ndarray) -> Box | None:
-    xs, ys = (np.flatnonzero(mask.any(axis=axis)).tolist() for axis in (0, 1))
-    return (xs[0], ys[0], xs[-1] + 1, ys[-1] + 1) if xs else None

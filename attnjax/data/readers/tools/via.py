@@ -7,8 +7,9 @@ from typing import Any
 from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.readers.tools.markup import Labels, Markup, Shape
-from attnjax.data.records import Annotation, Box
+from attnjax.data.records import Annotation
 
 
 def recognises(document: Any) -> bool:
@@ -24,10 +25,10 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
         source, regions, shapes = f"{file}, image {key}", entry["regions"], []
         for region in regions.values() if isinstance(regions, dict) else regions:
             outline = region["shape_attributes"]
-            box, is_point = _box(outline), outline["name"] == "point"
-            if box is None and not is_point:
+            figure, is_point = _figure(outline), outline["name"] == "point"
+            if figure is None and not is_point:
                 markup.unread_shape(context, file, source, outline["name"])
-            shapes.append(Shape(box, _labels(region.get("region_attributes")), is_point))
+            shapes.append(Shape.of(figure, _labels(region.get("region_attributes")), is_point))
         # The key is a name and the file's size. It may have folders that `filename` lacks.
         keyed = key.removesuffix(str(entry.get("size")))
         name = keyed if keyed.endswith(f"/{entry['filename']}") else entry["filename"]
@@ -48,20 +49,20 @@ def _labels(attributes: dict[str, Any] | None) -> Labels:
     return {name: chosen(value) for name, value in (attributes or {}).items()}
 
 
-def _box(outline: dict[str, Any]) -> Box | None:
+def _figure(outline: dict[str, Any]) -> Figure | None:
     def numbers(*names: str) -> list[float]:
         return [float(outline[name]) for name in names]
 
     match outline["name"]:
         case "rect":
             x, y, width, height = numbers("x", "y", "width", "height")
-            return x, y, x + width, y + height
+            return Figure((x, y, x + width, y + height))
         case "circle":
-            return geometry.around_centre(*numbers("cx", "cy", "r", "r"))
+            return geometry.ellipse(*numbers("cx", "cy", "r", "r"))
         case "ellipse":
             x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
-            return geometry.around_ellipse(x, y, x_radius, y_radius, float(outline.get("theta", 0)))
+            return geometry.ellipse(x, y, x_radius, y_radius, float(outline.get("theta", 0)))
         case "polygon" | "polyline":
             points = zip(outline["all_points_x"], outline["all_points_y"], strict=True)
-            return geometry.around_points(points)
+            return geometry.polygon(points)
     return None

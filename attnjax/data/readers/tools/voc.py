@@ -7,8 +7,9 @@ from typing import Any
 
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.readers.tools.markup import Markup, Shape
-from attnjax.data.records import Annotation, Box, bounding_box
+from attnjax.data.records import Annotation
 from attnjax.errors import some
 
 _NO_GEOMETRY = {"name", "pose", "truncated", "difficult", "occluded", "attributes", "actions"}
@@ -31,25 +32,27 @@ def read(context: Context, file: Path, root: Any) -> Iterator[Markup]:
 
 
 def _shape(context: Context, file: Path, entry: Any) -> Shape:
-    box, parts = _box(entry), {child.tag for child in entry} - _NO_GEOMETRY
-    if box is None and not parts <= _KEY_POINTS:
+    figure, parts = _figure(entry), {child.tag for child in entry} - _NO_GEOMETRY
+    if figure is None and not parts <= _KEY_POINTS:
         markup.unread_shape(context, file, str(file), f"an object with {some(sorted(parts))}")
     pairs = entry.findall("attributes/attribute")  # From CVAT.
     more = markup.attributes((pair.findtext("name"), pair.findtext("value")) for pair in pairs)
-    return Shape.named(entry.findtext("name"), box, more, box is None and bool(parts & _KEY_POINTS))
+    return Shape.named(
+        entry.findtext("name"), figure, more, figure is None and bool(parts & _KEY_POINTS)
+    )
 
 
-def _box(entry: Any) -> Box | None:
+def _figure(entry: Any) -> Figure | None:
     if (turned := entry.find("robndbox")) is not None:  # From roLabelImg.
         x, y, width, height, angle = _numbers(turned, "cx", "cy", "w", "h", "angle")
-        return geometry.around_turned(geometry.around_centre(x, y, width / 2, height / 2), angle)
+        return geometry.turned(geometry.around_centre(x, y, width / 2, height / 2), angle)
     if (box := entry.find("bndbox")) is not None:
         left, top, right, bottom = _numbers(box, "xmin", "ymin", "xmax", "ymax")
         degrees = entry.findtext("attributes/attribute[name='rotation']/value")  # From CVAT.
-        return geometry.around_turned((left, top, right, bottom), math.radians(float(degrees or 0)))
+        return geometry.turned((left, top, right, bottom), math.radians(float(degrees or 0)))
     points = [point for polygon in entry.findall("polygon") for point in polygon.iter()]
     xs, ys = ([float(p.text) for p in points if p.tag.startswith(axis)] for axis in "xy")
-    return bounding_box(xs, ys) if xs else None
+    return geometry.polygon(zip(xs, ys, strict=True)) if xs else None
 
 
 def _numbers(element: Any, *tags: str) -> list[float]:

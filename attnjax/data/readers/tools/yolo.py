@@ -10,9 +10,10 @@ from typing import NamedTuple
 from attnjax.data.files.text import UndecodableError
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, yolo_config
+from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.readers.tools.markup import Markup, Shape, parsing
 from attnjax.data.readers.tools.yolo_config import YoloConfig
-from attnjax.data.records import Annotation, Box
+from attnjax.data.records import Annotation
 
 _MOST_FRACTION = 2  # A box may poke out of its image. Anything larger is in pixels.
 
@@ -84,10 +85,10 @@ def _shape(words: list[str], config: YoloConfig | None) -> Shape:
         raise ValueError(f"the class {words[0]} is no whole number")
     if names and number not in names:
         raise ValueError(f"class {number:g} is not among the {len(names)} names")
-    return Shape.named(names.get(int(number), int(number)), _box(values, pose_values))
+    return Shape.named(names.get(int(number), int(number)), _figure(values, pose_values))
 
 
-def _box(values: list[float], pose_values: int) -> Box:
+def _figure(values: list[float], pose_values: int) -> Figure:
     visibilities = set(values[6::3]) if len(values) % 3 == 1 else set()
     if pose_values and len(values) not in (4, 4 + pose_values):
         raise ValueError(f"by kpt_shape, a line needs a class, a box and {pose_values} numbers")
@@ -103,6 +104,6 @@ def _box(values: list[float], pose_values: int) -> Box:
     if max(values) > _MOST_FRACTION:
         raise ValueError("coordinates must be fractions of the image, not pixels")
     if len(values) > 5:
-        return geometry.around_points(zip(values[::2], values[1::2], strict=True))
+        return geometry.polygon(zip(values[::2], values[1::2], strict=True))
     x, y, width, height = values[:4]
-    return geometry.around_centre(x, y, width / 2, height / 2)
+    return Figure(geometry.around_centre(x, y, width / 2, height / 2))

@@ -1,0 +1,72 @@
+"""From an outline's logits to masks in the original image, and to the lesions' sizes."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from attnjax.data.images.decode import Size
+from attnjax.data.images.pixel_size import Grid
+
+MARGIN = 2.0  # An outline holds at least the logits this near to the peak, so it is never empty.
+_SURE = 3.0  # The logit that a further lesion must reach.
+_SMALLEST = 0.05  # Of the main lesion's area. Anything smaller is a speck.
+_WORKING_SIDE, _LEVELS_PER_LOGIT = 256, 16
+
+
+class Diameter(NamedTuple):
+    """The longest one of any of an image's lesions."""
+
+    pixels: float
+    millimetres: float | None
+
+
+def mask(logits: np.ndarray, size: Size) -> np.ndarray:
+    """[h, w], true on the main lesion, and on each other that the model is sure of."""
+    fine = cv2.resize(
+        logits.astype(np.float32), (_WORKING_SIDE,) * 2, interpolation=cv2.INTER_CUBIC
+    )
+    fine -= min(fine.max() - MARGIN, 0)
+    count, regions = cv2.connectedComponents((fine > 0).view(np.uint8))
+    areas, masses = (np.bincount(regions.ravel(), w, count) for w in (None, fine.ravel().clip(0)))
+    kept = np.isin(np.arange(count), regions[fine >= _SURE])
+    kept &= areas >= _SMALLEST * areas[main := masses.argmax()]
+    kept[0] = kept[main] = True
+    # As bytes, a 12-megapixel mask takes milliseconds.
+    levels = np.where(kept.take(regions.astype(int)), 128 + _LEVELS_PER_LOGIT * fine, 64).clip(
+        0, 255
+    )
+    return cv2.resize(levels.astype(np.uint8), size) >= 128
+
+
+def each(lesions: np.ndarray) -> Iterator[np.ndarray]:
+    """The [points, 2] pixels along the outer edge of each lesion in a mask."""
+    contours, _ = cv2.findContours(
+        lesions.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    return (contour[:, 0] for contour in contours)
+
+
+def boxes(lesions: np.ndarray) -> np.ndarray:
+    """[h, w], true in the box around each lesion."""
+    filled = np.zeros_like(lesions)
+    for left, top, width, height in map(cv2.boundingRect, each(lesions)):
+        filled[top : top + height, left : left + width] = True
+    return filled
+
+
+def diameter(lesions: np.ndarray, grid: Grid) -> Diameter:
+    """Between the two pixels of one lesion that lie farthest apart, both included."""
+    hulls = [cv2.convexHull(points)[:, 0] for points in each(lesions)]
+
+    def longest(pixel: tuple[float, float]) -> float:
+        lengths = [0.0]
+        for hull in hulls:
+            steps, spans = pdist(hull), pdist(hull * pixel)
+            # One more pixel, as long as a pixel is in that direction.
+            lengths.append((spans * (1 + 1 / steps)).max() if len(steps) else max(pixel))
+        return float(max(lengths))
+
+    return Diameter(longest((1, 1)), longest(grid.pixel_mm) if grid.pixel_mm else None)

@@ -1,0 +1,150 @@
+"""Fits the decoder of outlines, on stored features. It reads no label, and no seed."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import scipy.linalg
+from jax import Array
+
+from attnjax.data.images import marks
+from attnjax.data.images.store import ImageStore
+from attnjax.data.records import Record
+from attnjax.model.features import FeatureStore
+from attnjax.nn import decoder, descriptors
+from attnjax.nn.classifier import visible
+from attnjax.nn.solved import Solved
+from attnjax.runtime import console
+from attnjax.runtime.cache import digest
+from attnjax.solving import ridge
+
+_VERSION = 1  # Raise it whenever the same features and marks give another decoder.
+_MOST_IMAGES, _CELLS_FOR_THE_COVARIANCE, _IMAGES_FOR_THE_LEVEL = 480, 12_000, 48
+_ENOUGH_IMAGES = 100  # With fewer, the locator's map helps the decoder at home too.
+_WEIGHT_OF_A_BOX = 0.25  # Beside a true outline's 1.
+_PENALTY = 0.5
+_MOST_STEPS, _BATCH, _LEARNING_RATE, _DROPOUT = 300, 8, 5e-3, 0.5
+# The mean of a cell's quarters, and their three contrasts; each with its gain.
+_CONTRASTS, _GAINS = scipy.linalg.hadamard(descriptors.QUARTERS), np.array([2, 1, 1, 0.5])
+
+Weights = dict[str, np.ndarray]
+PatchesOf = Callable[[Sequence[Record]], Iterable[np.ndarray]]
+
+
+def fit_decoder(
+    network: Solved,
+    features: FeatureStore,
+    images: ImageStore,
+    marked: Sequence[Record],
+    locator: np.ndarray,
+) -> Weights:
+    """The decoder's weights, and how to blend its logits with the locator's map."""
+
+    def patches_of(records: Sequence[Record]) -> Iterable[np.ndarray]:
+        return (x for _, x in features.patches((None, images.image(r)) for r in records))
+
+    records = sorted(marked, key=lambda r: (not r.is_outlined, r.digest))[:_MOST_IMAGES]
+    shares = np.stack([marks.shares(record, decoder.FINER * network.cells) for record in records])
+    trust = np.array([1 if record.is_outlined else _WEIGHT_OF_A_BOX for record in records])
+    content = [_VERSION, features.fingerprint, images.decoding, [r.digest for r in records]]
+    if not (weights := images.disk.get(key := f"decoder-{digest(repr(content), shares, trust)}")):
+        projection = _projection(patches_of(records), shares, network.in_view)
+        examples = zip(patches_of(records), map(images.image, records), strict=True)
+        prepared = [jax.device_get(_inputs(network, projection, *each)) for each in examples]
+        projected, guides = map(np.stack, zip(*prepared, strict=True))
+        weights = _train(projected, guides, shares, trust / trust.sum(), network.width)
+        images.disk.put(key, weights := weights | {"projection": projection})
+    some = patches_of(records[:_IMAGES_FOR_THE_LEVEL])
+    maps = np.stack([_located(network, locator, patches) for patches in some])
+    level = _best_level(maps, shares[: len(maps)])
+    scarcity = max(1 - len(records) / _ENOUGH_IMAGES, 0)
+    return weights | {"blend": np.array([level, scarcity], np.float32)}
+
+
+def _projection(
+    patches: Iterable[np.ndarray], shares: np.ndarray, in_view: np.ndarray
+) -> np.ndarray:
+    """[width, channel]: ridge regressions to the outlines, and then the patches' main axes."""
+    random, cells, sample, moment = np.random.default_rng(0), len(in_view), [], np.float32(0)
+    places, half = np.flatnonzero(in_view), decoder.FINER // 2
+    quarters = shares.reshape(-1, cells, 2, half, cells, 2, half).mean(axis=(3, 6)).swapaxes(2, 3)
+    for image, lesion in zip(patches, quarters.reshape(len(shares), cells**2, -1), strict=True):
+        x = image.reshape(cells**2, -1)[places].astype(np.float32)
+        x -= x.mean(axis=0)
+        moment = moment + x.T @ lesion[places] / max(lesion.max(), 1e-6)
+        sample.append(random.permutation(x)[: _CELLS_FOR_THE_COVARIANCE // len(shares)].copy())
+    covariance = ridge.gram(iter([np.concatenate(sample)])) / sum(map(len, sample))
+    scores = np.asarray(ridge.solve(covariance, _PENALTY, moment)) @ _CONTRASTS
+    scores *= _GAINS / np.sqrt((scores * (covariance @ scores)).sum(axis=0) + 1e-30)
+    width = len(covariance)
+    first = width - min(decoder.CHANNELS, width) + len(_GAINS)
+    variances, axes = scipy.linalg.eigh(covariance, subset_by_index=[first, width - 1])
+    variances = np.maximum(variances, 1e-3 * variances.mean() + 1e-12)
+    # Half whitened: weak axes get heard, and do not drown the strong ones.
+    return np.c_[scores, axes / (variances * variances.mean()) ** 0.25].astype(np.float32)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _inputs(
+    network: Solved, projection: Array, patches: Array, image: Array
+) -> tuple[Array, Array]:
+    projected = decoder.project(patches.astype(jnp.float32), network.in_view, projection)
+    pixels = visible(image[None], network.architecture.field_of_view)[0]
+    return projected.astype(jnp.float16), decoder.guide(pixels, network.cells)
+
+
+def _train(
+    projected: np.ndarray, guides: np.ndarray, shares: np.ndarray, chances: np.ndarray, width: int
+) -> Weights:
+    random, steps = np.random.default_rng(0), min(100 + len(shares), _MOST_STEPS)
+    weights = {
+        name: (random.normal(0, shape[0] ** -0.5, shape) * (name != "output")).astype(np.float32)
+        for name, shape in decoder.shapes(width).items()
+    }
+    state = jax.device_put(weights), jax.jit(_optimizer(steps).init)(weights)
+    for _ in console.track(range(steps), steps, "Learning outlines"):
+        rows = random.choice(len(shares), _BATCH, p=chances)
+        kept = (random.random((_BATCH, projected.shape[-1])) > _DROPOUT) / np.float32(1 - _DROPOUT)
+        kept[:, 0] = 1
+        batch = projected[rows], kept, guides[rows], shares[rows]
+        state = jax.block_until_ready(_step(steps, *state, batch))
+    return jax.device_get(state[0])
+
+
+def _optimizer(steps: int) -> optax.GradientTransformation:
+    rate = optax.warmup_cosine_decay_schedule(0, _LEARNING_RATE, steps // 10, steps)
+    return optax.adamw(rate, weight_decay=0.05)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _step(steps: int, weights: Any, slots: Any, batch: tuple[Array, ...]) -> tuple[Any, Any]:
+    def loss(weights: Any, projected: Array, kept: Array, guide: Array, truth: Array) -> Array:
+        logits = decoder.decode(weights, projected.astype(jnp.float32) * kept[None, None], guide)
+        found = jax.nn.sigmoid(logits)
+        dice = (2 * (found * truth).sum() + 1) / ((found + truth).sum() + 1)
+        return optax.sigmoid_binary_cross_entropy(logits, truth).mean() + 1 - dice
+
+    gradient = jax.grad(lambda w: jax.vmap(functools.partial(loss, w))(*batch).mean())(weights)
+    updates, slots = _optimizer(steps).update(gradient, slots, weights)
+    return optax.apply_updates(weights, updates), slots
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _located(network: Solved, locator: Array, patches: Array) -> Array:
+    located = descriptors.locate(patches.astype(jnp.float32), network.in_view, locator)
+    return decoder.from_map(descriptors.attention(located), decoder.FINER * network.cells, 0)
+
+
+def _best_level(logits: np.ndarray, shares: np.ndarray) -> float:
+    """The share of its peak at which the locator's map best overlaps the lesions."""
+    levels, peaks = np.linspace(0.1, 0.7, 13), logits.max(axis=(1, 2), keepdims=True)
+
+    def dice(level: float) -> float:
+        cut = logits > level * peaks
+        return np.mean((cut * shares).sum(axis=(1, 2)) / ((cut + shares).sum(axis=(1, 2)) + 1e-6))
+
+    return max(levels, key=dice)

@@ -1,0 +1,67 @@
+"""What `predict --masks` writes: a PNG for each image, and all lesions in COCO's form."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from attnjax.data.images import polygons
+from attnjax.model import lesions
+from attnjax.model.rows import Outlined
+from attnjax.report import pictures
+from attnjax.runtime import outputs, storage
+
+COCO_FILE = "lesions.json"
+
+
+class MaskFiles:
+    def __init__(self, output: outputs.Output, classes: Sequence[str], *, rough: bool) -> None:
+        self._output, self._classes, self._rough = output, list(classes), rough
+        self._images: list[dict[str, Any]] = []
+        self._annotations: list[dict[str, Any]] = []
+
+    def add(self, name: str, file: Path | None, found: Outlined, row: dict[str, Any]) -> None:
+        """`file` is None for a video's frame, which COCO could not point to."""
+        picture = Image.fromarray(found.mask.view(np.uint8) * np.uint8(255))
+        pictures.save(picture, self._output.claim(name), compress_level=1)
+        if file is None:
+            return
+        # From this folder, so that `check` finds the image. CVAT goes by the end of the path.
+        place = Path(os.path.relpath(file.resolve(), self._output.folder.resolve())).as_posix()
+        width, height = found.grid.size
+        number = len(self._images) + 1
+        self._images.append({"id": number, "file_name": place, "width": width, "height": height})
+        for edge in lesions.each(found.mask):
+            alone = cv2.fillPoly(np.zeros(found.mask.shape, np.uint8), [edge], (1,)).view(bool)
+            size = lesions.diameter(alone, found.grid)
+            self._annotations.append(
+                {
+                    "id": len(self._annotations) + 1,
+                    "image_id": number,
+                    "category_id": self._classes.index(str(found.label)) + 1,
+                    "segmentation": polygons.traced(alone),
+                    "bbox": cv2.boundingRect(edge),
+                    "area": int(np.count_nonzero(alone)),
+                    "iscrowd": 0,
+                    "score": row[f"p_{found.label}"],
+                    "diameter_px": size.pixels,
+                    "diameter_mm": size.millimetres,
+                }
+            )
+
+    def finish(self, negative_classes: Sequence[str]) -> None:
+        kind = "Rough outlines, from an attention map" if self._rough else "Outlines"
+        info = {"description": f"{kind}, predicted by attnjax and not checked by a person"}
+        if negative_classes:
+            info["unboxed_class"] = negative_classes[0]
+        categories = [
+            {"id": number, "name": name, "supercategory": ""}
+            for number, name in enumerate(self._classes, start=1)
+        ]
+        content = {"images": self._images, "annotations": self._annotations}
+        content |= {"categories": categories, "licenses": []}
+        storage.write_json(self._output.claim(COCO_FILE), {"info": info, **content})
