@@ -11,7 +11,7 @@ from attnjax.data.images.decode import Size
 from attnjax.data.images.pixel_size import Grid
 
 MARGIN = 2.0  # An outline holds at least the logits this near to the peak, so it is never empty.
-_SURE = 3.0  # The logit that a further lesion must reach.
+_SURE = 4.0  # The logit that a further lesion must reach.
 _SMALLEST = 0.05  # Of the main lesion's area. Anything smaller is a speck.
 _WORKING_SIDE, _LEVELS_PER_LOGIT = 256, 16
 
@@ -29,16 +29,16 @@ def mask(logits: np.ndarray, size: Size) -> np.ndarray:
         logits.astype(np.float32), (_WORKING_SIDE,) * 2, interpolation=cv2.INTER_CUBIC
     )
     fine -= min(fine.max() - MARGIN, 0)
-    count, regions = cv2.connectedComponents((fine > 0).view(np.uint8))
-    areas, masses = (np.bincount(regions.ravel(), w, count) for w in (None, fine.ravel().clip(0)))
-    kept = np.isin(np.arange(count), regions[fine >= _SURE])
-    kept &= areas >= _SMALLEST * areas[main := masses.argmax()]
-    kept[0] = kept[main] = True
-    # As bytes, a 12-megapixel mask takes milliseconds.
-    levels = np.where(kept.take(regions.astype(int)), 128 + _LEVELS_PER_LOGIT * fine, 64).clip(
-        0, 255
-    )
-    return cv2.resize(levels.astype(np.uint8), size) >= 128
+    found = []
+    for edge in each(fine > 0):
+        inside = cv2.fillPoly(np.zeros(fine.shape, np.uint8), [edge], (1,)).view(bool)
+        found.append((fine[inside].clip(0).sum(), inside))
+    _, main = max(found, key=lambda lesion: lesion[0])
+    sure = (m for _, m in found if fine[m].max() >= _SURE and m.sum() >= _SMALLEST * main.sum())
+    kept = np.any([main, *sure], axis=0)
+    # Holes close, and what is not kept sinks. As bytes, 12 megapixels then take milliseconds.
+    fine = np.where(kept == (fine > 0), fine, np.where(kept, 1, -1))
+    return cv2.resize((128 + _LEVELS_PER_LOGIT * fine).clip(0, 255).astype(np.uint8), size) >= 128
 
 
 def each(lesions: np.ndarray) -> Iterator[np.ndarray]:

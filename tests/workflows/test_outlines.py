@@ -1,0 +1,74 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.metrics import f1_score
+
+import attnjax
+from attnjax.data.images import marks
+from tests import samples
+
+
+@pytest.fixture
+def drawn(tmp_path):
+    """Red squares with their masks and pixel sizes, and images with nothing."""
+    rows = ["image,label,mask,Pixel mm"]
+    for index in range(12):
+        pixels, (left, top, right, bottom) = samples.spot(700 + index)
+        mask = np.zeros(pixels.shape[:2], bool)
+        mask[top:bottom, left:right] = is_red = index > 2
+        Image.fromarray(pixels if is_red else samples.noise(700 + index)).save(
+            tmp_path / f"{index}.png"
+        )
+        Image.fromarray(mask).save(tmp_path / f"{index}_mask.png")
+        rows.append(f"{index}.png,{'red' if is_red else 'normal'},{index}_mask.png,0.5")
+    return samples.write(tmp_path / "manifest.csv", "\n".join(rows))
+
+
+def test_dice_and_diameters_are_those_of_the_masks_that_users_get(cv_run, drawn, tmp_path):
+    found = attnjax.evaluate(cv_run, drawn, out=tmp_path / "out").metrics["test"]
+    result = attnjax.load(cv_run.workdir).predict([tmp_path / f"{n}.png" for n in range(12)])
+    truths = [np.array(Image.open(tmp_path / f"{n}_mask.png")) for n in range(12)]
+    dice = [
+        f1_score(t.ravel(), m.ravel()) for t, m in zip(truths, result.masks, strict=True) if t.any()
+    ]
+    assert found["dice"]["value"] == pytest.approx(np.mean(dice)) and np.mean(dice) > 0.7
+    true_diameter = 11 * 2**0.5 + 1
+    errors = [abs((each or 0) / true_diameter - 1) for each in result.diameter_px[3:]]
+    assert found["diameter_error"]["value"] == pytest.approx(np.median(errors))
+    assert [mask.any() for mask in result.masks] == [d != "normal" for d in result.decision]
+    row = samples.rows(tmp_path / "out" / "predictions.csv")[-1]
+    assert float(row["diameter_mm"]) == pytest.approx(float(row["diameter_px"]) / 2)
+
+
+def test_boxes_are_scored_as_boxes_and_never_on_images_that_were_learned(cv_run):
+    test, cv = cv_run.metrics["test"], cv_run.metrics["cv"]
+    assert test["box_dice"]["value"] > 0.7 and "box_dice" in test["dice"]["reason"]
+    assert cv["box_dice"]["value"] is None
+
+
+def test_masks_are_upright_at_the_originals_size_and_check_reads_them_back(cv_run, tmp_path):
+    pixels, (left, top, right, bottom) = samples.spot(800)
+    upright, turned = Image.fromarray(pixels).resize((96, 80)), Image.Exif()
+    turned[0x0112] = 6
+    samples.image(tmp_path / "new" / "clear.png")
+    upright.rotate(90, expand=True).save(tmp_path / "new" / "turned.png", exif=turned)
+    out, flags = tmp_path / "out", ("--masks", "--overlays")
+    assert samples.command("predict", cv_run.workdir, tmp_path / "new", f"--out={out}", *flags) == 0
+    mask = np.array(Image.open(out / "masks" / "turned.png")) > 0
+    assert mask.shape == (80, 96) and mask[top + bottom, left + right]
+    clear, red = samples.rows(out / "predictions.csv")
+    assert (clear["diameter_px"], red["diameter_mm"], red["mask"]) == ("", "", "masks/turned.png")
+    (lesion,) = json.loads((out / "lesions.json").read_text())["annotations"]
+    assert lesion["area"] == mask.sum()
+    records = samples.read(out / "lesions.json").records
+    assert [record.label for record in records] == ["normal", "red"]
+    np.testing.assert_array_equal(marks.outlined(records[1], (96, 80)), mask)
+
+
+def test_a_papers_recipe_gives_rough_outlines(run):
+    pixels, (left, top, right, bottom) = samples.spot(801)
+    result = attnjax.load(run.workdir).predict(pixels)
+    assert result.rough and result.masks[0][top:bottom, left:right].any()
+    assert "The outlines are rough" in (run.workdir / "report.html").read_text()
