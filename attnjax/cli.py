@@ -100,6 +100,7 @@ def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
         shareable=arguments.shareable,
         against=arguments.against,
         prevalence=arguments.prevalence,
+        reader=arguments.reader,
     )
     return 0
 
@@ -215,6 +216,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--by", action="append", default=[], metavar="COLUMN", help="tabulate by this column too")
     add("--shareable", action="store_true", help="write no pictures, file names, ids or paths")
     add("--against", metavar="RUN", help="compare with this run, on the same images")
+    add(
+        "--reader",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="compare with the grades here",
+    )
     add("--prevalence", type=float, metavar="SHARE", help="give the PPV and NPV at this prevalence")
 
     add = command(

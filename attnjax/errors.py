@@ -38,6 +38,12 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
 
 
+def listed(names: Iterable[str], word: str = "and") -> str:
+    """As in "a, b and c"."""
+    *first, last = list(names) or [""]
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
 def some(names: Iterable[str], most: int = 5) -> str:
     """The first few names, and a count of the rest."""
     names = list(names)

@@ -28,7 +28,8 @@ def results(model: Predictor, dtype: str, images: Sequence[np.ndarray]) -> int8.
     scored = [each for _, each in model.remembering(CACHING).score(enumerate(images))]
     chances = np.array([each.probabilities for each in scored])
     unfamiliar = np.array([bool(each.unfamiliar) for each in scored])
-    return int8.Results(chances, decide(model.task, chances, unfamiliar).decision)
+    other_site = np.array([bool(each.other_site) for each in scored])
+    return int8.Results(chances, decide(model.task, chances, unfamiliar, other_site).decision)
 
 
 def main() -> None:

@@ -90,7 +90,12 @@ def kinds(once):
 def cv_run(kinds, once):
     """A finished run of all members on stored features. Tests must not change it."""
     return runs.finished(
-        once("cv", lambda path: attnjax.train(samples.ensemble_config(kinds), path))
+        once(
+            "cv",
+            lambda path: attnjax.train(
+                samples.ensemble_config(kinds, data__severe_classes="red"), path
+            ),
+        )
     )
 
 

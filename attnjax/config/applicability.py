@@ -15,6 +15,7 @@ READING = (
     "severity",
     "unboxed_class",
     "negative_classes",
+    "severe_classes",
     "skip_unreadable",
     "allow_shared_groups",
     "memory_cache_mb",

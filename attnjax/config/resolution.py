@@ -87,6 +87,7 @@ def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
             seed=config.seed,
             target_sensitivity=train.target_sensitivity or 0.0,
             tolerated_error=train.tolerated_error or 0.0,
+            tolerated_miss=train.tolerated_miss or 0.0,
         ),
         fields=MappingProxyType(flatten(filled)),
     )
@@ -114,6 +115,8 @@ def resolve_data(data: DataConfig) -> settings.DataSettings:
             unboxed_class=data.unboxed_class or "",
             negative_classes=data.negative_classes or (),
             guess_negative=data.negative_classes is None,
+            severe_classes=data.severe_classes or (),
+            guess_severe=data.severe_classes is None,
         ),
         splitting=_piece(settings.Splitting, data, fold_by=data.fold_by or ""),
         caching=_piece(settings.Caching, data),
@@ -238,6 +241,7 @@ def _check_ranges(config: Config) -> None:
         "train.map_weight": (0, unbounded),
         "train.target_sensitivity": (0.01, 1),
         "train.tolerated_error": (0.001, 0.5),
+        "train.tolerated_miss": (0.001, 0.5),
         "train.checkpoint_minutes": (0, unbounded),
     }
     values = flatten(config)

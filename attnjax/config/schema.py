@@ -18,6 +18,7 @@ class DataConfig:
     severity: tuple[str, ...] = ()
     unboxed_class: str | None = None
     negative_classes: tuple[str, ...] | None = None
+    severe_classes: tuple[str, ...] | None = None
     inputs: tuple[str, ...] = ()
     targets: tuple[str, ...] = ()
     skip_unreadable: bool = False
@@ -87,6 +88,7 @@ class TrainConfig:
     select: Literal["last", "loss", "accuracy", "balanced_accuracy", "auc"] = "last"
     target_sensitivity: float | None = None
     tolerated_error: float | None = None
+    tolerated_miss: float | None = 0.05
     checkpoint_minutes: float = 10.0
 
 

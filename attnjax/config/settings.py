@@ -22,6 +22,8 @@ class Source:
     unboxed_class: str
     negative_classes: tuple[str, ...]
     guess_negative: bool  # The user named none, so the classes' names decide.
+    severe_classes: tuple[str, ...]
+    guess_severe: bool
     skip_unreadable: bool
     skip_unread_regions: bool
 
@@ -93,6 +95,7 @@ class Training:
     select: str
     target_sensitivity: float  # Zero for the most accurate threshold.
     tolerated_error: float  # Zero where no close call goes to review.
+    tolerated_miss: float  # Zero where nothing need be ruled out.
     checkpoint_minutes: float
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from attnjax.config.settings import DataSettings, Source
 from attnjax.data import readers, synthetic
 from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
-from attnjax.data.columns import clinical, labels, targets
+from attnjax.data.columns import clinical, labels, severity, targets
 from attnjax.data.files.accounting import Account
 from attnjax.data.files.tree import Folder, fold
 from attnjax.data.images import pixel_size
@@ -128,6 +128,7 @@ def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
     data = dataclasses.replace(data, field_of_view=field_of_view)
     findings += [
         *labels.guess_findings(data.classes, settings.source),
+        *severity.findings(data.classes, settings.source),
         *leaks.coverage(records, split, data.classes),
         *leaks.ungrouped(records),
         *folds.shared_between_folds(data, splitting),

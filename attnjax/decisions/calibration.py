@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnjax.decisions.rule import decide
-from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Task, operating_points
+from attnjax.metrics.classification import NEVER, NO_NEGATIVE_CLASS, Task, operating_points
 
 _FEWEST_IMAGES = 30
 _FEWEST_ON_EACH_SIDE = 5
-_EVERYTHING = 2.0  # Above any probability.
 FOR_A_THRESHOLD = (
     f"{_FEWEST_IMAGES} labelled images, from {_FEWEST_ON_EACH_SIDE} groups with a finding and "
     f"{_FEWEST_ON_EACH_SIDE} without"
@@ -109,7 +108,7 @@ def fit_review_band(
         return Fit(task.review_below, f"not fitted: it needs {_FEWEST_IMAGES} held-out images")
     cuts, _, errors = review_curve(labels, probabilities, task)
     if not (tolerable := errors <= tolerated_error).any():
-        return Fit(_EVERYTHING, "even the surest decisions were wrong too often")
+        return Fit(NEVER, "even the surest decisions were wrong too often")
     return Fit(float(cuts[tolerable].min()))
 
 

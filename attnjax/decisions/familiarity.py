@@ -49,9 +49,10 @@ class Familiarity(NamedTuple):
         centres = {name: each[kept] for name, each in means.items()}
         return self._replace(centres=self.centres | centres, limits=self.limits | limits)
 
-    def is_other_site(self, vectors: Vectors) -> np.ndarray:
+    def is_other_site(self, vectors: Vectors) -> Any:
         """Unlike every known site. That is also true of one in twenty of a site's own images."""
-        return (self._distance("texture", vectors) > self.limits["elsewhere"][None]).all(axis=1)
+        is_far = self._distance("texture", vectors) > self.limits["elsewhere"][None]
+        return is_far.astype(np.float32).min(axis=1) > 0
 
     def outliers(self, vectors: Vectors) -> np.ndarray:
         """Which of a new site's images are another kind of picture, or blurred.

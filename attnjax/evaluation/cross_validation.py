@@ -22,7 +22,14 @@ def pooled(held_out: HeldOut, store: ImageStore) -> Assessment:
     """Every fold's scores together, each with the cuts that its own model fitted."""
     tables = []
     for model, records in held_out:
-        names = ("threshold", "review_below")
+        names = (
+            "threshold",
+            "review_below",
+            "rule_out",
+            "group_share",
+            "group_threshold",
+            "group_rule_out",
+        )
         cuts = {name: np.full(len(records), getattr(model.task, name)) for name in names}
         table = scores.assess(model, records, store, with_outlines=False)
         tables.append(dataclasses.replace(table, cuts=cuts))

@@ -28,6 +28,9 @@ def gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[Cas
     ]
     hits = hits[np.lexsort((~model.task.is_finding[result.labels[hits]], turn))]
     errors = [row for row in by_confidence[::-1] if not right[row] and row not in unsure]
+    made = result.decided(model.task)
+    is_missed = made.cleared(model.task) & model.task.is_severe[result.labels]
+    errors.sort(key=lambda row: not is_missed[row])
     kinds = {"right": hits, "wrong": errors, "unsure": unsure}
     chosen = [(kind, row) for kind, rows in kinds.items() for row in rows[:_CASES_OF_EACH_KIND]]
     return [
@@ -36,6 +39,7 @@ def gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[Cas
             record=(record := result.records[row]),
             predicted=model.task.classes[result.probabilities[row].argmax()],
             confidence=float(confidence[row]),
+            decision=result.cells(model.task, row)["decision"],
             picture=store.picture(record),
             mask=store.outline(record),
             attention=result.attention(row, store.size),

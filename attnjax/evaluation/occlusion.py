@@ -21,12 +21,12 @@ def with_occlusion(result: Assessment, model: Predictor, store: ImageStore) -> A
     side = round(_PATCH * store.size)
     # The records are in the order of their hashes, so the first ones are a fair sample.
     most = _MOST_IN_A_SHORT_RUN if model.store else _MOST_IMAGES
-    sample = result.records[:most]
+    sample, peaks = result.records[:most], np.asarray(result.peaks)
 
     def hidden() -> Iterator[tuple[tuple[int, int], Pixels]]:
         for row, record in enumerate(sample):
             random = np.random.default_rng(int(record.digest, 16))
-            corners = result.peaks[row] - side // 2, random.integers(store.size - side + 1, size=2)
+            corners = peaks[row] - side // 2, random.integers(store.size - side + 1, size=2)
             for kind, corner in enumerate(corners):
                 start = np.clip(corner, 0, store.size - side) / store.size
                 yield (kind, row), _occluded(store.pixels(record), start)

@@ -6,8 +6,10 @@ import numpy as np
 
 from attnjax.data.images import marks, pixel_size
 from attnjax.data.records import Record
-from attnjax.metrics import classification
+from attnjax.evaluation.results import SizeBand
+from attnjax.metrics import classification, small_samples
 from attnjax.metrics.classification import Metric
+from attnjax.metrics.intervals import Estimate
 from attnjax.model import lesions
 
 # Of one image, whatever its decision is. NaN where a measure does not apply.
@@ -52,6 +54,35 @@ def metrics(sizes: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, M
         "box_dice": classification.mean(sizes["box_dice"], weights, "no image has only a box"),
         "diameter_error": classification.median(errors, weights, why),
     }
+
+
+def by_size(
+    sizes: Mapping[str, np.ndarray],
+    groups: np.ndarray,
+    severe: np.ndarray,
+    cleared: np.ndarray,
+    named: np.ndarray,
+) -> list[SizeBand]:
+    """How the severe lesions fare: up to 10 mm, to 20 and beyond, or else by thirds in pixels."""
+    if not sizes or not (rows := severe & np.isfinite(sizes["true_px"])).any():
+        return []
+    unit = "mm" if np.isfinite(sizes["true_mm"][rows]).mean() > 0.5 else "px"
+    lengths = sizes[f"true_{unit}"]
+    low, high = (10, 20) if unit == "mm" else np.quantile(lengths[rows], [1 / 3, 2 / 3]).round()
+    bands = {
+        f"Up to {low:g} {unit}": lengths <= low,
+        f"Over {low:g}, to {high:g} {unit}": (low < lengths) & (lengths <= high),
+        f"Over {high:g} {unit}": lengths > high,
+        "Unknown": np.isnan(lengths),
+    }
+
+    def measured(band: str, inside: np.ndarray) -> SizeBand:
+        found = (~cleared[inside]).astype(float)
+        low, high = small_samples.proportion(found, groups[inside])
+        sensitivity = Estimate(value=float(found.mean()), low=low, high=high)
+        return SizeBand(band, len(found), int(found.sum()), int(named[inside].sum()), sensitivity)
+
+    return [measured(band, each & severe) for band, each in bands.items() if (each & severe).any()]
 
 
 def _dice(found: np.ndarray, truth: np.ndarray) -> float:

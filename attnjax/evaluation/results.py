@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -17,6 +17,7 @@ from attnjax.metrics.intervals import Estimate
 @dataclass(frozen=True, kw_only=True)
 class Case:
     kind: str  # right, wrong or unsure
+    decision: str
     record: Record
     predicted: str
     confidence: float
@@ -48,6 +49,36 @@ class Suspect:
     mask: np.ndarray | None
 
 
+class SizeBand(NamedTuple):
+    """The severe lesions of one range of diameters."""
+
+    band: str
+    lesions: int
+    found: int  # Not decided as a milder class.
+    named: int  # Decided as a severe class.
+    sensitivity: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reader:
+    """A person's grades beside the model's scores. Arrays have an entry for each graded image."""
+
+    column: str
+    order: tuple[str, ...]
+    cut: int  # The first of `order` that counts as suspicious.
+    is_usual_cut: bool
+    rows: np.ndarray  # In the table of scores.
+    positive: np.ndarray
+    ranks: np.ndarray
+    scores: np.ndarray
+    reader_is_right: np.ndarray
+    model_is_right: np.ndarray
+
+    def count(self, positive: bool, by_reader: bool, by_model: bool) -> int:
+        agree = (self.reader_is_right == by_reader) & (self.model_is_right == by_model)
+        return int((agree & (self.positive == positive)).sum())
+
+
 @dataclass(frozen=True)
 class CrossValidated:
     metrics: dict[str, Estimate]
@@ -77,6 +108,11 @@ class Results:
     outline_cases: list[OutlineCase]
     sizes: dict[str, np.ndarray]  # From `outlines.as_decided`.
     rough: bool
+    by_size: list[SizeBand]
+    readers: list[Reader]
+    characteristics: list[list[str]]
+    tolerated_miss: float
+    licence: str  # Of the backbone's weights.
     cross_validated: CrossValidated | None
     inputs: list[str]
     effects: dict[str, list[float]]  # By an input's slot: an odds ratio for each class.

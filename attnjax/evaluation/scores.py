@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import cv2
@@ -12,17 +12,20 @@ import numpy as np
 from attnjax.data.columns.cells import cell
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
+from attnjax.decisions import rule
 from attnjax.decisions.calibration import soften
 from attnjax.decisions.rule import Decisions, decide
 from attnjax.evaluation import outlines
-from attnjax.metrics import classification, clinical, intervals, localization
+from attnjax.metrics import classification, clinical, intervals, localization, severe
 from attnjax.metrics.classification import Metric, Task
 from attnjax.model.predictor import Predictor, stacked
 from attnjax.runtime import console
 
-_DOUBTS = ("unfamiliar", "unlike_training_site")
+DOUBTS = ("unfamiliar", "unlike_training_site")
 _UNMARKED = "no image has a box or a mask"
-_SHARES = ("pointing", "pointing_centre", *_DOUBTS)
+_SHARES = ("pointing", "pointing_centre", *DOUBTS)
+
+Columns = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -32,18 +35,18 @@ class Assessment:
     records: list[Record]
     labels: np.ndarray
     probabilities: np.ndarray
-    branches: Mapping[str, np.ndarray]  # Empty for a model with one.
-    peaks: np.ndarray  # [images, 2]: the row and column where attention is strongest.
     per_image: Mapping[str, np.ndarray]  # NaN where a measure does not apply.
-    vectors: Mapping[str, np.ndarray]  # Empty unless they were asked for.
-    targets: Mapping[str, np.ndarray]  # This and the next stack those of `Scored`.
-    parts: Mapping[str, np.ndarray]
-    maps: Mapping[str, np.ndarray]  # name -> float16 [images, h, w], at the map's own size.
+    branches: Columns = field(default_factory=dict)  # Empty for a model with one.
+    peaks: np.ndarray | None = None  # [images, 2]: the row and column where attention is strongest.
+    vectors: Columns = field(default_factory=dict)  # Empty unless they were asked for.
+    targets: Columns = field(default_factory=dict)  # This and the next stack those of `Scored`.
+    parts: Columns = field(default_factory=dict)
+    maps: Columns = field(default_factory=dict)  # name -> float16 [images, h, w]
     # This and the next are empty for images whose outlines the model learned from.
-    outlines: Mapping[str, np.ndarray]  # "logits" -> float16 [images, side, side]
-    sizes: Mapping[str, np.ndarray]  # Each of `outlines.KEYS`.
+    outlines: Columns = field(default_factory=dict)  # "logits" -> float16 [images, side, side]
+    sizes: Columns = field(default_factory=dict)  # Each of `outlines.KEYS`.
     # Where the task's cuts were fitted on these images: for each, the one fitted without it.
-    cuts: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    cuts: Columns = field(default_factory=dict)
 
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
@@ -66,7 +69,13 @@ class Assessment:
         return task._replace(**own)
 
     def decided(self, task: Task) -> Decisions:
-        return decide(self.task(task), self.probabilities, self.unfamiliar)
+        return decide(self.task(task), self.probabilities, self.unfamiliar, self.other_site)
+
+    def cells(self, task: Task, row: int) -> dict[str, Any]:
+        """One row's probabilities and decision, as the tables name them."""
+        flags = (self.per_image[key][row] for key in DOUBTS)
+        unfamiliar, other_site = (None if np.isnan(flag) else bool(flag) for flag in flags)
+        return rule.cells(self.task(task, row), self.probabilities[row], unfamiliar, other_site)
 
     def attention(self, row: int, size: int) -> np.ndarray:
         """[size, size]: the mean of an image's maps, but for those of further targets."""
@@ -86,6 +95,10 @@ class Assessment:
         """False where the model cannot tell."""
         return self.per_image["unfamiliar"] == 1
 
+    @property
+    def other_site(self) -> np.ndarray:
+        return self.per_image["unlike_training_site"] == 1
+
 
 def assess(
     model: Predictor,
@@ -96,7 +109,7 @@ def assess(
     with_outlines: bool = True,
 ) -> Assessment:
     records = sorted(records, key=lambda record: record.identity)
-    per_image = {key: np.full(len(records), np.nan) for key in (*localization.KEYS, *_DOUBTS)}
+    per_image = {key: np.full(len(records), np.nan) for key in (*localization.KEYS, *DOUBTS)}
     probabilities, branches, peaks, vectors, targets, parts, maps = [], [], [], [], [], [], []
     logits, sizes = list[Any](), list[Any]()
     stream = model.score(enumerate(map(store.pixels, records)), lambda row: records[row].metadata)
@@ -122,22 +135,21 @@ def assess(
         records,
         np.array([model.task.classes.index(record.label) for record in records]),
         np.array(probabilities),
+        per_image,
         {name: np.array([row[name] for row in branches]) for name in names},
         np.array(peaks),
-        per_image,
         *map(stacked, (vectors, targets, parts, maps, logits, sizes)),
     )
 
 
 def rejudged(
-    result: Assessment, model: Predictor, probabilities: np.ndarray, thresholds: np.ndarray | None
+    result: Assessment, model: Predictor, probabilities: np.ndarray, cuts: Columns
 ) -> Assessment:
     """With other probabilities, and this model's doubts. `result` must have its vectors."""
     per_image = dict(result.per_image)
     if known := model.familiarity:
         doubts = known.is_unfamiliar(result.vectors), known.is_other_site(result.vectors)
-        per_image |= {key: flags.astype(float) for key, flags in zip(_DOUBTS, doubts, strict=True)}
-    cuts = {} if thresholds is None else {"threshold": thresholds}
+        per_image |= {key: flags.astype(float) for key, flags in zip(DOUBTS, doubts, strict=True)}
     return dataclasses.replace(result, probabilities=probabilities, per_image=per_image, cuts=cuts)
 
 
@@ -145,7 +157,12 @@ def summary(result: Assessment, model: Predictor) -> dict[str, intervals.Estimat
     """One split's part of metrics.json."""
     records, task = result.records, model.task
     threshold = task.threshold if task.negative_classes else None
+    made = result.decided(task)
+    counts = severe.counts(result.labels, made.cleared(task), made.decision < 0, task)
+    rule_out = task.rule_out if task.rule_out <= 1 else None
     return estimates(result, model, np.arange(len(records)), brief=False) | {
+        **{key: intervals.exact(count) for key, count in counts.items()},
+        "rule_out": intervals.exact(rule_out, model.unfitted.get("rule_out")),
         "images": intervals.exact(len(records)),
         "groups": intervals.exact(len({record.cluster for record in records})),
         "images_with_boxes": intervals.exact(sum(record.is_localized for record in records)),
@@ -162,14 +179,15 @@ def estimates(
     labels, probabilities = result.labels[rows], result.probabilities[rows]
     task = result.task(model.task, rows)
     made = result.decided(model.task)
-    decisions = made.decision[rows]
+    decisions, cleared = made.decision[rows], made.cleared(task)[rows]
     sizes = {k: v[rows] for k, v in outlines.as_decided(result.sizes, made.has_lesion).items()}
 
     def measure(weights: np.ndarray) -> dict[str, Metric]:
-        metrics = classification.classification(labels, probabilities, weights, task)
+        metrics = severe.severe(labels, made.severe_score[rows], cleared, weights, task)
+        metrics |= classification.classification(labels, probabilities, weights, task)
         for key, values in result.per_image.items():
             kind = classification.share if key in _SHARES else classification.mean
-            why = "the model cannot tell" if key in _DOUBTS else _UNMARKED
+            why = "the model cannot tell" if key in DOUBTS else _UNMARKED
             metrics[key] = kind(values[rows], weights, why)
         if brief:
             return metrics
@@ -194,12 +212,20 @@ def compared(
 ) -> dict[str, intervals.Estimate]:
     """The other's figures on the same records, and the paired differences from them."""
 
-    def measure(weights: np.ndarray) -> dict[str, Metric]:
-        ours, theirs = (
-            classification.classification(each.labels, each.probabilities, weights, own_task)
+    def measured(each: Assessment, own: Task, weights: np.ndarray) -> dict[str, Metric]:
+        made = each.decided(own)
+        # Both answer this model's question, whichever classes the other takes for severe.
+        scores, cleared = task.severe_score(each.probabilities), made.cleared(task)
+        return (
+            severe.severe(each.labels, scores, cleared, weights, task)
+            | classification.classification(
+                each.labels, each.probabilities, weights, each.task(own)
+            )
             | {"pointing": classification.share(each.per_image["pointing"], weights, _UNMARKED)}
-            for each, own_task in ((result, result.task(task)), (other, its_task))
         )
+
+    def measure(weights: np.ndarray) -> dict[str, Metric]:
+        ours, theirs = measured(result, task, weights), measured(other, its_task, weights)
         gaps = {
             f"difference/{key}": Metric(ours[key].values - metric.values, metric.if_undefined)
             for key, metric in theirs.items()
@@ -225,13 +251,11 @@ def confusion_rows(result: Assessment, model: Predictor) -> list[dict[str, Any]]
 def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, object]]:
     rows, has_lesion = [], result.decided(model.task).has_lesion
     for place, record in enumerate(result.records):
-        flags = (result.per_image[key][place] for key in _DOUBTS)
-        unfamiliar, other_site = (None if np.isnan(flag) else bool(flag) for flag in flags)
         row: dict[str, Any] = {"image": record.name, "label": record.label}
-        judge = dataclasses.replace(model, task=result.task(model.task, place))
-        row |= judge.columns(result.probabilities[place], unfamiliar, other_site)
+        row |= result.cells(model.task, place)
         row |= {f"target/{t.column}/label": cell(record.metadata, t.column) for t in model.targets}
         row |= model.target_columns({name: each[place] for name, each in result.targets.items()})
+        row["group"] = record.group
         for key in ("diameter_px", "diameter_mm") if result.sizes else ():
             size = result.sizes[key][place]
             row[key] = float(size) if has_lesion[place] and np.isfinite(size) else None

@@ -11,7 +11,16 @@ from attnjax.evaluation.scores import Assessment, estimates
 from attnjax.model.predictor import Predictor
 
 _MOST_AUTOMATIC_VALUES, _MOST_VALUES = 12, 100
-_SUBGROUP_KEYS = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity", "pointing")
+_SUBGROUP_KEYS = (
+    "accuracy",
+    "balanced_accuracy",
+    "auc",
+    "sensitivity",
+    "specificity",
+    "pointing",
+    "severe/missed",
+    "severe/specificity",
+)
 
 
 def subgroups(

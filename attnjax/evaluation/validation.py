@@ -46,4 +46,6 @@ def calibrated(
     unfitted = {"temperature": temperature.reason} if temperature.reason else {}
     model = dataclasses.replace(model, temperature=temperature.value, unfitted=unfitted)
     softened = calibration.soften(probabilities, temperature.value)
-    return model.with_cuts(labels, softened, scored.groups if scored and by_groups else None)
+    return model.with_cuts(
+        labels, softened, scored.groups if scored else labels, by_groups=by_groups
+    )

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 CALIBRATION_BINS = 10
+NEVER = 2.0  # A threshold that no probability reaches.
 NO_NEGATIVE_CLASS = "no class is negative; name those that mean no finding in data.negative_classes"
 
 
@@ -18,10 +19,37 @@ class Task(NamedTuple):
     negative_classes: tuple[str, ...] = ()
     threshold: float = 0.5
     review_below: float = 0.0  # A decision that is less probable than this is a close call.
+    severe_classes: tuple[str, ...] = ()
+    rule_out: float = NEVER  # A milder class is decided only below this severe probability.
+    severity: tuple[str, ...] = ()  # Those classes that the user ranked, the most severe last.
+    group_share: float = 1.0  # Of a group's images: the most suspicious, which speak for it.
+    group_threshold: float = 0.5
+    group_rule_out: float = NEVER
 
     @property
     def is_finding(self) -> np.ndarray:
         return np.array([name not in self.negative_classes for name in self.classes])
+
+    @property
+    def is_severe(self) -> np.ndarray:
+        return np.array([name in self.severe_classes for name in self.classes])
+
+    @property
+    def is_suspect(self) -> np.ndarray:
+        """The severe classes or, with none, the findings."""
+        return self.is_severe if self.severe_classes else self.is_finding
+
+    @property
+    def ranks(self) -> np.ndarray:
+        """Higher for a more severe class. Those that nothing tells apart are level."""
+        stated = [self.severity.index(c) + 1 if c in self.severity else 0 for c in self.classes]
+        return (len(self.classes) + 1) * (1 * self.is_finding + self.is_severe) + stated
+
+    def severe_score(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities[..., self.is_severe].sum(axis=-1)
+
+    def suspicion(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities[..., self.is_suspect].sum(axis=-1)
 
     def finding_score(self, probabilities: np.ndarray) -> np.ndarray:
         """1 - P(negative classes)."""

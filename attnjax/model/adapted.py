@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from attnjax.decisions.familiarity import Vectors
+from attnjax.decisions.rule import STRICTER_ELSEWHERE
 from attnjax.model.predictor import Predictor
 
 _READ = ("attended", "zoom")  # The vectors that a refitted classifier reads.
@@ -43,9 +44,17 @@ def shifted(model: Predictor, vectors: Vectors) -> Predictor:
 
 
 def with_site(model: Predictor, vectors: Vectors) -> Predictor:
-    """The model to which these images no longer look like another site's."""
-    known = model.familiarity and model.familiarity.with_site(vectors)
-    return dataclasses.replace(model, familiarity=known)
+    """The model to which these images no longer look like another site's.
+
+    Knowing a site's looks does not show that its cancers are found, so it stays as strict there.
+    """
+    if not (known := model.familiarity):
+        return model
+    task = model.task
+    if task.rule_out <= 1 and known.is_other_site(vectors).mean() > 0.5:
+        limits = (STRICTER_ELSEWHERE * each for each in (task.rule_out, task.group_rule_out))
+        task = task._replace(rule_out=next(limits), group_rule_out=next(limits))
+    return dataclasses.replace(model, familiarity=known.with_site(vectors), task=task)
 
 
 def noted(model: Predictor, sentence: str) -> Predictor:

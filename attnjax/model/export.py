@@ -91,7 +91,8 @@ def _outputs(model: Predictor, given: dict[str, Array]) -> dict[str, Array]:
     probabilities, scores = model.apply(model.variables, images, given.get("inputs"), aspect)
     vectors = scores.vectors | {"sharpness": sharpness(images)}
     unfamiliar = model.familiarity.is_unfamiliar(vectors) if model.familiarity else False
-    made = decide(model.task, probabilities, unfamiliar)
+    other_site = model.familiarity.is_other_site(vectors) if model.familiarity else False
+    made = decide(model.task, probabilities, unfamiliar, other_site)
     outputs = {
         "probabilities": probabilities,
         "attention": scores.attention,

@@ -19,9 +19,10 @@ from attnjax.data.columns.cells import Cells
 from attnjax.data.columns.targets import Target
 from attnjax.data.images import decode
 from attnjax.data.records import Record
-from attnjax.decisions import calibration, rule
+from attnjax.decisions import calibration, patients, rule
 from attnjax.decisions.calibration import soften
 from attnjax.decisions.familiarity import Familiarity, sharpness
+from attnjax.decisions.rule_out import fit_rule_out
 from attnjax.errors import InputError
 from attnjax.metrics.classification import Task
 from attnjax.model import batching
@@ -53,10 +54,11 @@ class Scored(NamedTuple):
 
 
 class Goals(NamedTuple):
-    """What the threshold and the band of close calls are fitted for. Zero means none."""
+    """What the thresholds and the band of close calls are fitted for. Zero means none."""
 
     target_sensitivity: float = 0.0
     tolerated_error: float = 0.0
+    tolerated_miss: float = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,8 +97,12 @@ class Predictor:
 
     def lesion_class(self, scored: Scored) -> str | None:
         """The class that an image's outline stands for. With no finding, it gets no outline."""
-        (candidate,) = rule.decide(self.task, scored.probabilities[None]).candidate
-        return self.task.classes[candidate] if self.task.is_finding[candidate] else None
+        task, probabilities = self.task, scored.probabilities
+        made = rule.decide(task, probabilities[None], other_site=bool(scored.other_site))
+        return task.classes[self.likeliest_finding(scored)] if made.has_lesion[0] else None
+
+    def likeliest_finding(self, scored: Scored) -> int:
+        return int(np.where(self.task.is_finding, scored.probabilities, -1).argmax())
 
     def in_dtype(self, dtype: str) -> Self:
         """The same model, with its backbone's products in another precision."""
@@ -141,24 +147,42 @@ class Predictor:
         self, probabilities: np.ndarray, unfamiliar: bool | None, other_site: bool | None
     ) -> dict[str, Any]:
         """One image's cells in predictions.csv."""
-        row = rule.cells(self.task, probabilities, unfamiliar)
-        doubts = {"unfamiliar": unfamiliar, "other_site": other_site}
-        return row | {name: None if flag is None else int(flag) for name, flag in doubts.items()}
+        return rule.cells(self.task, probabilities, unfamiliar, other_site)
 
     def with_cuts(
-        self, labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray | None
+        self, labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray, *, by_groups: bool
     ) -> Self:
-        """With a threshold and a band of close calls, from calibrated held-out probabilities."""
-        (sensitivity, error), task = self.goals, self.task
+        """With all its thresholds, from calibrated held-out probabilities.
+
+        With `by_groups`, the threshold for a finding also needs enough groups.
+        """
+        (sensitivity, error, _), task = self.goals, self.task
         threshold = calibration.fit_threshold(labels, probabilities, task, sensitivity)
-        if groups is not None and not (sensitivity or threshold.reason):
+        if by_groups and not (sensitivity or threshold.reason):
             threshold = calibration.unless_few_groups(threshold, task.is_finding[labels], groups)
-        task = task._replace(threshold=threshold.value)
-        band = calibration.fit_review_band(labels, probabilities, task, error)
-        reasons = {**self.unfitted, "threshold": threshold.reason, "review_below": band.reason}
+        band = calibration.fit_review_band(
+            labels, probabilities, task._replace(threshold=threshold.value), error
+        )
+        fitted = self.with_fits(threshold=threshold, review_below=band)
+        return fitted.with_rule_out(labels, probabilities, groups)
+
+    def with_rule_out(
+        self, labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray
+    ) -> Self:
+        """With its threshold for the severe classes, and its rule for groups."""
+        held_out, miss = (labels, probabilities, groups), self.goals.tolerated_miss
+        task, caution = patients.fit_groups(*held_out, self.task, miss)
+        return dataclasses.replace(self, task=task).with_fits(
+            rule_out=fit_rule_out(*held_out, task, miss),
+            group_rule_out=calibration.Fit(task.group_rule_out, caution),
+        )
+
+    def with_fits(self, **fits: calibration.Fit) -> Self:
+        """With these fields of its task, and with why any of them is only a default."""
+        values: Any = {name: fit.value for name, fit in fits.items()}
+        reasons = {**self.unfitted, **{name: fit.reason for name, fit in fits.items()}}
         unfitted = {name: reason for name, reason in reasons.items() if reason}
-        task = task._replace(review_below=band.value)
-        return dataclasses.replace(self, task=task, unfitted=unfitted)
+        return dataclasses.replace(self, task=self.task._replace(**values), unfitted=unfitted)
 
     def calibrated(
         self, probabilities: Any, vectors: Mapping[str, Any], xp: ModuleType = np

@@ -32,6 +32,8 @@ class Prediction:
         probabilities: [n, classes], calibrated.
         predicted: The most probable class.
         decision: What to act on: a class, or "review".
+        reason: Why the decision is "review", and else an empty string.
+        severe_score: The probability of the severe classes, or None if there is none.
         finding: Whether the finding score reaches the threshold. None with no negative class.
         finding_score: One less the probability of the negative classes, or None if there is none.
         unfamiliar: Whether the image is unlike the training images. None if the model cannot tell.
@@ -60,6 +62,8 @@ class Prediction:
     diameter_px: list[float | None]
     diameter_mm: list[float | None]
     rough: bool
+    reason: list[str]
+    severe_score: list[float | None]
 
     @property
     def predicted(self) -> list[str]:
@@ -73,6 +77,8 @@ class Model:
     Attributes:
         classes: The names of the classes, in the order of the probabilities.
         negative_classes: Those that mean "no finding".
+        severe_classes: Those that must not be missed.
+        rule_out: The severe probability below which an image may be decided as a milder class.
         image_size: The side of the square that the model stretches each image to.
         temperature: What the logits are divided by, to calibrate the probabilities.
         threshold: The finding score from which an image counts as having a finding.
@@ -93,6 +99,14 @@ class Model:
     @property
     def negative_classes(self) -> tuple[str, ...]:
         return self._predictor.task.negative_classes
+
+    @property
+    def severe_classes(self) -> tuple[str, ...]:
+        return self._predictor.task.severe_classes
+
+    @property
+    def rule_out(self) -> float:
+        return self._predictor.task.rule_out
 
     @property
     def image_size(self) -> int:
@@ -176,6 +190,8 @@ class Model:
             masks=[each.mask for each in outlined],
             diameter_px=[pixels for pixels, _ in diameters],
             diameter_mm=[millimetres for _, millimetres in diameters],
+            reason=[row["reason"] for row in rows],
+            severe_score=[row["severe_score"] for row in rows],
             rough=self._predictor.is_rough,
             targets={
                 column: dict(

@@ -19,7 +19,7 @@ from attnjax.model.predictor import Predictor, Scored
 
 _PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
 # After release 1's columns, which keep their places.
-_LAST = ("decision", "unfamiliar", "other_site", "diameter_px", "diameter_mm")
+_LAST = ("decision", "unfamiliar", "other_site", "severe_score", "reason")
 
 Row = dict[str, Any]
 
@@ -66,6 +66,7 @@ def header(
         "error",
         *_LAST,
         *model.target_columns({t.column: np.ones(len(t.classes)) for t in model.targets}),
+        *("group", "diameter_px", "diameter_mm"),
         *(["mask"] if masks else []),
     ]
 

@@ -20,6 +20,7 @@ from attnjax.data.columns.targets import Target
 from attnjax.decisions.familiarity import Familiarity
 from attnjax.errors import InputError
 from attnjax.metrics.classification import Task
+from attnjax.model import upgrading
 from attnjax.model.joint import Joint
 from attnjax.model.predictor import Goals, Predictor
 from attnjax.model.release_2.ensemble import Ensemble
@@ -29,6 +30,7 @@ from attnjax.runtime import storage
 # Version 1 has the network's tensors alone, and lacks each entry that is read with a default.
 # Version 2 lacks the inputs' signs, units and limits, and its `fast` and `best` are an `Ensemble`.
 FORMAT_VERSION = 3
+_OF_SEVERE_CLASSES = Task._fields[Task._fields.index("severe_classes") :]
 _BESIDE_THE_NETWORK = ("familiarity", "correction", "joint")
 
 
@@ -62,6 +64,7 @@ def write(predictor: Predictor, folder: Path) -> None:
         "temperature": predictor.temperature,
         "threshold": predictor.task.threshold,
         "review_below": predictor.task.review_below,
+        "severe": {name: getattr(predictor.task, name) for name in _OF_SEVERE_CLASSES},
         "goals": predictor.goals._asdict(),
         "unfitted": predictor.unfitted,
         "adaptations": predictor.adaptations,
@@ -101,7 +104,7 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         Target(**each | {"classes": tuple(each["classes"])})
         for each in described.get("targets", ())
     )
-    inputs = tuple(map(_column, described.get("inputs", ())))
+    inputs = tuple(Column(**_with_tuples(each)) for each in described.get("inputs", ()))
     architecture = resolve_architecture(model, size, field_of_view)
     backbone = building.backbone_from_json(model.backbone, _renamed(described.get("backbone", {})))
     sizes = tuple(len(target.classes) for target in targets)
@@ -117,11 +120,11 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
     variables = _read_weights(tensors, weights.shapes(network, size), described.get("sha256"))
     summaries, correction, joint = (variables.pop(name, {}) for name in _BESIDE_THE_NETWORK)
     negative, band = tuple(described["negative_classes"]), float(described.get("review_below", 0))
-    return Predictor(
+    found = Predictor(
         architecture,
         network,
         variables,
-        Task(classes, negative, threshold, band),
+        Task(classes, negative, threshold, band, **_with_tuples(described.get("severe", {}))),
         temperature,
         described["unfitted"],
         int(preprocessing.get("decoding", 1)),
@@ -133,6 +136,9 @@ def _predictor(described: dict[str, Any], file: Path) -> Predictor:
         targets,
         str(described.get("pixel_column", "")),
     )
+    if "severe" in described:
+        return found
+    return upgrading.with_rule_out(found, file.absolute().parents[1])
 
 
 def _renamed(transformer: dict[str, Any]) -> dict[str, Any]:
@@ -168,8 +174,5 @@ def _read_weights(
     return {"batch_stats": {}, **unflatten_dict(tensors, sep="/")}
 
 
-def _column(described: dict[str, Any]) -> Column:
-    lists: Any = {
-        name: tuple(value) for name, value in described.items() if isinstance(value, list)
-    }
-    return Column(**described | lists)
+def _with_tuples(described: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in described.items()}

@@ -16,7 +16,7 @@ _TIMELINE_POINTS = 1000
 
 @dataclass(slots=True, kw_only=True)
 class Finding:
-    """A stretch of suspicious frames. The first four fields and the last are its best frame's."""
+    """A stretch of suspicious frames. All but its start and its end are its best frame's."""
 
     score: float
     predicted: str
@@ -27,6 +27,7 @@ class Finding:
     start_time: float
     end_time: float
     decision: str = ""
+    severity: int = 0  # Higher for a more severe class.
 
 
 class Review:
@@ -38,15 +39,22 @@ class Review:
         self.scores = array.array("d")
         self.pictures: dict[int, Any] = {}  # By the best frame of a finding.
         self._threshold = threshold
+        self._merits: dict[int, tuple[int, float]] = {}  # Of the frames that have a picture.
         self._findings: list[Finding] = []
 
     @property
     def findings(self) -> list[Finding]:
-        """The highest score first."""
-        return sorted(self._findings, key=lambda finding: -finding.score)
+        """The most severe first, so that none hides under a surer but milder one."""
+        return sorted(self._findings, key=lambda finding: (-finding.severity, -finding.score))
 
     def add(
-        self, time: float, score: float, predicted: str, decision: str, draw: Callable[[], Any]
+        self,
+        time: float,
+        score: float,
+        predicted: str,
+        decision: str,
+        draw: Callable[[], Any],
+        severity: int = 0,
     ) -> None:
         """The next frame. `draw` makes its pictures, and is called only if they may be shown."""
         frame, self.duration = len(self.scores), time
@@ -69,16 +77,20 @@ class Review:
             )
         current = self._findings[-1]
         current.end_frame, current.end_time = frame, time
-        if score > current.score:
-            self.pictures.pop(current.frame, None)
-            current.score, current.frame, current.time = score, frame, time
+        if (merit := (severity, score)) > (current.severity, current.score):
+            self._forget(current.frame)
+            current.severity, current.score, current.frame, current.time = *merit, frame, time
             current.predicted, current.decision = predicted, decision
             if len(self.pictures) == _MOST_PICTURES:
-                weakest = min(reversed(self.pictures), key=self.scores.__getitem__)
-                if score <= self.scores[weakest]:
+                weakest = min(reversed(self._merits), key=self._merits.__getitem__)
+                if merit <= self._merits[weakest]:
                     return
-                del self.pictures[weakest]
-            self.pictures[frame] = draw()
+                self._forget(weakest)
+            self.pictures[frame], self._merits[frame] = draw(), merit
+
+    def _forget(self, frame: int) -> None:
+        self.pictures.pop(frame, None)
+        self._merits.pop(frame, None)
 
     def timeline(self) -> list[float]:
         """The highest score of each stretch, so that one suspicious frame still shows."""

@@ -1,19 +1,21 @@
 """The report's charts, inline as SVG, and as PDF and PNG files for a manuscript."""
 
+import functools
 import io
 import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from attnjax.decisions import calibration
-from attnjax.evaluation.results import Results
+from attnjax.evaluation.results import Reader, Results
 from attnjax.metrics import classification, clinical
 from attnjax.runtime import storage
 
@@ -49,6 +51,11 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
         charts |= {"roc": _roc, "precision_recall": _precision_recall}
     if results.sizes and (results.sizes["diameter_px"] * results.sizes["true_px"] > 0).sum() > 2:
         charts["bland_altman"] = _bland_altman
+    if results.metrics["severe/auc"]["value"] is not None:
+        charts["rule_out"] = _rule_out
+    for number, reader in enumerate(results.readers, start=1):
+        if reader.positive.any() and not reader.positive.all():
+            charts[f"reader_{number}"] = functools.partial(_against_reader, reader=reader)
     if results.history:
         charts["training_loss"] = _losses
         if "val/accuracy" in results.history[0]:
@@ -103,6 +110,42 @@ def _roc(axes: Axes, results: Results) -> None:
         axes.plot(1 - specificity, sensitivity, "o", color="black", label="Threshold")
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=_UNIT, ylim=_UNIT)
     _legend(axes, "lower right")
+
+
+def _rule_out(axes: Axes, results: Results) -> None:
+    task = results.task
+    found, others = _shares(
+        task.is_severe[results.labels], task.severe_score(results.probabilities)
+    )
+    axes.plot(1 - others, 1 - found)
+    point: Any = (results.metrics[f"severe/{key}"]["value"] for key in ("specificity", "missed"))
+    axes.plot(*point, "o", color="black", label="This model", clip_on=False)
+    if results.tolerated_miss:
+        axes.axhline(results.tolerated_miss, linestyle=":", color="grey", label="Tolerated")
+    axes.set(xlabel="Others cleared", ylabel="Severe cases missed", xlim=_UNIT, ylim=_UNIT)
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
+    axes.legend(loc="upper left")
+
+
+def _against_reader(axes: Axes, results: Results, reader: Reader) -> None:
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    curves = ("Model", "model_auc", reader.scores, "-"), (reader.column, "auc", reader.ranks, ".-")
+    for name, key, scores, style in curves:
+        auc = results.metrics[f"reader/{reader.column}/{key}"]["value"]
+        axes.plot(
+            *_shares(reader.positive, scores)[::-1], style, label=f"{_short(name)}, AUC {auc:.2f}"
+        )
+    axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=_UNIT, ylim=_UNIT)
+    axes.legend(loc="lower right")
+
+
+def _shares(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of the positives and of the others: those at or above each threshold."""
+    _, (true,), (false,) = classification.operating_points(
+        positive, scores, np.ones((1, len(scores)))
+    )
+    return true / true[-1], false / false[-1]
 
 
 def _precision_recall(axes: Axes, results: Results) -> None:

@@ -1,6 +1,7 @@
 """A methods paragraph for a manuscript, filled in from the run."""
 
 import attnjax
+from attnjax.errors import listed
 from attnjax.evaluation.results import Results
 
 _HEADS = {
@@ -26,6 +27,7 @@ def paragraph(results: Results) -> str:
         _training,
         lambda r: " ".join(r.adaptations),
         _calibration,
+        _rule_out,
         _statistics,
     )
     return " ".join(filter(None, (part(results) for part in parts)))
@@ -48,15 +50,17 @@ def _data(results: Results) -> str:
         "kept together."
     )
     return (
-        f"The {kind}data set had the classes {_listed(results.task.classes)}, with "
-        f"{_listed(sizes)}. {groups}"
+        f"The {kind}data set had the classes {listed(results.task.classes)}, with "
+        f"{listed(sizes)}. {groups}"
     )
 
 
 def _model(results: Results) -> str:
     network = results.architecture
-    head = _listed([_MEMBERS[name] for name in network.members] or [_HEADS[network.head]])
+    head = listed([_MEMBERS[name] for name in network.members] or [_HEADS[network.head]])
     start = "random weights" if network.weights == "random" else f"the weights of {network.weights}"
+    if results.shareable and not network.revision and network.weights != "random":
+        start = "pretrained weights"  # Their source may be a path.
     start += f" (revision {network.revision[:12]})" if network.revision else ""
     circle = " and masked to a circle" if network.field_of_view == "circle" else ""
     frozen = f", its first {network.frozen} layers frozen" if network.frozen else ""
@@ -73,10 +77,10 @@ def _columns(results: Results) -> str:
     if results.inputs:
         sentences.append(
             f"A ridge-penalised logistic regression joined its output with "
-            f"{_listed(results.inputs)}; scaling and mean imputation were fitted inside each fold."
+            f"{listed(results.inputs)}; scaling and mean imputation were fitted inside each fold."
         )
     if results.targets:
-        sentences.append(f"Further attention heads predicted {_listed(list(results.targets))}.")
+        sentences.append(f"Further attention heads predicted {listed(list(results.targets))}.")
     return " ".join(sentences)
 
 
@@ -129,7 +133,22 @@ def _calibration(results: Results) -> str:
         if (found := results.metrics[key])["value"] is not None and "reason" not in found
     ]
     source = "Out-of-fold" if results.architecture.members or results.adapted else "Validation"
-    return f"{source} predictions set {_listed(fitted)}." if fitted else ""
+    return f"{source} predictions set {listed(fitted)}." if fitted else ""
+
+
+def _rule_out(results: Results) -> str:
+    task = results.task
+    if not task.severe_classes or task.rule_out > 1:
+        return ""
+    how = results.metrics["rule_out"].get("reason") or (
+        f"fitted on held-out predictions to miss at most {results.tolerated_miss:.0%}, with 95% "
+        "confidence"
+    )
+    return (
+        f"An image was cleared only if its probability of {listed(task.severe_classes, 'or')} was "
+        f"under {task.rule_out:.3f}, or three quarters of that if it looked like another site's. "
+        f"This threshold was {how}."
+    )
 
 
 def _statistics(results: Results) -> str:
@@ -140,7 +159,3 @@ def _statistics(results: Results) -> str:
         "of proportions (Clopper–Pearson) and AUCs (Newcombe) use an effective sample size that "
         "allows for the groups; all others come from 1,000 bootstrap resamples of groups."
     )
-
-
-def _listed(items: tuple[str, ...] | list[str]) -> str:
-    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

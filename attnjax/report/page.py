@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import platform
-import re
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +10,11 @@ import numpy as np
 from PIL import Image
 
 import attnjax
+from attnjax.errors import listed
 from attnjax.evaluation.results import Case, OutlineCase, Results, Suspect
-from attnjax.report import methods, pictures
+from attnjax.report import headlines, manuscript, methods, pictures, tables
 from attnjax.report.charts import draw_charts
-from attnjax.report.titles import COMPARED, OTHER_TITLES, ROUGH, TITLES
+from attnjax.report.titles import ALL_TITLES, COMPARED, ROUGH, SEVERE_TITLES, TITLES
 from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.
@@ -37,7 +37,7 @@ def write_page(template: str, file: Path, **context: Any) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["data_uri"] = pictures.data_uri
+    environment.filters.update(data_uri=pictures.data_uri, listed=listed)
     scale = pictures.heat(np.linspace(0, 1, 9)[None], (9, 1))
     colours = ", ".join("#" + bytes(colour).hex() for colour in np.asarray(scale)[0])
     html = environment.get_template(template).render(colours=colours, **context)
@@ -59,14 +59,20 @@ def write_report(results: Results, out: Path) -> None:
         tiles = [(picture, f"{case.kind}: Dice {case.dice:.2f}") for case, picture in outlined]
         pictures.save(pictures.sheet(tiles, len(tiles) // 3), figures / "case-outlines.png")
     suspects = results.cross_validated.suspects if results.cross_validated else []
+    _write_for_a_manuscript(results, out)
     hidden = ("real.", "synthetic.")
     write_page(
         "report.html",
         out / "report.html",
         results=results,
         metrics=results.metrics,
-        titles=TITLES,
-        all_titles=TITLES | OTHER_TITLES,
+        titles=(SEVERE_TITLES if results.task.severe_classes else {}) | TITLES,
+        all_titles=ALL_TITLES,
+        headline=[
+            *headlines.headline(results.metrics, results.task),
+            *headlines.against_readers(results.metrics),
+        ],
+        by_size=manuscript.by_size(results),
         compared=COMPARED,
         methods=methods.paragraph(results),
         branches=sorted(
@@ -86,6 +92,17 @@ def write_report(results: Results, out: Path) -> None:
         versions={"attnjax": attnjax.__version__, "Python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in ("jax", "flax", "numpy")},
     )
+
+
+def _write_for_a_manuscript(results: Results, out: Path) -> None:
+    main = manuscript.main_tables(results)
+    write_page("tables.html", out / "tables.html", tables=main)
+    texts = {
+        "tables.tex": "\n".join(map(tables.latex, main, main.values())),
+        "model-card.md": manuscript.model_card(results),
+    }
+    for name, text in texts.items():
+        storage.write_bytes(out / name, text.encode(errors="backslashreplace"))
 
 
 def _tile(case: Case | OutlineCase | Suspect) -> Image.Image:
@@ -120,15 +137,15 @@ def _attention_sheet(results: Results) -> Image.Image:
 def _views(case: Case) -> list[tuple[Image.Image, str]]:
     picture = _tile(case)
     views = [(pictures.marked(picture, case.record, case.mask), "Image")]
-    if sum(not name.startswith("target/") for name in case.maps) > 1:
-        views.append((_marked_overlay(case, case.attention), "Attention, mean of the maps"))
-    in_order = sorted(case.maps, key=lambda name: re.sub(r"\d+", lambda n: n[0].zfill(3), name))
-    for name in in_order:
+    views.append(
+        (
+            _marked_overlay(case, case.attention),
+            "Grad-CAM" if "grad_cam" in case.maps else "Attention",
+        )
+    )
+    for name in filter(lambda name: name.startswith("target/"), case.maps):
         views.append(
-            (
-                _marked_overlay(case, case.maps[name]),
-                "Grad-CAM" if name == "grad_cam" else f"Attention, {re.sub('[_/]', ' ', name)}",
-            )
+            (_marked_overlay(case, case.maps[name]), f"Attention, {name.replace('/', ' ')}")
         )
     if case.zoom:
         views.append((pictures.with_grid(picture, case.zoom["grid"]), "Deformation grid"))

@@ -6,7 +6,9 @@ from typing import Any
 
 from attnjax.data.records import Catalogue, Finding
 from attnjax.errors import some
-from attnjax.report.titles import COMPARED, OTHER_TITLES, TITLES
+from attnjax.metrics.classification import Task
+from attnjax.report import headlines
+from attnjax.report.titles import ALL_TITLES, COMPARED, SEVERE_TITLES
 from attnjax.runtime import console
 
 _SHOWN = (
@@ -54,7 +56,7 @@ def print_findings(findings: Iterable[Finding], most_details: int = 3) -> None:
 def print_results(
     metrics: dict[str, dict[str, Any]],
     folder: Path,
-    negative_classes: Sequence[str],
+    task: Task,
     synthetic: bool,
     other: str = "The other model",
 ) -> None:
@@ -63,10 +65,14 @@ def print_results(
     split, found = list(metrics.items())[-1]
     kind = "synthetic " if synthetic else ""
     console.say(f"\nResults on {found['images']['value']} {kind}{split} images:")
-    titles = {key: TITLES[key][0] for key in _SHOWN} | {"pointing_chance": "Pointing by chance"}
+    console.say(
+        "\n".join([*headlines.headline(found, task), *headlines.against_readers(found), ""])
+    )
+    keys = (*(SEVERE_TITLES if "severe/count" in found else ()), *_SHOWN)
+    titles = {key: ALL_TITLES[key][0] for key in keys} | {"pointing_chance": "Pointing by chance"}
     for key in ("dice", "box_dice", "diameter_error"):
         if found.get(key, {}).get("value") is not None:
-            titles[key] = OTHER_TITLES[key][0]
+            titles[key] = ALL_TITLES[key][0]
     if "prevalence" in found:
         at = f"at a prevalence of {found['prevalence']['value']:g}"
         titles |= {"ppv_at_prevalence": f"PPV {at}", "npv_at_prevalence": f"NPV {at}"}
@@ -85,7 +91,12 @@ def print_results(
         ["Metric", "Value", "95% interval"],
         ([title, *_cells(found[key])] for key, title in titles.items()),
     )
-    if negative_classes:
+    if (limit := found.get("rule_out")) and limit["value"] is not None:
+        origin = limit.get("reason", "fitted on held-out images")
+        console.say(
+            f"An image is cleared below a severe probability of {limit['value']:.3f} ({origin})."
+        )
+    if negative_classes := task.negative_classes:
         threshold = found["threshold"]
         origin = threshold.get("reason", "fitted on held-out images")
         console.say(
@@ -96,9 +107,9 @@ def print_results(
         console.table(
             ["Metric", other, "Difference", "95% interval"],
             (
-                [TITLES[key][0], _cells(found[f"against/{key}"])[0], *_cells(gap)]
+                [ALL_TITLES[key][0], _cells(found[f"against/{key}"])[0], *_cells(gap)]
                 for key in COMPARED
-                if (gap := found[f"difference/{key}"])["value"] is not None
+                if (gap := found.get(f"difference/{key}")) and gap["value"] is not None
             ),
         )
     if "cv" in metrics and split != "cv":

@@ -12,8 +12,11 @@ TITLES = {
     "macro_f1": ("Macro F1", "Precision and recall together, averaged over classes."),
     "kappa": ("Cohen's kappa", "Agreement with the labels beyond chance, which is 0."),
     "mcc": ("Matthews correlation", "Correlation of predictions and labels. Chance is 0."),
-    "sensitivity": ("Sensitivity", "Images with a finding that are flagged."),
-    "specificity": ("Specificity", "Images without a finding that are not flagged."),
+    "sensitivity": ("Sensitivity for any finding", "Images with a finding that are flagged."),
+    "specificity": (
+        "Specificity for any finding",
+        "Images without a finding that are not flagged.",
+    ),
     "precision": ("Precision", "Flagged images that have a finding."),
     "npv": ("Negative predictive value", "Images that are not flagged, and have no finding."),
     "accuracy_at_threshold": (
@@ -43,11 +46,28 @@ OTHER_TITLES = {
     "calibration_intercept": ("Calibration intercept", "Ideally 0. Above that, risks are too low."),
     "ppv_at_prevalence": ("Positive predictive value", "At the given prevalence."),
     "npv_at_prevalence": ("Negative predictive value", "At the given prevalence."),
-    "review": ("Sent to review", "Unfamiliar images, and close calls."),
+    "review": ("Sent to review", "Images that the model leaves to a person."),
     "decision_error": ("Wrong decisions", "Among the images that are not sent to review."),
     "unfamiliar": ("Unfamiliar", "Images unlike anything that the model learned from."),
 }
-COMPARED = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity", "brier")
+SEVERE_TITLES = {
+    "severe/missed": ("Severe cases missed", "Decided as a milder class. Lower is better."),
+    "severe/specificity": (
+        "Others cleared",
+        "Not severe, and so decided. A review does not count.",
+    ),
+    "severe/auc": ("ROC AUC for severe cases", "How well they rank above the rest. Chance is 0.5."),
+}
+ALL_TITLES = SEVERE_TITLES | TITLES | OTHER_TITLES
+COMPARED = (
+    *SEVERE_TITLES,
+    "accuracy",
+    "balanced_accuracy",
+    "auc",
+    "sensitivity",
+    "specificity",
+    "brier",
+)
 ROUGH = (
     "they are cut from the attention map. For better ones, train fast or best on images with masks "
     "or boxes."

@@ -4,12 +4,21 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from attnjax.metrics.intervals import Estimate
-from attnjax.report.titles import TITLES
+from attnjax.report.titles import ALL_TITLES
 from attnjax.runtime import storage
 
 FORMAT_VERSION = 1
 _FILE = "comparison.json"
-_SHOWN = ("pointing", "accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity")
+_SHOWN = (
+    "severe/missed",
+    "severe/specificity",
+    "pointing",
+    "accuracy",
+    "balanced_accuracy",
+    "auc",
+    "sensitivity",
+    "specificity",
+)
 
 
 class Comparison(NamedTuple):
@@ -24,15 +33,32 @@ def rows(metrics: dict[str, Estimate]) -> list[dict[str, Any]]:
     """From one split's metrics, with those that `scores.compared` adds."""
     return [
         {
-            "title": TITLES[key][0],
-            "meaning": TITLES[key][1],
+            "title": ALL_TITLES[key][0],
+            "meaning": ALL_TITLES[key][1],
             "before": metrics[f"against/{key}"],
             "after": metrics[key],
             "change": (change := metrics[f"difference/{key}"]),
-            "verdict": _verdict(change),
+            "verdict": _verdict(change, lower_is_better=key == "severe/missed"),
         }
         for key in _SHOWN
         if metrics[key]["value"] is not None
+    ]
+
+
+def counted(metrics: dict[str, Estimate], severe: int, others: int) -> list[str]:
+    """What leads a comparison: the severe images that are missed, and the others cleared."""
+
+    def change(key: str, total: int) -> str:
+        before, after = (
+            round(total * (metrics[at + key]["value"] or 0)) for at in ("against/", "")
+        )
+        return f"{after} of {total}, against {before} before"
+
+    if not severe:
+        return []
+    return [
+        f"Severe images missed: {change('severe/missed', severe)}. "
+        f"Others cleared: {change('severe/specificity', others)}."
     ]
 
 
@@ -49,10 +75,10 @@ def read_all(folder: Path) -> dict[str, Comparison]:
     return dict(sorted(found.items(), key=lambda item: (item[1].time, item[0]), reverse=True))
 
 
-def _verdict(change: Estimate) -> str:
+def _verdict(change: Estimate, *, lower_is_better: bool) -> str:
     low, high = change["low"], change["high"]
     if low is not None and low > 0:
-        return "better"
+        return "worse" if lower_is_better else "better"
     if high is not None and high < 0:
-        return "worse"
+        return "better" if lower_is_better else "worse"
     return "no clear change" if change["value"] else "the same"

@@ -122,7 +122,7 @@ class _Lesson:
         fitted = model.variables["batch_stats"] | fitted | {"heads": heads}
         variables = model.variables | {"batch_stats": fitted}
         model = dataclasses.replace(model, variables=variables, joint=joint, targets=tuple(targets))
-        return model.with_cuts(labels, held_out, groups)
+        return model.with_cuts(labels, held_out, groups, by_groups=True)
 
 
 def _with_threshold(target: Target, labels: np.ndarray, probabilities: np.ndarray) -> Target:

@@ -1,10 +1,11 @@
-"""Keeps a model's threshold at a new site, unless the site's labels show a better one."""
+"""Keeps a model's thresholds at a new site, unless the site's labels show better ones."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from attnjax.decisions import calibration
+from attnjax.decisions.rule_out import fit_rule_out
 from attnjax.metrics.classification import Task
 from attnjax.solving import adaptation
 
@@ -46,3 +47,32 @@ def choose(
     if adaptation.is_clear_gain(gains, site.groups, _EVIDENCE):
         return Choice(fitted, "that is clearly more accurate on the site's labels", out_of_fold)
     return Choice(task.threshold, f"the site's labels do not show that {fitted:.3f} is better")
+
+
+def rule_out(
+    site: adaptation.Site, before: np.ndarray, after: np.ndarray, task: Task, tolerated_miss: float
+) -> tuple[calibration.Fit, np.ndarray]:
+    """The threshold for the severe classes, and for each image the one fitted without its group.
+
+    Only enough severe cases can loosen it. With fewer, a refit must clear no more than before.
+    """
+    old, new = task.severe_score(before), np.sort(task.severe_score(after))
+    cleared = int((old < task.rule_out).sum())
+    carried = min(task.rule_out, float(new[min(cleared, len(new) - 1)]))
+    if np.array_equal(before, after):
+        carried = task.rule_out
+
+    def fit(rows: np.ndarray) -> calibration.Fit:
+        found = fit_rule_out(
+            site.labels[rows], after[rows], site.groups[rows], task, tolerated_miss
+        )
+        if not found.reason:
+            return found
+        severe = task.severe_score(after[rows & task.is_severe[site.labels]])
+        is_missing = len(severe) and (severe < carried).mean() > tolerated_miss
+        return found._replace(value=min(found.value, carried) if is_missing else carried)
+
+    out_of_fold = np.full(len(after), carried)
+    for held in adaptation.folds(site) if site.is_grouped else ():
+        out_of_fold[held] = fit(~held).value
+    return fit(np.ones(len(after), bool)), out_of_fold

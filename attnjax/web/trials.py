@@ -138,7 +138,8 @@ def _score(trial: Trial, file: Path, model: Predictor) -> None:
             trial.views.append(View(row, item.size, picture, pictures.heat(scored.attention)))
         else:
             score, frame = row.get("finding_score", scored.probabilities.max()), (item, scored, row)
-            review.add(item.time, score, "", "", functools.partial(_frame, *frame))
+            severity = model.task.ranks[model.likeliest_finding(scored)]
+            review.add(item.time, score, "", "", functools.partial(_frame, *frame), int(severity))
             highest = max(highest, (score, frame), key=lambda pair: pair[0])
     if highest[1]:
         found = review.findings

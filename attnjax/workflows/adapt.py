@@ -59,9 +59,9 @@ def adapt(
         raise InputError("Name the site's images: data.path is empty.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty. Choose a new --out.")
-    other_data.refuse_inert(reading, workdir, model.task.negative_classes)
+    other_data.refuse_inert(reading, workdir, model.task)
     settings, config = resolve_data(reading), _config(workdir, model, reading)
-    goals = Goals(config.train.target_sensitivity or 0, config.train.tolerated_error or 0)
+    goals = Goals(*(getattr(config.train, name) or 0 for name in Goals._fields))
     model = dataclasses.replace(model, goals=goals).remembering(settings.caching)
     store = ImageStore(model.image_size, settings.caching, model.decoding)
     classes, negative = model.task.classes, model.task.negative_classes
@@ -86,7 +86,7 @@ def adapt(
         metrics = _adapt_with_labels(model, site, store, _known_fields(workdir, config), draft)
         lineage.write(draft, inherited | Learned.from_store(site.taught, store), gaps)
     terminal.print_results(
-        metrics, folder, negative, site.layout == synthetic.LAYOUT, other="Before"
+        metrics, folder, model.task, site.layout == synthetic.LAYOUT, other="Before"
     )
     return runs.Run(folder, metrics)
 
@@ -171,13 +171,13 @@ def _config(workdir: Path, model: Predictor, reading: DataConfig) -> Config:
     config = runs.read_config(workdir)
     if not config:
         config = Config(model=ModelConfig(**architecture))
-        config.train.target_sensitivity, config.train.tolerated_error = (
-            goal or None for goal in model.goals
-        )
+        for name, goal in model.goals._asdict().items():
+            setattr(config.train, name, goal or None)
     path = reading.path or ""
     path = path if path.startswith("tfds:") else os.path.abspath(os.path.expanduser(path))
     negative = model.task.negative_classes
     seen |= {
+        "severe_classes": model.task.severe_classes,
         "inputs": tuple(c.name for c in model.inputs),
         "targets": tuple(t.column for t in model.targets),
     }

@@ -11,7 +11,7 @@ import numpy as np
 
 from attnjax.config import Config
 from attnjax.config.resolution import resolve_data, validated
-from attnjax.data.columns import labels
+from attnjax.data.columns import labels, severity
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.files.tree import Folder
 from attnjax.data.images.store import ImageStore
@@ -41,7 +41,9 @@ def check(
     dataset = training_dataset(settings, store)
     dataset = dataset.with_findings(dataset.shortcuts(store.disk))
     negative = labels.negative_classes(dataset.classes, settings.source)
+    severe = severity.severe_classes(dataset.classes, negative, settings.source)
     summary = _summary(dataset, negative)
+    summary["severe_classes"] = list(severe)
 
     terminal.print_data(dataset, negative, most_details=12)
     if sizes := summary["box_area"]:

@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from attnjax import lineage, runs
@@ -13,11 +13,13 @@ from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Caching, DataSettings
 from attnjax.data import synthetic
+from attnjax.data.columns import grades, headers
 from attnjax.data.files.tree import split_named
 from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.records import Catalogue, Finding, Record
 from attnjax.data.splitting import learned
 from attnjax.errors import InputError, some, suggestion
+from attnjax.evaluation import readers
 from attnjax.evaluation.scores import Assessment, assess
 from attnjax.model import saved
 from attnjax.model.predictor import Predictor
@@ -37,6 +39,7 @@ def evaluate(
     shareable: bool = False,
     against: str | os.PathLike[str] | runs.Run | None = None,
     prevalence: float | None = None,
+    reader: str | Sequence[str] = (),
 ) -> runs.Run:
     """Scores a trained model, with its temperature and threshold frozen.
 
@@ -49,6 +52,8 @@ def evaluate(
         shareable: Write no pictures of patients, file names, ids or paths.
         against: Another run, to score on the same images and compare with.
         prevalence: The share of images with a finding, at which to give the PPV and the NPV.
+        reader: Columns with a person's grades to compare with. Where their order cannot be told,
+            add it, as in "risk:low,unclear,high".
     """
     workdir = runs.folder_of(run)
     model = saved.read(workdir)
@@ -59,8 +64,9 @@ def evaluate(
     has_records = (workdir / "records.json").is_file()
     config = runs.read_config(workdir) if has_records else None
     reading = other_data.reading_config(workdir, data)
-    other_data.refuse_inert(reading, workdir, model.task.negative_classes)
-    settings = resolve_data(reading)
+    other_data.refuse_inert(reading, workdir, model.task)
+    asked = [reader] if isinstance(reader, str) else list(reader)
+    settings = resolve_data(_with_plain_columns(reading, map(grades.column_of, asked)))
     store = ImageStore(model.image_size, settings.caching, model.decoding)
     model = model.remembering(settings.caching)
     catalogue: Catalogue
@@ -89,6 +95,9 @@ def evaluate(
                 f"The data has no column {column}. {suggestion(column, columns) if columns else ''}"
             )
 
+    for each in asked:  # Grades that cannot be read are refused before any image is scored.
+        grades.read(each, catalogue.part(split), readers.class_ranks(model.task))
+
     name = _default_name(None if data is None else catalogue.root, split, shareable)
     folder = Path(out).expanduser() if out else workdir / name
     _check_folder(folder, shareable)
@@ -111,6 +120,7 @@ def evaluate(
             shareable=shareable,
             prevalence=prevalence,
             against=rival,
+            reader_columns=asked,
         )
         outputs.publish(Path(draft), folder, apart=shareable)
     if shareable and (strangers := outputs.strangers(folder)):
@@ -118,8 +128,15 @@ def evaluate(
             f"Warning: {folder} also holds files that this command did not write: "
             f"{some(strangers)}. Take them out before you share it."
         )
-    terminal.print_results(metrics, folder, negative, catalogue.layout == synthetic.LAYOUT)
+    terminal.print_results(metrics, folder, model.task, catalogue.layout == synthetic.LAYOUT)
     return runs.Run(folder, metrics)
+
+
+def _with_plain_columns(reading: DataConfig, columns: Iterable[str]) -> DataConfig:
+    """A column called `reader` or `rater` usually says who labelled, but here it holds grades."""
+    if not any(headers.is_usual(column, "annotator") for column in columns):
+        return reading
+    return dataclasses.replace(reading, columns={"annotator": "", **reading.columns})
 
 
 def _default_name(root: Path | None, split: str, shareable: bool) -> str:

@@ -67,7 +67,7 @@ def prepare(
             variables[kind]["backbone"] = values
     elif pretrained:
         variables = weights.pretrained(network, variables)
-    goals = Goals(settings.training.target_sensitivity, settings.training.tolerated_error)
+    goals = Goals(*(getattr(settings.training, name) for name in Goals._fields))
     joint = Joint(columns, {}) if any(column.slots for column in columns) else None
     model = Predictor(architecture, network, variables, task, goals=goals, joint=joint)
     is_sized = any(pixel_size.COLUMN in record.metadata for record in data.records)

@@ -14,6 +14,7 @@ from attnjax.data.images.store import ImageStore
 from attnjax.data.records import UNUSED, Catalogue, Finding, Record
 from attnjax.data.splitting import matching
 from attnjax.errors import InputError, flag, some
+from attnjax.metrics.classification import Task
 
 # What a run knows about its labels and the machine holds for other data too. Its layout does not.
 _KEPT_FOR_OTHER_DATA = (
@@ -77,15 +78,16 @@ def _without_conflicts(data: Dataset) -> Dataset:
     return dataclasses.replace(data, split=split)
 
 
-def refuse_inert(reading: DataConfig, workdir: Path, negative: Sequence[str]) -> None:
+def refuse_inert(reading: DataConfig, workdir: Path, task: Task) -> None:
     """Raises for a setting that is neither the usual one nor the run's, and would be ignored."""
     asked, usual = flatten(Config(data=reading)), flatten(Config())
     own = flatten(runs.read_config(workdir) or Config())
     given = [name for name, value in asked.items() if value not in (usual[name], own[name], "auto")]
     applicability.refuse(set(given) - {"data.path"}, applicability.inert_for_a_trained_model())
-    named = reading.negative_classes
-    if named is not None and set(map(fold, named)) != set(map(fold, negative)):
-        raise InputError(
-            f"config.data.negative_classes is {some(named) or 'empty'}, and the model's threshold "
-            f"was fitted for {some(negative) or 'none'}. Leave it out, or train again with it."
-        )
+    for field in ("negative_classes", "severe_classes"):
+        named, fitted = getattr(reading, field), getattr(task, field)
+        if named is not None and set(map(fold, named)) != set(map(fold, fitted)):
+            raise InputError(
+                f"config.data.{field} is {some(named) or 'empty'}, and the model's threshold was "
+                f"fitted for {some(fitted) or 'none'}. Leave it out, or train again with it."
+            )

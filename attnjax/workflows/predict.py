@@ -23,6 +23,7 @@ from attnjax.model.predictor import Predictor
 from attnjax.report import pictures, terminal
 from attnjax.report.titles import ROUGH
 from attnjax.runtime import console, outputs, storage
+from attnjax.workflows.group_files import GroupScores, groups_of
 from attnjax.workflows.mask_files import COCO_FILE, MaskFiles
 
 
@@ -70,11 +71,12 @@ def _write_rows(
 ) -> dict[Path, str]:
     task, failures = model.task, {}
     header = rows.header(model, clips=bool(sources.clips), overlays=overlays, masks=bool(masks))
-    counts = Counter[str]()
+    counts, groups, pooled = Counter[str](), groups_of(sources), GroupScores(task)
     total, copies = None if sources.clips else len(sources.files), Counter[str]()
     with storage.csv_writer(output.claim("predictions.csv"), header) as write:
         stream = rows.scored_rows(model, sources)
         for item, scored, row in console.track(stream, total, "Predicting"):
+            row["group"] = groups.get(item.file)
             if item.picture is None or (found := item.outlined) is None:
                 failures[item.file] = item.error
                 write(row)
@@ -82,6 +84,8 @@ def _write_rows(
             counts.update(
                 images=1, unfamiliar=row["unfamiliar"] or 0, other_site=bool(scored.other_site)
             )
+            if groups:
+                pooled.add(row["group"] or str(item.file), scored)
             is_saved = item.frame is None or row.get("finding")
             if overlays and is_saved:
                 row["overlay"] = _free_name("overlays", item, output, copies)
@@ -92,14 +96,14 @@ def _write_rows(
                 masks.add(row["mask"], item.file if item.frame is None else None, found, row)
             write(row)
             if item.file in reviews:
-                likeliest = task.classes[
-                    np.where(task.is_finding, scored.probabilities, -1).argmax()
-                ]
+                likeliest = model.likeliest_finding(scored)
                 draw = functools.partial(
                     _review_pictures, item.picture, scored.attention, found.mask
                 )
-                verdict = row["finding_score"], likeliest, row["decision"]
-                reviews[item.file].add(item.time or 0, *verdict, draw)
+                verdict = row["finding_score"], task.classes[likeliest], row["decision"]
+                reviews[item.file].add(item.time or 0, *verdict, draw, int(task.ranks[likeliest]))
+    if by_group := list(pooled.rows()):
+        storage.write_csv(output.claim("groups.csv"), by_group)
     totals = (counts[key] for key in ("images", "unfamiliar", "other_site"))
     terminal.print_findings(batch_findings(model, *totals))
     return failures

@@ -1,6 +1,5 @@
 """What `adapt` does with labels: it refits what they support, and says what that changed."""
 
-import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ def refit(model: Predictor, before: Assessment) -> Refitted:
     logits = np.log(np.maximum(before.probabilities, 1e-38))
     vectors = adapted.classifier_inputs(before.vectors)
     site, count = Site(logits, vectors, before.labels, before.groups), len(logits)
-    new, probabilities, curve, thresholds = model, before.probabilities, {}, None
+    new, probabilities, curve, cuts = model, before.probabilities, {}, {}
     if obstacle := _obstacle(model, site):
         said = [f"The model scores as before: {obstacle}."]
     elif (found := adaptation.adapt(site)).level == Level.NOTHING:
@@ -50,22 +49,33 @@ def refit(model: Predictor, before: Assessment) -> Refitted:
         choice = site_threshold.choose(
             site, probabilities, model.task, model.goals.target_sensitivity
         )
-        verb, thresholds = "stays at", choice.out_of_fold
-        if thresholds is not None:
+        verb = "stays at"
+        if choice.out_of_fold is not None:
+            cuts["threshold"] = choice.out_of_fold
             verb = f"moves from {model.task.threshold:.3f} to"
-            new = _with_cut(new, "threshold", choice.threshold)
+            new = new.with_fits(threshold=calibration.Fit(choice.threshold))
         said.append(f"The threshold {verb} {choice.threshold:.3f}: {choice.reason}.")
     band = calibration.fit_review_band(
         site.labels, probabilities, new.task, model.goals.tolerated_error
     )
     if band.value > model.task.review_below:  # A few images may add to the doubt, never lessen it.
-        new = _with_cut(new, "review_below", band.value)
+        new = new.with_fits(review_below=calibration.Fit(band.value))
         said.append(
             "To meet the tolerated error, decisions go to review below a probability of "
             f"{min(band.value, 1):.3f}, where it was {model.task.review_below:.3f}."
         )
-    after = scores.rejudged(before, new, probabilities, thresholds)
-    if model.task.negative_classes and new is not model:
+    is_changed, task = new is not model, model.task
+    if task.rule_out <= 1:
+        scored = before.probabilities, probabilities
+        limit, cuts["rule_out"] = site_threshold.rule_out(
+            site, *scored, task, model.goals.tolerated_miss
+        )
+        # The threshold for groups falls with it. It never rises, since a site has too few groups.
+        of_groups = task.group_rule_out * min(limit.value / max(task.rule_out, 1e-12), 1)
+        new = new.with_fits(rule_out=limit, group_rule_out=limit._replace(value=of_groups))
+        said.append(f"An image is cleared below a severe probability of {limit.value:.3f}.")
+    after = scores.rejudged(before, new, probabilities, cuts)
+    if task.negative_classes and is_changed:
         said.append(_operating_points(model, before, new, after))
     return Refitted(adapted.noted(new, outcome := " ".join(said)), after, outcome, curve)
 
@@ -82,12 +92,6 @@ def _obstacle(model: Predictor, site: Site) -> str | None:
             f"{calibration.FOR_A_THRESHOLD}"
         )
     return None
-
-
-def _with_cut(model: Predictor, name: str, value: float) -> Predictor:
-    unfitted = {key: reason for key, reason in model.unfitted.items() if key != name}
-    task = model.task._replace(**{name: value})  # type: ignore[arg-type]
-    return dataclasses.replace(model, task=task, unfitted=unfitted)
 
 
 def _operating_points(old: Predictor, before: Assessment, new: Predictor, after: Assessment) -> str:

@@ -10,12 +10,13 @@ from attnjax.data import synthetic
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
 from attnjax.data.splitting.folds import Folds
-from attnjax.evaluation import columns, outlines, scores
+from attnjax.evaluation import columns, groups, outlines, readers, scores
+from attnjax.evaluation.characteristics import characteristics
 from attnjax.evaluation.cross_validation import write_cross_validation
 from attnjax.evaluation.doubts import batch_findings
 from attnjax.evaluation.gallery import gallery, outline_gallery
 from attnjax.evaluation.occlusion import with_occlusion
-from attnjax.evaluation.results import Adapted, Results
+from attnjax.evaluation.results import Adapted, Reader, Results
 from attnjax.evaluation.subgroups import subgroups
 from attnjax.metrics import History, Metrics, intervals
 from attnjax.model.predictor import Predictor
@@ -38,6 +39,7 @@ def write_results(
     prevalence: float | None = None,
     against: tuple[Predictor, scores.Assessment] | None = None,
     adapted: Adapted | None = None,
+    reader_columns: Sequence[str] = (),
 ) -> Metrics:
     """Measures each assessed split, and reports on the last of them.
 
@@ -48,7 +50,9 @@ def write_results(
     # Adapting leaves the maps as they are, and must be quick.
     main = assessed[split] if adapted else with_occlusion(assessed[split], model, store)
     metrics: Metrics = {
-        name: scores.summary(result, model) | columns.column_scores(result, model)
+        name: scores.summary(result, model)
+        | columns.column_scores(result, model)
+        | groups.group_scores(result, model)
         for name, result in {**assessed, split: main}.items()
     }
     found = metrics[split]
@@ -56,6 +60,11 @@ def write_results(
         found |= intervals.at_prevalence(found["sensitivity"], found["specificity"], prevalence)
     if against:
         found |= scores.compared(main, model.task, against[1], against[0].task)
+    graded = []
+    for asked in reader_columns:
+        reader, figures = readers.compared(asked, main, model.task)
+        graded.append(reader)
+        found |= figures
     warnings = _few_groups(main, split) + columns.column_findings(main, model)
     other_site = int(np.nansum(main.per_image["unlike_training_site"]))
     warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), other_site)
@@ -69,12 +78,15 @@ def write_results(
         storage.write_csv(out / "subgroups.csv", by_column)
     storage.write_csv(out / "confusion.csv", scores.confusion_rows(main, model))
     if not shareable:
-        storage.write_csv(out / "predictions.csv", scores.prediction_rows(main, model))
+        _write_rows(main, model, graded, out)
     cross_validated = None
     if folds:
         cross_validated = write_cross_validation(
             assessed["cv"], metrics["cv"], folds, model, store, out
         )
+    made, task = main.decided(model.task), model.task
+    named = (made.decision >= 0) & task.is_severe[made.candidate]
+    severe = task.is_severe[main.labels]
     results = Results(
         split=split,
         task=model.task,
@@ -85,8 +97,13 @@ def write_results(
         subgroups=by_column,
         cases=[] if shareable else gallery(main, model, store),
         outline_cases=[] if shareable else outline_gallery(main, model, store),
-        sizes=outlines.as_decided(main.sizes, main.decided(model.task).has_lesion),
+        sizes=outlines.as_decided(main.sizes, made.has_lesion),
         rough=model.is_rough,
+        by_size=outlines.by_size(main.sizes, main.groups, severe, made.cleared(task), named),
+        readers=graded,
+        characteristics=characteristics(data, by, shareable=shareable),
+        tolerated_miss=model.goals.tolerated_miss,
+        licence=model.backbone.licence * (model.architecture.weights != "random"),
         cross_validated=cross_validated,
         inputs=[column.name for column in model.inputs],
         effects=columns.effects(model),
@@ -106,6 +123,17 @@ def write_results(
     page.write_report(results, out)
     storage.write_json(out / "metrics.json", metrics)
     return metrics
+
+
+def _write_rows(
+    result: scores.Assessment, model: Predictor, graded: Sequence[Reader], out: Path
+) -> None:
+    """The tables that name images or patients."""
+    storage.write_csv(out / "predictions.csv", scores.prediction_rows(result, model))
+    if by_group := sorted(groups.group_rows(result, model), key=lambda row: row["group"]):
+        storage.write_csv(out / "groups.csv", by_group)
+    if rows := [row for each in graded for row in readers.disagreements(each, result, model.task)]:
+        storage.write_csv(out / "disagreements.csv", rows)
 
 
 def _few_groups(result: scores.Assessment, split: str) -> list[Finding]:

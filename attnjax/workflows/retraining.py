@@ -49,14 +49,15 @@ def retrain(space: Workspace, show: Callable[[str, Comparison], None]) -> None:
 
     def compare(model: Predictor) -> None:
         before = space.model(base).remembering(space.caching)
-        said, figures = _on_test_images(before, model, test, space)
-        made.append(Comparison(base, False, _now(), [*notes, said], figures))
+        lead, said, figures = _on_test_images(before, model, test, space)
+        made.append(Comparison(base, False, _now(), [*lead, *notes, said], figures))
         show(folder.name, made[0])
 
     with _kept_if_whole(space.new_run("retrained")) as folder:
         storage.mark_output(folder)
         storage.write_csv(file := folder / "corrected.csv", rows)
         config = _config(space.config, file, data)
+        config.data.severe_classes = space.served.task.severe_classes
         if not config.train.map_weight:
             notes.append("This recipe does not learn from boxes, so only the labels counted.")
         train_from(config, folder, space.served, compare)
@@ -86,6 +87,11 @@ def adapt_to(space: Workspace, records: Sequence[Record]) -> None:
         metrics = adapt(space.path(base), reading, folder, unlabelled=not rows).metrics
         made = space.model(folder.name).adaptations[len(space.model(base).adaptations) :]
         notes = list(made) or [f"No refit on the {len(labelled)} labelled images helped."]
+        if rows and "severe/count" in (found := metrics["cv"]):
+            totals = (
+                int(found[f"severe/{key}"]["value"] or 0) for key in ("count", "others_count")
+            )
+            notes[:0] = comparison.counted(found, *totals)
         if rows:
             notes.append(
                 f"Both models are scored against your labels on these {len(labelled)} images, the "
@@ -116,9 +122,9 @@ def _config(original: Config, file: Path, data: Catalogue) -> Config:
 
 def _on_test_images(
     before: Predictor, after: Predictor, test: Sequence[Record], space: Workspace
-) -> tuple[str, list[dict[str, object]]]:
+) -> tuple[list[str], str, list[dict[str, object]]]:
     if not test:
-        return "The run has no test images, so nothing can show fairly whether this helped.", []
+        return [], "The run has no test images, so nothing can show fairly whether this helped.", []
     then, now = (
         scores.assess(model, test, ImageStore(model.image_size, space.caching, model.decoding))
         for model in (before, after)
@@ -129,7 +135,8 @@ def _on_test_images(
         f"Both models are scored on the same {len(test)} test images. These are never in the queue "
         "or in training, and keep their labels, so agreeing with the model cannot raise a score."
     )
-    return said, comparison.rows(figures)
+    severe = int(after.task.is_severe[now.labels].sum())
+    return comparison.counted(figures, severe, len(test) - severe), said, comparison.rows(figures)
 
 
 def _changes(records: Sequence[Record], corrections: Mapping[str, Correction]) -> str:

@@ -18,7 +18,7 @@ from attnjax.config.resolution import resolve, validated
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Settings
 from attnjax.data import synthetic
-from attnjax.data.columns import labels
+from attnjax.data.columns import labels, severity
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.data.splitting.learned import Learned
@@ -80,9 +80,15 @@ def train_from(
     config = _as_the_leader_settles(config, _revision, settings, pretrained and not earlier)
     settings = resolve(config, backbone)
     negative = labels.negative_classes(data.classes, settings.data.source)
-    fields = {**settings.fields, **_settled_by_data(settings, negative)}
+    severe = severity.severe_classes(data.classes, negative, source := settings.data.source)
+    task = Task(
+        data.classes,
+        negative,
+        severe_classes=severe,
+        severity=severity.ranked(data.classes, source),
+    )
+    fields = {**settings.fields, **_settled_by_data(settings, task)}
     # Before the folder is claimed, so that bad weights or folds leave nothing to clear away.
-    task = Task(data.classes, negative)
     untrained = fitting.prepare(settings, backbone, data, task, earlier, pretrained=pretrained)
 
     with runs.locked(folder) if hosts.is_leader() else contextlib.nullcontext():
@@ -101,7 +107,7 @@ def train_from(
             saved.write(fitted.model, folder / "model")
             once_saved(fitted.model)
             run = _conclude(fitted, data, store, fields, folder)
-    terminal.print_results(run.metrics, folder, negative, data.layout == synthetic.LAYOUT)
+    terminal.print_results(run.metrics, folder, task, data.layout == synthetic.LAYOUT)
     return run
 
 
@@ -159,8 +165,8 @@ def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
     return data
 
 
-def _settled_by_data(settings: Settings, negative: tuple[str, ...]) -> Fields:
-    fields: Fields = {"data.negative_classes": negative}
+def _settled_by_data(settings: Settings, task: Task) -> Fields:
+    fields: Fields = {f"data.{n}": getattr(task, n) for n in ("negative_classes", "severe_classes")}
     if (path := settings.data.source.path) and not path.startswith("tfds:"):
         fields["data.path"] = os.path.abspath(os.path.expanduser(path))
     return fields

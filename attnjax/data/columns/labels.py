@@ -19,17 +19,22 @@ def negative_classes(classes: Sequence[str], source: Source) -> tuple[str, ...]:
     if source.guess_negative:
         negative = class_names.negative(classes)
         return negative if len(negative) < len(classes) else ()
-    known = {spelled(name): name for spelled in (class_names.key, fold) for name in classes}
-    named = set()
-    for name in source.negative_classes:
-        if not (found := known.get(fold(name)) or known.get(class_names.key(name))):
-            raise InputError(
-                f"config.data.negative_classes names {name}, which is no class. "
-                f"{suggestion(name, classes)}"
-            )
-        named.add(found)
+    named = named_classes("data.negative_classes", source.negative_classes, classes)
     if len(named) == len(classes):
         raise InputError("config.data.negative_classes names every class. Leave one as a finding.")
+    return named
+
+
+def named_classes(field: str, names: Iterable[str], classes: Sequence[str]) -> tuple[str, ...]:
+    """The classes that a field names, in any spelling."""
+    known = {spelled(name): name for spelled in (class_names.key, fold) for name in classes}
+    named = set()
+    for name in names:
+        if not (found := known.get(fold(name)) or known.get(class_names.key(name))):
+            raise InputError(
+                f"config.{field} names {name}, which is no class. {suggestion(name, classes)}"
+            )
+        named.add(found)
     return tuple(name for name in classes if name in named)
 
 

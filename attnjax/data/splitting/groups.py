@@ -4,8 +4,9 @@ import dataclasses
 import itertools
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,6 +73,21 @@ def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], li
     return records, [Finding("groups", "info", message, details=(example,))]
 
 
+def of_unlabelled(
+    files: Sequence[Path], names: Sequence[str], cells: Sequence[Mapping[str, str]]
+) -> list[str | None]:
+    """Only from what is sure, since a wrong guess would give two patients one answer."""
+    blank: Any = {"digest": "", "identity": "", "width": 0, "height": 0, "label": ""}
+    records = [
+        Record(path=file, name=name, metadata=row, **blank)
+        for file, name, row in zip(files, names, cells, strict=True)
+    ]
+    columns = list(dict.fromkeys(column for row in cells for column in row))
+    if (at := headers.roles(columns, {}).get("group")) is not None:
+        return [cell(row, columns[at]) or None for row in cells]
+    return next((each.names for each in _sure(records) if any(each.names)), [None] * len(files))
+
+
 def _sure(records: Sequence[Record]) -> Iterator[Grouping]:
     """What says in so many words that images belong together."""
     for column in sorted({name for record in records for name in record.metadata}):
@@ -114,10 +130,13 @@ def _likely(records: Sequence[Record]) -> Iterator[Grouping]:
 def _patient_id(record: Record) -> str | None:
     if record.path.suffix.lower() in (".jpg", ".png"):
         return None
-    if not formats.is_dicom(formats.head(record.path)):
+    try:
+        if not formats.is_dicom(formats.head(record.path)):
+            return None
+        read = require("pydicom", "Reading DICOM").dcmread
+        header = read(record.path, stop_before_pixels=True, specific_tags=["PatientID"], force=True)
+    except Exception:  # Decoding the file says what is wrong with it.
         return None
-    read = require("pydicom", "Reading DICOM").dcmread
-    header = read(record.path, stop_before_pixels=True, specific_tags=["PatientID"], force=True)
     tag = str(header.get("PatientID") or "").strip()
     return None if _PLACEHOLDER.fullmatch(fold(tag)) else tag
 

@@ -76,7 +76,7 @@ class VisionTransformer(Backbone):
 
     layer_name: ClassVar[str] = "block"
     licence: ClassVar[str] = (
-        "Its publisher's terms may bind these weights (for DINOv2, Apache 2.0)."
+        "The publisher's terms may bind the pretrained weights (for DINOv2, Apache 2.0)."
     )
 
     @property

@@ -18,6 +18,10 @@ function decided({ decision }) {
 
 function because(row) {
   if (row.unfamiliar) return "";
+  if (row.reason?.endsWith("is not ruled out")) {
+    return `The model leans to ${row.predicted}, but ${row.reason}: its chance is ` +
+      `${percent(row.severe_score)}, which is too high to clear the image.`;
+  }
   if (row.decision === REVIEW) return `It is a close call. The model leans to ${row.predicted}.`;
   if (!state.negative.length) return "";
   const side = row.finding ? "at or above" : "below";

@@ -13,9 +13,10 @@ from attnjax.config.settings import Caching
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
 from attnjax.decisions.calibration import soften
+from attnjax.decisions.rule import decide
 from attnjax.errors import InputError
 from attnjax.evaluation.scores import assess
-from attnjax.metrics import classification
+from attnjax.metrics import classification, severe
 from attnjax.model import saved
 from attnjax.runtime import storage
 
@@ -29,17 +30,27 @@ class Outcome:
     task: classification.Task
     probabilities: dict[str, np.ndarray]  # By branch; "" is their mean.
     pointing: np.ndarray  # NaN for an image without boxes.
+    doubts: np.ndarray  # [2, images]: unfamiliar, and like another site's.
     maps: dict[str, np.ndarray]  # Of a few images, by digest.
     store: ImageStore
 
     def measure(self, branch: str, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric under [resamples, images] weights."""
-        labels = np.array([self.task.classes.index(record.label) for record in self.records])
-        found = classification.classification(
-            labels, self.probabilities[branch], weights, self.task
-        )
+        labels, probabilities, task = self._labels, self.probabilities[branch], self.task
+        made = decide(task, probabilities, *self.doubts)
+        found = classification.classification(labels, probabilities, weights, task)
+        found |= severe.severe(labels, made.severe_score, made.cleared(task), weights, task)
         found["pointing"] = classification.mean(self.pointing, weights, "")
         return {key: metric.values for key, metric in found.items()}
+
+    def missed(self) -> tuple[int, int]:
+        """How many severe images were decided as a milder class, and how many there are."""
+        cleared = decide(self.task, self.probabilities[""], *self.doubts).cleared(self.task)
+        return int(cleared[is_severe := self.task.is_severe[self._labels]].sum()), is_severe.sum()
+
+    @property
+    def _labels(self) -> np.ndarray:
+        return np.array([self.task.classes.index(record.label) for record in self.records])
 
 
 def record(workdir: Path) -> None:
@@ -56,6 +67,7 @@ def record(workdir: Path) -> None:
         "task": model.task._asdict(),
         "probabilities": {k: p.tolist() for k, p in {"": result.probabilities, **branches}.items()},
         "pointing": [None if np.isnan(hit) else hit for hit in result.per_image["pointing"]],
+        "doubts": [result.unfamiliar.tolist(), result.other_site.tolist()],
         "maps": {
             r.digest: (255 * result.attention(result.records.index(r), _MAP_SIDE))
             .astype(int)
@@ -92,6 +104,7 @@ def read(workdir: Path) -> Outcome | None:
         classification.Task(**content["task"]),
         {name: np.array(values) for name, values in content["probabilities"].items()},
         np.array(content["pointing"], float),
+        np.array(content.get("doubts", [[False], [False]])),
         {digest: np.array(values) for digest, values in content["maps"].items()},
         _store(workdir),
     )

@@ -1,6 +1,5 @@
 """A study's scores and paired differences, as Markdown, CSV and LaTeX, and its figure."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -11,30 +10,30 @@ from attnjax.config import StudyConfig
 from attnjax.metrics import intervals
 from attnjax.metrics.classification import Metric
 from attnjax.report import pictures
-from attnjax.report.titles import TITLES
+from attnjax.report.tables import as_text, latex, markdown
+from attnjax.report.titles import ALL_TITLES
 from attnjax.runtime import console, storage
 from attnjax.workflows.study.outcomes import Outcome
 
 Repeats = dict[str, Outcome]
-Table = list[list[str]]
 
+_OF_SEVERE_CLASSES = ("severe/missed", "severe/specificity")
 _COMPARED = ("accuracy", "auc", "kappa", "pointing")
 _AT_THRESHOLD = ("accuracy_at_threshold", "sensitivity", "specificity", "precision")
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\~{}", "^": r"\^{}", "±": r"$\pm$"}
-_LATEX |= {sign: f"${sign}$" for sign in "<>|"} | {sign: f"\\{sign}" for sign in "&%$#_{}"}
 
 
 def write_tables(
     study: StudyConfig, finished: dict[str, Repeats], missing: list[str], out: Path
 ) -> None:
     baseline = next(iter(finished))
-    classes = next(o for repeats in finished.values() for o in repeats.values()).task.classes
-    titles = {key: TITLES[key][0] for key in (*_COMPARED, *_AT_THRESHOLD)}
-    titles |= {f"recall/{name}": f"Recall of {name}" for name in classes}
+    task = next(o for repeats in finished.values() for o in repeats.values()).task
+    compared = (*_OF_SEVERE_CLASSES, *_COMPARED) if task.severe_classes else _COMPARED
+    titles = {key: ALL_TITLES[key][0] for key in (*compared, *_AT_THRESHOLD)}
+    titles |= {f"recall/{name}": f"Recall of {name}" for name in task.classes}
     rows: list[dict[str, Any]] = [
         {"variant": name, "runs": len(repeats)}
         | _scores(repeats, branch, list(titles))
-        | (_differences(repeats, branch, finished[baseline]) if name != baseline else {})
+        | (_differences(repeats, branch, finished[baseline], compared) if name != baseline else {})
         for name, repeats, branch in _rows(study, finished)
     ]
     storage.write_csv(out / "results.csv", rows)
@@ -42,8 +41,8 @@ def write_tables(
     kind = "synthetic " * (study.base.data.path is None)
     scores = [["Variant", "Runs", *titles.values()]]
     scores += [[row["variant"], str(row["runs"]), *(_mean(row, k) for k in titles)] for row in rows]
-    differences = [["Variant", *(titles[key] for key in _COMPARED)]] + [
-        [row["variant"], *(_difference(row, key) for key in _COMPARED)]
+    differences = [["Variant", *(titles[key] for key in compared)]] + [
+        [row["variant"], *(_difference(row, key) for key in compared)]
         for row in rows
         if row["variant"] != baseline
     ]
@@ -55,15 +54,32 @@ def write_tables(
             "The intervals leave out the variation between seeds."
         ] = differences
     notes = [f"Missing runs: {', '.join(missing)}."] * bool(missing)
-    markdown = [f"# {study.name}", *notes, *map(_markdown, tables, tables.values())]
-    storage.write_bytes(out / "results.md", "\n\n".join([*markdown, "![](maps.png)\n"]).encode())
-    latex = [*(f"% {note}\n" for note in notes), *map(_latex, tables, tables.values())]
-    storage.write_bytes(out / "results.tex", "\n".join(latex).encode())
+    counts = [
+        _missed(name, repeats)
+        for name, repeats in finished.items()
+        if repeats and task.severe_classes
+    ]
+    pages = [
+        f"# {study.name}",
+        *map(as_text, counts),
+        *notes,
+        *map(markdown, tables, tables.values()),
+    ]
+    storage.write_bytes(out / "results.md", "\n\n".join([*pages, "![](maps.png)\n"]).encode())
+    source = [*(f"% {note}\n" for note in notes), *map(latex, tables, tables.values())]
+    storage.write_bytes(out / "results.tex", "\n".join(source).encode())
     _draw_maps(finished, kind, out / "maps.png")
 
-    console.say(f"\n{next(iter(tables))}")
+    console.say("\n".join(["", *counts, next(iter(tables))]))
     console.table(scores[0][:6], (row[:6] for row in scores[1:]))
     console.say("\n".join([*notes, f"Tables: {out / 'results.md'}"]))
+
+
+def _missed(name: str, repeats: Repeats) -> str:
+    counts = np.array([outcome.missed() for outcome in repeats.values()])
+    each = f", on average over {len(counts)} runs" * (len(counts) > 1)
+    missed, severe = counts.mean(axis=0)
+    return f"{name} missed {missed:.3g} of {severe:.4g} severe images{each}."
 
 
 def _rows(study: StudyConfig, finished: dict[str, Repeats]) -> Iterator[tuple[str, Repeats, str]]:
@@ -84,7 +100,9 @@ def _scores(repeats: Repeats, branch: str, keys: list[str]) -> dict[str, float |
     return row
 
 
-def _differences(repeats: Repeats, branch: str, baseline: Repeats) -> dict[str, float | None]:
+def _differences(
+    repeats: Repeats, branch: str, baseline: Repeats, keys: tuple[str, ...]
+) -> dict[str, float | None]:
     """The mean over runs with the same seed and test images. One resample serves them all."""
     pairs = [
         (ours, baseline[repeat])
@@ -101,8 +119,8 @@ def _differences(repeats: Repeats, branch: str, baseline: Repeats) -> dict[str, 
         for ours, theirs in pairs:
             own = weights[:, [column[identity] for identity in _images(ours)]]
             new, old = ours.measure(branch, own), theirs.measure("", own)
-            gaps.append([new[key] - old[key] for key in _COMPARED])
-        return {key: Metric(gap, "") for key, gap in zip(_COMPARED, np.mean(gaps, 0), strict=True)}
+            gaps.append([new[key] - old[key] for key in keys])
+        return {key: Metric(gap, "") for key, gap in zip(keys, np.mean(gaps, 0), strict=True)}
 
     labels = np.unique([record.label for record in records.values()], return_inverse=True)[1]
     groups = np.array([record.cluster for record in records.values()])
@@ -128,26 +146,6 @@ def _difference(row: dict[str, Any], key: str) -> str:
     if value is None:
         return "n/a"
     return f"{value:+.3f}" + ("" if low is None else f" ({low:+.3f} to {high:+.3f})")
-
-
-def _markdown(caption: str, table: Table) -> str:
-    head, *body = [[re.sub(r"[\\|<>*`\[\]&$]", r"\\\g<0>", cell) for cell in row] for row in table]
-    lines = (f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *body])
-    return "\n".join([caption, "", *lines])
-
-
-def _latex(caption: str, table: Table) -> str:
-    escapes = str.maketrans(_LATEX)
-    head, *body = (" & ".join(cell.translate(escapes) for cell in row) + r" \\" for row in table)
-    return "\n".join(
-        [
-            rf"\begin{{table}}\centering\caption{{{caption.translate(escapes)}}}",
-            rf"\begin{{tabular}}{{l{'c' * (len(table[0]) - 1)}}}\hline",
-            head + r"\hline",
-            *body,
-            "\\hline\\end{tabular}\\end{table}\n",
-        ]
-    )
 
 
 def _draw_maps(finished: dict[str, Repeats], kind: str, file: Path) -> None:

@@ -1,0 +1,84 @@
+"""The model against a person's grades of the same images."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from attnjax.data.columns import grades
+from attnjax.errors import InputError
+from attnjax.evaluation.results import Reader
+from attnjax.evaluation.scores import Assessment
+from attnjax.metrics import intervals
+from attnjax.metrics.classification import Metric, Task, operating_points, roc_auc, share
+from attnjax.metrics.severe import NO_SEVERE_CLASS
+
+
+def class_ranks(task: Task) -> dict[str, int]:
+    """For a reader whose grades are diagnoses."""
+    if not (task.severe_classes or task.negative_classes):
+        raise InputError(f"A reader cannot be compared with this model: {NO_SEVERE_CLASS}.")
+    return dict(zip(task.classes, task.ranks.tolist(), strict=True))
+
+
+def compared(
+    asked: str, result: Assessment, task: Task
+) -> tuple[Reader, dict[str, intervals.Estimate]]:
+    """On the images that have a grade. The question is the severe classes, or else any finding."""
+    graded = grades.read(asked, result.records, class_ranks(task))
+    rows, made = np.flatnonzero(graded.ranks >= 0), result.decided(task)
+    positive, ranks = task.is_suspect[result.labels[rows]], graded.ranks[rows]
+    scores = task.suspicion(result.probabilities[rows])
+    cut = _best_cut(positive, ranks) if graded.usual_cut is None else graded.usual_cut
+    acts = (~made.cleared(task) if task.severe_classes else made.finding)[rows]
+    reader = Reader(
+        column=graded.column,
+        order=graded.order,
+        cut=cut,
+        is_usual_cut=graded.usual_cut is not None,
+        rows=rows,
+        positive=positive,
+        ranks=ranks,
+        scores=scores,
+        reader_is_right=(ranks >= cut) == positive,
+        model_is_right=acts == positive,
+    )
+
+    def measure(weights: np.ndarray) -> dict[str, Metric]:
+        why = "the graded images are all of one kind"
+        theirs, ours = (
+            Metric(roc_auc(positive, each, weights), why, rankings=[(positive, each)])
+            for each in (ranks.astype(float), scores)
+        )
+        return {
+            "auc": theirs,
+            "model_auc": ours,
+            "difference": Metric(ours.values - theirs.values, why),
+            "sensitivity": share(np.where(positive, reader.reader_is_right, np.nan), weights, why),
+            "specificity": share(np.where(positive, np.nan, reader.reader_is_right), weights, why),
+        }
+
+    found = intervals.estimate(measure, positive.astype(int), result.groups[rows])
+    found["images"] = intervals.exact(len(rows))
+    return reader, {f"reader/{graded.column}/{key}": value for key, value in found.items()}
+
+
+def disagreements(reader: Reader, result: Assessment, task: Task) -> Iterator[dict[str, Any]]:
+    """A row for each image that only one of the two got right."""
+    for place in np.flatnonzero(reader.reader_is_right != reader.model_is_right):
+        record, cells = result.records[row := reader.rows[place]], result.cells(task, row)
+        yield {
+            "image": record.name,
+            "label": record.label,
+            "reader": reader.column,
+            "grade": reader.order[reader.ranks[place]],
+            "decision": cells["decision"],
+            "score": float(reader.scores[place]),
+            "right": "reader" if reader.reader_is_right[place] else "model",
+        }
+
+
+def _best_cut(positive: np.ndarray, ranks: np.ndarray) -> int:
+    """Youden's. It is chosen on these very images, which favours the reader."""
+    cuts, (true,), (false,) = operating_points(positive, ranks, np.ones((1, len(ranks))))
+    return int(cuts[1:][(true / max(true[-1], 1) - false / max(false[-1], 1))[1:].argmax()])

@@ -1,0 +1,39 @@
+"""How the classes that must not be missed fare, going by the decisions."""
+
+import numpy as np
+
+from attnjax.metrics.classification import Metric, Task, roc_auc, share
+
+KEYS = ("severe/missed", "severe/specificity", "severe/auc")
+NO_SEVERE_CLASS = "no class is severe; name those that must not be missed in data.severe_classes"
+
+
+def severe(
+    labels: np.ndarray, scores: np.ndarray, cleared: np.ndarray, weights: np.ndarray, task: Task
+) -> dict[str, Metric]:
+    """`cleared` says which images are decided as a milder class. A review is not."""
+    if not task.severe_classes:
+        return dict.fromkeys(KEYS, Metric(np.full(len(weights), np.nan), NO_SEVERE_CLASS))
+    positive = task.is_severe[labels]
+    auc = roc_auc(positive, scores, weights)
+    return {
+        KEYS[0]: share(np.where(positive, cleared, np.nan), weights, "no image is severe"),
+        KEYS[1]: share(np.where(positive, np.nan, cleared), weights, "every image is severe"),
+        KEYS[2]: Metric(auc, "all images are severe, or none", rankings=[(positive, scores)]),
+    }
+
+
+def counts(
+    labels: np.ndarray, cleared: np.ndarray, review: np.ndarray, task: Task
+) -> dict[str, int]:
+    """The numbers behind `severe`, for sentences such as "12 of 98 were missed"."""
+    positive = task.is_severe[labels]
+    chosen = {
+        "count": positive,
+        "missed_count": positive & cleared,
+        "review_count": positive & review,
+        "others_count": ~positive,
+        "others_cleared_count": ~positive & cleared,
+        "others_review_count": ~positive & review,
+    }
+    return {f"severe/{key}": int(rows.sum()) for key, rows in chosen.items() if task.severe_classes}
