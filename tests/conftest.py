@@ -23,6 +23,7 @@ import jax
 import attnjax
 from attnjax import runs
 from attnjax.runtime import allocator
+from attnjax.solving import outlines
 from tests import samples
 
 CACHE = Path(os.environ["ATTNJAX_CACHE"])
@@ -32,18 +33,19 @@ jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_compilation_cache_dir", str(CACHE / "compiled"))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 allocator.tune(for_jax=False)
+outlines._MOST_STEPS = 10  # Unoptimised steps are slow. Only the decoder's own test takes more.
 
 
 @pytest.fixture(autouse=True)
 def brief_reports(monkeypatch, request):
     """Pictures take seconds a report, so only the shared runs and a few tests draw them all.
 
-    Tests of training itself also skip the audit's slow search for shortcuts.
+    Only tests of the data make the audit's slow search for shortcuts.
     """
     if not request.node.get_closest_marker("whole_report"):
         monkeypatch.setattr("attnjax.report.page.draw_charts", lambda *_: {})
         monkeypatch.setattr("attnjax.evaluation.gallery._CASES_OF_EACH_KIND", 1)
-    if request.path.parent.name in ("study", "training") or "cross_validation" in request.path.name:
+    if "data" not in request.path.parts[-3:-1] and request.path.name != "test_check.py":
         monkeypatch.setattr("attnjax.data.dataset.Dataset.shortcuts", lambda *_: [])
 
 

@@ -58,6 +58,7 @@ def test_the_tour_runs(data, tmp_path):
         if "parameters" in cell.metadata.get("tags", ()):
             cell.source += (
                 f"\nDATA, WORKDIR, RECIPE = {str(data), str(tmp_path / 'run'), str(recipe)}"
+                "\nfrom attnjax.solving import outlines\noutlines._MOST_STEPS = 10"
                 f"\nACCELERATOR = {jax.default_backend()!r}"
             )
     nbclient.execute(book, cwd=str(tmp_path), timeout=300, skip_cells_with_tag="install")

@@ -135,7 +135,8 @@ def resolve_architecture(
     """For a `model` that has its defaults."""
     seen = "full" if field_of_view == "auto" else field_of_view  # `train` looks at the images.
     given = {"image_size": image_size, "context_layers": model.context_layers or ()}
-    return _piece(settings.Architecture, model, field_of_view=seen, **given)
+    revision = model.revision or ""
+    return _piece(settings.Architecture, model, field_of_view=seen, revision=revision, **given)
 
 
 def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig:

@@ -63,7 +63,7 @@ class Architecture:
     backbone: str
     head: str
     weights: str
-    revision: str | None  # Only weights from the hub have one.
+    revision: str  # Empty unless the weights are from the hub.
     frozen: int
     dtype: str
     mirror: bool

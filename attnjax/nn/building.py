@@ -63,7 +63,7 @@ def shape_of(backbone: Backbone) -> dict[str, Any]:
 
 
 def configured(backbone: Backbone, architecture: Architecture) -> Backbone:
-    weights, revision = architecture.weights, architecture.revision
+    weights, revision = architecture.weights, architecture.revision or None
     return backbone.clone(weights=weights, revision=revision, dtype=architecture.dtype)
 
 

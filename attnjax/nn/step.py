@@ -68,13 +68,14 @@ class Step:
     def __call__(self, state: State, batch: Batch) -> tuple[State, dict[str, Array]]:
         expect_images(batch.images)
         count, devices = len(batch.images), self._shared.num_devices
-        if (lengths := {np.shape(each)[:1] for each in jax.tree.leaves(batch)}) != {(count,)}:
-            raise InputError(f"Expected {count} rows in each part of the batch, got {lengths}.")
         if count % devices:
             raise InputError(
                 f"Expected a batch that {devices} devices can share evenly, got {count} images. "
                 "Change its size, or give make_step a smaller mesh."
             )
+        if len({np.shape(each)[:1] for each in jax.tree.leaves(batch)}) > 1:
+            shapes = jax.tree.map(np.shape, batch)
+            raise InputError(f"Expected {count} rows in each part of the batch, got {shapes}.")
         if getattr(state.step, "sharding", None) != self._whole:
             state = jax.device_put(state, self._whole)
         return self._jitted(state, jax.device_put(batch, self._shared))

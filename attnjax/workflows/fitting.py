@@ -51,7 +51,8 @@ def prepare(
 ) -> Predictor:
     """The model before it is fitted. An `earlier` one's frozen backbone spares the download."""
     architecture, asked = settings.architecture, settings.data
-    if (asked.inputs or asked.targets) and len(make_folds(data, asked.splitting)) < 2:
+    folds = make_folds(data, asked.splitting) if architecture.members else None
+    if (asked.inputs or asked.targets) and len(folds or ()) < 2:
         raise InputError(
             "config.data.inputs and config.data.targets need two or more independent groups "
             "outside the test split."
@@ -59,7 +60,8 @@ def prepare(
     further = targets.understand(asked.targets, data.taught)
     columns = clinical.understand(asked.inputs, data.taught)
     sizes = tuple(len(target.classes) for target in further)
-    outlines = bool(settings.training.map_weight) and any(r.is_localized for r in data.taught)
+    is_marked = any(record.is_localized for record in (folds.records if folds else ()))
+    outlines = is_marked and bool(settings.training.map_weight)
     network = building.network(architecture, backbone, len(data.classes), sizes, outlines)
     variables = weights.random_variables(network, architecture.image_size, settings.training.seed)
     if kept := _frozen_backbone(earlier) if earlier else {}:

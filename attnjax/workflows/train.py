@@ -62,7 +62,7 @@ def train_from(
     # A TPU pod may number its hosts anew at each start, and the run may lie on any one's disk.
     hosts.elect(merit=runs.progress(folder))
     config = _as_the_leader_settles(config, _begun_with, folder)
-    backbone = earlier.backbone if earlier else _leaders_backbone(config)
+    backbone = _leaders_backbone(config, earlier)
     config = _as_the_leader_settles(config, _precision, backbone)
     settings = resolve(config, backbone)
     if not settings.architecture.members:
@@ -140,10 +140,11 @@ def _revision(config: Config, settings: Settings, will_load: bool) -> Fields:
     return {"model.revision": sources.commit(sources.Source(name, config.model.revision))}
 
 
-def _leaders_backbone(config: Config) -> Backbone:
+def _leaders_backbone(config: Config, earlier: Predictor | None) -> Backbone:
     name, fields = config.model.backbone, {}
     if hosts.is_leader():
-        fields = building.backbone_to_json(name, building.backbone_of(config))
+        found = earlier.backbone if earlier else building.backbone_of(config)
+        fields = building.backbone_to_json(name, found)
     return building.backbone_from_json(name, hosts.json_from_leader(fields))
 
 

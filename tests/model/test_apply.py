@@ -14,7 +14,16 @@ from tests import samples
 FIXTURES = samples.ROOT / "tests" / "fixtures"
 
 
-@pytest.fixture(params=["plain", "tala", "solved", "inputs", "format 1", "format 2, adapted"])
+@pytest.fixture(
+    params=[
+        "plain",
+        pytest.param("tala", marks=pytest.mark.slow),
+        "solved",
+        "inputs",
+        "format 1",
+        "format 2, adapted",
+    ]
+)
 def model(request, tmp_path, shallow_densenet, monkeypatch):
     if request.param in ("plain", "tala"):
         return Model(samples.untrained(backbone="densenet", head=request.param, mirror=True))

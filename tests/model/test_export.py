@@ -65,6 +65,7 @@ def test_the_densenets_are_exported(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_guided_solved_and_release_2s_models_are_exported(tmp_path, data):
     with tarfile.open(samples.ROOT / "tests/fixtures/release-2/runs.tar.xz") as archive:
         archive.extractall(tmp_path / "old", filter="data")

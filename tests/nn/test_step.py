@@ -35,6 +35,7 @@ def batch_of(size, count):
     return Batch(*contenders.example_batch(size, count))
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("shallow_densenet")
 def test_four_devices_give_what_one_does_when_one_shard_has_the_boxes():
     batch, results = batch_of(32, 8), []

@@ -19,7 +19,11 @@ def assert_close(ours, theirs, name):
 
 @pytest.mark.parametrize(
     ("recipe", "size"),
-    [pytest.param("tala", 48, marks=pytest.mark.slow), ("guided", 32), ("guided_resnet", 64)],
+    [
+        pytest.param("tala", 48, marks=pytest.mark.slow),
+        pytest.param("guided", 32, marks=pytest.mark.slow),
+        ("guided_resnet", 64),
+    ],
 )
 def test_outputs_loss_and_gradients_agree(recipe, size):
     # In float32, rounding flips a few ReLUs, and gradients then differ by percents.

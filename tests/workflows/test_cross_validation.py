@@ -144,7 +144,8 @@ def test_a_folds_labels_and_boxes_reach_nothing_that_scores_it(kinds, tmp_path):
 
 def test_a_stopped_run_ends_with_the_same_weights(cv_run, kinds, tmp_path, capsys):
     shutil.rmtree((folder := shutil.copytree(cv_run.workdir, tmp_path / "run")) / "model")
-    assert attnjax.train(ensemble_config(kinds, train__epochs=9), folder).metrics == cv_run.metrics
+    config = ensemble_config(kinds, train__epochs=9, data__severe_classes="red")
+    assert attnjax.train(config, folder).metrics == cv_run.metrics
     assert "have no effect: config.train.epochs" in capsys.readouterr().out
     assert weights_of(folder) == weights_of(cv_run.workdir)
 

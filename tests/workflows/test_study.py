@@ -5,7 +5,8 @@ from sklearn.metrics import roc_auc_score
 import attnjax
 from attnjax.config import recipes
 from attnjax.data.records import Record
-from attnjax.workflows.study import outcomes, tables
+from attnjax.report.tables import latex, markdown
+from attnjax.workflows.study import outcomes
 from attnjax.workflows.study.plan import plan
 from tests.samples import TINY, command, rows, tiny_config
 
@@ -79,5 +80,5 @@ def test_the_shipped_studies_and_a_wrong_variant():
 
 def test_class_names_stay_text_in_tables():
     table = [["<b>a|b", "50% & $x_1$"]]
-    assert r"| \<b\>a\|b | 50% \& \$x_1\$ |" in tables._markdown("", table)
-    assert r"$<$b$>$a$|$b & 50\% \& \$x\_1\$" in tables._latex("", table)
+    assert r"| \<b\>a\|b | 50% \& \$x_1\$ |" in markdown("", table)
+    assert r"$<$b$>$a$|$b & 50\% \& \$x\_1\$" in latex("", table)

@@ -62,7 +62,8 @@ class Checkpoint:
 
     def expect(self, fields: Mapping[str, Any]) -> None:
         for name, value in fields.items():
-            if value != self.fields[name]:
+            # A file may end early: a block that is needed, and is not there, is named later.
+            if value != self.fields[name] and not (name == "blocks" and value > self.fields[name]):
                 raise InputError(
                     f"{self._tensors.source} has {name}={self.fields[name]}, where {value} was "
                     "expected. Its own shape is read by nn.backbone, and by "

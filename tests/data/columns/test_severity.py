@@ -60,5 +60,5 @@ def test_grades_are_put_in_order(asked, cells, ranks, cut):
 
 @pytest.mark.parametrize("cells", ["calm|odd", "4|4a|5", "0|2|5", "T1|N2"])
 def test_grades_with_no_clear_order_are_refused_with_the_way_to_state_it(cells):
-    with pytest.raises(InputError, match="cannot be told.*--reader=birads:"):
+    with pytest.raises(InputError, match=r"cannot be told.*--reader=birads:"):
         graded("birads", cells.split("|"))

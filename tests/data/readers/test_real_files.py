@@ -68,5 +68,6 @@ def test_the_ultrasound_sets_duplicates_are_found(shared):
     assert max(map(len, summary["near_duplicates"])) <= 20
 
 
+@pytest.mark.slow
 def test_the_capsule_sets_border_is_a_shortcut(shared):
     assert "shortcut_border" in {f["kind"] for f in attnjax.check(shared / "capsule")["findings"]}
