@@ -257,7 +257,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(_serve, "Open a local page to try the model, correct it and retrain.")
     add("run", help=run)
-    add("--port", type=int, default=8642, metavar="N", help="default: %(default)s; 0 picks one")
+    add("--port", type=int, metavar="N", help="default: the run's last one, or else 8642")
     add("--no-browser", action="store_true", help="only print the link")
     return parser
 

@@ -36,13 +36,13 @@ def main() -> None:
         ],
     }
     for name, records in variants.items():
-        storage.make_folder(options.workdir)
-        rows = manifest.rows(records + data.part("test"), data.split, {}, ())
-        storage.write_csv(file := options.workdir / f"{name}.csv", rows)
+        storage.make_folder(folder := options.workdir / name)
+        rows = manifest.rows(records + data.part("test"), data.split, {}, (), folder)
+        storage.write_csv(file := folder / "manifest.csv", rows)
         config = attnjax.get_config("best")
         config.data.path, config.data.disk_cache_mb = str(file), options.disk_cache_mb
         with contextlib.redirect_stdout(io.StringIO()):
-            found = attnjax.train(config, options.workdir / name).metrics["test"]
+            found = attnjax.train(config, folder / "run").metrics["test"]
         for key in ("dice", "diameter_error"):
             print(
                 name, key, "{value:.3f} ({low:.2f} to {high:.2f})".format(**found[key]), flush=True

@@ -39,9 +39,9 @@ def spoiled_run(data: Catalogue, seed: int, workdir: Path) -> Path:
     for record in data.taught:
         others = [name for name in data.classes if name != record.label]
         label = str(random.choice(others)) if random.random() < FLIPPED else record.label
-        records.append(dataclasses.replace(record, label=label, boxes=(), masks=()))
+        records.append(dataclasses.replace(record, label=label, boxes=(), masks=(), outlines=()))
     table = workdir / f"spoiled-{seed}.csv"
-    storage.write_csv(table, list(manifest.rows(records, data.split, {}, ())))
+    storage.write_csv(table, list(manifest.rows(records, data.split, {}, (), workdir)))
     config = attnjax.get_config("fast")
     config.data.path, config.seed = str(table), seed
     return attnjax.train(config, workdir / f"run-{seed}").workdir

@@ -13,7 +13,7 @@ from flax.traverse_util import flatten_dict
 import attnjax
 from attnjax.nn import weights
 from attnjax.review import comparison
-from attnjax.review.corrections import Verdict, image_id
+from attnjax.review.corrections import Verdict
 from attnjax.review.workspace import Workspace
 from tests import samples
 from tests.samples import ROOT, rows
@@ -96,7 +96,7 @@ def test_a_review_of_version_1_opens(stored):
     shutil.copytree(FIXTURES / "review-1", stored / "review")
     space = Workspace(stored)
     latest = space.journal.latest()
-    found = {r.name: latest[image_id(r)] for r in space.records().records if image_id(r) in latest}
+    found = {r.name: latest[r.digest] for r in space.records().records if r.digest in latest}
     assert [(c.verdict, c.reviewer, c.revision) for c in found.values()] == [
         (Verdict("spot", ((1, 2, 9, 10.5),)), "Reviewer Ä", 1),
         (None, "Reviewer Ä", 2),

@@ -189,10 +189,10 @@ def estimates(
             kind = classification.share if key in _SHARES else classification.mean
             why = "the model cannot tell" if key in DOUBTS else _UNMARKED
             metrics[key] = kind(values[rows], weights, why)
+        metrics["review"] = classification.share((decisions < 0).astype(float), weights)
         if brief:
             return metrics
         wrong = np.where(decisions < 0, np.nan, decisions != labels)
-        metrics["review"] = classification.share((decisions < 0).astype(float), weights)
         metrics["decision_error"] = classification.share(wrong, weights, "all images go to review")
         metrics |= outlines.metrics(sizes, weights)
         metrics |= clinical.calibration_line(labels, probabilities, weights, task)
@@ -221,6 +221,7 @@ def compared(
             | classification.classification(
                 each.labels, each.probabilities, weights, each.task(own)
             )
+            | {"review": classification.share((made.decision < 0).astype(float), weights)}
             | {"pointing": classification.share(each.per_image["pointing"], weights, _UNMARKED)}
         )
 

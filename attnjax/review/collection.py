@@ -42,6 +42,7 @@ class Collection:
         self.root, self._task = root, task
         self.notes: list[str] = []
         self._cases: dict[str, Case] = {}
+        self._copies: dict[str, set[str]] = {}  # From a digest to its images' ids.
         self._values: dict[str, Counter[str]] = {}
         self._ordered: list[Case] | None = None
         self._lock = threading.Lock()
@@ -56,6 +57,7 @@ class Collection:
         case = Case(image_id(record), record, opinion, queue.reasons(record, opinion, self._task))
         with self._lock:
             self._cases[case.id], self._ordered = case, None
+            self._copies.setdefault(record.digest, set()).add(case.id)
             for column, value in _cells(record).items():
                 offered = self._values.setdefault(column, Counter())
                 offered[value] += 1
@@ -79,7 +81,8 @@ class Collection:
 
     def verdicts(self, corrections: Mapping[str, Correction]) -> dict[str, Verdict]:
         """Of these images alone, by id."""
-        return {k: c.verdict for k, c in corrections.items() if c.verdict and k in self._cases}
+        said = ((digest, each.verdict) for digest, each in corrections.items() if each.verdict)
+        return {key: verdict for digest, verdict in said for key in [*self._copies.get(digest, ())]}
 
     def page(
         self, wanted: Filter, verdicts: Mapping[str, Verdict], after: str, size: int

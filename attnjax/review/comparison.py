@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from attnjax.errors import listed
+from attnjax.metrics.classification import Task
 from attnjax.metrics.intervals import Estimate
 from attnjax.report.titles import ALL_TITLES
 from attnjax.runtime import storage
@@ -12,6 +14,7 @@ _FILE = "comparison.json"
 _SHOWN = (
     "severe/missed",
     "severe/specificity",
+    "review",
     "pointing",
     "accuracy",
     "balanced_accuracy",
@@ -38,28 +41,44 @@ def rows(metrics: dict[str, Estimate]) -> list[dict[str, Any]]:
             "before": metrics[f"against/{key}"],
             "after": metrics[key],
             "change": (change := metrics[f"difference/{key}"]),
-            "verdict": _verdict(change, lower_is_better=key == "severe/missed"),
+            "verdict": _verdict(change, lower_is_better=key in ("severe/missed", "review")),
         }
         for key in _SHOWN
         if metrics[key]["value"] is not None
     ]
 
 
-def counted(metrics: dict[str, Estimate], severe: int, others: int) -> list[str]:
-    """What leads a comparison: the severe images that are missed, and the others cleared."""
+def decisions(
+    metrics: dict[str, Estimate], before: Task, after: Task, labels: list[str]
+) -> list[str]:
+    """What leads a comparison: how the decisions changed, and how their thresholds moved."""
 
     def change(key: str, total: int) -> str:
-        before, after = (
-            round(total * (metrics[at + key]["value"] or 0)) for at in ("against/", "")
-        )
-        return f"{after} of {total}, against {before} before"
+        then, now = (round(total * (metrics[at + key]["value"] or 0)) for at in ("against/", ""))
+        return f"{now} of {total}, against {then} before."
 
-    if not severe:
-        return []
-    return [
-        f"Severe images missed: {change('severe/missed', severe)}. "
-        f"Others cleared: {change('severe/specificity', others)}."
+    severe, counts = sum(label in after.severe_classes for label in labels), []
+    if severe:
+        counts.append(
+            f"Missed {listed(after.severe_classes, 'or')} images: {change('severe/missed', severe)}"
+        )
+        counts.append(f"Others cleared: {change('severe/specificity', len(labels) - severe)}")
+    counts.append(f"Sent to review: {change('review', len(labels))}")
+    thresholds = {
+        "for clearing an image": (before.rule_out, after.rule_out) if after.rule_out <= 1 else None,
+        "for a finding": (before.threshold, after.threshold) if after.negative_classes else None,
+    }
+    moves = [
+        f"The threshold {what} "
+        + (
+            f"stays at {pair[1]:.3f}."
+            if round(pair[0], 3) == round(pair[1], 3)
+            else "moved from {:.3f} to {:.3f}.".format(*pair)
+        )
+        for what, pair in thresholds.items()
+        if pair
     ]
+    return [text for text in map(" ".join, (counts, moves)) if text]
 
 
 def write(comparison: Comparison, workdir: Path) -> None:

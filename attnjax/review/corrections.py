@@ -9,19 +9,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attnjax.data.records import Box, Record
+from attnjax.data.records import Box, Outline, Record
 from attnjax.errors import InputError
 from attnjax.runtime import storage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has no outlines.
 
 
 class Verdict(NamedTuple):
-    """All that a reviewer says of an image. Boxes are in pixels of the upright original."""
+    """All that a reviewer says of an image. Marks are in pixels of the upright original."""
 
     label: str  # Empty only for a new image that is left out.
     boxes: tuple[Box, ...] = ()
     left_out: bool = False
+    outlines: tuple[Outline, ...] = ()
 
 
 class Correction(NamedTuple):
@@ -29,7 +30,7 @@ class Correction(NamedTuple):
     reviewer: str = ""
     time: str = ""
     edit: str = ""  # The sender's name for it, so that sending it again does no harm.
-    revision: int = 0  # How many lines the image has, with this one.
+    revision: int = 0  # How many lines the image and its copies have, with this one.
 
 
 UNTOUCHED = Correction(None)
@@ -41,7 +42,7 @@ class ConflictError(Exception):
 
 def image_id(record: Record) -> str:
     """It survives a move of the data, and tells copies of one file apart."""
-    return _id(record.name, record.digest)
+    return hashlib.sha256(ascii((record.name, record.digest)).encode()).hexdigest()[:24]
 
 
 class Journal:
@@ -54,7 +55,7 @@ class Journal:
         self._lock = threading.RLock()
 
     def latest(self) -> Mapping[str, Correction]:
-        """By image id. The mapping never changes afterwards."""
+        """By the file's digest, so for all its copies. The mapping never changes afterwards."""
         with self._lock:
             if self.file.is_file() and self.file.stat().st_size > self._bytes:
                 self._read_on()
@@ -75,13 +76,13 @@ class Journal:
         }
         storage.mark_output(self.file.parent)
         with self._lock, storage.lock(self.file.parent):
-            known = self.latest().get(image_id(record), UNTOUCHED)
+            known = self.latest().get(record.digest, UNTOUCHED)
             if known.edit == edit:
                 return known
             if known.revision != seen:
                 raise ConflictError
             self._write(json.dumps(content, allow_nan=False).encode() + b"\n")
-            return self.latest()[image_id(record)]
+            return self.latest()[record.digest]
 
     def _write(self, line: bytes) -> None:
         with open(self.file, "a+b", opener=storage.private_opener) as stream:
@@ -111,7 +112,7 @@ class Journal:
             storage.check_version(self.file, int(content["format_version"]), FORMAT_VERSION)
             verdict = content["verdict"] and read_verdict(content["verdict"])
             correction = Correction(verdict, content["reviewer"], content["time"], content["edit"])
-            return _id(content["image"], content["digest"]), correction
+            return str(content["digest"]), correction
         except storage.NewerFormatError:
             raise
         except (ValueError, KeyError, TypeError):
@@ -126,7 +127,11 @@ def read_verdict(content: Mapping[str, Any]) -> Verdict:
     boxes = tuple((float(a), float(b), float(c), float(d)) for a, b, c, d in content["boxes"])
     if not (isinstance(content["label"], str) and isinstance(content["left_out"], bool)):
         raise TypeError
-    return Verdict(content["label"], boxes, content["left_out"])
+    drawn = content.get("outlines", ())
+    outlines = tuple(tuple(tuple(map(float, ring)) for ring in outline) for outline in drawn)
+    if not all(each and all(len(r) >= 6 and len(r) % 2 == 0 for r in each) for each in outlines):
+        raise ValueError
+    return Verdict(content["label"], boxes, content["left_out"], outlines)
 
 
 def _is_torn(line: bytes) -> bool:
@@ -136,7 +141,3 @@ def _is_torn(line: bytes) -> bool:
     except ValueError:
         return not line.endswith(b"\n")
     return False
-
-
-def _id(name: str, digest: str) -> str:
-    return hashlib.sha256(ascii((name, digest)).encode()).hexdigest()[:24]

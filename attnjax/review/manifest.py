@@ -7,8 +7,8 @@ from typing import Any
 
 from attnjax.data.columns import headers
 from attnjax.data.images import masks, polygons
-from attnjax.data.records import Record, Split
-from attnjax.review.corrections import UNTOUCHED, Correction, Verdict, image_id
+from attnjax.data.records import Record, Split, bounding_box
+from attnjax.review.corrections import UNTOUCHED, Correction, Verdict
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _OWN = ("image", "label", "group", "split", "annotator", "mask", *_CORNERS)
@@ -17,11 +17,12 @@ SIZES_OFF = dict.fromkeys(("width", "height", "image_width", "image_height"), ""
 
 
 def corrected(record: Record, verdict: Verdict, negative: Collection[str]) -> Record:
-    """An outline stays until other boxes take its place, or there is no lesion after all."""
+    """An outline stays until other marks take its place, or there is no lesion after all."""
     is_cleared = verdict.label != record.label and verdict.label in negative
-    if is_cleared or verdict.boxes != record.boxes:
-        record = dataclasses.replace(record, masks=(), outlines=())
-    return dataclasses.replace(record, label=verdict.label, boxes=verdict.boxes)
+    if is_cleared or verdict.outlines or verdict.boxes != record.boxes:
+        record = dataclasses.replace(record, masks=(), outlines=verdict.outlines)
+    around = (bounding_box(list(ring[::2]), list(ring[1::2])) for ring, *_ in verdict.outlines)
+    return dataclasses.replace(record, label=verdict.label, boxes=(*verdict.boxes, *around))
 
 
 def rows(
@@ -29,10 +30,14 @@ def rows(
     split: Split,
     corrections: Mapping[str, Correction],
     negative: Collection[str],
+    mask_folder: Path,
 ) -> Iterator[dict[str, Any]]:
-    """One for each box. Images that are left out, or still have no label, have none."""
+    """One for each box. Images that are left out, or still have no label, have none.
+
+    A table has no cell for an outline, so each is written into `mask_folder` as a mask.
+    """
     for record in records:
-        verdict, reviewer, *_ = corrections.get(image_id(record), UNTOUCHED)
+        verdict, reviewer, *_ = corrections.get(record.digest, UNTOUCHED)
         record = corrected(record, verdict, negative) if verdict else record
         if not record.label or (verdict and verdict.left_out):
             continue
@@ -45,15 +50,15 @@ def rows(
         }
         shared |= {_free_name(name): value for name, value in record.metadata.items()}
         marks: list[dict[str, Any]] = [dict(zip(_CORNERS, b, strict=True)) for b in record.boxes]
-        marks += [{"mask": str(mask)} for mask in _mask_files(record)]
+        marks += [{"mask": str(mask)} for mask in _mask_files(record, mask_folder)]
         yield from (shared | mark for mark in marks or [{}])
 
 
-def _mask_files(record: Record) -> tuple[Path, ...]:
-    """A table has no cell for a polygon, so that goes into a file in the cache."""
+def _mask_files(record: Record, folder: Path) -> tuple[Path, ...]:
     if record.masks or not record.outlines:
         return record.masks
-    return (masks.write_copy(polygons.drawn(record.outlines, (record.width, record.height))),)
+    lesion = polygons.drawn(record.outlines, (record.width, record.height))
+    return (masks.write_copy(lesion, folder),)
 
 
 def _free_name(name: str) -> str:

@@ -16,6 +16,7 @@ from attnjax.data.images.decode import Pixels
 from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import listings
 from attnjax.data.records import Record
+from attnjax.data.splitting.groups import of_inputs
 from attnjax.errors import InputError, some
 from attnjax.model.predictor import Predictor
 from attnjax.review.collection import Collection
@@ -73,6 +74,7 @@ def read_folder_into(
     cells = [(file, found.cells.get(file, {})) for file in found.files]
     findings = found.account.findings() + clinical.surprises(model.inputs, cells)
     images.notes += [finding.message for finding in findings if finding.severity != "info"]
+    groups, clusters = of_inputs(found, guess=True), dict[object, int]()
     clips, folder = set(found.clips), Folder(images.root)
     left: dict[str, list[str]] = {}
 
@@ -90,7 +92,9 @@ def read_folder_into(
             if record.digest in barred:
                 left.setdefault("The run's test images", []).append(name)
             else:
-                yield dataclasses.replace(record, cluster=number)
+                group = groups.get(file)
+                cluster = clusters.setdefault(group or number, len(clusters))
+                yield dataclasses.replace(record, group=group, cluster=cluster)
 
     score_into(images, records(), len(cells), model, store)
     images.notes += [f"{what} are left out: {some(names, 3)}." for what, names in left.items()]

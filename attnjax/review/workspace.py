@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import itertools
 import os
 from pathlib import Path
@@ -42,6 +43,7 @@ class Workspace:
         # A model's own folder must hold nothing about any record.
         is_bare = (self.run / "model.json").is_file()
         self.folder = Path(f"{self.run}-review") if is_bare else self.run / "review"
+        self.key = hashlib.sha256(bytes(self.folder)).hexdigest()[:16]
         self.journal = Journal(self.folder / "corrections.jsonl")
         self.journal.latest()  # Refuses a damaged one now.
         self._file = self.folder / "choices.json"

@@ -19,7 +19,7 @@ from attnjax.runtime import storage
 Arrays = dict[str, np.ndarray]
 # Images and features share one folder, and so one limit. Release 1 gave it this name.
 _FOLDER = "images-1"
-_OWN_NAME = re.compile(r"(images|synthetic)-\d+|compiled|descriptors|tfds|uploads")
+_OWN_NAME = re.compile(r"(images|synthetic)-\d+|compiled|descriptors|ports|tfds|uploads")
 
 
 def folder(name: str) -> Path:

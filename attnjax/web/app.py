@@ -1,6 +1,5 @@
 """The page, the state that it shows, and the routes that start and stop long work."""
 
-import hashlib
 from typing import Any
 
 from flask import Flask, Response, jsonify, render_template, request
@@ -49,9 +48,9 @@ def create(desk: Desk, token: str) -> Flask:
         desk.open(which)
         return _state(desk)
 
-    @app.post(f"/api/{WHICH}/training")
-    def train(which: str) -> dict[str, Any]:
-        desk.train(which)
+    @app.post("/api/training")
+    def train() -> dict[str, Any]:
+        desk.train()
         return _state(desk)
 
     @app.delete("/api/jobs/<name>")
@@ -69,12 +68,15 @@ def _state(desk: Desk) -> dict[str, Any]:
     running = {name: job.described() for name, job in dict(desk.jobs).items()}
     unfinished, finished = dict(desk.unfinished), desk.comparisons()
     return {
-        "workspace": hashlib.sha256(bytes(space.folder)).hexdigest()[:16],
+        "workspace": space.key,
         "synthetic": desk.is_synthetic,
         "served": space.title(""),
         "model": space.choices.model,
         "classes": model.task.classes,
         "negative": model.task.negative_classes,
+        "severe": model.task.severe_classes,
+        "is_rough": model.is_rough,
+        "can_outline": desk.remembering.store is not None,
         "threshold": model.task.threshold,
         "inputs": [{"name": c.name, "kind": c.kind, "values": c.categories} for c in model.inputs],
         "targets": [target.column for target in model.targets],
@@ -86,7 +88,8 @@ def _state(desk: Desk) -> dict[str, Any]:
             which: {
                 "root": str(images.root),
                 "images": len(images),
-                "reviewed": len(images.verdicts(corrections)),
+                "reviewed": len(verdicts := images.verdicts(corrections)),
+                "left_out": sum(verdict.left_out for verdict in verdicts.values()),
                 "notes": images.notes,
             }
             for which, images in dict(desk.collections).items()

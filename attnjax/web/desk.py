@@ -11,6 +11,7 @@ from attnjax.data import synthetic
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue
 from attnjax.errors import InputError
+from attnjax.model.clicks import Click, propose
 from attnjax.model.predictor import Predictor
 from attnjax.review import comparison, opinions, workspace
 from attnjax.review.collection import Collection
@@ -40,6 +41,8 @@ class Desk:
         # It compiles now, and not for the first image.
         blank = np.zeros((self.model.image_size,) * 2 + (3,), np.uint8)
         list(self.model.score([(None, blank)]))
+        if self.remembering.store:
+            propose(self.remembering, blank, [Click(0.5, 0.5, True)])
         self.trials = Trials()
         self._open_all()
 
@@ -89,20 +92,23 @@ class Desk:
                 reading = self.remembering, self.store, barred
                 self.jobs[NEW] = Job(lambda: opinions.read_folder_into(images, *reading))
 
-    def train(self, which: str) -> None:
-        def retrain() -> None:
-            try:
-                retraining.retrain(self.space, self.unfinished.__setitem__)
-            finally:
-                self.unfinished.clear()
-
+    def train(self) -> None:
         with self._lock:
             if TRAINING in self.jobs and self.jobs[TRAINING].is_running:
                 raise InputError("A retraining is running already. Wait for it, or cancel it.")
-            records = [case.record for case in self.collection(which).cases()]
-            if which == NEW and self.jobs[NEW].is_running:
+            if NEW in self.jobs and self.jobs[NEW].is_running:
                 raise InputError("The new folder is still being read. Wait for it, or stop it.")
-            work = retrain if which == OWN else lambda: retraining.adapt_to(self.space, records)
+            own, new = (
+                [case.record for case in images.cases()] if images else []
+                for images in map(self.collections.get, (OWN, NEW))
+            )
+
+            def work() -> None:
+                try:
+                    retraining.learn(self.space, own, new, self.unfinished.__setitem__)
+                finally:
+                    self.unfinished.clear()
+
             self.jobs[TRAINING] = Job(work)
 
     def collection(self, which: str) -> Collection:

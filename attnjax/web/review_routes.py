@@ -8,6 +8,7 @@ from attnjax.data.images import limits
 from attnjax.data.images.store import is_intact
 from attnjax.data.records import Record
 from attnjax.errors import InputError
+from attnjax.model.clicks import Click, propose
 from attnjax.model.predictor import Predictor, Scored
 from attnjax.review import corrections, manifest, queue
 from attnjax.review.collection import Case, Filter
@@ -16,7 +17,7 @@ from attnjax.web import messages, pictures
 from attnjax.web.desk import OWN, Desk
 
 _PAGE = 40
-_MOST_BOXES = 1000
+_MOST_BOXES, _MOST_CLICKS = 1000, 100
 _LONGEST_NAME = 100
 
 
@@ -38,7 +39,7 @@ def routes(desk: Desk) -> Blueprint:
         wanted = Filter(*(request.args.get(name, "") for name in Filter._fields))
         after = request.args.get("after", "")
         cases, count, more = images.page(wanted, images.verdicts(latest), after, _PAGE)
-        listed = [_listed(case, latest.get(case.id, UNTOUCHED)) for case in cases]
+        listed = [_listed(case, latest.get(case.record.digest, UNTOUCHED)) for case in cases]
         return {"images": listed, "count": count, "more": more}
 
     @api.get("/columns")
@@ -48,7 +49,7 @@ def routes(desk: Desk) -> Blueprint:
     @api.get("/images/<key>")
     def details(which: str, key: str) -> dict[str, Any]:
         _, record, opinion, reasons = case = find(which, key)
-        found = _listed(case, journal.latest().get(key, UNTOUCHED)) | {
+        found = _listed(case, journal.latest().get(record.digest, UNTOUCHED)) | {
             "size": (record.width, record.height),
             "boxes": record.boxes,
             "metadata": record.metadata,
@@ -57,7 +58,7 @@ def routes(desk: Desk) -> Blueprint:
         try:
             scored = score(desk.remembering, record)
             found["heat"] = pictures.heat(scored.attention)
-            marked = None if record.boxes else desk.store.outline(record)
+            marked = desk.store.outline(record)
             found["mask"] = None if marked is None else pictures.outline(marked)
         except InputError as error:  # It can still be left out.
             return found | {"error": str(error)}
@@ -78,6 +79,15 @@ def routes(desk: Desk) -> Blueprint:
         scored = score(desk.space.model(name), find(which, key).record)
         return {"heat": pictures.heat(scored.attention)}
 
+    @api.post("/images/<key>/outline")
+    def outline(which: str, key: str) -> dict[str, Any]:
+        _check_intact(record := find(which, key).record)
+        if not desk.remembering.store:
+            raise InputError("Only a model of the recipe fast or best can propose outlines.")
+        clicks = _clicks(messages.field("clicks", list), size := (record.width, record.height))
+        found = propose(desk.remembering, desk.store.image(record), clicks)
+        return {"outlines": pictures.rings(found, size)}
+
     @api.put("/images/<key>")
     def correct(which: str, key: str) -> tuple[dict[str, Any], int]:
         record, said = find(which, key).record, messages.field("verdict", dict | None)
@@ -89,7 +99,7 @@ def routes(desk: Desk) -> Blueprint:
             seen = messages.field("seen", int)
             made = journal.append(record, verdict, reviewer=reviewer, edit=edit, seen=seen)
         except corrections.ConflictError:
-            return _described(journal.latest().get(key, UNTOUCHED)), 409
+            return _described(journal.latest().get(record.digest, UNTOUCHED)), 409
         return _described(made), 200
 
     @api.get("/manifest.csv")
@@ -98,8 +108,9 @@ def routes(desk: Desk) -> Blueprint:
         records, split = sorted((c.record for c in images.cases()), key=lambda r: r.name), {}
         if which == OWN and desk.data:
             records, split = desk.data.taught + desk.data.part("test"), dict(desk.data.split)
-        own = {key: latest[key] for key in images.verdicts(latest)}
-        if not (rows := list(manifest.rows(records, split, own, desk.model.task.negative_classes))):
+        own = {(d := case.record.digest): latest.get(d, UNTOUCHED) for case in images.cases()}
+        negative = desk.model.task.negative_classes
+        if not (rows := list(manifest.rows(records, split, own, negative, desk.space.folder))):
             raise InputError("No image has a label yet. Give some in Review.")
         header = list(dict.fromkeys(name for row in rows for name in row))
         return messages.table("manifest.csv", header, rows)
@@ -110,6 +121,7 @@ def routes(desk: Desk) -> Blueprint:
 def _listed(case: Case, correction: Correction) -> dict[str, Any]:
     return {
         "id": case.id,
+        "digest": case.record.digest,
         "name": case.record.name,
         "label": case.record.label,
         "reasons": list(case.reasons),
@@ -127,6 +139,16 @@ def _check_intact(record: Record) -> None:
         raise InputError(f"{record.name} is missing or changed. Put it back, or leave it out.")
 
 
+def _clicks(said: list[Any], size: tuple[int, int]) -> list[Click]:
+    try:
+        clicks = [Click(float(x) / size[0], float(y) / size[1], bool(adds)) for x, y, adds in said]
+    except (ValueError, TypeError, OverflowError):
+        clicks = []
+    if not (0 < len(clicks) <= _MOST_CLICKS and all(0 <= v <= 1 for c in clicks for v in c)):
+        raise InputError(f"An outline takes 1 to {_MOST_CLICKS} clicks, all within the image.")
+    return clicks
+
+
 def _checked(said: dict[str, Any], record: Record, classes: tuple[str, ...]) -> Verdict:
     try:
         verdict = corrections.read_verdict(said)
@@ -136,7 +158,9 @@ def _checked(said: dict[str, Any], record: Record, classes: tuple[str, ...]) -> 
         raise InputError("Choose a label, or leave the image out.")
     if len(verdict.boxes) > _MOST_BOXES:
         raise InputError(f"An image can have up to {_MOST_BOXES} boxes.")
-    for left, top, right, bottom in verdict.boxes:
+    for left, top, right, bottom in manifest.corrected(record, verdict, ()).boxes:
         if not (0 <= left < right <= record.width and 0 <= top < bottom <= record.height):
-            raise InputError(f"A box must have an area, and lie within {record.name}.")
+            raise InputError(
+                f"A box or an outline must have an area, and lie within {record.name}."
+            )
     return verdict

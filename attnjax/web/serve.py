@@ -2,40 +2,41 @@
 
 import contextlib
 import errno
+import functools
 import os
 import secrets
 import signal
+import threading
 import webbrowser
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from attnjax.errors import InputError, require
 from attnjax.review.workspace import Workspace
-from attnjax.runtime import console
+from attnjax.runtime import cache, console, storage
 
-_HOST = "127.0.0.1"
+_HOST, _USUAL_PORT = "127.0.0.1", 8642
 
 
-def serve(run: Path, port: int, *, open_browser: bool) -> None:
+def serve(run: Path, port: int | None, *, open_browser: bool) -> None:
     """Returns after Ctrl-C, SIGTERM or a closed terminal."""
     waitress, _ = (require(module, "attnjax serve") for module in ("waitress", "flask"))
     from attnjax.web import app, desk, trials
 
-    if not 0 <= port < 2**16:
+    if not 0 <= (port or 0) < 2**16:
         raise InputError(f"--port is {port}; it must be from 0 to 65535.")
     os.environ["HF_HUB_OFFLINE"] = "1"  # No request leaves the machine, in a retraining either.
     space, token = Workspace(run), secrets.token_urlsafe(32)
     with contextlib.closing(desk.Desk(space)) as opened:
-        try:
-            server = waitress.create_server(
-                app.create(opened, token),
-                host=_HOST,
-                port=port,
-                threads=12,
-                max_request_body_size=trials.MAX_BYTES + 1,
-            )
-        except OSError as error:
-            cause = "is in use" if error.errno == errno.EADDRINUSE else "cannot be used"
-            raise InputError(f"Port {port} {cause}. Choose another --port, or 0 for any.") from None
+        create = functools.partial(
+            waitress.create_server,
+            app.create(opened, token),
+            host=_HOST,
+            threads=12,
+            max_request_body_size=trials.MAX_BYTES + 1,
+        )
+        server = _listening(create, port, cache.folder("ports") / space.key)
         for name in {"SIGTERM", "SIGHUP"} & set(vars(signal)):
             signal.signal(getattr(signal, name), signal.default_int_handler)
         link = f"http://{_HOST}:{server.effective_port}/?token={token}"
@@ -44,6 +45,26 @@ def serve(run: Path, port: int, *, open_browser: bool) -> None:
         if space.choices.model:
             console.say(f"As chosen on the page, the model is {space.path(space.choices.model)}.")
         if open_browser:
-            webbrowser.open(link)
+            # A text browser returns only when it is closed, and it is waiting for this server.
+            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
         with contextlib.suppress(KeyboardInterrupt):
             server.run()
+
+
+def _listening(create: Callable[..., Any], asked: int | None, memory: Path) -> Any:
+    """On the run's last port if it may: a browser keeps waiting corrections by the page's port."""
+    last = [int(text)] if memory.is_file() and (text := memory.read_text()).isdecimal() else []
+    for port in [asked] if asked else [*last, *[_USUAL_PORT] * (asked is None), 0]:
+        try:
+            server = create(port=port)
+        except OSError as error:
+            cause = "is in use" if error.errno == errno.EADDRINUSE else "cannot be used"
+            continue
+        if last and last != [int(server.effective_port)]:
+            console.say(
+                f"The page was on port {last[0]} before. If a tab there still has corrections "
+                "waiting, save them to a file in that tab, and load the file in the new one."
+            )
+        storage.write_bytes(memory, str(server.effective_port).encode())
+        return server
+    raise InputError(f"Port {port} {cause}. Choose another --port, or 0 for any.")

@@ -16,7 +16,10 @@ import filelock
 from attnjax.data.columns import clinical
 from attnjax.data.files import inputs
 from attnjax.data.images import decode, limits
+from attnjax.data.records import Outline
+from attnjax.data.splitting import groups
 from attnjax.errors import InputError
+from attnjax.metrics.classification import Task
 from attnjax.model import rows, video
 from attnjax.model.predictor import Predictor, Scored
 from attnjax.runtime import cache, console, storage
@@ -37,6 +40,12 @@ class View(NamedTuple):
     size: tuple[int, int]
     picture: bytes
     heat: str
+    outlines: list[Outline]
+
+    @classmethod
+    def of(cls, item: rows.Item, scored: Scored, row: rows.Row, picture: bytes) -> "View":
+        outlines = pictures.rings(item.outlined.mask, item.size) if item.outlined else []
+        return cls(row, item.size, picture, pictures.heat(scored.attention), outlines)
 
 
 @dataclasses.dataclass
@@ -48,6 +57,8 @@ class Trial:
     views: list[View] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     is_clip: bool = False
+    group: str | None = None
+    severity: float | None = None  # Of its worst result. It only orders the list.
     job: Job = dataclasses.field(init=False)
 
     def described(self) -> dict[str, Any]:
@@ -59,9 +70,14 @@ class Trial:
             "inputs": self.cells,
             "job": job,
             "notes": self.notes,
+            "severity": self.severity,
+            "group": None if self.is_clip else self.group,
             "error": table[-1].get("error", "") if table else "",
             "decisions": Counter(row["decision"] for row in table if "decision" in row),
-            "views": [{"row": view.row, "size": view.size} for view in self.views],
+            "views": [
+                {"row": view.row, "size": view.size, "outlines": view.outlines}
+                for view in self.views
+            ],
         }
 
 
@@ -124,18 +140,21 @@ def _clear_abandoned(uploads: Path) -> None:
 def _score(trial: Trial, file: Path, model: Predictor) -> None:
     sources = inputs.gather([str(file)])._replace(cells={file: trial.cells})
     trial.is_clip = bool(sources.clips)
+    trial.group = trial.name if trial.is_clip else groups.of_inputs(sources).get(file)
     stream = console.track(rows.scored_rows(model, sources), None, "Scoring frames")
     has_findings = bool(model.task.negative_classes)
     review = video.Review(trial.name, model.task.threshold if has_findings else 0)
     highest: tuple[float, Any] = -1, None
     for item, scored, row in stream:
-        row["image"] = trial.name
+        row["image"], row["group"] = trial.name, trial.group
         trial.table.append(row)
+        if item.picture is not None:
+            trial.severity = max(trial.severity or 0, _severity(model.task, row, scored))
         if item.picture is None:
             row["error"] = item.error.replace(str(file), trial.name)
         elif item.time is None:
             picture = pictures.original(file, model.decoding, _LONGEST_SIDE)
-            trial.views.append(View(row, item.size, picture, pictures.heat(scored.attention)))
+            trial.views.append(View.of(item, scored, row, picture))
         else:
             score, frame = row.get("finding_score", scored.probabilities.max()), (item, scored, row)
             severity = model.task.ranks[model.likeliest_finding(scored)]
@@ -148,6 +167,13 @@ def _score(trial: Trial, file: Path, model: Predictor) -> None:
         trial.notes.append(_video_note(len(found), len(shown)) if has_findings else _SUREST)
 
 
+def _severity(task: Task, row: rows.Row, scored: Scored) -> float:
+    """By the decision's class, and then by the score. A review comes just after the most severe."""
+    is_class = row["decision"] in task.classes
+    rank = task.ranks[task.classes.index(row["decision"])] if is_class else task.ranks.max() - 0.5
+    return float(2 * rank + task.suspicion(scored.probabilities) / 2)
+
+
 def _video_note(found: int, shown: int) -> str:
     if not found:
         return "No frame is flagged. Shown is the one that came closest."
@@ -157,4 +183,4 @@ def _video_note(found: int, shown: int) -> str:
 def _frame(item: rows.Item, scored: Scored, row: rows.Row) -> View:
     assert item.picture is not None
     picture = pictures.jpeg(decode.shrink(item.picture, _LONGEST_SIDE))
-    return View(row, item.size, picture, pictures.heat(scored.attention))
+    return View.of(item, scored, row, picture)

@@ -1,30 +1,16 @@
-"""The groups of images that have no labels, and the groups.csv that `predict` writes for them."""
+"""The rows of the groups.csv that `predict` writes."""
 
 import array
-import os
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from attnjax.data.files import inputs
-from attnjax.data.files.tree import Folder, fold
-from attnjax.data.splitting import groups
+from attnjax.data.files.tree import fold
 from attnjax.decisions import patients, rule
 from attnjax.metrics.classification import Task
 from attnjax.model.predictor import Scored
-
-
-def groups_of(sources: inputs.Inputs) -> dict[Path, str]:
-    """What a column, DICOM's tags or the paths say in so many words. Each video is a group."""
-    files = [Path(os.path.abspath(file)) for file in sources.files]
-    folder = Folder(Path(os.path.commonpath([file.parent for file in files]))) if files else None
-    cells = [sources.cells.get(file, {}) for file in sources.files]
-    names = groups.of_unlabelled(files, [folder.name(f) for f in files if folder], cells)
-    named = {file: name for file, name in zip(sources.files, names, strict=True) if name}
-    return {file: str(file) for file in sources.clips} | named
 
 
 class GroupScores:

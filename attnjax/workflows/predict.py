@@ -15,6 +15,7 @@ from attnjax.data.columns import clinical
 from attnjax.data.files import inputs
 from attnjax.data.images import decode
 from attnjax.data.readers import listings
+from attnjax.data.splitting.groups import of_inputs
 from attnjax.errors import InputError
 from attnjax.evaluation.doubts import batch_findings
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS
@@ -23,7 +24,7 @@ from attnjax.model.predictor import Predictor
 from attnjax.report import pictures, terminal
 from attnjax.report.titles import ROUGH
 from attnjax.runtime import console, outputs, storage
-from attnjax.workflows.group_files import GroupScores, groups_of
+from attnjax.workflows.group_files import GroupScores
 from attnjax.workflows.mask_files import COCO_FILE, MaskFiles
 
 
@@ -71,7 +72,7 @@ def _write_rows(
 ) -> dict[Path, str]:
     task, failures = model.task, {}
     header = rows.header(model, clips=bool(sources.clips), overlays=overlays, masks=bool(masks))
-    counts, groups, pooled = Counter[str](), groups_of(sources), GroupScores(task)
+    counts, groups, pooled = Counter[str](), of_inputs(sources), GroupScores(task)
     total, copies = None if sources.clips else len(sources.files), Counter[str]()
     with storage.csv_writer(output.claim("predictions.csv"), header) as write:
         stream = rows.scored_rows(model, sources)

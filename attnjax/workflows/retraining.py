@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from attnjax import lineage
+from attnjax import lineage, runs
 from attnjax.config import Config, DataConfig, recipes
 from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.records import Catalogue, Record
@@ -18,7 +18,7 @@ from attnjax.evaluation import scores
 from attnjax.model.predictor import Predictor
 from attnjax.review import comparison, manifest
 from attnjax.review.comparison import Comparison
-from attnjax.review.corrections import UNTOUCHED, Correction, image_id
+from attnjax.review.corrections import UNTOUCHED, Correction
 from attnjax.review.workspace import Workspace
 from attnjax.runtime import console, storage
 from attnjax.workflows.adapt import adapt
@@ -26,10 +26,29 @@ from attnjax.workflows.train import train_from
 
 _GUIDED_RECIPES = ("guided", "guided_resnet", "tala_guided")
 
+Show = Callable[[str, Comparison], None]
 
-def retrain(space: Workspace, show: Callable[[str, Comparison], None]) -> None:
-    """Trains the run's recipe again. `show` gets the comparison before the report is written."""
-    data, base = space.records(), space.choices.model
+
+def learn(space: Workspace, own: Sequence[Record], new: Sequence[Record], show: Show) -> None:
+    """Learns from all corrections: those of the run's own images, and then a new folder's.
+
+    It always starts from the served run, so pressing the button again counts nothing twice.
+    """
+    latest, base = space.journal.latest(), ""
+    at_home, at_the_site = (
+        any(latest.get(record.digest, UNTOUCHED).verdict for record in records)
+        for records in (own, new)
+    )
+    if at_home or not new:
+        base = retrain(space, show)
+    is_adapted = space.unadapted(space.choices.model) != space.choices.model
+    if new and (at_the_site or is_adapted or not at_home):
+        adapt_to(space, new, base)
+
+
+def retrain(space: Workspace, show: Show) -> str:
+    """Trains the run's recipe again, and names the new run. `show` gets the comparison early."""
+    data, base = space.records(), space.unadapted(space.choices.model)
     assert space.config is not None
     if space.config.name == "adapted":
         raise InputError(
@@ -38,11 +57,12 @@ def retrain(space: Workspace, show: Callable[[str, Comparison], None]) -> None:
         )
     # Only images that the run learned from can have a correction. The test labels stay as given.
     latest, test = space.journal.latest(), data.part("test")
-    corrections = {key: latest[key] for key in map(image_id, data.taught) if key in latest}
+    corrections = {r.digest: latest[r.digest] for r in data.taught if r.digest in latest}
+    corrections = {key: corrections[key] for key in corrections.keys() - {r.digest for r in test}}
     records = [record for record in data.taught if not _is_left_out(record, corrections)] + test
     _check_intact(records)
     negative = space.served.task.negative_classes
-    rows = list(manifest.rows(records, data.split, corrections, negative))
+    rows = list(manifest.rows(records, data.split, corrections, negative, space.folder))
     if gone := set(data.classes) - {row["label"] for row in rows if row["split"] != "test"}:
         raise InputError(f"No image of {some(sorted(gone))} is left to learn from. Keep some.")
     notes, made = [_changes(data.taught, corrections)], []
@@ -57,7 +77,8 @@ def retrain(space: Workspace, show: Callable[[str, Comparison], None]) -> None:
         storage.mark_output(folder)
         storage.write_csv(file := folder / "corrected.csv", rows)
         config = _config(space.config, file, data)
-        config.data.severe_classes = space.served.task.severe_classes
+        task = space.served.task
+        config.data.severe_classes, config.data.severity = task.severe_classes, task.severity
         if not config.train.map_weight:
             notes.append("This recipe does not learn from boxes, so only the labels counted.")
         train_from(config, folder, space.served, compare)
@@ -67,17 +88,16 @@ def retrain(space: Workspace, show: Callable[[str, Comparison], None]) -> None:
         )
         lineage.write(folder, own | inherited, gaps)
         comparison.write(made[0], folder)
+    return folder.name
 
 
-def adapt_to(space: Workspace, records: Sequence[Record]) -> None:
-    """Fits the model to new images: by the labels that they were given, or else without any."""
+def adapt_to(space: Workspace, records: Sequence[Record], base: str) -> None:
+    """Fits a model to new images: by the labels that they were given, or else without any."""
     corrections, negative = space.journal.latest(), space.served.task.negative_classes
-    # Never a model that has seen these labels, or "before" would be scored on its own lessons.
-    base = space.unadapted(space.choices.model)
     kept = [record for record in records if not _is_left_out(record, corrections)]
-    labelled = [r for r in kept if corrections.get(image_id(r), UNTOUCHED).verdict]
+    labelled = [r for r in kept if corrections.get(r.digest, UNTOUCHED).verdict]
     _check_intact(labelled)
-    rows = list(manifest.rows(labelled, {}, corrections, negative))
+    rows = list(manifest.rows(labelled, {}, corrections, negative, space.folder))
     bare = [{"image": str(record.path), **record.metadata} for record in kept]
     if not kept:
         raise InputError("The new folder has no image to adapt to.")
@@ -85,29 +105,34 @@ def adapt_to(space: Workspace, records: Sequence[Record]) -> None:
         storage.write_csv(file := folder.with_suffix(".csv"), rows or bare)
         reading = DataConfig(path=str(file), columns=dict(manifest.SIZES_OFF))
         metrics = adapt(space.path(base), reading, folder, unlabelled=not rows).metrics
-        made = space.model(folder.name).adaptations[len(space.model(base).adaptations) :]
+        before, after = space.model(base), space.model(folder.name)
+        made = after.adaptations[len(before.adaptations) :]
         notes = list(made) or [f"No refit on the {len(labelled)} labelled images helped."]
-        if rows and "severe/count" in (found := metrics["cv"]):
-            totals = (
-                int(found[f"severe/{key}"]["value"] or 0) for key in ("count", "others_count")
-            )
-            notes[:0] = comparison.counted(found, *totals)
         if rows:
-            notes.append(
-                f"Both models are scored against your labels on these {len(labelled)} images, the "
-                "new one on each before it learned from it. The queue favours hard images, and "
-                "images of one patient may flatter the new model. Adapting does not move the maps."
-            )
+            site, tasks = runs.read_records(folder), (before.task, after.task)
+            lead = comparison.decisions(metrics["cv"], *tasks, [r.label for r in site.taught])
+            notes = [*lead, *notes, *_how_it_was_measured(site)]
         else:
             notes.append("Without labels, nothing measures whether this helps. Label about 50.")
         figures = comparison.rows(metrics["cv"]) if rows else []
         comparison.write(Comparison(base, True, _now(), notes, figures), folder)
 
 
+def _how_it_was_measured(site: Catalogue) -> list[str]:
+    unseen = "their patients" if any(record.group for record in site.records) else "them"
+    caveat = "No patients are known, which may flatter it. " * (unseen == "them")
+    return [
+        *(f"Warning: {each.message}" for each in site.findings if each.severity != "info"),
+        f"Both models are scored against your labels on these {len(site.taught)} images, the new "
+        f"one without having seen {unseen}. {caveat}The queue favours hard images. Adapting does "
+        "not move the maps or the outlines.",
+    ]
+
+
 def _config(original: Config, file: Path, data: Catalogue) -> Config:
     """The run's, for a manifest in which labels, groups and the split are already settled."""
     config, usual = copy.deepcopy(original), DataConfig()
-    reading = ("encoding", "group_pattern", "split_files", "label_map", "severity", "unboxed_class")
+    reading = ("encoding", "group_pattern", "split_files", "label_map", "unboxed_class")
     for name in (*reading, "folds", "fold", "box_fraction", "val_fraction", "test_fraction"):
         setattr(config.data, name, getattr(usual, name))
     config.data.path, config.data.columns = str(file), dict(manifest.SIZES_OFF)
@@ -135,23 +160,24 @@ def _on_test_images(
         f"Both models are scored on the same {len(test)} test images. These are never in the queue "
         "or in training, and keep their labels, so agreeing with the model cannot raise a score."
     )
-    severe = int(after.task.is_severe[now.labels].sum())
-    return comparison.counted(figures, severe, len(test) - severe), said, comparison.rows(figures)
+    lead = comparison.decisions(figures, before.task, after.task, [record.label for record in test])
+    return lead, said, comparison.rows(figures)
 
 
 def _changes(records: Sequence[Record], corrections: Mapping[str, Correction]) -> str:
-    pairs = [(r, v) for r in records if (v := corrections.get(image_id(r), UNTOUCHED).verdict)]
+    pairs = [(r, v) for r in records if (v := corrections.get(r.digest, UNTOUCHED).verdict)]
     kept = [(record, verdict) for record, verdict in pairs if not verdict.left_out]
     return (
         f"Images reviewed: {len(pairs)}."
         f" With a new label: {sum(r.label != v.label for r, v in kept)}."
-        f" With new boxes: {sum(r.boxes != v.boxes for r, v in kept)}."
+        f" With new boxes: {sum(r.boxes != v.boxes and not v.outlines for r, v in kept)}."
+        f" With an outline: {sum(bool(v.outlines) for _, v in kept)}."
         f" Left out: {len(pairs) - len(kept)}."
     )
 
 
 def _is_left_out(record: Record, corrections: Mapping[str, Correction]) -> bool:
-    verdict = corrections.get(image_id(record), UNTOUCHED).verdict
+    verdict = corrections.get(record.digest, UNTOUCHED).verdict
     return bool(verdict and verdict.left_out)
 
 

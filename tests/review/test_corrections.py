@@ -7,7 +7,7 @@ import pytest
 
 from attnjax import InputError
 from attnjax.data.records import Record
-from attnjax.review.corrections import ConflictError, Journal, Verdict, image_id
+from attnjax.review.corrections import ConflictError, Journal, Verdict
 
 RECORD = Record(
     path=Path("a.png"), name="ä.png", digest="d", identity="d", width=9, height=9, label="x"
@@ -26,14 +26,14 @@ def test_a_write_cut_at_any_byte_loses_nothing_that_was_saved(tmp_path):
     whole = file.read_bytes()
     for length in range(saved - 1, len(whole) - 1):
         file.write_bytes(whole[:length])
-        assert Journal(file).latest()[image_id(RECORD)].verdict == FIRST
+        assert Journal(file).latest()[RECORD.digest].verdict == FIRST
         append(file, None, 1)
         assert [bool(json.loads(line)["verdict"]) for line in file.open()] == [True, False]
 
 
 def test_of_writers_who_saw_the_same_one_wins(tmp_path):
     def write(number):
-        record = dataclasses.replace(RECORD, name=f"{number % 4}.png")
+        record = dataclasses.replace(RECORD, name=f"{number}.png", digest=f"{number % 4}")
         try:
             return append(tmp_path / "corrections.jsonl", FIRST, 0, record, f"edit {number}").edit
         except ConflictError:

@@ -14,51 +14,20 @@ from attnjax.runtime import console
 from attnjax.web import app
 from tests import samples
 from tests.data.images.test_video import clip
+from tests.web.gestures import (
+    drag,
+    named,
+    on_screen,
+    press,
+    reviewing,
+    save,
+    settle,
+    type_into,
+    unmark,
+    until,
+)
 
-expect.set_options(timeout=30_000)
 MARKUP = "<img src=x onerror=alert(1)>.png"
-
-
-def reviewing(visit, served, **options):
-    page = visit(served, "review", **options)
-    type_into(page.locator("#reviewer"), "Reviewer A")
-    return named(page, served.images()[0])
-
-
-def named(page, image):
-    expect(page.locator("#case-name")).to_have_text(image["name"])
-    page.focus("#review-tab .viewport")
-    return page
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def type_into(field, text):
-    """Key by key, as a person does: Playwright's `fill` sends no keys."""
-    field.click()
-    field.page.keyboard.type(text)
-    expect(field).to_have_value(text)
-
-
-def on_screen(page, x, y):
-    """Of a pixel in a 48 × 40 image."""
-    shown = page.locator("#review-tab .picture").bounding_box()
-    return shown["x"] + x / 48 * shown["width"], shown["y"] + y / 40 * shown["height"]
-
-
-def drag(page, start, end):
-    page.mouse.move(*on_screen(page, *start))
-    page.mouse.down()
-    page.mouse.move(*on_screen(page, *end), steps=2)
-    page.mouse.up()
-
-
-def save(page):
-    press(page, "Enter")
-    expect(page.locator("#saving")).to_contain_text("Saved")
 
 
 def test_try_reads_the_fields_and_keeps_names_as_text(visit, serve, case_run, cases, tmp_path):
@@ -108,8 +77,8 @@ def test_a_dropped_video_can_be_cancelled(visit, served, tmp_path, monkeypatch):
 
 def test_boxes_are_in_the_originals_pixels_at_any_zoom(visit, served):
     page = reviewing(visit, served)
-    press(page, "3", "2", "3", "1", "2", "1")  # The classes are blue, normal and red.
-    expect(page.locator("#review-tab .box")).to_have_count(0)
+    press(page, "1")  # The classes are blue, normal and red.
+    unmark(page)
     drag(page, (10, 30), (-0.5, 40.5))  # Backwards, and over the edge.
     press(page, "+", "+")
     drag(page, (20, 15), (26, 21))
@@ -121,13 +90,15 @@ def test_boxes_are_in_the_originals_pixels_at_any_zoom(visit, served):
 
 def test_the_keyboard_edits_skips_leaves_out_and_undoes(visit, served):
     page, (first, second, third, *_) = reviewing(visit, served), served.images()
-    press(page, "3", "2", "3", "b", "Delete", "b", "ArrowRight", "Shift+ArrowDown", "s")
+    press(page, "3")
+    unmark(page)
+    press(page, "b", "Delete", "b", "ArrowRight", "Shift+ArrowDown", "s")
     expect(named(page, second).locator("#queue li").first).to_contain_text("Edited, not saved")
     press(page, "x")
-    expect(named(page, third).locator("#saving")).to_contain_text("Saved")
+    settle(named(page, third))
     assert [verdict.left_out for verdict in served.verdicts()] == [True]
     press(page, "u")
-    expect(named(page, second).locator("#saving")).to_contain_text("Taken back")
+    settle(named(page, second))
     page.locator("#queue button").first.click()
     press(named(page, first), "ArrowRight", "Tab", "ArrowLeft", "u")
     save(page)
@@ -141,7 +112,7 @@ def test_typing_in_a_field_sets_off_no_shortcut(visit, served):
     type_into(page.locator("#reviewer"), shortcuts)
     press(page, "Backspace", "Home", "Delete", "ArrowRight", "x", "Enter")
     expect(page.locator("#review-tab .viewport")).to_be_focused()
-    expect(named(page, first).locator("#saving")).to_be_empty()
+    expect(named(page, first).locator("#saving")).to_have_text("Not reviewed yet.")
     assert served.verdicts() == []
     save(page)
     (correction,) = served.desk.space.journal.latest().values()
@@ -167,15 +138,15 @@ def test_one_finger_draws_and_two_zoom(visit, served):
                 "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points}
             )
 
-    for label in ("red", "normal", "red"):
-        page.tap(f"#labels >> text={label}")
+    page.tap("#labels >> text=red")
+    unmark(page)
     width = page.locator("#review-tab .picture").bounding_box()["width"]
     touch([(20, 20), (28, 20)], [(16, 20), (32, 20)])
     zoomed = page.locator("#review-tab .picture").bounding_box()["width"]
     assert zoomed / width == pytest.approx(2, abs=0.05)
     touch([(20, 16)], [(30, 24)])
     page.tap("#save")
-    expect(page.locator("#saving")).to_contain_text("Saved")
+    until(page, served.verdicts)
     assert served.verdicts() == [Verdict("red", ((20, 16, 30, 24),))]
     assert page.evaluate("document.documentElement.scrollWidth") <= 820
 
@@ -203,16 +174,18 @@ def test_an_edit_outlasts_a_lost_server_a_reload_and_a_full_disk(visit, served, 
 @pytest.mark.parametrize("choice", ["Keep theirs", "Replace with mine"])
 def test_another_tabs_correction_is_asked_about(visit, served, choice):
     page = reviewing(visit, served)
-    served.correct(served.images()[0], label="blue")
+    served.correct(served.images()[0], label="blue", boxes=[[1, 2, 9, 9]])
     press(page, "x")
-    expect(page.locator("#conflict")).to_contain_text("blue, 0 boxes")
+    expect(page.locator("#conflict")).to_contain_text("blue, 1 box")
+    expect(page.locator("#conflict figure img")).to_have_count(2)
+    expect(page.locator("#conflict figure").first.locator(".box")).to_have_count(1)
     press(page, "Escape")
     page.click(f"text={choice}")
-    expect(page.locator("#saving")).to_contain_text(re.compile("Saved|Not changed"))
+    settle(page)
     assert [verdict.left_out for verdict in served.verdicts()] == ["mine" in choice]
     press(page, "u")  # It takes back this tab's own save unasked, and no other.
     if "mine" in choice:
-        expect(page.locator("#saving")).to_contain_text("Taken back")
+        until(page, lambda: served.verdicts() == [None])
     expect(page.locator("#conflict")).to_be_visible(visible="theirs" in choice)
 
 
@@ -229,6 +202,9 @@ def test_filter_retrain_and_switch(visit, served):
     page.click("nav >> text=Retrain")
     page.get_by_role("button", name="Retrain").click()
     expect(page.locator(".run table")).to_contain_text("Pointing", timeout=120_000)
+    lead = r"Missed red images: \d+ of 12, against \d+ before. Others cleared: .* Sent to review"
+    expect(page.locator(".run p").first).to_contain_text(re.compile(lead))
+    expect(page.locator(".run")).to_contain_text("The threshold for a finding")
     expect(page.locator(".pairs .layers")).to_have_count(2)
     page.click(".run >> text=Use this model")
     expect(page.locator("#model-name")).to_have_text("retrained-1")

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tarfile
@@ -14,7 +15,9 @@ import pytest
 from PIL import Image
 
 from attnjax import runs
+from attnjax.data.images import polygons
 from attnjax.review.corrections import image_id
+from attnjax.review.workspace import Workspace
 from attnjax.runtime import cache
 from tests import samples
 from tests.data.images.test_pixels import dicom
@@ -123,7 +126,7 @@ def test_retraining_is_scored_on_untouched_test_images(served, cv_run, kinds):
     before = digests(served.workdir) | digests(kinds)
     for image in served.images(query="label=blue")[:12]:
         served.correct(image, label="red")
-    served.ask("own/training", "POST")
+    served.ask("training", "POST")
     state = served.settle()
     assert state["jobs"]["training"]["error"] == ""
     (made,) = state["runs"]
@@ -138,8 +141,38 @@ def test_retraining_is_scored_on_untouched_test_images(served, cv_run, kinds):
     assert digests(served.workdir) | digests(kinds) == before
 
 
+@pytest.mark.slow
+def test_one_retraining_learns_at_home_and_at_the_new_site(served, tmp_path):
+    new = samples.two_kinds(tmp_path / "new", count=24, first_seed=501, tint=40)
+    truth = {row["image"]: row["label"] for row in rows(new / "manifest.csv")}
+    served.ask("new/folder", "PUT", path=str(new))
+    served.settle()
+    served.correct(served.images()[0], left_out=True)
+    for image in served.images("new"):
+        served.correct(image, "new", label=truth[image["name"]])
+    served.ask("training", "POST")
+    made = [(run["name"], run["base"]) for run in served.settle()["runs"]]
+    assert sorted(made) == [("adapted-1", "retrained-1"), ("retrained-1", "")]
+
+
+def test_clicks_add_to_an_outline_and_take_from_it(served):
+    image = served.ask(f"own/images/{served.images(query='label=red')[0]['id']}")
+    (left, top, right, bottom), route = image["boxes"][0], f"own/images/{image['id']}/outline"
+    middle, far = ((left + right) / 2, (top + bottom) / 2), (2 if left > 20 else 45, 2)
+
+    def covered(*clicks):
+        mask = polygons.drawn(served.ask(route, "POST", clicks=clicks)["outlines"], (48, 40))
+        return [bool(mask[int(y), int(x)]) for x, y in (middle, far)]
+
+    assert covered((*middle, True)) == [True, False]
+    assert covered((*middle, True), (*far, True)) == [True, True]
+    assert covered((*far, True), (*middle, False)) == [False, True]
+    for wrong in ([], [[49, 0, True]], [["x"]]):
+        served.ask(route, "POST", 400, clicks=wrong)
+
+
 def test_a_cancelled_retraining_leaves_no_run(served):
-    served.ask("own/training", "POST")
+    served.ask("training", "POST")
     served.ask("jobs/training", "DELETE")
     state = served.settle()
     assert (state["jobs"]["training"]["state"], state["runs"]) == ("cancelled", [])
@@ -157,7 +190,7 @@ def test_a_bare_model_adapts_to_a_new_folder(serve, cv_run, tmp_path):
     assert "broken.png" in str(served.settle()["collections"]["new"]["notes"])
     for image in served.images("new"):
         served.correct(image, "new", label=truth[image["name"]])
-    served.ask("new/training", "POST")
+    served.ask("training", "POST")
     state = served.settle()
     assert state["jobs"]["training"]["error"] == ""
     assert [(made["name"], bool(made["rows"])) for made in state["runs"]] == [("adapted-1", True)]
@@ -193,15 +226,31 @@ def test_a_picture_is_upright_and_bare(served, tmp_path):
     assert "missing or changed" in served.ask(path)["error"]
 
 
-def test_the_command_serves_and_leaves_no_upload(cv_run, tmp_path):
+def test_the_command_keeps_its_port_and_waits_for_no_browser(cv_run, tmp_path):
     workdir = shutil.copytree(cv_run.workdir, tmp_path / "run")
     abandoned = samples.write(cache.folder("uploads") / "killed" / ".lock", "").parent
-    command = [sys.executable, "-m", "attnjax", "serve", workdir, "--port=0", "--no-browser"]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    samples.write(cache.folder("ports") / Workspace(workdir).key, str(port))
+    # Like a text browser, it stays until the server has gone.
+    browser = samples.write(
+        tmp_path / "browser",
+        "#!/bin/sh\nexec >/dev/null 2>&1\nwhile kill -0 $PPID; do sleep 0.1; done",
+    )
+    browser.chmod(0o700)
+    process = subprocess.Popen(
+        [sys.executable, "-m", "attnjax", "serve", workdir],
+        env=os.environ | {"BROWSER": str(browser)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
     try:
-        link = re.search(r"http://127\.0\.0\.1:\d+/\?token=[\w-]{43}$", process.stdout.readline())
+        link = re.search(
+            rf"http://127\.0\.0\.1:{port}/\?token=[\w-]{{43}}$", process.stdout.readline()
+        )
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        assert b"not a medical device" in direct.open(link[0]).read()
+        assert b"not a medical device" in direct.open(link[0], timeout=30).read()
     finally:
         process.send_signal(signal.SIGTERM)
         samples.finish(process)

@@ -77,9 +77,7 @@ def timid(cv_run):
         vectors = {"sharpness": np.ones((count, 1))}
         per_image = {"unfamiliar": np.zeros(count), "unlike_training_site": np.zeros(count)}
         found = soften(np.exp(logits), 1)
-        before = scores.Assessment(
-            records, labels, found, {}, labels, per_image, vectors, {}, {}, {}
-        )
+        before = scores.Assessment(records, labels, found, per_image, vectors=vectors)
         task = model.task._replace(threshold=0.9, review_below=0.7)
         return dataclasses.replace(model, task=task, familiarity=None, **changes), before
 

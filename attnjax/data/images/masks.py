@@ -16,7 +16,7 @@ from attnjax.runtime import cache, storage
 
 # Arrays, volumes and outlines: none says surely how its axes lie on a picture.
 FOREIGN_SUFFIXES = (".nii", ".nrrd", ".mha", ".mhd", ".npy", ".npz", ".mat", ".h5", ".roi")
-_COPIES = "lesion-masks"  # The cache's folder for masks that attnjax wrote.
+_COPIES = "lesion-masks"  # The name of a folder of masks that attnjax wrote.
 _LOSSY = (".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".heic")
 _NOISE = 32  # Grey levels by which lossy compression may miss.
 _MOST_COLOURS = 6
@@ -67,10 +67,11 @@ def marked_pixels(file: Path) -> np.ndarray:
     return values > 0
 
 
-def write_copy(lesion: np.ndarray) -> Path:
-    """A file in the cache, from which `decode_mask` gives exactly these pixels."""
+def write_copy(lesion: np.ndarray, within: Path | None = None) -> Path:
+    """A file below this folder or in the cache, which `decode_mask` reads as these pixels."""
     Image.fromarray(lesion).save(content := io.BytesIO(), "PNG")
-    file = cache.folder(_COPIES) / f"{hashlib.sha256(content.getvalue()).hexdigest()[:32]}.png"
+    storage.make_folder(folder := within / _COPIES if within else cache.folder(_COPIES))
+    file = folder / f"{hashlib.sha256(content.getvalue()).hexdigest()[:32]}.png"
     if not file.is_file():
         storage.write_bytes(file, content.getvalue())
     return file

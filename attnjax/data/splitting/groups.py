@@ -2,9 +2,10 @@
 
 import dataclasses
 import itertools
+import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,8 @@ from attnjax.data.audit.leaks import NO_GROUPS
 from attnjax.data.columns import headers
 from attnjax.data.columns.cells import cell
 from attnjax.data.files import tree
-from attnjax.data.files.tree import fold
+from attnjax.data.files.inputs import Inputs
+from attnjax.data.files.tree import Folder, fold
 from attnjax.data.images import formats
 from attnjax.data.readers import class_folders
 from attnjax.data.records import Finding, Record
@@ -73,19 +75,27 @@ def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], li
     return records, [Finding("groups", "info", message, details=(example,))]
 
 
-def of_unlabelled(
-    files: Sequence[Path], names: Sequence[str], cells: Sequence[Mapping[str, str]]
-) -> list[str | None]:
-    """Only from what is sure, since a wrong guess would give two patients one answer."""
+def of_inputs(sources: Inputs, *, guess: bool = False) -> dict[Path, str]:
+    """The groups of images that have no labels. Each video is one.
+
+    Without `guess`, only what is sure counts: a wrong guess would give two patients one answer.
+    """
+    if not (files := [Path(os.path.abspath(file)) for file in sources.files]):
+        return {}
+    folder = Folder(Path(os.path.commonpath([file.parent for file in files])))
     blank: Any = {"digest": "", "identity": "", "width": 0, "height": 0, "label": ""}
     records = [
-        Record(path=file, name=name, metadata=row, **blank)
-        for file, name, row in zip(files, names, cells, strict=True)
+        Record(path=file, name=folder.name(file), metadata=sources.cells.get(given, {}), **blank)
+        for file, given in zip(files, sources.files, strict=True)
     ]
-    columns = list(dict.fromkeys(column for row in cells for column in row))
+    columns = list(dict.fromkeys(column for record in records for column in record.metadata))
     if (at := headers.roles(columns, {}).get("group")) is not None:
-        return [cell(row, columns[at]) or None for row in cells]
-    return next((each.names for each in _sure(records) if any(each.names)), [None] * len(files))
+        names = [cell(record.metadata, columns[at]) or None for record in records]
+    else:
+        found = itertools.chain(_sure(records), _likely(records) if guess else ())
+        names = next((each.names for each in found if any(each.names)), [None] * len(files))
+    named = {file: name for file, name in zip(sources.files, names, strict=True) if name}
+    return {file: str(file) for file in sources.clips} | named
 
 
 def _sure(records: Sequence[Record]) -> Iterator[Grouping]:

@@ -11,10 +11,14 @@ export class BoxEditor {
   #selected = -1;
 
   /** `onChange` gets each finished edit, and answers by calling `show`. */
-  constructor(viewer, onChange, onSelect) {
-    Object.assign(this, { viewer, onChange, onSelect, layer: $(".boxes", viewer.root) });
+  constructor(viewer, { onChange, onSelect, onTap }) {
+    Object.assign(this, { viewer, onChange, onSelect, onTap, layer: $(".boxes", viewer.root) });
     viewer.port.classList.add("drawing");
     viewer.onPress = (event) => this.#drag(event);
+  }
+
+  get hasSelection() {
+    return this.#selected >= 0;
   }
 
   show(boxes, { isNewImage = false } = {}) {
@@ -84,7 +88,11 @@ export class BoxEditor {
       place(this.layer.children[index], after, this.viewer.size);
     };
     const cancel = () => after && this.show(this.#boxes);
-    const end = () => (after && after[0] < after[2] && after[1] < after[3] ? this.#put(index, after) : cancel());
+    const end = () => {
+      if (!after) this.onTap(press);
+      else if (after[0] < after[2] && after[1] < after[3]) this.#put(index, after);
+      else cancel();
+    };
     return { move, cancel, end };
   }
 
@@ -107,7 +115,7 @@ export class BoxEditor {
   #select(index) {
     this.#selected = index;
     [...this.layer.children].forEach((box, n) => box.classList.toggle("selected", n === index));
-    this.onSelect(index >= 0);
+    this.onSelect();
   }
 
   #focus() {

@@ -71,3 +71,9 @@ export function place(element, [left, top, right, bottom], [width, height]) {
   });
   return element;
 }
+
+export function download(name, blob) {
+  const href = URL.createObjectURL(blob);
+  el("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}

@@ -1,9 +1,9 @@
 // Starts the page: its three steps, its downloads and its last resort for errors.
 
-import { $, el, on } from "./dom.js";
+import { $, download, on } from "./dom.js";
 import { startRetrain } from "./retrain.js";
 import { startReview } from "./review.js";
-import { blobAddress, complain, onState, refresh, state } from "./server.js";
+import { complain, onState, refresh, request, state } from "./server.js";
 import { startTry } from "./try.js";
 
 history.replaceState(null, "", `/${location.hash}`); // The cookie holds the token from here on.
@@ -30,9 +30,7 @@ showStep();
 for (const link of document.querySelectorAll("[data-download]")) {
   on(link, "click", async (event) => {
     event.preventDefault();
-    const href = await blobAddress(link.href);
-    el("a", { href, download: link.pathname.split("/").pop() }).click();
-    URL.revokeObjectURL(href);
+    download(link.pathname.split("/").pop(), await (await request(link.href)).blob());
   });
 }
 

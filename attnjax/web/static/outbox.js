@@ -1,12 +1,17 @@
 // Corrections on their way. Each stays in the browser's storage until the server has it on disk.
 
-import { $, button, counted, el, fill, fillOnChange, notice, on } from "./dom.js";
-import { ask, state } from "./server.js";
+import { $, button, counted, download, el, fill, fillOnChange, notice, on } from "./dom.js";
+import { thumbnail } from "./marks.js";
+import { ask, complain, state } from "./server.js";
 
 const RETRY = 2000; // Milliseconds.
 
-export const verdictInWords = (verdict) => !verdict ? "no correction"
-  : verdict.left_out ? "left out" : `${verdict.label}, ${counted(verdict.boxes.length, "box")}`;
+export function verdictInWords(verdict) {
+  if (!verdict || verdict.left_out) return verdict ? "left out" : "no correction";
+  const outlines = verdict.outlines?.length;
+  const boxes = (verdict.boxes.length || !outlines) && counted(verdict.boxes.length, "box");
+  return [verdict.label, boxes, outlines && counted(outlines, "outline")].filter(Boolean).join(", ");
+}
 
 export class Outbox {
   #prefix = `attnjax/${state.workspace}/`;
@@ -18,6 +23,8 @@ export class Outbox {
     this.onSettled = onSettled;
     const kept = Object.keys(localStorage).filter((key) => key.startsWith(this.#prefix));
     this.#letters = kept.map((key) => JSON.parse(localStorage[key])).sort((a, b) => a.time - b.time);
+    on($("#load"), "click", () => $("#waiting-file").click());
+    on($("#waiting-file"), "change", ({ target }) => this.#load(target.files[0]).finally(() => (target.value = "")));
     setInterval(() => this.#send(), RETRY);
     this.#send();
   }
@@ -26,16 +33,34 @@ export class Outbox {
     return this.#letters.length;
   }
 
-  /** The newest that is waiting for an image. */
-  find(path) {
-    return this.#letters.findLast((letter) => letter.path === path);
+  /** The newest that is waiting for an image, or for a copy of it. */
+  find(digest) {
+    return this.#letters.findLast((letter) => letter.digest === digest);
   }
 
-  post({ path, name, verdict, reviewer, seen }) {
+  post(letter) {
     const [edit, time] = [crypto.randomUUID(), performance.timeOrigin + performance.now()];
-    const letter = { path, name, verdict, reviewer, seen, edit, time, follows: this.find(path)?.edit };
-    localStorage[this.#prefix + edit] = JSON.stringify(letter);
+    this.#keep({ ...letter, edit, time, follows: this.find(letter.digest)?.edit });
+    this.#send();
+  }
+
+  #keep(letter) {
+    localStorage[this.#prefix + letter.edit] = JSON.stringify(letter);
     this.#letters.push(letter);
+  }
+
+  #saveToFile() {
+    const corrections = this.#letters.map(({ error, ...letter }) => letter);
+    download("waiting-corrections.json", new Blob([JSON.stringify({ format_version: 1, corrections })]));
+  }
+
+  async #load(file) {
+    const content = await file.text().then(JSON.parse).catch(() => null);
+    const isLetter = (each) => /^(own|new)\/images\/\w+$/.test(each?.path) && typeof each.edit === "string";
+    if (content?.format_version !== 1 || !content.corrections?.every?.(isLetter)) {
+      return complain(`${file.name} is not a file of corrections that this page saved.`);
+    }
+    content.corrections.filter(({ edit }) => !(this.#prefix + edit in localStorage)).forEach((each) => this.#keep(each));
     this.#send();
   }
 
@@ -86,7 +111,8 @@ export class Outbox {
     };
     fillOnChange($("#unsent"), [this.size, failed.map(({ error }) => error.message)], () => [
       cause && notice("warning", `Not saved yet: ${counted(this.size, "correction")}. `,
-        !cause.isOffline && `${cause.message} `, "This browser keeps your work, and keeps trying."),
+        !cause.isOffline && `${cause.message} `, "This browser keeps your work, and keeps trying.",
+        button("Save them to a file", () => this.#saveToFile())),
       refused.map((letter) => notice("warning",
         el("span", {}, `${letter.name} is not saved. ${letter.error.message}`),
         button("Discard the correction", () => discard(letter)))),
@@ -97,10 +123,12 @@ export class Outbox {
 async function prefersMine(letter, theirs) {
   const dialog = $("#conflict");
   const when = new Date(theirs.time).toLocaleString();
+  const version = (title, verdict) => el("figure", {},
+    letter.size && thumbnail(letter, verdict), el("figcaption", {}, `${title}: ${verdictInWords(verdict)}.`));
   fill($("div", dialog),
     el("p", { className: "file" }, letter.name),
-    el("p", {}, `${theirs.reviewer}, ${when}: ${verdictInWords(theirs.verdict)}.`),
-    el("p", {}, `Yours: ${verdictInWords(letter.verdict)}.`));
+    el("div", { className: "versions" },
+      version(`${theirs.reviewer}, ${when}`, theirs.verdict), version("Yours", letter.verdict)));
   dialog.returnValue = "";
   // Escape chooses neither, and must not throw the edit away.
   while (!dialog.returnValue) {

@@ -17,6 +17,10 @@ export class Queue {
   /** `onLoad` hears of each new list; `summary` gives the line under an item's name. */
   constructor({ onLoad, onPick, summary }) {
     Object.assign(this, { onLoad, onPick, summary });
+  }
+
+  /** Apart from the constructor, since `onLoad` may be called at once, and may ask for the queue. */
+  start() {
     const filters = $("#filters");
     const [bar, notes] = [el("div"), el("div")];
     fill($("#scoring"), bar, notes);
@@ -102,7 +106,7 @@ export class Queue {
     const promise = this.#fetched.get(path) ?? load();
     this.#fetched.delete(path);
     this.#fetched.set(path, promise);
-    promise.then(({ error }) => error, () => true).then((failed) => failed && this.#fetched.delete(path));
+    promise.then(({ error, picture }) => error || !picture, () => true).then((failed) => failed && this.#fetched.delete(path));
     [...this.#fetched.keys()].slice(0, -KEPT).forEach((old) => this.#forget(old));
     return promise;
   }

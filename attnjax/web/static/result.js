@@ -16,17 +16,24 @@ function decided({ decision }) {
   return state.negative.includes(decision) ? `No finding: ${decision}` : `Finding: ${decision}`;
 }
 
+/** The decision need not be the longest bar, so it always comes with its reason. */
 function because(row) {
-  if (row.unfamiliar) return "";
-  if (row.reason?.endsWith("is not ruled out")) {
-    return `The model leans to ${row.predicted}, but ${row.reason}: its chance is ` +
-      `${percent(row.severe_score)}, which is too high to clear the image.`;
+  if (row.reason.endsWith("is not ruled out")) {
+    const lead = state.severe.includes(row.predicted) ? "The" : `The model leans to ${row.predicted}, but the`;
+    return `${lead} chance of ${state.severe.join(" or ")} is ${percent(row.severe_score)}, which is too high to clear the image.`;
   }
   if (row.decision === REVIEW) return `It is a close call. The model leans to ${row.predicted}.`;
-  if (!state.negative.length) return "";
+  if (!state.negative.length) return `Its chance of ${percent(row[`p_${row.decision}`])} is the highest.`;
   const side = row.finding ? "at or above" : "below";
-  return `The chance of a finding is ${percent(row.finding_score)}, which is ${side} this ` +
-    `model's threshold of ${percent(state.threshold)}.`;
+  const despite = row.decision === row.predicted ? "" : ` That counts, although ${row.predicted} is the likeliest single class.`;
+  return `The chance of any finding is ${percent(row.finding_score)}, which is ${side} this ` +
+    `model's threshold of ${percent(state.threshold)}.${despite}`;
+}
+
+function size({ diameter_px: pixels, diameter_mm: millimetres }) {
+  const length = millimetres ? `${millimetres.toFixed(1)} mm` : `${Math.round(pixels)} pixels`;
+  return [el("p", {}, `Longest diameter: ${length}`),
+    el("small", {}, state.is_rough && "The outline is rough, and so is this size. ", !millimetres && "The file does not say how large a pixel is.")];
 }
 
 export function headline(trial) {
@@ -50,6 +57,7 @@ export function described(trial, number, showView) {
     row && [
       el("h2", {}, frames && el("small", {}, `The frame at ${clock(row.time)}`), decided(row)),
       row.unfamiliar ? notice("warning", el("b", {}, "Unfamiliar. "), UNFAMILIAR) : el("p", {}, because(row)),
+      row.diameter_px && part("The outlined lesion", size(row)),
       part("Probabilities", chances(state.classes.map((name) => [name, row[`p_${name}`]]))),
       state.targets.map((target) => part(target, chances(under(`target/${target}/p_`)))),
       frames && part("Frames to look at", el("div", { className: "row" }, frames)),

@@ -1,25 +1,30 @@
 // Retrain: starts a new run, and shows each run beside the model that came before it.
 
-import { $, button, counted, el, fill, fillOnChange, notice, on, place, showProgress } from "./dom.js";
+import { $, button, counted, el, fill, fillOnChange, notice, on, showProgress } from "./dom.js";
+import { thumbnail } from "./marks.js";
 import { unsaved } from "./review.js";
 import { ask, complain, onState, refresh, state } from "./server.js";
 
 const EXAMPLES = 3;
-const cards = [...document.querySelectorAll("#retrain-tab [data-which]")];
+const INTERVALS = "The range under each figure is its 95% interval: with only so many images, the true figure could lie " +
+  "anywhere in it. A change counts as better or worse only if its range leaves out 0.";
+const sources = [...document.querySelectorAll("#retrain-tab [data-which]")];
 const examples = new Map(); // By run: made once, since each costs two predictions.
 const title = (name) => name || state.served;
 
 export function startRetrain() {
   const [bar, outcome] = [el("div"), el("div")];
   fill($("#training"), bar, outcome);
-  for (const card of cards) on($("button", card), "click", () => train(card.dataset.which));
+  on($("#learn"), "click", (event) => event.detail < 2 && train());
   const update = () => {
     const job = state.jobs.training;
-    cards.forEach((card) => describe(card, job?.state === "running"));
+    sources.forEach(describe);
+    const { own, new: site } = state.collections;
+    $("#learn").disabled = job?.state === "running" || !(own?.reviewed || site?.images);
     showProgress(bar, job, () => refresh("jobs/training", "DELETE"));
     fillOnChange(outcome, [job?.state, job?.error], () => ({
-      failed: notice("error", `No run was made, and your corrections are kept. ${job?.error}`),
-      cancelled: notice("", "Cancelled. No run was made, and your corrections are kept."),
+      failed: notice("error", `It did not finish, and your corrections are kept. ${job?.error}`),
+      cancelled: notice("", "Cancelled. Your corrections are kept."),
     })[job?.state]);
     $("#training").hidden = !bar.children.length && !outcome.children.length;
     if (!$("#retrain-tab").hidden) fillOnChange($("#runs"), [state.model, state.runs], listRuns);
@@ -28,29 +33,32 @@ export function startRetrain() {
   onState(update);
 }
 
-async function train(which) {
+async function train() {
   const { drafts, waiting } = unsaved();
   if (waiting) return complain(`Wait until your ${counted(waiting, "correction")} can be saved.`);
   const question = `Edits to ${counted(drafts, "image")} are not saved, and will not count. Go on?`;
-  if (!drafts || confirm(question)) await refresh(`${which}/training`, "POST");
+  if (!drafts || confirm(question)) await refresh("training", "POST");
 }
 
-function describe(card, isBusy) {
-  const { which } = card.dataset;
+function describe(source) {
+  const { which } = source.dataset;
   const images = state.collections[which];
+  const [absent, idle] = which === "own"
+    ? [state.lacking, "Correct some in Review. A handful of outlines or boxes can already help."]
+    : ["None is open. Open a folder from another site or device in Review.", "About 50 labels help most."];
   const reviewed = images && `${images.reviewed} of ${counted(images.images, "image")} reviewed.`;
-  const [absent, idle, ready] = which === "own" ? [
-    state.lacking,
-    "Correct some images in Review first. A handful of boxes can already move the maps.",
-    "This makes a new run. Your files and the current run stay as they are.",
-  ] : [
-    "Open a folder of images from another site or device in Review.",
-    "The model can adapt without labels, but about 50 labels help more, and show whether it worked.",
-    "This makes a new run that is fitted to your labels. The current run stays as it is.",
-  ];
-  $("p", card).textContent = images ? `${reviewed} ${images.reviewed ? ready : idle}` : absent;
-  $("button", card).disabled = isBusy || !(which === "own" ? images?.reviewed : images?.images);
-  $("a", card).hidden = !images?.reviewed;
+  $("p", source).textContent = images ? `${reviewed} ${images.reviewed ? "" : idle}` : absent;
+  $("a", source).hidden = !images?.reviewed;
+  $("small", source).textContent = images?.reviewed ? exported(which, images) : "";
+}
+
+function exported(which, { images, reviewed, left_out: leftOut }) {
+  const omitted = leftOut && `${counted(leftOut, "image")} that you left out`;
+  const bare = which === "new" && images > reviewed && `${counted(images - reviewed, "image")} with no label yet`;
+  const holds = which === "own" ? "the run's images, with your corrections, and its test images"
+    : `the ${counted(reviewed - leftOut, "image")} that you labelled`;
+  const lacks = [bare, omitted].filter(Boolean).join(" or the ");
+  return `The export holds ${holds}.${lacks ? ` It does not hold the ${lacks}.` : ""}`;
 }
 
 function listRuns() {
@@ -75,8 +83,8 @@ function runCard(run, isNewest) {
   if (hasMaps && !examples.has(run.name)) examples.set(run.name, maps(run));
   return el("div", { className: "card run" },
     heading(run.name, subtitle, run.ready),
-    run.notes.map((note) => el("p", {}, note)),
-    run.rows.length && table(run.rows),
+    run.notes.map((note) => (note.startsWith("Warning: ") ? notice("warning", note) : el("p", {}, note))),
+    run.rows.length && [table(run.rows), el("small", {}, INTERVALS)],
     hasMaps && examples.get(run.name),
     el("small", {}, `Kept in ${run.path}`));
 }
@@ -97,11 +105,11 @@ function table(rows) {
       el("td", {}, el("span", { className: `tag ${tone[row.verdict] ?? ""}` }, row.verdict))))));
 }
 
-/** Where both models look, on images that the reviewer boxed. It fills itself in. */
+/** Where both models look, on images that the reviewer marked. It fills itself in. */
 function maps(run) {
   const holder = el("div");
   ask("own/images?status=reviewed").then(async ({ images }) => {
-    const boxed = images.filter(({ correction: { verdict } }) => verdict.boxes.length && !verdict.left_out);
+    const boxed = images.filter(({ correction: { verdict } }) => (verdict.boxes.length || verdict.outlines.length) && !verdict.left_out);
     const pairs = await Promise.all(boxed.slice(0, EXAMPLES).map((image) => pair(image, run)));
     fill(holder, pairs.length && [
       el("h3", {}, "Where it looks"),
@@ -117,12 +125,7 @@ async function pair({ id, name, correction }, run) {
   const { size } = await ask(path);
   const layers = await Promise.all([run.base, run.name].map(async (model) => {
     const { heat } = await ask(`${path}/heat?${new URLSearchParams({ model })}`);
-    const stack = el("div", { className: "layers" },
-      el("img", { src: `/api/${path}/picture`, alt: name }),
-      el("img", { src: heat, alt: `The attention of ${title(model)}` }),
-      correction.verdict.boxes.map((box) => place(el("div", { className: "box" }), box, size)));
-    stack.style.aspectRatio = size.join("/");
-    return stack;
+    return thumbnail({ path, name, size }, correction.verdict, heat);
   }));
   return el("figure", {}, el("small", {}, "Before"), el("small", {}, "After"), layers, el("figcaption", {}, name));
 }

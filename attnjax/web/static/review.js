@@ -2,30 +2,40 @@
 
 import { BoxEditor } from "./boxes.js";
 import { $, button, chances, counted, el, facts, fill, notice, on } from "./dom.js";
+import { Drafts } from "./drafts.js";
 import { Outbox, verdictInWords } from "./outbox.js";
+import { Outliner } from "./outliner.js";
 import { Queue } from "./queue.js";
 import { complain, refresh, state } from "./server.js";
-import { shortcut, Viewer } from "./viewer.js";
+import { decoded, shortcut, Viewer } from "./viewer.js";
 
 const tab = $("#review-tab");
 const viewer = new Viewer($(".viewer", tab));
-const editor = new BoxEditor(viewer, (boxes) => edit({ boxes }), (any) => ($("#delete-box").disabled = !any));
-// Each by an image's path.
-const drafts = new Map(); // Edits that were not saved yet. Skipping keeps them.
+const outliner = new Outliner(viewer, () => draw());
+const editor = new BoxEditor(viewer, {
+  onChange: (boxes) => mark({ boxes }),
+  onSelect: () => drawButtons(),
+  onTap: (event) => canOutline() && outliner.click(image.path, event),
+});
+// Each by an image's digest, since a correction holds for all copies of a file.
 const known = new Map(); // Corrections that this tab has shown, and so may replace.
 const own = new Map(); // The revision that this tab saved last.
 const history = []; // What to undo: {path, draft} and, for a save, the `verdict` before it.
-let [queue, outbox, image] = [];
-let wanted = null; // The path that is being opened. No key acts until it is there.
+let [queue, outbox, drafts, image] = [];
+let wanted = null; // The path that is being opened. Nothing acts until its picture is on the screen.
 
-const verdictOf = (item) => (outbox.find(item.path) ?? known.get(item.path) ?? item.correction).verdict;
-const given = ({ label, boxes }) => ({ label, boxes, left_out: false });
+const verdictOf = (item) => (outbox.find(item.digest) ?? known.get(item.digest) ?? item.correction).verdict;
+const given = ({ label, boxes }) => ({ label, boxes, outlines: [], left_out: false });
 const draft = () => drafts.get(image.path) ?? verdictOf(image) ?? given(image);
 const isReady = () => image && image.path === wanted;
+const isNegative = (label) => state.negative.includes(label);
+/** An image with no finding has no lesion. Its draft keeps the marks, for a change of mind. */
+const marksOf = ({ label, boxes, outlines }) => (isNegative(label) ? { boxes: [], outlines: [] } : { boxes, outlines });
 
 export function startReview() {
+  drafts = new Drafts();
   outbox = new Outbox(settled);
-  queue = new Queue({ onLoad: showList, onPick: open, summary });
+  queue = new Queue({ onLoad: showList, onPick: (path) => open(path, { isPicked: true }), summary });
   fill($("#labels div"), state.classes.map((label, n) => el("label", {},
     el("input", { type: "radio", name: "label", value: label, listeners: { change: () => relabel(label) } }),
     label, n < 9 && el("kbd", {}, `${n + 1}`))));
@@ -38,15 +48,33 @@ export function startReview() {
   on(reviewer, "keydown", ({ key, isComposing }) => {
     if (key === "Enter" && !isComposing) viewer.port.focus();
   });
-  const actions = [
+  listen([
     ["#save", ["Enter"], () => save(false)],
     ["#leave-out", ["x"], () => save(true)],
     ["#skip", ["s"], advance],
     ["#undo", ["u"], undo],
     ["#add-box", ["b"], () => editor.add()],
-    ["#delete-box", ["Delete", "Backspace"], () => editor.remove()],
-  ];
-  for (const [control, , act] of actions) on($(control), "click", () => isReady() && act());
+    ["#delete-mark", ["Delete", "Backspace"], removeMark],
+    ["#accept", ["a"], accept],
+    [null, ["o"], () => canOutline() && outliner.add(image.path, viewer.inSight.middle)],
+    [null, ["Escape"], dropProposal],
+  ]);
+  on(window, "beforeunload", (event) => outbox.size && event.preventDefault());
+  queue.start();
+}
+
+function listen(actions) {
+  for (const [control, , act] of actions) if (control) on($(control), "click", () => isReady() && act());
+  on(tab, "click", (event) => {
+    // By the second click of a double click, another image or another row may lie under the pointer.
+    if (event.detail > 1 && !event.target.closest(".tools, input, select")) {
+      event.preventDefault();
+      event.stopPropagation();
+    }
+  }, { capture: true });
+  on(tab, "click", (event) => { // So that Enter saves, and does not press that button again.
+    if (event.detail && document.activeElement.matches("button, summary")) viewer.port.focus({ preventScroll: true });
+  });
   on(window, "keydown", (event) => {
     const key = shortcut(event);
     if (tab.hidden || !key || !(isReady() || key === "u")) return;
@@ -55,7 +83,6 @@ export function startReview() {
     if (act && !event.repeat) act(); // A key that is held must not confirm image after image.
     if (act || editor.takeKey(key, event.shiftKey) || viewer.takeKey(key)) event.preventDefault();
   });
-  on(window, "beforeunload", (event) => (drafts.size || outbox.size) && event.preventDefault());
 }
 
 /** For Retrain, which must not start without them. */
@@ -63,61 +90,83 @@ export const unsaved = () => ({ drafts: drafts.size, waiting: outbox.size });
 
 function summary(item) {
   const verdict = verdictOf(item);
-  if (drafts.has(item.path)) return "Edited, not saved";
-  if (outbox.find(item.path)) return "Not saved yet";
+  if (drafts.get(item.path)) return "Edited, not saved";
+  if (outbox.find(item.digest)) return "Not saved yet";
   if (verdict) return `✓ ${verdictInWords(verdict)}`;
   return [item.label, ...item.reasons].filter(Boolean).join(" · ");
 }
 
 function showList() {
-  const isEditing = image?.path.startsWith(queue.which) && drafts.has(image.path);
+  const isEditing = image?.path.startsWith(queue.which) && drafts.get(image.path);
   const isListed = queue.items.some((item) => item.path === image?.path);
   open(isEditing || isListed ? image.path : queue.items[0]?.path);
 }
 
-async function open(path) {
-  wanted = path;
+async function open(path, { isPicked = false } = {}) {
+  const waitFor = (other) => tab.classList.toggle("waiting", (wanted = other) !== image?.path);
+  waitFor(path);
   const found = path && await queue.fetch(path).catch((error) => {
-    wanted = image?.path;
+    if (wanted === path) waitFor(image?.path);
     throw error;
   });
+  const layers = found && await decoded(found);
   if (wanted !== path) return;
-  image = found;
+  image = found && { ...found, isShown: Boolean(layers.picture) };
+  waitFor(path);
   $("#review-empty").hidden = Boolean(image);
   viewer.root.hidden = $("#case").hidden = !image;
   if (!image) {
     queue.draw(null);
     return showEmpty();
   }
-  const isNewer = image.correction.revision > (known.get(path)?.revision ?? -1);
-  if (isNewer && !drafts.has(path) && !outbox.find(path)) known.set(path, image.correction);
-  viewer.show(image);
-  $("#case-name").textContent = image.name;
+  const isNewer = image.correction.revision > (known.get(image.digest)?.revision ?? -1);
+  if (isNewer) known.set(image.digest, image.correction);
+  viewer.show(image.size, layers);
+  outliner.clear();
+  $("#case-name").textContent = $("#case-name").title = image.name;
   fill($("#opinion"),
     image.probabilities && [el("h3", {}, "The model says"), chances(Object.entries(image.probabilities))],
     Object.keys(image.metadata).length && el("details", {}, el("summary", {}, "Columns"), facts(image.metadata)));
   draw({ isNewImage: true });
-  $("#queue [aria-current=true]")?.scrollIntoView({ block: "nearest" });
+  if (!isPicked) $("#queue [aria-current=true]")?.scrollIntoView({ block: "nearest" });
   if (!document.activeElement.closest("form, #source, #reviewer")) viewer.port.focus({ preventScroll: true });
 }
 
 function draw(options) {
   queue.draw(image?.path);
-  $("#undo").disabled = !history.length;
+  drawButtons();
   if (!image) return;
-  const [{ label, boxes }, verdict, saved] = [draft(), verdictOf(image), known.get(image.path)];
+  const [{ label }, { boxes, outlines }] = [draft(), marksOf(draft())];
+  const [verdict, saved, isWaiting] = [verdictOf(image), known.get(image.digest), outbox.find(image.digest)];
   for (const radio of $("#labels").elements) radio.checked = radio.value === label;
   if (options) editor.show(boxes, options);
-  const hasMask = image.mask && !boxes.length && (label === image.label || !state.negative.includes(label));
+  outliner.show(outlines);
+  const isUnchanged = !outlines.length && JSON.stringify(boxes) === JSON.stringify(image.boxes);
+  const hasMask = image.mask && isUnchanged && (label === image.label || !isNegative(label));
   $(".mask", viewer.root).hidden = !hasMask;
-  $("#box-hint").textContent = hasMask ? "The outline is its mask. A box would take its place."
-    : `${counted(boxes.length, "box")}. Drag on the image to draw one.`;
-  const by = !outbox.find(image.path) && `, by ${saved.reviewer} on ${new Date(saved.time).toLocaleString()}`;
+  $("#box-hint").textContent = hint(label, boxes, outlines, hasMask);
+  const isEdited = drafts.get(image.path) || outliner.proposal.length;
+  $("#saving").textContent = isEdited ? "Edited, not saved." : isWaiting ? "Not saved yet."
+    : verdict ? "Saved." : "Not reviewed yet.";
+  const by = !isWaiting && `, by ${saved.reviewer} on ${new Date(saved.time).toLocaleString()}`;
   fill($("#why"),
-    image.error && notice("error", image.error),
+    !image.isShown && notice("error", image.error ?? "The picture could not be loaded. Open the image again."),
     verdict && notice("", el("b", {}, "Reviewed: "), verdictInWords(verdict), by, "."),
     image.why.map(([reason, sentence]) => notice("", el("b", {}, `${reason}. `), sentence)),
     !image.why.length && el("small", {}, "Nothing about this image stands out."));
+}
+
+function drawButtons() {
+  $("#undo").disabled = !history.length;
+  $("#accept").disabled = !outliner.proposal.length;
+  $("#delete-mark").disabled = !image || !(editor.hasSelection || marksOf(draft()).outlines.length);
+}
+
+function hint(label, boxes, outlines, hasMask) {
+  if (isNegative(label)) return "To mark a lesion, choose a finding first.";
+  if (outliner.proposal.length) return "Click outside the outline to add to it, or inside to take from it.";
+  const marks = [counted(boxes.length, "box"), outlines.length && counted(outlines.length, "outline"), hasMask && "its mask"];
+  return `${marks.filter(Boolean).join(", ")}. ${state.can_outline ? "Click a lesion to outline it, or drag" : "Drag to draw"} a box.`;
 }
 
 function showEmpty() {
@@ -144,67 +193,95 @@ function showEmpty() {
   }
 }
 
+const seenOf = () => drafts.get(image.path)?.seen ?? known.get(image.digest).revision;
+
 function edit(changes) {
-  history.push({ path: image.path, draft: drafts.get(image.path) });
-  drafts.set(image.path, { ...draft(), ...changes, left_out: false });
-  $("#saving").textContent = "Edited, not saved.";
-  draw({});
+  if (isReady()) {
+    history.push({ path: image.path, draft: drafts.get(image.path) });
+    drafts.set(image.path, { ...draft(), ...changes, left_out: false, seen: seenOf() });
+  }
+  draw({}); // Which also takes back an edit that came while the next image was on its way.
 }
 
+const mark = (changes) => (isNegative(draft().label) ? draw({}) : edit(changes));
+const canOutline = () => isReady() && image.isShown && state.can_outline && !isNegative(draft().label);
+
 function relabel(label) {
-  // An image with no finding has no lesion to mark.
-  if (label !== draft().label) edit(state.negative.includes(label) ? { label, boxes: [] } : { label });
+  const before = draft();
+  if (label === before.label) return;
+  if (isNegative(label)) outliner.clear();
+  // It was saved as having no finding, and so without the boxes that it came with.
+  const isBare = isNegative(before.label) && !drafts.get(image.path);
+  edit(isBare ? { label, boxes: image.boxes } : { label });
+}
+
+function accept() {
+  if (!outliner.proposal.length) return;
+  const { boxes, outlines } = draft();
+  const changes = { boxes: boxes.filter((box) => !outliner.covers(box)), outlines: [...outlines, ...outliner.proposal] };
+  outliner.clear();
+  mark(changes);
+}
+
+function dropProposal() {
+  outliner.clear();
+  draw();
+}
+
+function removeMark() {
+  dropProposal();
+  if (editor.hasSelection) editor.remove();
+  else if (draft().outlines.length) mark({ outlines: draft().outlines.slice(0, -1) });
 }
 
 function post(verdict, seen) {
-  const { path, name } = image;
-  outbox.post({ path, name, verdict, reviewer: $("#reviewer").value, seen });
-  $("#saving").textContent = "Saving…";
+  const { path, digest, name, size } = image;
+  outbox.post({ path, digest, name, size, verdict, reviewer: $("#reviewer").value, seen });
 }
 
 async function save(isLeftOut) {
-  const verdict = { ...draft(), left_out: isLeftOut };
-  if (!verdict.label && !isLeftOut) return complain("Choose a label first, or leave the image out.");
+  if (!isLeftOut && (!image.isShown || outliner.isWaiting)) return; // Only what was seen is saved.
+  if (!draft().label && !isLeftOut) return complain("Choose a label first, or leave the image out.");
   if (!$("#reviewer").value.trim()) {
     $("#reviewer").focus();
     return complain("Type your name as the reviewer first. It is saved with each correction.");
   }
   complain("");
-  const { path } = image;
-  const seen = known.get(path).revision;
+  accept();
+  const [{ path }, seen] = [image, seenOf()];
   history.push({ path, draft: drafts.get(path), verdict: verdictOf(image), seen });
-  post(verdict, seen);
-  drafts.delete(path);
+  post({ label: draft().label, ...marksOf(draft()), left_out: isLeftOut }, seen);
+  drafts.set(path, null);
   draw();
   await advance();
 }
 
 async function advance() {
+  accept(); // A skipped image keeps its edits, and an outline is one.
   const from = image.path;
   wanted = null;
   await open((await queue.after(from).finally(() => (wanted = from)))?.path);
 }
 
 async function undo() {
+  if (isReady() && outliner.proposal.length) return dropProposal();
   const step = history.at(-1);
   if (!step) return;
-  if (image?.path !== step.path) await open(step.path);
+  if (!isReady() || image.path !== step.path) await open(step.path);
   if (image?.path !== step.path || history.at(-1) !== step) return;
   history.pop();
-  $("#saving").textContent = "Undone.";
   // Against this tab's own save, so that a later one from elsewhere is asked about.
-  if ("verdict" in step) post(step.verdict, own.get(step.path) ?? step.seen);
-  if (step.draft) drafts.set(step.path, step.draft);
-  else drafts.delete(step.path);
+  if ("verdict" in step) post(step.verdict, own.get(image.digest) ?? step.seen);
+  drafts.set(step.path, step.draft);
   draw({});
 }
 
 function settled(letter, correction) {
-  if (correction) known.set(letter.path, correction);
+  if (correction) known.set(letter.digest, correction);
   const isMine = correction?.edit === letter.edit;
-  if (isMine) own.set(letter.path, correction.revision);
-  const done = letter.verdict ? "Saved" : "Taken back";
-  if (!outbox.size) $("#saving").textContent = `${isMine ? done : "Not changed"}: ${letter.name}`;
-  draw(image?.path === letter.path && !isMine ? {} : undefined);
+  if (isMine) own.set(letter.digest, correction.revision);
+  const edited = drafts.get(letter.path);
+  if (isMine && edited) drafts.set(letter.path, { ...edited, seen: correction.revision });
+  draw(image?.digest === letter.digest && !isMine ? {} : undefined);
   refresh();
 }

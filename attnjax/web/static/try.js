@@ -1,9 +1,10 @@
 // Try: files go to the server one by one, and each result is listed and shown.
 
 import { $, button, counted, el, fill, on, option, showProgress } from "./dom.js";
+import { outlined } from "./marks.js";
 import { described, headline } from "./result.js";
 import { ask, complain, onState, request, state } from "./server.js";
-import { shortcut, Viewer } from "./viewer.js";
+import { decoded, shortcut, Viewer } from "./viewer.js";
 
 const tab = $("#try-tab");
 const viewer = new Viewer($(".viewer", tab));
@@ -74,21 +75,29 @@ function acceptDrops() {
 
 async function load() {
   trials = await ask("trials");
-  choose(trials.at(-1));
+  choose(mostSevere(trials));
 }
 
-async function add(files) {
+/** Files are listed by their worst result, so that a patient's most severe finding comes first. */
+const bySeverity = (a, b) => (b.severity ?? -1) - (a.severity ?? -1);
+const mostSevere = (some) => some.toSorted(bySeverity)[0];
+
+/** `replaced` is an earlier result, which stays until the new one is there. */
+async function add(files, replaced = null) {
   complain("");
-  waiting.push(...files.map((file, n) => ({ file, inputs: cells(), isShown: n === 0 })));
+  waiting.push(...files.map((file) => ({ file, inputs: cells(), replaced })));
   if (running) return;
+  const batch = [];
   while (waiting.length) {
-    const { file, inputs, isShown } = waiting.shift();
+    const { file, inputs, replaced: old } = waiting.shift();
     running = new AbortController();
     const trial = await score(file, inputs, running.signal).catch((error) => error.name !== "AbortError" &&
       { name: file.name, error: error.message, notes: [], views: [] });
     if (!trial) continue;
-    trials.push(Object.assign(trial, { file }));
-    if (isShown || !chosen) choose(trial);
+    const isFollowing = !batch.length || chosen === mostSevere(batch); // The user has picked no other.
+    for (const list of [trials, batch]) list.push(Object.assign(trial, { file }));
+    if (old && trial.views.length) await forget(old);
+    if (isFollowing && chosen !== mostSevere(batch)) choose(mostSevere(batch));
     else drawList();
   }
   running = null;
@@ -111,9 +120,9 @@ async function score(file, inputs, signal) {
     tell(trial.job);
     trial = await ask(`trials/${trial.id}`);
   }
-  if (signal.aborted) await ask(`trials/${trial.id}`, "DELETE");
-  signal.throwIfAborted();
-  return trial;
+  if (trial.job.state !== "running") return trial; // A result that is finished is kept.
+  await ask(`trials/${trial.id}`, "DELETE");
+  throw signal.reason;
 }
 
 function cancel() {
@@ -121,15 +130,14 @@ function cancel() {
   running?.abort();
 }
 
-async function remove(trial) {
+async function forget(trial) {
   if (trial.id) await ask(`trials/${trial.id}`, "DELETE");
   trials = trials.filter((other) => other !== trial);
-  choose(trials.at(-1));
 }
 
 function drawList() {
-  fill($("#trials"), trials.map((trial) => {
-    const item = button([trial.name, el("small", {}, headline(trial))], () => choose(trial));
+  fill($("#trials"), trials.toSorted(bySeverity).map((trial) => {
+    const item = button([trial.name, el("small", {}, headline(trial)), trial.group && el("small", {}, `Patient ${trial.group}`)], () => choose(trial));
     return el("li", {}, Object.assign(item, { ariaCurrent: trial === chosen }));
   }));
   $("#trial-actions").hidden = !trials.length;
@@ -138,19 +146,16 @@ function drawList() {
 async function choose(trial, number = 0) {
   [chosen, frame] = [trial, number];
   drawList();
+  const [view, path] = [trial?.views[number], `trials/${trial?.id}/${number}`];
+  const layers = view && await decoded({ picture: `/api/${path}/picture`, ...await ask(`${path}/heat`) });
+  if (chosen !== trial || frame !== number) return;
   $("#try-empty").hidden = Boolean(trial);
   viewer.root.hidden = $("#result").hidden = !trial;
-  viewer.show({ size: [1, 1] });
+  viewer.show(view?.size ?? [1, 1], layers);
+  fill($(".drawn", tab), view && outlined(view.outlines, view.size));
   if (!trial) return;
-  const scoreAgain = () => remove(trial).then(() => add([trial.file]));
   fill($("#result"), described(trial, number, (other) => choose(trial, other)),
     el("div", { className: "row" },
-      trial.file && state.inputs.length && button("Score with the fields as they are now", scoreAgain),
-      button("Remove", () => remove(trial))));
-  if (!trial.views[number]) return;
-  const path = `trials/${trial.id}/${number}`;
-  const { heat } = await ask(`${path}/heat`);
-  if (chosen === trial && frame === number) {
-    viewer.show({ size: trial.views[number].size, picture: `/api/${path}/picture`, heat });
-  }
+      trial.file && state.inputs.length && button("Score with the fields as they are now", () => add([trial.file], trial)),
+      button("Remove", (event) => event.detail < 2 && forget(trial).then(() => choose(mostSevere(trials))))));
 }

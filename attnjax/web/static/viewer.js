@@ -3,8 +3,18 @@
 import { $, on } from "./dom.js";
 
 const MOST_ZOOM = 32;
+const LAYERS = ["picture", "heat", "mask"];
 export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** From each layer's address to an image that is ready to be shown. One that fails is left out. */
+export async function decoded(addresses) {
+  const load = (name) => {
+    const image = Object.assign(new Image(), { src: addresses[name] });
+    return image.decode().then(() => [name, image], () => [name, null]);
+  };
+  return Object.fromEntries(await Promise.all(LAYERS.filter((name) => addresses[name]).map(load)));
+}
 
 export class Viewer {
   size = [1, 1];
@@ -37,12 +47,15 @@ export class Viewer {
     new ResizeObserver(() => this.#layOut()).observe(this.port);
   }
 
-  show({ size, picture, heat, mask }) {
+  /** `layers` come from `decoded`, so that they all appear at once, and in this very frame. */
+  show(size, layers = {}) {
     this.#endDrag("cancel");
     this.size = size;
-    for (const [name, address] of Object.entries({ picture, heat, mask })) {
-      Object.assign($(`.${name}`, this.root), { hidden: !address }, address && { src: address });
+    for (const name of LAYERS) {
+      const image = layers[name] ?? Object.assign(new Image(), { hidden: true });
+      $(`.${name}`, this.root).replaceWith(Object.assign(image, { className: name, alt: "" }));
     }
+    this.#setOpacity($(".opacity", this.root).value);
     this.#zoomBy(0);
   }
 

@@ -3,6 +3,7 @@
 import itertools
 import shutil
 
+import pytest
 from PIL import Image
 
 import attnjax

@@ -1,0 +1,78 @@
+"""An outline from a few clicks, on an image's stored features."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from attnjax.model import lesions
+from attnjax.model.predictor import Predictor
+from attnjax.nn import decoder, descriptors, zoom
+from attnjax.nn.classifier import visible
+from attnjax.nn.solved import Solved
+from attnjax.ops.arrays import matmul
+
+SIDE = 256  # Of the mask.
+# Gaussians' deviations, as shares of the image's side.
+_FIRST_REACH, _CORRECTIONS_REACH = 0.3, 0.12
+_MARGIN = 2.0  # The logit that a clicked place gets at least.
+_LEVEL = 0.35  # Without a decoder, a lesion's patches are at least this like the clicked one.
+
+
+class Click(NamedTuple):
+    x: float  # This and the next are fractions of the image.
+    y: float
+    adds: bool  # Otherwise it takes from the outline.
+
+
+def propose(model: Predictor, image: np.ndarray, clicks: Sequence[Click]) -> np.ndarray:
+    """[SIDE, SIDE], true on the lesion. The first click says which one is meant."""
+    assert model.store is not None
+    ((_, patches),) = model.store.patches([(None, image)])
+    fitted = model.variables["batch_stats"].get("decoder")
+    coarse = _around(model.network, fitted, patches, image, np.array(clicks[0][:2], np.float32))
+    logits = cv2.resize(np.asarray(coarse), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
+    places = [(min(int(y * SIDE), SIDE - 1), min(int(x * SIDE), SIDE - 1)) for x, y, _ in clicks]
+    # Each correction may disturb another, so they take a few turns, and each is more local.
+    for reach in _CORRECTIONS_REACH * np.array([1, 1, 0.5, 0.25]):
+        for place, click in zip(places, clicks, strict=True):
+            sign = 1 if click.adds else -1
+            bell = np.outer(*(_bell(SIDE, at, reach) for at in (click.y, click.x)))
+            logits += sign * max(_MARGIN - sign * logits[place], 0) * bell
+    added = [place[::-1] for place, click in zip(places, clicks, strict=True) if click.adds]
+    kept = [
+        edge
+        for edge in lesions.each(logits > 0)
+        if any(cv2.pointPolygonTest(edge, point, False) >= 0 for point in added)
+    ]
+    return cv2.fillPoly(np.zeros((SIDE, SIDE), np.uint8), kept, (1,)).view(bool)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _around(network: Solved, fitted: Any, patches: Array, image: Array, click: Array) -> Array:
+    """The decoder's logits, once half of its locator is the likeness to the clicked patch."""
+    patches, cells = patches.astype(jnp.float32), network.cells
+    centred = descriptors.centred(patches, network.in_view)
+    unit = centred / jnp.sqrt((centred**2).sum(axis=-1, keepdims=True) + 1e-12)
+    under, near = (
+        jnp.outer(_bell(cells, click[1], reach, jnp), _bell(cells, click[0], reach, jnp))
+        for reach in (0.4 / cells, _FIRST_REACH)
+    )
+    clicked = descriptors.pool(unit, under)
+    likeness = near * matmul(unit, clicked) / (matmul(clicked, clicked) + 1e-12)
+    if fitted is None:
+        side = decoder.FINER * cells
+        return 12 * (jax.image.resize(likeness, (side, side), "linear") - _LEVEL)
+    projected = decoder.project(patches, network.in_view, fitted["projection"])
+    located = (projected[..., 0] + projected[..., 0].max() * likeness) / 2
+    guide = decoder.guide(visible(image[None], network.architecture.field_of_view)[0], cells)
+    return decoder.decode(fitted, projected.at[..., 0].set(located), guide)
+
+
+def _bell(count: int, centre: Any, deviation: float, xp: Any = np) -> Any:
+    return xp.exp(-(((zoom.centres(count) - centre) / deviation) ** 2) / 2)
