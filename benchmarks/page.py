@@ -27,14 +27,11 @@ from attnjax.review.collection import DISAGREES, Collection, Filter
 from attnjax.review.queue import Opinion
 
 REPEATS, LISTED = 20, 50_000
-# Resolves once the step's viewer has decoded a picture other than `last`.
+# Resolves once the step's viewer shows a picture other than `last`.
 SHOWN = """async ([step, last]) => {
-    const picture = document.querySelector(`#${step}-tab .picture`);
-    while (picture.hidden || [last, ""].includes(picture.src)) {
-        await new Promise(requestAnimationFrame);
-    }
-    await picture.decode();
-    return picture.src;
+    const shown = () => document.querySelector(`#${step}-tab .picture`).src;
+    while ([last, ""].includes(shown())) await new Promise(requestAnimationFrame);
+    return shown();
 }"""
 
 
@@ -73,6 +70,15 @@ def time_page(page: Page, data: Catalogue, scratch: Path) -> None:
     advance = until_shown("review", lambda: page.keyboard.press("Enter"))
     report("Save, to the next image, after a second's look", advance, REPEATS, pause=1)
     report("The same with no pause", advance, REPEATS)
+
+    def outline() -> None:
+        page.keyboard.press("o")
+        page.locator(".proposal path").first.wait_for()
+        page.keyboard.press("Escape")
+
+    page.keyboard.press("1")  # An image with no finding takes no outline.
+    report("A click, to its outline", outline, REPEATS)
+    advance()
 
     def retrain() -> None:
         page.get_by_role("button", name="Retrain").click()

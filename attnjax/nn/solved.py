@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from attnjax.data.images.field_of_view import circle
 from attnjax.nn import decoder, descriptors, zoom
 from attnjax.nn.classifier import visible
 from attnjax.nn.encoder import Encoder
@@ -16,6 +17,7 @@ from attnjax.ops.arrays import matmul
 SITE_AXES = 16
 # Distances from the training site, in units of the one that 95% of its own images stay within.
 _HOME, _AWAY = 0.9, 1.4
+_UNSEEN = -8.0  # The outline's logit outside the field of view.
 
 
 class Features(NamedTuple):
@@ -164,7 +166,8 @@ class Solved(Encoder):
         decoded = decoder.decode(fitted, projected, decoder.guide(image, self.cells))
         level, scarcity = fitted["blend"]
         rough = decoder.from_map(heat, len(decoded), level)
-        return decoded + jnp.maximum(away, scarcity) / 2 * (rough - decoded)
+        logits = decoded + jnp.maximum(away, scarcity) / 2 * (rough - decoded)
+        return jnp.where(circle(len(logits)), logits, _UNSEEN) if self.is_round else logits
 
     @nn.nowrap
     def _evidence(self, patches: Array, kernel: Array) -> Array:

@@ -22,12 +22,12 @@ from attnjax.runtime import console
 from attnjax.runtime.cache import digest
 from attnjax.solving import ridge
 
-_VERSION = 1  # Raise it whenever the same features and marks give another decoder.
+_VERSION = 2  # Raise it whenever the same features and marks give another decoder.
 _MOST_IMAGES, _CELLS_FOR_THE_COVARIANCE, _IMAGES_FOR_THE_LEVEL = 480, 12_000, 48
 _ENOUGH_IMAGES = 100  # With fewer, the locator's map helps the decoder at home too.
 _WEIGHT_OF_A_BOX = 0.25  # Beside a true outline's 1.
 _PENALTY = 0.5
-_MOST_STEPS, _BATCH, _LEARNING_RATE, _DROPOUT = 300, 8, 5e-3, 0.5
+_MOST_STEPS, _BATCH, _LEARNING_RATE, _DROPOUT = 600, 8, 1e-2, 0.3
 # The mean of a cell's quarters, and their three contrasts; each with its gain.
 _CONTRASTS, _GAINS = scipy.linalg.hadamard(descriptors.QUARTERS), np.array([2, 1, 1, 0.5])
 

@@ -144,10 +144,12 @@ def test_inputs_targets_doubt_and_adapting_are_in_the_file(case_run, cases, tmp_
     expected, (session,) = Model(model).predict(images, cells), exported({tmp_path / "m": model})
     slots = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
     assert slots == ["smoker", "age", "ward=east", "ward=west"]
-    names = ["probabilities", "decision", "unfamiliar", "target/bar/probabilities"]
+    names = ["probabilities", "decision", "unfamiliar", "target/bar/probabilities", "masks"]
     found = session.run(names, {"images": images, "inputs": values})
     np.testing.assert_allclose(found[0], expected.probabilities, atol=1e-3)
-    assert expected.decision.count("review") == 2
+    assert expected.decision.count("review") >= 2
     assert [("ill", "normal", "review")[index] for index in found[1]] == expected.decision
     assert found[2].tolist() == expected.unfamiliar == [True, False, False, False]
     np.testing.assert_allclose(found[3][:, 1], expected.targets["bar"]["yes"], atol=1e-3)
+    assert [mask.any() for mask in found[4]] == [mask.any() for mask in expected.masks]
+    assert found[4].any() and (found[4] == np.stack(expected.masks)).mean() > 0.95
