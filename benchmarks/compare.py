@@ -71,10 +71,10 @@ def main() -> None:
 
 
 def _speedup(rows: dict[str, dict[str, float]]) -> float:
-    """A form counts, ours or theirs, only if its features stay near those in float32."""
+    """Of the form that a user gets with no flag. A peer's counts only if it stays near float32."""
     times = {w: r["median"] for w, r in rows.items() if r.get("cosine", 1) >= vit.LEAST_COSINE}
-    ours = [times.pop(who) for who in list(times) if who.startswith("attnjax")]
-    return min(times.values()) / min(ours)
+    peers = (time for who, time in times.items() if not who.startswith("attnjax"))
+    return min(peers) / rows["attnjax"]["median"]
 
 
 def _race(name: str, dtype: str, names: list[str], rounds: int) -> dict[str, dict[str, float]]:

@@ -16,7 +16,7 @@ from contenders import case_model, case_settings
 
 IMAGES, SIZE, LEAST_COSINE = 16, 224, 0.99
 BATCHES = (1, 2, 4, 8, 16)
-OURS = ("attnjax float32", "attnjax bfloat16")
+OURS = ("attnjax", "attnjax float32", "attnjax bfloat16")
 PEERS = (
     *(f"transformers {d} {m}" for d in ("float32", "bfloat16") for m in ("eager", "compile")),
     "onnxruntime float32",
@@ -43,7 +43,7 @@ def cosine(features: np.ndarray, reference: np.ndarray) -> float:
     return float(each.mean(axis=1).min())
 
 
-def ours(dtype: str) -> Features:
+def ours(dtype: str = "auto") -> Features:
     """As a run computes them, at the batch that it chooses."""
     from attnjax.model.features import NO_CACHING, FeatureStore
 

@@ -175,7 +175,7 @@ def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig
             f"config.model.context_layers is {context}. It needs fast or best, and layers that are "
             "frozen and not among config.model.attention_layers."
         )
-    dtype = "float32" if model.dtype == "auto" else model.dtype  # `train` looks at the hardware.
+    dtype = "float32" if model.dtype == "auto" and not members else model.dtype
     return dataclasses.replace(
         model,
         weights=weights,

@@ -65,7 +65,7 @@ class Architecture:
     weights: str
     revision: str  # Empty unless the weights are from the hub.
     frozen: int
-    dtype: str
+    dtype: str  # It may be "auto", which each machine settles for itself.
     mirror: bool
     members: tuple[str, ...]  # Empty for one network that trains on pixels.
     attention_layers: tuple[int, ...]

@@ -8,7 +8,7 @@ from attnjax.config import Config
 from attnjax.config.resolution import resolve, validated
 from attnjax.config.settings import Architecture, Settings
 from attnjax.errors import InputError
-from attnjax.nn import backbones, sources
+from attnjax.nn import backbones, precision, sources
 from attnjax.nn.backbones.base import Backbone
 from attnjax.nn.backbones.vit import VisionTransformer
 from attnjax.nn.backbones.vit_configs import described
@@ -64,7 +64,8 @@ def shape_of(backbone: Backbone) -> dict[str, Any]:
 
 def configured(backbone: Backbone, architecture: Architecture) -> Backbone:
     weights, revision = architecture.weights, architecture.revision or None
-    return backbone.clone(weights=weights, revision=revision, dtype=architecture.dtype)
+    dtype = precision.resolved(architecture.dtype, backbone)
+    return backbone.clone(weights=weights, revision=revision, dtype=dtype)
 
 
 def network(

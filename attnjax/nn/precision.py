@@ -1,22 +1,31 @@
-"""What `model.dtype=auto` means on this machine."""
+"""What `model.dtype=auto` means on the machine that a model runs on."""
 
+import functools
 from pathlib import Path
 
 import jax
 
-from attnjax.config.settings import Architecture
 from attnjax.nn.backbones.base import Backbone
 from attnjax.nn.backbones.vit import VisionTransformer
 
-
-def automatic(architecture: Architecture, backbone: Backbone) -> str:
-    """bfloat16 only for a transformer's stored features: their scores are known to stay put."""
-    is_checked = architecture.members and isinstance(backbone, VisionTransformer)
-    return "bfloat16" if is_checked and _has_matrix_units() else "float32"
+# Intel's AMX, AVX-512 BF16 and Arm's BF16, as Linux names them.
+_CPU_FEATURES = {"amx_bf16", "avx512_bf16", "bf16"}
+_AMPERE = 8  # The first compute capability with bfloat16 in its tensor cores.
 
 
-def _has_matrix_units() -> bool:
-    """Without AMX, XLA's bfloat16 products are slower than its float32 ones."""
-    described = Path("/proc/cpuinfo")
-    is_cpu = jax.default_backend() == "cpu"
-    return is_cpu and described.is_file() and "amx_bf16" in described.read_text().split()
+def resolved(dtype: str, backbone: Backbone) -> str:
+    """`auto` is bfloat16 only for a transformer, whose scores are known to stay put in it."""
+    if dtype != "auto":
+        return dtype
+    is_checked = isinstance(backbone, VisionTransformer)
+    return "bfloat16" if is_checked and _multiplies_bfloat16() else "float32"
+
+
+@functools.cache
+def _multiplies_bfloat16() -> bool:
+    """Where the hardware does not, XLA's bfloat16 products are slower than its float32 ones."""
+    device, described = jax.local_devices()[0], Path("/proc/cpuinfo")
+    if device.platform == "cpu":
+        return described.is_file() and not _CPU_FEATURES.isdisjoint(described.read_text().split())
+    major = str(getattr(device, "compute_capability", "")).partition(".")[0]
+    return device.platform == "tpu" or (major.isdecimal() and int(major) >= _AMPERE)

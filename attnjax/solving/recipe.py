@@ -71,10 +71,6 @@ def solve(
         lambda row: store.mask(records[row]),
         training.seed,
     )
-    shared = {}
-    if network.outlines:  # One decoder serves all folds, whose outlines are therefore not scored.
-        marked = [record for record in records if record.is_localized]
-        shared["decoder"] = outlines.fit_decoder(network, features, store, marked, locators[0])
     pixels = console.track(map(store.pixels, records), len(records), "Looking for lesions")
     described = describing.describe(network, features, pixels, len(records), locators)
     traits = network.traits(described.of_images["whole"], described.of_images["spread"])
@@ -84,7 +80,7 @@ def solve(
     def fit(number: int) -> Predictor:
         rows = np.flatnonzero(learns_from[number, images.folds])
         own = dataclasses.replace(model, familiarity=sites[number] if sites else None)
-        fitted = {"locator": locators[number], "site": _site(own), **shared}
+        fitted = {"locator": locators[number], "site": _site(own)}
         lesson = _Lesson([records[row] for row in rows], rows, described.of_model(number))
         return lesson.learned_by(own, fitted, balanced=training.balance != "none")
 
@@ -92,6 +88,15 @@ def solve(
         solved = threads.map(fit, range(len(learns_from)))
         whole, *partial = console.track(solved, len(learns_from), "Solving")
     return whole, list(zip(partial, folds.parts.values(), strict=False))
+
+
+def with_outlines(model: Predictor, marked: list[Record], store: ImageStore) -> Predictor:
+    """With a decoder. The folds' models get none, so their outlines are not scored."""
+    network, fitted = model.network, model.variables["batch_stats"]
+    assert isinstance(network, Solved) and model.store is not None
+    decoder = outlines.fit_decoder(network, model.store, store, marked, fitted["locator"])
+    variables = model.variables | {"batch_stats": fitted | {"decoder": decoder}}
+    return dataclasses.replace(model, network=network.clone(outlines=True), variables=variables)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@ from attnjax.config.applicability import TRAINING_ONLY
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Settings
 from attnjax.errors import some
+from attnjax.nn import precision
 from attnjax.nn.backbones.base import Backbone
 from attnjax.runtime import console
 
@@ -35,9 +36,8 @@ def announce(asked: Config, settings: Settings, backbone: Backbone, folder: Path
         else f"{epochs} epochs, batch {training.batch_size}"
     )
     devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
-    console.say(
-        f"{settings.name}: {size} px, {how}, in {architecture.dtype} on {devices}, into {folder}"
-    )
+    dtype = precision.resolved(architecture.dtype, backbone)
+    console.say(f"{settings.name}: {size} px, {how}, in {dtype} on {devices}, into {folder}")
     if is_solved:
         _of_solving(asked, folder)
     elif asked.model.members:

@@ -60,9 +60,7 @@ def prepare(
     further = targets.understand(asked.targets, data.taught)
     columns = clinical.understand(asked.inputs, data.taught)
     sizes = tuple(len(target.classes) for target in further)
-    is_marked = any(record.is_localized for record in (folds.records if folds else ()))
-    outlines = is_marked and bool(settings.training.map_weight)
-    network = building.network(architecture, backbone, len(data.classes), sizes, outlines)
+    network = building.network(architecture, backbone, len(data.classes), sizes)
     variables = weights.random_variables(network, architecture.image_size, settings.training.seed)
     if kept := _frozen_backbone(earlier) if earlier else {}:
         for kind, values in kept.items():
@@ -84,6 +82,14 @@ def fit(
     if settings.architecture.members:
         return _solved(model, data, store, settings)
     return _trained(model, data, store, settings, folder)
+
+
+def outlining(fitted: Fitted, store: ImageStore, settings: Settings) -> Fitted:
+    """The last step of solving. It is slow, and changes no decision."""
+    marked = [r for r in (fitted.folds.records if fitted.folds else ()) if r.is_localized]
+    if not (marked and settings.training.map_weight):
+        return fitted
+    return fitted._replace(model=recipe.with_outlines(fitted.model, marked, store))
 
 
 def _frozen_backbone(model: Predictor) -> weights.Variables:

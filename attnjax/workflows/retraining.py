@@ -151,8 +151,10 @@ def _on_test_images(
     if not test:
         return [], "The run has no test images, so nothing can show fairly whether this helped.", []
     then, now = (
-        scores.assess(model, test, ImageStore(model.image_size, space.caching, model.decoding))
-        for model in (before, after)
+        scores.assess(
+            m, test, ImageStore(m.image_size, space.caching, m.decoding), with_outlines=False
+        )
+        for m in (before, after)
     )
     figures = scores.estimates(now, after, np.arange(len(test)))
     figures |= scores.compared(now, after.task, then, before.task)

@@ -27,7 +27,7 @@ from attnjax.evaluation import scores
 from attnjax.metrics.classification import Task
 from attnjax.model import saved
 from attnjax.model.predictor import Predictor
-from attnjax.nn import building, precision, sources
+from attnjax.nn import building, sources
 from attnjax.nn.backbones.base import Backbone
 from attnjax.report import page, terminal
 from attnjax.runtime import console, hosts, sharding, storage
@@ -52,18 +52,17 @@ def train_from(
     config: Config,
     workdir: str | os.PathLike[str] | None,
     earlier: Predictor | None,
-    once_saved: Callable[[Predictor], None],
+    once_it_decides: Callable[[Predictor], None],
 ) -> runs.Run:
     """`train`, where an earlier model of the same recipe stands in for the published weights.
 
-    `once_saved` gets the finished model, before the slower measurements and the report.
+    `once_it_decides` gets the model early: before its outlines, the measurements and the report.
     """
     folder = Path(workdir or _default_workdir(validated(config))).expanduser()
     # A TPU pod may number its hosts anew at each start, and the run may lie on any one's disk.
     hosts.elect(merit=runs.progress(folder))
     config = _as_the_leader_settles(config, _begun_with, folder)
     backbone = _leaders_backbone(config, earlier)
-    config = _as_the_leader_settles(config, _precision, backbone)
     settings = resolve(config, backbone)
     if not settings.architecture.members:
         sharding.check_batch_size(settings.training.batch_size, jax.device_count())
@@ -103,9 +102,10 @@ def train_from(
         else:
             if not (fitted := fitting.fit(untrained, data, store, settings, folder)):
                 return runs.Run(folder, {})
+            once_it_decides(fitted.model)
+            fitted = fitting.outlining(fitted, store, settings)
             lineage.write(folder, Learned.from_store(data.taught, store), [])
             saved.write(fitted.model, folder / "model")
-            once_saved(fitted.model)
             run = _conclude(fitted, data, store, fields, folder)
     terminal.print_results(run.metrics, folder, task, data.layout == synthetic.LAYOUT)
     return run
@@ -126,12 +126,6 @@ def _begun_with(config: Config, folder: Path) -> Fields:
     if config.model.weights not in (None, begun.model.weights):
         del left_open["model.revision"]
     return {name: stored[name] for name, value in left_open.items() if asked[name] == value}
-
-
-def _precision(config: Config, backbone: Backbone) -> Fields:
-    if config.model.dtype != "auto":
-        return {}
-    return {"model.dtype": precision.automatic(resolve(config, backbone).architecture, backbone)}
 
 
 def _revision(config: Config, settings: Settings, will_load: bool) -> Fields:

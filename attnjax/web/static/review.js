@@ -123,7 +123,7 @@ async function open(path, { isPicked = false } = {}) {
   if (isNewer) known.set(image.digest, image.correction);
   viewer.show(image.size, layers);
   outliner.clear();
-  $("#case-name").textContent = $("#case-name").title = image.name;
+  fill($("#case-name"), el("bdi", { title: image.name }, image.name));
   fill($("#opinion"),
     image.probabilities && [el("h3", {}, "The model says"), chances(Object.entries(image.probabilities))],
     Object.keys(image.metadata).length && el("details", {}, el("summary", {}, "Columns"), facts(image.metadata)));
