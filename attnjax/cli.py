@@ -1,6 +1,8 @@
 """The command line: parses arguments and prints errors."""
 
 import argparse
+import atexit
+import gc
 import os
 import shlex
 import sys
@@ -136,10 +138,10 @@ def _study(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 
 def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
+    _tune()
     from attnjax.model import saved
     from attnjax.workflows.predict import predict_files
 
-    _tune()
     out = Path(arguments.out).expanduser()
     failures = predict_files(
         saved.read(arguments.run),
@@ -277,10 +279,13 @@ def _split_overrides(argv: Sequence[str]) -> tuple[Overrides, list[str]]:
 
 def _tune() -> None:
     """Process-wide settings for speed. Importing attnjax never applies them."""
-    from attnjax.runtime import allocator, compile_cache
+    gc.set_threshold(50_000)  # Importing and tracing make many objects, and next to no garbage.
+    atexit.register(gc.freeze)  # Or Python sweeps them all, several times, on its way out.
+    from attnjax.runtime import allocator, compile_cache, traces
 
     allocator.tune()
     compile_cache.enable()
+    traces.enable()
 
 
 def _is_distributed(arguments: argparse.Namespace | None) -> bool:

@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from attnjax.decisions.calibration import Fit
 from attnjax.metrics.classification import NEVER, Task
@@ -38,4 +38,6 @@ def fit_rule_out(
 
     if cases < needed:  # Even the lowest score gives no such confidence, so the threshold is lower.
         return Fit(lowest_but(cases * tolerated / 2) * math.sqrt(cases / needed), caution)
-    return Fit(lowest_but((special.bdtr(np.arange(cases), cases, tolerated) <= _RISK).sum() - 1))
+    return Fit(
+        lowest_but((scipy.special.bdtr(np.arange(cases), cases, tolerated) <= _RISK).sum() - 1)
+    )

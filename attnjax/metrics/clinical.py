@@ -1,7 +1,7 @@
 """What journals ask of a risk score: its calibration line, and its net benefit."""
 
 import numpy as np
-from scipy.special import expit, logit
+import scipy
 
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Metric, Task
 
@@ -24,7 +24,7 @@ def calibration_line(
     keys = ("calibration_slope", "calibration_intercept")
     if not (found := risk(labels, probabilities, task)):
         return dict.fromkeys(keys, Metric(np.full(len(weights), np.nan), NO_NEGATIVE_CLASS))
-    events, logits = found[0], logit(np.clip(found[1], 1e-9, 1 - 1e-9))
+    events, logits = found[0], scipy.special.logit(np.clip(found[1], 1e-9, 1 - 1e-9))
     ones = np.ones_like(logits)
     slope = _regress(np.stack([logits, ones], axis=1), 0 * logits, events, weights)
     intercept = _regress(ones[:, None], logits, events, weights)
@@ -49,7 +49,7 @@ def _regress(
     products = np.einsum("ni,nj->nij", inputs, inputs).reshape(len(inputs), -1)
     fitted, moving = np.zeros((len(weights), width)), np.arange(len(weights))
     for _ in range(_MOST_STEPS):
-        own, p = weights[moving], expit(fitted[moving] @ inputs.T + offset)
+        own, p = weights[moving], scipy.special.expit(fitted[moving] @ inputs.T + offset)
         curvature = (own * p * (1 - p) @ products).reshape(-1, width, width)
         gradient = own * (events - p) @ inputs
         curvature += np.eye(width) * (1e-30 + 1e-12 * curvature)  # Never singular.

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
-from scipy import special
+import scipy
 
 from attnjax.metrics import small_samples
 from attnjax.metrics.classification import Metric
@@ -91,7 +91,9 @@ def _estimate(metric: Metric, resampled: np.ndarray, groups: np.ndarray) -> Esti
     else:
         # Plain percentiles are too narrow with few groups. These widen as Student's t does.
         level = 0.01 if count < FEW_GROUPS else 0.025
-        tail = special.ndtr(special.stdtrit(count - 1, level) * np.sqrt(count / (count - 1)))
+        tail = scipy.special.ndtr(
+            scipy.special.stdtrit(count - 1, level) * np.sqrt(count / (count - 1))
+        )
         low, high = np.quantile(resampled, [tail, 1 - tail]).tolist()
         if high - low < 1e-12:
             return exact(value, "no interval: all resamples agree")

@@ -8,12 +8,12 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy import special
+import scipy
 
 Bounds = tuple[float, float]
 Ranking = tuple[np.ndarray, np.ndarray]  # Which images are positive, and their scores.
 
-_Z = float(special.ndtri(0.975))
+_Z = float(scipy.special.ndtri(0.975))
 
 
 def proportion(outcomes: np.ndarray, groups: np.ndarray) -> Bounds:
@@ -72,7 +72,7 @@ def _highest(share: float, count: float) -> float:
     """Clopper and Pearson's upper bound. Wilson's covers as little as 91% in small samples."""
     if share == 1:
         return 1.0
-    return float(special.betaincinv(share * count + 1, (1 - share) * count, 0.975))
+    return float(scipy.special.betaincinv(share * count + 1, (1 - share) * count, 0.975))
 
 
 def _design_effect(inflation: float, mean_size: float, witnesses: int) -> float:
@@ -93,4 +93,4 @@ def _mean_size(groups: np.ndarray) -> float:
 def _for_few(groups: int) -> float:
     """The factor on a variance that was itself estimated from this many groups."""
     few = max(groups, 2)
-    return float(few / (few - 1) * (special.stdtrit(few - 1, 0.975) / _Z) ** 2)
+    return float(few / (few - 1) * (scipy.special.stdtrit(few - 1, 0.975) / _Z) ** 2)

@@ -16,7 +16,7 @@ from attnjax.model import batching
 from attnjax.nn import building, zoom
 from attnjax.nn.solved import Features, Solved
 from attnjax.nn.weights import Variables
-from attnjax.runtime import console
+from attnjax.runtime import console, traces
 from attnjax.runtime.cache import DiskCache, digest
 
 Tag = TypeVar("Tag")
@@ -142,7 +142,7 @@ class FeatureStore:
         return digest(repr(settings), *jax.tree.leaves(self._backbone))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(traces.jit, static=2)
 def _run(network: Solved, stage: str, variables: Variables, images: Array) -> Any:
     return network.apply(variables, images, method=stage)
 

@@ -14,6 +14,7 @@ from attnjax.nn.classifier import Classifier, Outputs
 from attnjax.nn.plain import Plain
 from attnjax.nn.solved import Features, Reading, Solved
 from attnjax.ops.arrays import peak_to_one, resize_map
+from attnjax.runtime import traces
 
 _ROUGH_SIDE = 64
 
@@ -25,6 +26,9 @@ class Scores(NamedTuple):
     vectors: dict[str, Any]  # name -> [batch, n]: for doubt and adapting. There may be none.
     targets: list[tuple[Any, Any]]  # Each further column's probabilities, and its map.
     outline: Any  # [batch, side, side] logits: a decoder's, or else rough ones from the attention.
+
+
+jax.export.register_namedtuple_serialization(Scores, serialized_name="attnjax.Scores")
 
 
 @functools.partial(jax.jit, static_argnums=0, static_argnames=("mirror", "grad_cam"))
@@ -57,7 +61,10 @@ def forward(
     return _combined(list(map(read, views)), images.shape[1])
 
 
-@functools.partial(jax.jit, static_argnums=0)
+from_pixels = traces.jit(forward, static=1, names=("mirror",))  # For scoring alone.
+
+
+@functools.partial(traces.jit, static=1)
 def from_features(network: Solved, variables: dict[str, Any], features: Features) -> Scores:
     """`forward` from after the encoder, whose variables it does not need."""
     outputs: Any = network.apply(variables, features, method="read")

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.spatial.distance import pdist
 
 from attnjax.data.images.decode import Size
 from attnjax.data.images.pixel_size import Grid
@@ -64,7 +63,8 @@ def diameter(lesions: np.ndarray, grid: Grid) -> Diameter:
     def longest(pixel: tuple[float, float]) -> float:
         lengths = [0.0]
         for hull in hulls:
-            steps, spans = pdist(hull), pdist(hull * pixel)
+            gaps = np.subtract(*hull[np.array(np.triu_indices(len(hull), 1))])
+            steps, spans = np.hypot(*gaps.T), np.hypot(*(gaps * pixel).T)
             # One more pixel, as long as a pixel is in that direction.
             lengths.append((spans * (1 + 1 / steps)).max() if len(steps) else max(pixel))
         return float(max(lengths))

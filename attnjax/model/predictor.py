@@ -27,7 +27,7 @@ from attnjax.errors import InputError
 from attnjax.metrics.classification import Task
 from attnjax.model import batching
 from attnjax.model.features import NO_CACHING, FeatureStore
-from attnjax.model.forward import Scores, forward, from_features
+from attnjax.model.forward import Scores, forward, from_features, from_pixels
 from attnjax.model.joint import Joint
 from attnjax.nn import building
 from attnjax.nn.backbones.base import Backbone
@@ -205,7 +205,7 @@ class Predictor:
         """
         images = ((t, x if isinstance(x, decode.Pixels) else decode.Pixels(x)) for t, x in items)
         measured = (((tag, sharpness(each.square[None])[0]), each) for tag, each in images)
-        function, options = forward, {"mirror": self.architecture.mirror}
+        function, options = from_pixels, {"mirror": self.architecture.mirror}
         inputs: Any = ((tag, each.square) for tag, each in measured)
         if store := self.store or self._own_store:
             function, options = from_features, {}

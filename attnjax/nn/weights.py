@@ -1,6 +1,7 @@
 """A network's first weights: random, or published ones from a safetensors file."""
 
 import dataclasses
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -12,6 +13,7 @@ from flax.traverse_util import empty_node, flatten_dict, unflatten_dict
 
 from attnjax.errors import InputError
 from attnjax.nn.backbones.base import Backbone
+from attnjax.runtime import traces
 
 Variables = dict[str, Any]
 
@@ -59,8 +61,15 @@ def pretrained(network: nn.Module, variables: Mapping[str, Any]) -> Variables:
 
 def shapes(network: nn.Module, size: int) -> Variables:
     """The shape and dtype of every variable, without computing any."""
-    images = jax.ShapeDtypeStruct((2, size, size, 3), np.uint8)
-    return {"batch_stats": {}, **jax.eval_shape(network.init, jax.random.key(0), images)}
+
+    def traced() -> bytes:
+        images = jax.ShapeDtypeStruct((2, size, size, 3), np.uint8)
+        flat = flatten_dict(jax.eval_shape(network.init, jax.random.key(0), images))
+        return json.dumps([(path, x.shape, x.dtype.name) for path, x in flat.items()]).encode()
+
+    rows = json.loads(traces.remembered(("shapes", network, size), traced))
+    found = {tuple(path): jax.ShapeDtypeStruct(shape, dtype) for path, shape, dtype in rows}
+    return {"batch_stats": {}, **unflatten_dict(found)}
 
 
 def random_variables(network: nn.Module, size: int, seed: int) -> Variables:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import cv2
-import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
@@ -97,6 +96,8 @@ def sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int) -> Image.Image
     width, height = TILE + 8, max(picture.height for picture, _ in tiles) + 46
     columns = min(columns, len(tiles))
     page = Image.new("RGB", (columns * width + 8, -(-len(tiles) // columns) * height + 8), "white")
+    import matplotlib  # For its font. A prediction draws no sheet, and need not wait for it.
+
     font = ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", 13)
     for index, (picture, caption) in enumerate(tiles):
         left, top = 8 + index % columns * width, 8 + index // columns * height
@@ -118,7 +119,9 @@ def data_uri(picture: Image.Image) -> str:
 
 @functools.cache
 def _palette() -> np.ndarray:
-    return matplotlib.colormaps["inferno"](np.arange(256), bytes=True)[:, :3]
+    return cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_INFERNO).reshape(256, 3)[
+        :, ::-1
+    ]
 
 
 def save(picture: Image.Image, file: Path, **options: Any) -> None:

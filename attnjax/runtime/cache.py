@@ -19,7 +19,7 @@ from attnjax.runtime import storage
 Arrays = dict[str, np.ndarray]
 # Images and features share one folder, and so one limit. Release 1 gave it this name.
 _FOLDER = "images-1"
-_OWN_NAME = re.compile(r"(images|synthetic)-\d+|compiled|descriptors|ports|tfds|uploads")
+_OWN_NAME = re.compile(r"(images|synthetic)-\d+|compiled|descriptors|ports|tfds|traced|uploads")
 
 
 def folder(name: str) -> Path:
@@ -56,14 +56,18 @@ class DiskCache:
     object was made: a run that outgrows the limit would only chase its own tail.
     """
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, name: str = _FOLDER) -> None:
         self._limit, self._lock = limit, threading.Lock()
         self._folder: Path | None = None
         self._allowance = 0  # Bytes that may be written before the folder is measured again.
         self._is_full = False
         self._born = time.time_ns()
         with contextlib.suppress(OSError):
-            self._folder = folder(_FOLDER) if limit else None
+            self._folder = folder(name) if limit else None
+
+    @property
+    def is_open(self) -> bool:
+        return self._folder is not None
 
     def get(self, key: str) -> Arrays | None:
         if self._folder is None:

@@ -47,20 +47,24 @@ def fit_decoder(
     def patches_of(records: Sequence[Record]) -> Iterable[np.ndarray]:
         return (x for _, x in features.patches((None, images.image(r)) for r in records))
 
+    def shares_of(records: Sequence[Record]) -> np.ndarray:
+        return np.stack([marks.shares(record, decoder.FINER * network.cells) for record in records])
+
     records = sorted(marked, key=lambda r: (not r.is_outlined, r.digest))[:_MOST_IMAGES]
-    shares = np.stack([marks.shares(record, decoder.FINER * network.cells) for record in records])
-    trust = np.array([1 if record.is_outlined else _WEIGHT_OF_A_BOX for record in records])
-    content = [_VERSION, features.fingerprint, images.decoding, [r.digest for r in records]]
-    if not (weights := images.disk.get(key := f"decoder-{digest(repr(content), shares, trust)}")):
+    drawn = [(r.digest, r.boxes, r.is_outlined and r.outline_digest) for r in records]
+    content = [_VERSION, features.fingerprint, images.decoding, drawn]
+    if not (weights := images.disk.get(key := f"decoder-{digest(repr(content))}")):
+        shares = shares_of(records)
+        trust = np.array([1 if record.is_outlined else _WEIGHT_OF_A_BOX for record in records])
         projection = _projection(patches_of(records), shares, network.in_view)
         examples = zip(patches_of(records), map(images.image, records), strict=True)
         prepared = [jax.device_get(_inputs(network, projection, *each)) for each in examples]
         projected, guides = map(np.stack, zip(*prepared, strict=True))
         weights = _train(projected, guides, shares, trust / trust.sum(), network.width)
         images.disk.put(key, weights := weights | {"projection": projection})
-    some = patches_of(records[:_IMAGES_FOR_THE_LEVEL])
-    maps = np.stack([_located(network, locator, patches) for patches in some])
-    level = _best_level(maps, shares[: len(maps)])
+    some = records[:_IMAGES_FOR_THE_LEVEL]
+    maps = np.stack([_located(network, locator, patches) for patches in patches_of(some)])
+    level = _best_level(maps, shares_of(some))
     scarcity = max(1 - len(records) / _ENOUGH_IMAGES, 0)
     return weights | {"blend": np.array([level, scarcity], np.float32)}
 

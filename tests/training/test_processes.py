@@ -12,7 +12,16 @@ from tensorboardX.proto.event_pb2 import Event
 
 import attnjax
 from attnjax import runs
-from tests.samples import finish, launch, tiny_config, tiny_flags, wait_for, weights_of
+from attnjax.config import recipes
+from tests.samples import (
+    ensemble_config,
+    finish,
+    launch,
+    tiny_config,
+    tiny_flags,
+    wait_for,
+    weights_of,
+)
 
 EPOCHS = 9
 
@@ -99,6 +108,18 @@ def test_a_checkpoint_of_four_devices_resumes_on_whichever_of_two_hosts_holds_it
     # Each validation image counted once, though two processes shared them.
     ours, theirs = (runs.read_history(w)[-1] for w in (workdir, run.workdir))
     assert ours == pytest.approx(theirs, abs=2e-3)
+
+
+@pytest.mark.slow
+def test_two_processes_share_the_encoding_and_solve_the_same_model(kinds, tmp_path, monkeypatch):
+    recipes.write_config(ensemble_config(kinds), file := tmp_path / "config.json")
+    monkeypatch.setenv("ATTNJAX_CACHE", str(tmp_path / "cache-of-one"))
+    alone = finish(launch(f"--config={file}", f"--workdir={tmp_path / 'one'}"))
+    monkeypatch.setenv("ATTNJAX_CACHE", str(tmp_path / "cache-of-two"))
+    leader, _ = map(finish, pair(f"--config={file}", f"--workdir={tmp_path / 'two'}"))
+    assert "Features of 72 images are ready; 0" in alone
+    assert "Features of 36 images are ready; 0" in leader
+    assert weights_of(tmp_path / "two") == weights_of(tmp_path / "one")
 
 
 def test_an_error_in_the_pipeline_ends_the_process(data, tmp_path):

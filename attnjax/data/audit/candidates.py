@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import fft
+import scipy
 
 from attnjax.data.audit.alignment import Keypoints, mirrored, rooted, unit
 
@@ -98,7 +98,7 @@ def _layout(sketches: np.ndarray) -> np.ndarray:
     """Low frequencies of the middle part, weighted so that the lowest do not outweigh the rest."""
     margin = sketches.shape[1] // 8  # Borders make unrelated frames look alike.
     middle = sketches[:, margin:-margin, margin:-margin].astype(np.float32)
-    spectrum = fft.dctn(middle, axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES]
+    spectrum = scipy.fft.dctn(middle, axes=(1, 2), norm="ortho")[:, :_FREQUENCIES, :_FREQUENCIES]
     weights = np.hypot(*np.indices((1, _FREQUENCIES, _FREQUENCIES), np.float32)[1:])
     layouts = (spectrum * weights).reshape(len(sketches), -1)
     return unit(layouts * (layouts.std(axis=1, keepdims=True) > 1))  # A blank has only rounding.

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from attnjax.data.audit import alignment
 from attnjax.data.audit.alignment import Transform
@@ -70,8 +70,8 @@ def join(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarra
     if not len(first):
         return labels
     edges = (np.ones(len(first), bool), (labels[first], labels[second]))
-    graph = sparse.coo_matrix(edges, shape=(len(labels), len(labels)))
-    return sparse.csgraph.connected_components(graph, directed=False)[1][labels]
+    graph = scipy.sparse.coo_matrix(edges, shape=(len(labels), len(labels)))
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1][labels]
 
 
 def _matches(sketches: np.ndarray, sides: np.ndarray | None = None) -> Iterator[_Match]:

@@ -1,0 +1,54 @@
+"""Traced programs, kept in the user's cache: tracing a network takes longer than running it once.
+
+They are read from nowhere else. A model's folder may come from a stranger.
+"""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import flax
+import jax
+import numpy as np
+
+from attnjax.runtime.cache import DiskCache, digest
+
+_LIMIT = 256 * 2**20
+_disk = DiskCache(0)
+
+
+def enable() -> None:
+    """For the whole process."""
+    global _disk
+    _disk = DiskCache(_LIMIT, "traced")
+
+
+def remembered(subject: object, make: Callable[[], bytes | bytearray]) -> bytes:
+    """The result of `make`, which must depend only on this code and on the subject's repr."""
+    name = digest(repr((_code(), jax.default_backend(), jax.config.values, subject)))
+    return _disk.remembered(name, lambda: np.frombuffer(make(), np.uint8)).tobytes()
+
+
+def jit(function: Callable[..., Any], static: int, names: tuple[str, ...] = ()) -> Any:
+    """`jax.jit`, with these first arguments and these keywords static. It has no gradient."""
+
+    @functools.wraps(function)
+    def replayed(*arguments: Any, **options: Any) -> Any:
+        if not _disk.is_open or jax.device_count() > 1:  # An export is tied to its devices.
+            return function(*arguments, **options)
+        fixed, (leaves, tree) = arguments[:static], jax.tree.flatten(arguments[static:])
+        flat = jax.jit(lambda *given: function(*fixed, *jax.tree.unflatten(tree, given), **options))
+        shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
+        subject = function.__module__, function.__name__, fixed, options, tree, shapes
+        content = remembered(subject, lambda: jax.export.export(flat)(*shapes).serialize())
+        return jax.export.deserialize(bytearray(content)).call(*leaves)
+
+    return jax.jit(replayed, static_argnums=tuple(range(static)), static_argnames=names)
+
+
+@functools.cache
+def _code() -> str:
+    files = ((file, file.stat()) for file in sorted(Path(__file__).parents[1].rglob("*.py")))
+    stamps = [(file, status.st_mtime_ns, status.st_size) for file, status in files]
+    return digest(repr((jax.__version__, flax.__version__, stamps)))
