@@ -157,6 +157,7 @@ def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
 
 
 def _export(arguments: argparse.Namespace, _: Overrides) -> int:
+    _tune()
     from attnjax.workflows.export import export
 
     export(arguments.run, Path(arguments.out).expanduser(), as_int8=arguments.int8)

@@ -190,6 +190,7 @@ def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
         inert.update(TRAINING_ONLY)
         if predates_solving(workdir) and (stored.model.members or stored.name == config.name):
             inert.update(name for name in new if not name.startswith(_BEYOND_THE_RECIPE))
+            inert.add("data.image_size")
     # Before format 3, a run did not record these.
     inert.update(name for name in ("model.revision", "data.severe_classes") if old[name] is None)
     for values in (old, new):  # A weights file may move with the run.

@@ -4,6 +4,7 @@ python benchmarks/prediction.py runs/ultrasound
 """
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -23,7 +24,9 @@ def main() -> None:
         command = attnjax_command("predict", run, image, f"--out={scratch}/out")
         _, *warm = (measure(command).seconds for _ in range(6))
         print(f"predict, one image: median {np.median(warm):.1f} s, slowest {max(warm):.1f} s")
-        measure(attnjax_command("export", run, f"--out={scratch}/model.onnx"))
+        bare = [measure([sys.executable, "-c", "import jax, flax.linen"]).seconds for _ in range(5)]
+        print(f"importing JAX and Flax: median {np.median(bare):.1f} s")
+        print("export:", measure(attnjax_command("export", run, f"--out={scratch}/model.onnx")))
         content = Path(scratch, "model.onnx").read_bytes()
     for name, form in [("float32", content), ("int8", int8.quantised(content))]:
         session = onnxruntime.InferenceSession(form)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from contenders import case_model, case_settings
 
-IMAGES, SIZE, LEAST_COSINE = 16, 224, 0.99
+IMAGES, SIZE, LEAST_COSINE = 16, 196, 0.99
 BATCHES = (1, 2, 4, 8, 16)
 OURS = ("attnjax", "attnjax float32", "attnjax bfloat16")
 PEERS = (

@@ -28,6 +28,6 @@ def get_config() -> Config:
             require_boxes=False,
             balance="none",
         ),
-        real=Budget(image_size=224, epochs=8),
+        real=Budget(image_size=196, epochs=8),
         synthetic=Budget(image_size=168, epochs=3),
     )

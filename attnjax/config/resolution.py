@@ -168,7 +168,8 @@ def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig
     context = model.context_layers
     if members and model.attention_layers is None:  # Small lesions show best in early layers.
         layers = tuple(sorted({max(backbone.depth // 2, 1), *layers}))
-        usual = {max(backbone.depth // 4, 1), frozen} - set(layers)
+        # The last blocks cost a sixth of the time and add little, so only `best` reads them.
+        usual = {max(backbone.depth // 4, 1), *[frozen] * ("zoom" in members)} - set(layers)
         context = tuple(sorted(usual)) if context is None else context
     if context and not (members and set(context) <= set(range(1, frozen + 1)) - set(layers)):
         raise InputError(

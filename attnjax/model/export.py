@@ -50,7 +50,11 @@ def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
         names.extend(outputs := _outputs(model, dict(zip(given, inputs, strict=True))))
         return list(outputs.values())
 
-    # Traced here, because jax2onnx swaps JAX's and Flax's functions for its own while it traces.
+    # Both come first, because jax2onnx swaps JAX's and Flax's functions for its own.
+    with jax.default_matmul_precision(
+        "highest"
+    ):  # An accelerator's default is coarser than ONNX's.
+        scored = list(model.score(enumerate(given["images"])))
     program = jax.make_jaxpr(predict)(*batches)
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # It warns of each untyped constant.
     graph = jax2onnx.to_onnx(
@@ -72,9 +76,6 @@ def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
     runtime.set_default_logger_severity(3)  # It warns of every optional input.
 
     found = runtime.InferenceSession(content).run(["probabilities", "attention"], given)
-    # An accelerator's default is coarser than ONNX's.
-    with jax.default_matmul_precision("highest"):
-        scored = list(model.score(enumerate(given["images"])))
     expected = ((each.probabilities, each.attention) for _, each in scored)
     pairs = zip(found, zip(*expected, strict=True), strict=True)
     difference = float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))

@@ -124,6 +124,6 @@ def _palette() -> np.ndarray:
     ]
 
 
-def save(picture: Image.Image, file: Path, **options: Any) -> None:
+def save(picture: Image.Image, file: Path) -> None:
     with storage.whole(file) as partial:
-        picture.save(partial, **options)
+        picture.save(partial, compress_level=1)  # The usual level takes thrice as long.

@@ -4,7 +4,11 @@ Each of these is fitted from nothing, locator and threshold included. So the lab
 fold reach nothing that scores it.
 """
 
+import collections
+import contextlib
 import dataclasses
+import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -39,6 +43,21 @@ def encode(model: Predictor, records: list[Record], store: ImageStore) -> None:
         stored = max(len(own) - model.store.computed, 0)
         console.say(f"Features of {len(own)} images are ready; {stored} were stored already.")
     hosts.total(np.zeros(1))
+
+
+@contextlib.contextmanager
+def encoding_ahead(model: Predictor, records: list[Record], store: ImageStore) -> Iterator[None]:
+    """Stores these features meanwhile, on the cores that compiling and Python leave idle."""
+    assert model.store is not None
+    done = threading.Event()
+    images = ((None, store.image(record)) for record in records if not done.is_set())
+    with ThreadPoolExecutor(1) as thread:
+        # An error here is raised again by whatever needs the features.
+        thread.submit(collections.deque, model.store.patches(images), 0)
+        try:
+            yield
+        finally:
+            done.set()
 
 
 def solve(

@@ -36,7 +36,8 @@ def fit(
     weights = (weights / weights.mean()).astype(np.float32)
     if len(rows) > _MOST_FOR_A_KERNEL:
         return _by_normal_equations(x, rows, targets, weights, groups)
-    found = jax.device_get(_by_kernel(*map(padded, (x[rows], targets, weights, groups))))
+    arrays = (padded(each, 4 * _ROUNDING) for each in (x[rows], targets, weights, groups))
+    found = jax.device_get(_by_kernel(*arrays))
     return found._replace(held_out=found.held_out[: len(rows)])
 
 

@@ -19,6 +19,7 @@ _PULL_TO_EQUAL, _PULL_TO_USUAL, _PULL_ON_BIASES = 2.0, 0.02, 0.1
 _USUAL_TOTAL = 5.0  # It turns scores between 0 and 1 into logits.
 _BARRIER = 0.01  # Keeps each weight above zero.
 _NEWTON_STEPS = 25
+_ROUNDING = 1024  # Of the rows. Compiling takes a hundred times as long as running.
 _LARGEST_WEIGHT_RATIO = 10
 
 
@@ -49,7 +50,7 @@ def fit_head(
         rarity = np.minimum(shares.max() / shares[labels], _LARGEST_WEIGHT_RATIO)
         votes = votes * rarity / np.average(rarity, weights=votes)
     used = np.array([[True] * len(names), [name in TRAVELLING for name in names]])
-    batch = [ridge.padded(each) for each in (scores, truth, votes.astype(np.float32))]
+    batch = [ridge.padded(each, _ROUNDING) for each in (scores, truth, votes.astype(np.float32))]
     weights, offsets = map(np.stack, zip(*(stack(*batch, each) for each in used), strict=True))
     kernels = {name: each.kernel for name, each in zip(names, fits, strict=True)}
     head = Head(kernels, np.stack([each.bias for each in fits]), weights, offsets)

@@ -108,7 +108,8 @@ def _solved(
     if not hosts.is_leader():
         return None
     terminal.print_findings(folds.findings)
-    model, held_out = recipe.solve(model, folds, store, settings.training)
+    with recipe.encoding_ahead(model, data.part("test"), store):
+        model, held_out = recipe.solve(model, folds, store, settings.training)
     if not held_out:
         return Fitted(validation.calibrated(model, None), {}, [], folds)
     cv, val = cross_validation.pooled(held_out, store), data.part("val")

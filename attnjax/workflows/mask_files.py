@@ -27,7 +27,7 @@ class MaskFiles:
     def add(self, name: str, file: Path | None, found: Outlined, row: dict[str, Any]) -> None:
         """`file` is None for a video's frame, which COCO could not point to."""
         picture = Image.fromarray(found.mask.view(np.uint8) * np.uint8(255))
-        pictures.save(picture, self._output.claim(name), compress_level=1)
+        pictures.save(picture, self._output.claim(name))
         if file is None:
             return
         # From this folder, so that `check` finds the image. CVAT goes by the end of the path.

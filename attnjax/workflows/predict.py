@@ -91,7 +91,7 @@ def _write_rows(
             if overlays and is_saved:
                 row["overlay"] = _free_name("overlays", item, output, copies)
                 drawn = _overlay(_full_picture(item, model), scored.attention, found.mask)
-                pictures.save(drawn, output.claim(row["overlay"]), compress_level=1)
+                pictures.save(drawn, output.claim(row["overlay"]))
             if masks and is_saved:
                 row["mask"] = _free_name("masks", item, output, copies)
                 masks.add(row["mask"], item.file if item.frame is None else None, found, row)

@@ -8,8 +8,8 @@ def get_config() -> attnjax.StudyConfig:
         base=attnjax.get_config("best"),
         variants={
             "best": "",
-            "no_zoom": "model.members=attention,patches,locator",
-            "attention_alone": "model.members=attention",
+            "no_zoom": "model.members=attention,patches,locator model.context_layers=3,12",
+            "attention_alone": "model.members=attention model.context_layers=3,12",
             "mirror": "model.mirror=true",
             "no_context": "model.context_layers=",
             "last_block": "model.attention_layers=12",
