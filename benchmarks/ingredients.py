@@ -28,7 +28,7 @@ from attnjax.workflows import fitting
 VARIANTS = {
     "attention": {"model.members": "attention"},
     "patches": {"model.members": "attention,patches"},
-    "fast": {"model.members": "attention,patches,locator"},
+    "locator": {"model.members": "attention,patches,locator"},
     "best": {},
     "class_weights": {"train.balance": "weights"},
 }
