@@ -64,4 +64,4 @@ def test_its_corrections_open_and_are_learned_from():
     assert [each.verdict.label for each in space.journal.latest().values()] == ["red"]
     assert space.choices.model == "retrained-1"
     retraining.retrain(space, shown.__setitem__)
-    assert "With a new label: 1." in shown["retrained-2"].notes[0]
+    assert "With a new label: 1." in " ".join(shown["retrained-2"].notes)

@@ -4,12 +4,12 @@ import types
 import pytest
 
 import attnjax
-from attnjax import nn
 from attnjax.config import recipes
 from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve
 from attnjax.model import saved
 from attnjax.nn import building, precision
+from attnjax.nn.backbones.base import Backbone
 from attnjax.workflows import train
 from tests import samples
 
@@ -64,7 +64,7 @@ def test_a_run_of_an_earlier_release_keeps_its_precision(tmp_path, monkeypatch):
 
 def test_a_model_takes_the_precision_of_where_it_runs(cv_run, tmp_path, monkeypatch):
     model = saved.read(cv_run.workdir)
-    monkeypatch.setattr(precision, "VisionTransformer", nn.Backbone)  # This one is a tiny VGG.
+    monkeypatch.setattr(precision, "VisionTransformer", Backbone)  # This one is a tiny VGG.
     monkeypatch.setattr(precision, "_multiplies_bfloat16", lambda: True)
     architecture = dataclasses.replace(model.architecture, dtype="auto")
     saved.write(dataclasses.replace(model, architecture=architecture), tmp_path / "auto")
