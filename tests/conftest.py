@@ -6,6 +6,8 @@ import pytest
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ["NO_GCE_CHECK"] = "true"
+# Each worker has one core, and threads that spin for a second one waste most of it.
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # Every process shares every compiled program, however small.
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 # The programs are tiny, so compiling them is most of their time.

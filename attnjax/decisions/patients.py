@@ -32,7 +32,7 @@ def task_of_groups(task: Task) -> Task:
 
 def pool(task: Task, probabilities: np.ndarray) -> np.ndarray:
     """[class], from one group's [images, class]."""
-    if not (task.severe_classes or task.negative_classes):
+    if len(probabilities) == 1 or not (task.severe_classes or task.negative_classes):
         return probabilities.mean(axis=0)
     count = min(max(math.ceil(task.group_share * len(probabilities)), 1), _MOST_IMAGES)
     return probabilities[np.argsort(-task.suspicion(probabilities), kind="stable")[:count]].mean(

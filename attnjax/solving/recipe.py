@@ -14,6 +14,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from attnjax.config.settings import Training
 from attnjax.data.columns import clinical
@@ -103,7 +104,8 @@ def solve(
         lesson = _Lesson([records[row] for row in rows], rows, described.of_model(number))
         return lesson.learned_by(own, fitted, balanced=training.balance != "none")
 
-    with ThreadPoolExecutor(batching.lanes()) as threads:
+    # Each model has a core. BLAS's own threads would spin, waiting for one that is busy.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(batching.lanes()) as threads:
         solved = threads.map(fit, range(len(learns_from)))
         whole, *partial = console.track(solved, len(learns_from), "Solving")
     return whole, list(zip(partial, folds.parts.values(), strict=False))
