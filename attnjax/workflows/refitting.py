@@ -106,4 +106,4 @@ def _operating_points(old: Predictor, before: Assessment, new: Predictor, after:
         for name, side in (("sensitivity", positive), ("specificity", ~positive))
         if side.any()
     ]
-    return f"On the site's images, out of fold, {' and '.join(changes)}."
+    return f"On the site's images, out of fold and for any finding, {' and '.join(changes)}."

@@ -102,7 +102,9 @@ def adapt_to(space: Workspace, records: Sequence[Record], base: str) -> None:
     if not kept:
         raise InputError("The new folder has no image to adapt to.")
     with _kept_if_whole(space.new_run("adapted")) as folder:
-        storage.write_csv(file := folder.with_suffix(".csv"), rows or bare)
+        # In a folder of its own, or the review's other files would be warned of as unread data.
+        storage.make_folder(table := folder.with_suffix(".data"))
+        storage.write_csv(file := table / "manifest.csv", rows or bare)
         reading = DataConfig(path=str(file), columns=dict(manifest.SIZES_OFF))
         metrics = adapt(space.path(base), reading, folder, unlabelled=not rows).metrics
         before, after = space.model(base), space.model(folder.name)
@@ -201,6 +203,6 @@ def _kept_if_whole(folder: Path) -> Iterator[Path]:
     try:
         yield folder
     except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.with_suffix(".csv").unlink(missing_ok=True)
+        for made in (folder, folder.with_suffix(".data")):
+            shutil.rmtree(made, ignore_errors=True)
         raise

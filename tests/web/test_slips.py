@@ -63,6 +63,16 @@ def test_an_action_belongs_to_the_image_that_was_seen(visit, served):
     assert places == [page.locator(each).bounding_box() for each in ("#save", "#skip", "#add-box")]
 
 
+def test_a_list_that_is_loaded_again_passes_over_no_image(visit, served):
+    page, images = reviewing(visit, served), served.images()
+    page.locator("#queue button").nth(2).click()
+    named(page, images[2]).click("#filtering summary")
+    page.select_option("#filters [name=status]", "")  # The end of scoring loads it again too.
+    expect(page.locator("#queue button").first).to_contain_text(images[2]["name"])
+    save(named(page, images[2]))
+    named(page, images[0])
+
+
 def test_nothing_is_saved_before_its_picture_shows(visit, served):
     page, images = reviewing(visit, served), served.images()
     picture, pattern = page.locator("#review-tab .picture"), f"**/{images[9]['id']}/picture"
@@ -168,6 +178,7 @@ def test_a_new_folder_keeps_its_patients_copies_and_warnings(visit, serve, cv_ru
         expect(page.locator("#model-name")).to_have_text(f"adapted-{count}")
         served.settle()
     expect(page.locator(".run").first).to_contain_text("without having seen their patients")
+    expect(page.locator(".run").first).not_to_contain_text("Passed over")
     again, once = served.ask("state")["runs"]
     assert again["rows"] == once["rows"] and again["base"] == ""
 

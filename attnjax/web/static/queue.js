@@ -125,7 +125,10 @@ export class Queue {
     if (turn !== this.#turn) return false;
     const known = new Set(this.items.map((item) => item.id));
     const added = images.filter((item) => !known.has(item.id));
-    this.items.push(...added.map((item) => ({ ...item, path: `${which}/images/${item.id}` })));
+    const items = added.map((item) => ({ ...item, path: `${which}/images/${item.id}` }));
+    // The open image leads a new list, or going on from it would pass over those that are now before it.
+    const isOpen = (item) => item.path === this.current;
+    this.items.push(...items.filter(isOpen), ...items.filter((item) => !isOpen(item)));
     [this.#count, this.#isWhole] = [count, !more];
     this.draw();
     return true;
