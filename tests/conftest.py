@@ -13,11 +13,11 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 # Every process shares every compiled program, however small.
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 # The programs are tiny, so compiling them is most of their time.
-_QUICKLY = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
-if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones may refuse the flag.
-    _QUICKLY += " --xla_cpu_use_fusion_emitters=false"
-os.environ.setdefault("XLA_FLAGS", _QUICKLY)
-gc.set_threshold(50_000)  # As the command line does.
+if "XLA_FLAGS" not in os.environ:
+    _flags = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+    if importlib.metadata.version("jaxlib").startswith("0.10."):  # Later ones may refuse the flag.
+        _flags += " --xla_cpu_use_fusion_emitters=false"
+    os.environ["XLA_FLAGS"] = _flags
 # The first process makes the cache; pytest's workers and the tests' children inherit it.
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="attnjax-tests-")
@@ -39,6 +39,7 @@ jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_compilation_cache_dir", str(CACHE / "compiled"))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 allocator.tune(for_jax=False)
+gc.set_threshold(50_000)  # As the command line does.
 outlines._MOST_STEPS = 10  # Unoptimised steps are slow. Only the decoder's own test takes more.
 
 
