@@ -49,7 +49,8 @@ def test_outputs_loss_and_gradients_agree(recipe, size):
     converted = twins.as_torch(params, recipe)
     assert set(converted) == set(dict(twin.named_parameters()))
     twin.load_state_dict(converted, strict=False)
-    theirs = twin(twins.normalize(torch.tensor(images).permute(0, 3, 1, 2)).double())
+    pixels = (images / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    theirs = twin(torch.tensor(pixels).permute(0, 3, 1, 2))
     their_loss = twins.loss(theirs, torch.tensor(labels).long(), torch.tensor(masks), 2.5)
     their_loss.backward()
 

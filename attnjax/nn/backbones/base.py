@@ -54,8 +54,9 @@ class Backbone(nn.Module):
     def __call__(self, images: Array, train: bool = False, depth: int | None = None) -> list[Array]:
         """The [batch, h, w, channels] output of each layer, or of only the first `depth`."""
         expect_images(images)
-        mean, std = (255 * np.array([[[v]]], np.float32) for v in (self.mean, self.std))
-        standardised = ((jnp.asarray(images, jnp.float32) - mean) / std).astype(self.dtype)
+        wide = jnp.promote_types(self.dtype, jnp.float32)
+        mean, std = (255 * np.array([[[v]]], wide) for v in (self.mean, self.std))
+        standardised = ((jnp.asarray(images, wide) - mean) / std).astype(self.dtype)
         return self.layers(standardised, train, depth or self.depth)
 
     @nn.nowrap
