@@ -51,6 +51,7 @@ def _parameters(public: Any) -> str:
         shape = re.search(r"['\"] ?([\w ]+)['\"]", str(parameter.annotation))
         name += f": [{', '.join(shape[1].split())}]" if shape and "Float[" in str(parameter) else ""
         default = getattr(parameter.default, "__name__", repr(parameter.default))
+        default = default.replace("'", '"')  # As ruff formats the page's code.
         written.append(name if parameter.default is parameter.empty else f"{name}={default}")
     line = f"({', '.join(written)})"
     return line if len(line) < 80 else "(\n" + "".join(f"    {each},\n" for each in written) + ")"

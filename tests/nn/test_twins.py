@@ -27,7 +27,8 @@ def assert_close(ours, theirs, name):
 )
 def test_outputs_loss_and_gradients_agree(recipe, size):
     # In float32, rounding flips a few ReLUs, and gradients then differ by percents.
-    model = contenders.case_model(recipe, size, dtype="float64")
+    with jax.enable_x64():
+        model = contenders.case_model(recipe, size, dtype="float64")
     network, variables = model.network, model.variables
     images, labels, masks = contenders.example_batch(size, 2)
 
