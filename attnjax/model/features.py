@@ -34,7 +34,8 @@ class FeatureStore:
             kind: {"backbone": tree.get("backbone", {})} for kind, tree in variables.items()
         }
         self._disk = DiskCache(caching.disk_cache_mb * 2**20)
-        # Filled once and never evicted: under shuffling, eviction would gain nothing.
+        # Only for what the disk refuses, since the system keeps recent files in memory itself.
+        # Nothing is evicted: under shuffling, that would gain nothing.
         self._memory: dict[str, np.ndarray] = {}
         self._room = caching.memory_cache_mb * 2**20
         self._lock, self._warned = threading.Lock(), False
@@ -76,7 +77,8 @@ class FeatureStore:
     def _remembered(
         self, stage: str, items: Iterable[tuple[Tag, np.ndarray]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
-        size, items = batching.batch_size(on_a_cpu=1), iter(items)
+        # A pair shares each read of the weights. More would slow a lone image, which is padded.
+        size, items = batching.batch_size(on_a_cpu=2), iter(items)
         while chunk := list(itertools.islice(items, max(16 * batching.lanes(), 2 * size))):
             keys = [f"{stage}-{digest(self.fingerprint, image)}" for _, image in chunk]
             found = {key: kept for key in keys if (kept := self._get(key)) is not None}
@@ -91,12 +93,11 @@ class FeatureStore:
         if key in self._memory:
             return self._memory[key]
         entry = self._disk.get(key)
-        if entry:
-            self._keep(key, entry["features"])
         return entry["features"] if entry else None
 
     def _put(self, key: str, features: np.ndarray) -> np.ndarray:
-        on_disk, in_memory = self._disk.put(key, {"features": features}), self._keep(key, features)
+        on_disk = self._disk.put(key, {"features": features})
+        in_memory = not on_disk and self._keep(key, features)
         self.computed += 1
         if not (on_disk or self._warned or self._caching is NO_CACHING):
             self._warned = True

@@ -211,7 +211,7 @@ class Predictor:
             function, options = from_features, {}
             inputs = store.features(measured, self.variables["batch_stats"]["locator"])
         compute = functools.partial(function, self.network, self._placed, **options)
-        size = batching.batch_size(on_a_cpu=8)
+        size = batching.batch_size(on_a_cpu=4)
         for (tag, sharp), scores in batching.batched(compute, inputs, size):
             values = clinical.encode(self.inputs, [(tag, cells(tag))])
             yield tag, self._scored(scores, scores.vectors | {"sharpness": sharp}, values)

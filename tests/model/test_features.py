@@ -70,6 +70,15 @@ def test_past_the_limit_it_says_so_and_gives_the_same_features(model, cache, cap
     np.testing.assert_array_equal(limited, extract(model)[0])
 
 
+def test_memory_is_spent_on_what_the_disk_has_no_room_for(model, cache):
+    sizes = extract(model, disk_mb=0)[0].nbytes / 2**20
+    # Neither holds all of the features, and both together do.
+    store = model.remembering(Caching(memory_cache_mb=sizes - 0.5, disk_cache_mb=1)).store
+    first, second = (dict(store.patches(enumerate(IMAGES))) for _ in range(2))
+    assert 0 < len(list(cache.iterdir())) < store.computed == len(IMAGES)
+    np.testing.assert_equal(second, first)
+
+
 @pytest.mark.parametrize("mirror", [False, True])
 def test_stages_give_what_the_whole_network_gives(mirror):
     model, images = samples.ensemble(mirror=mirror), np.stack(IMAGES[:4])
