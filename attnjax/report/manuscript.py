@@ -77,7 +77,10 @@ def model_card(results: Results) -> str:
 def _scores(results: Results) -> Table:
     titles = {key: title for key, (title, _) in SEVERE_TITLES.items()}
     titles |= {key: (TITLES | OTHER_TITLES)[key][0] for key in (*_MAIN, *_OF_OUTLINES)}
-    titles |= {f"recall/{name}": f"Sensitivity for {name}" for name in results.task.classes}
+    # Called a sensitivity, it would seem to contradict the missed cases, which follow the decision.
+    titles |= {
+        f"recall/{c}": f"Recall of {c}, as the likeliest class" for c in results.task.classes
+    }
     columns = {"By image": (results.metrics, "")}
     if "per_group/images" in results.metrics:
         columns["By patient or video"] = results.metrics, "per_group/"

@@ -50,7 +50,7 @@ def test_a_planted_name_reaches_nothing_shareable(run, tmp_path):
     assert PLANTED in (own := (run.workdir / "report.html").read_text())
     assert "holds patient images" in own[: own.index("<h1")]
     page = (tmp_path / "report.html").read_text()
-    assert ("<img" in page, "By site" in page) == (False, True)
+    assert ("<img" in page, "cases below" in page, "By site" in page) == (False, False, True)
     for file in [*tmp_path.rglob("*.*"), *run.workdir.glob("model/*"), *run.workdir.rglob("*.png")]:
         assert PLANTED.encode() not in file.read_bytes(), file
         assert str(run.workdir.parents[1]).encode() not in file.read_bytes(), file
