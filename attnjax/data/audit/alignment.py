@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+import scipy
 
 from attnjax.data.images.store import SKETCH
 
 _KEYPOINTS = 32
 _MATCHING = 0.85  # The cosine above which two descriptors may show the same spot.
 _FEWEST_INLIERS = 5
+_SIMILAR, _IN_PLACE = 0.8, 2.5  # A cosine and a distance that suffice once two are aligned.
+_LABEL_REACH, _FEWEST_ELSEWHERE = 12, 3  # So many matches must lie beyond any one label.
 _SMALLEST_OVERLAP = 0.3  # Of either picture.
 _FEWEST_PIXELS = 200
 _BLACK, _WHITE = 16, 250
@@ -77,6 +80,25 @@ def by_keypoints(first: Keypoints, second: Keypoints) -> Transform | None:
             if transform is not None and inliers.sum() > most:
                 best, most = transform, inliers.sum()
     return best
+
+
+def is_spread(
+    first: Keypoints, second: Keypoints, sketch: np.ndarray, transform: Transform
+) -> bool:
+    """Whether keypoints match in place all over the second's sketch.
+
+    A label or an outline that strangers share gives matches only in one spot, or along the edge.
+    """
+    ours = rooted(first.descriptors)
+    if np.linalg.det(transform[:, :2]) < 0:
+        ours = mirrored(ours)
+    moved = first.places @ transform[:, :2].T + transform[:, 2]
+    is_in_place = scipy.spatial.distance.cdist(moved, second.places) < _IN_PLACE
+    is_matched = (is_in_place & (ours @ rooted(second.descriptors).T > _SIMILAR)).any(axis=0)
+    columns, rows = second.places.astype(int).T
+    places = second.places[is_matched & (_foreground(sketch)[rows, columns] > 0)]
+    elsewhere = (scipy.spatial.distance.cdist(places, places) > _LABEL_REACH).sum(axis=1)
+    return bool(min(elsewhere, default=0) >= _FEWEST_ELSEWHERE)
 
 
 def best_fit(

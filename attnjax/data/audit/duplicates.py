@@ -18,9 +18,10 @@ from attnjax.runtime.cache import DiskCache
 # picture that was saved again, turned or marked up.
 _NEAR, _SAME = 0.5, 0.85
 _ABOVE_STRANGERS = 0.28
+_BEYOND_STRANGERS = 0.96  # Short of this agreement, matching points must spread over the picture.
 _STRANGERS = 128  # Pairs.
 _ROUNDS = 3
-_VERSION = "duplicates-1"  # Raise it whenever the same images would be joined differently.
+_VERSION = "duplicates-2"  # Raise it whenever the same images would be joined differently.
 
 
 class Likeness(NamedTuple):
@@ -82,9 +83,13 @@ def _matches(sketches: np.ndarray, sides: np.ndarray | None = None) -> Iterator[
 
         def confirmed(pair: tuple[int, int]) -> _Match | None:
             first, second = sketches[list(pair)]
-            transform = alignment.by_keypoints(keypoints[pair[0]], keypoints[pair[1]])
-            match = _Match(*pair, *alignment.best_fit(first, second, transform, pair in alike))
-            return match if match.agreement >= least else None
+            points = keypoints[pair[0]], keypoints[pair[1]]
+            proposed = alignment.by_keypoints(*points)
+            match = _Match(*pair, *alignment.best_fit(first, second, proposed, pair in alike))
+            if match.agreement < least:
+                return None
+            is_spread = alignment.is_spread(*points, second, match.transform)
+            return match if is_spread or match.agreement >= _BEYOND_STRANGERS else None
 
         sets, tried = np.arange(len(sketches)) if sides is None else sides, set[tuple[int, int]]()
         # An image is paired with only a few others, and many copies of one picture can crowd out

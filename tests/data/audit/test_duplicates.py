@@ -28,6 +28,19 @@ def mammogram(seed):
     return scan
 
 
+def film(seed):
+    """Synthetic: a faint breast of its own shape, and the large label that all films share."""
+    random = np.random.default_rng(seed)
+    y, x = np.indices((192, 192)) / 192
+    outline = np.hypot(x / random.uniform(0.3, 0.5), (y - 0.5) / random.uniform(0.4, 0.55))
+    scan = picture((100 + clouds(seed) / 3) * np.sqrt(np.clip(3 * (1 - outline), 0, 1)))
+    left, top = random.integers((110, 10), (120, 20)).tolist()
+    pen = ImageDraw.Draw(scan)
+    pen.rectangle((left, top, left + 64, top + 54), "silver")
+    pen.text((left + 4, top + 2), "R ML\nAXIL", "black", font_size=21)
+    return scan
+
+
 def saved_again(image):
     image.save(buffer := io.BytesIO(), "JPEG", quality=60)
     return Image.open(buffer)
@@ -61,6 +74,12 @@ def test_look_alikes_stay_apart_and_a_copy_among_them_is_found():
     scans = list(map(mammogram, range(60)))
     near = likeness([*scans, saved_again(scans[0].transpose(Image.FLIP_LEFT_RIGHT))]).near
     assert (len(set(near)), near[0]) == (60, near[-1])
+
+
+def test_a_shared_label_joins_no_films_and_hides_no_copy():
+    films = list(map(film, range(18)))
+    near = likeness([*films, saved_again(films[0].transpose(Image.FLIP_LEFT_RIGHT))]).near
+    assert (len(set(near)), near[0]) == (18, near[-1])
 
 
 def test_the_same_view_with_another_spot_is_no_copy():
