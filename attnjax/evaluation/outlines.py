@@ -13,16 +13,17 @@ from attnjax.metrics.intervals import Estimate
 from attnjax.model import lesions
 
 # Of one image, whatever its decision is. NaN where a measure does not apply.
-KEYS = ("dice", "box_dice", "diameter_px", "diameter_mm", "true_px", "true_mm")
+KEYS = ("dice", "box_dice", "diameter_px", "diameter_mm", "true_px", "true_mm", "true_at_detector")
 IN_SAMPLE = "outlines are scored only on images that the decoder never saw, such as the test split"
 
 
 def measured(logits: np.ndarray, record: Record) -> dict[str, float]:
     """At the original's size. Where the truth is a box, its longer side is the true diameter."""
-    grid = pixel_size.grid(record.path, (record.width, record.height), record.metadata)
+    grid = pixel_size.of_record(record)
     found = lesions.mask(logits, grid.size)
     values: dict[str, float | None] = dict.fromkeys(KEYS)
     values["diameter_px"], values["diameter_mm"] = lesions.diameter(found, grid)
+    values["true_at_detector"] = grid.is_at_detector
     if record.is_outlined:
         values["dice"] = _dice(found, truth := marks.outlined(record, grid.size))
         values["true_px"], values["true_mm"] = lesions.diameter(truth, grid)
@@ -69,10 +70,11 @@ def by_size(
     unit = "mm" if np.isfinite(sizes["true_mm"][rows]).mean() > 0.5 else "px"
     lengths = sizes[f"true_{unit}"]
     low, high = (10, 20) if unit == "mm" else np.quantile(lengths[rows], [1 / 3, 2 / 3]).round()
+    words = pixel_size.unit_in_words(unit, sizes["true_at_detector"][rows])
     bands = {
-        f"Up to {low:g} {unit}": lengths <= low,
-        f"Over {low:g}, to {high:g} {unit}": (low < lengths) & (lengths <= high),
-        f"Over {high:g} {unit}": lengths > high,
+        f"Up to {low:g} {words}": lengths <= low,
+        f"Over {low:g}, to {high:g} {words}": (low < lengths) & (lengths <= high),
+        f"Over {high:g} {words}": lengths > high,
         "Unknown": np.isnan(lengths),
     }
 

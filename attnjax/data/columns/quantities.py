@@ -21,7 +21,7 @@ _SCALES = (
     {"mm3": 0.001, "ml": 1, "l": 1000},
 )
 _SPELLINGS = {
-    "μm": r"[μu]m|microns?",
+    "μm": r"[μu]m|microns?|micromet(er|re)s?",
     "mm": r"mm|millimet(er|re)s?",
     "cm": r"cm|centimet(er|re)s?",
     "in": r"in|inch(es)?",
@@ -79,6 +79,16 @@ def unit_in(header: str) -> str:
     unit = _unit(match[1] or match[2]) if match else ""
     # A last word may as well be an axis, a side or a preposition.
     return "" if match and match[2] in ("y", "l", "m", "g", "in") else unit
+
+
+def pixel_unit_in(header: str) -> str:
+    """Of a pixel's size, in a header such as `Spacing (cm/px)`, `microns_per_pixel` or `MPP`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", header)).casefold()
+    if re.search(r"(px|pixels?|dots)[ _]*(/|per(?![a-z]))|\b[dp]pi\b", spaced):
+        raise InputError(f"The column {header} counts pixels. Give one pixel's size, in mm.")
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<![a-z])mpp", "μm", spaced))
+    lengths = (_unit(word) for word in words if word != "in" and _unit(word) in _LENGTHS)
+    return next(lengths, unit_in(header) if unit_in(header) in _LENGTHS else "")
 
 
 def common_unit(header: str, quantities: Sequence[Quantity]) -> tuple[str, bool]:

@@ -16,12 +16,14 @@ class Reason(enum.Enum):
     HIDDEN = "hidden files", ""
     RESULT = "results of attnjax", ""
     OTHER = "files that are no image, video, table or annotation", ""
+    DICOM_DOCUMENT = "structured reports and other DICOM files that hold no image", ""
     UNREADABLE = "unreadable images and their masks", ""  # They have a finding of their own.
     LOCKED = "folders that cannot be opened", "unread_files"
     HIDDEN_IMAGE = "hidden images", "unlisted"
     FOREIGN_IMAGE = "images in a format that attnjax does not read", "unlisted"
     UNLISTED = "images that no table or annotation lists", "unlisted"
     NO_CLASS = "images outside the class folders", "unlisted"
+    UNLABELLED = "images whose mask is missing, or marks only what to ignore", "unlisted"
     NO_SPLIT = "images that are in no listed split", "unlisted"
     BY_PRODUCT = "overlays, superpixels and other pictures made from an image", ""
     MASK = "files that look like masks", "unread_masks"
@@ -69,6 +71,11 @@ class Account:
     def joined(cls, parts: Sequence["Account"]) -> "Account":
         names = {r: sum((part.passed_over.get(r, ()) for part in parts), ()) for r in Reason}
         return cls(sum(part.used for part in parts), {r: each for r, each in names.items() if each})
+
+    def with_used(self, name: str) -> "Account":
+        """After a file that was passed over has been used."""
+        left = {r: tuple(n for n in names if n != name) for r, names in self.passed_over.items()}
+        return Account(self.used + 1, {reason: names for reason, names in left.items() if names})
 
     def counts(self) -> dict[str, int]:
         return {reason.words: len(names) for reason, names in self.passed_over.items()}

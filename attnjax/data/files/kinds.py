@@ -11,6 +11,7 @@ from attnjax.data.images import formats
 class Kind(enum.Enum):
     IMAGE = enum.auto()
     FOREIGN_IMAGE = enum.auto()  # In a format that attnjax does not read.
+    DICOM_DOCUMENT = enum.auto()  # Such as a structured report.
     VIDEO = enum.auto()
     TABLE = enum.auto()
     TEXT = enum.auto()  # May hold annotations.
@@ -44,6 +45,11 @@ _CHECK_SUMMARY = b'{\n "layout":'
 
 def kind_of(file: Path) -> Kind:
     suffix = file.suffix.lower()
+    if suffix in formats.DICOM_SUFFIXES or suffix not in formats.suffixes():
+        if formats.is_dicom_document(file):
+            return Kind.DICOM_DOCUMENT
+        if formats.is_dicom_segmentation(file):
+            return Kind.FOREIGN_IMAGE
     if suffix in formats.suffixes():
         return Kind.IMAGE
     kind = _KINDS.get(Path(file.stem).suffix.lower() if suffix == ".gz" else suffix)

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from attnjax.data.images import dicom_codecs, formats
-from attnjax.data.images.levels import stretch, value_range
+from attnjax.data.images import dicom_codecs, dicom_spacing, formats
+from attnjax.data.images.levels import stretch, value_range, white
 from attnjax.data.images.limits import ClipError, UnreadableError, check_pixels
 from attnjax.errors import require
 
 _USUAL_FRAME_RATE = 25
-# Each gives a pixel's height, and then its width. Viewers take the first that is there.
+# Each gives a pixel's proportions. Viewers take the first that is there.
 _SPACINGS = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "PixelAspectRatio")
 _SQUARE = 0.01  # Sides that differ by less were only rounded differently.
 _DISPLAY_GROUPS = (
@@ -24,9 +24,11 @@ _DISPLAY_GROUPS = (
     "FrameVOILUTSequence",
     "PixelMeasuresSequence",
     "FramePixelDataPropertiesSequence",
+    "XRayGeometrySequence",
 )
-_CENTIMETRES = 3
 _PIXEL_DATA = 0x7FE00000
+_NEARLY_FLAT = 0.25  # Of the grey levels.
+_FAR_BELOW_AIR = -2000  # A lowest value beyond this may be padding that no tag declares.
 
 
 def read_dicom(file: Path, version: int) -> Image.Image:
@@ -42,24 +44,17 @@ def sizes(file: Path) -> tuple[tuple[int, int], tuple[int, int]]:
     return (header.Columns, header.Rows), _shown_size(header)
 
 
-def grid(file: Path) -> tuple[tuple[int, int], tuple[float, float] | None]:
-    """The stored width and height, and those of one pixel in millimetres if the file has them."""
-    header = _of_frame(_read(file), 0)
-    size = header.Columns, header.Rows
-    # A scan that shows regions at several scales has no one size.
-    deltas = {
-        (10 * abs(region.PhysicalDeltaX), 10 * abs(region.PhysicalDeltaY))
-        for region in header.get("SequenceOfUltrasoundRegions") or []
-        if all(region.get(f"PhysicalUnits{axis}Direction") == _CENTIMETRES for axis in "XY")
-        and all(region.get(f"PhysicalDelta{axis}") for axis in "XY")
-    }
-    if deltas:
-        return size, deltas.pop() if len(deltas) == 1 else None
-    spacings = (np.ravel(header.get(name) or []).tolist() for name in _SPACINGS[:-1])
-    height, width = next(filter(_is_spacing, spacings), (0, 0))
-    # Programs that wrap a picture in DICOM write 1 for want of a size.
-    is_filler = (height, width) == (1, 1) and header.get("Modality") not in ("CT", "MR", "PT", "NM")
-    return size, (float(width), float(height)) if width and not is_filler else None
+def frame_headers(file: Path) -> list[Any]:
+    """One for each frame if the frames may differ, and else one for all."""
+    header = _read(file)
+    count = len(header.get("PerFrameFunctionalGroupsSequence") or []) or 1
+    return [_of_frame(header, number) for number in range(count)]
+
+
+def patient_id(file: Path) -> str:
+    """Even of a file whose pixels are damaged, so that its patient is not cleared without it."""
+    header = _parsed(file, stop_before_pixels=True, specific_tags=["PatientID"])
+    return str(header.get("PatientID") or "").strip()
 
 
 def frame_count(file: Path) -> int:
@@ -74,11 +69,15 @@ def frames(file: Path, version: int) -> Iterator[tuple[float, Image.Image]]:
         yield time, _picture(values, _of_frame(header, number), version)
 
 
-def _read(file: Path) -> Any:
-    pydicom = require("pydicom", "Reading DICOM")
+def _parsed(file: Path, **options: Any) -> Any:
     lost_preamble = formats.head(file).startswith(b"DICM")
     source = io.BytesIO(bytes(128) + file.read_bytes()) if lost_preamble else file
-    header = pydicom.dcmread(source, defer_size="1 MB", force=True)
+    return require("pydicom", "Reading DICOM").dcmread(source, force=True, **options)
+
+
+def _read(file: Path) -> Any:
+    pydicom = require("pydicom", "Reading DICOM")
+    header = _parsed(file, defer_size="1 MB")
     if "Rows" not in header:
         raise UnreadableError("it is no DICOM file with an image")
     check_pixels(header.Columns, header.Rows)
@@ -128,18 +127,14 @@ def _of_frame(header: Any, number: int) -> Any:
 
 def _shown_size(header: Any) -> tuple[int, int]:
     """With square pixels. One side grows, so that no detail is lost."""
-    spacings = (np.ravel(header.get(name) or []).tolist() for name in _SPACINGS)
-    height, width = next((pair for pair in spacings if _is_spacing(pair)), (1, 1))
+    spacings = (dicom_spacing.sides(header, tag) for tag in _SPACINGS)
+    width, height = next(filter(None, spacings), (1, 1))
     if math.isclose(height, width, rel_tol=_SQUARE):
         return header.Columns, header.Rows
     unit = min(height, width)
     size = round(header.Columns * width / unit), round(header.Rows * height / unit)
     check_pixels(*size)
     return size
-
-
-def _is_spacing(sides: list[Any]) -> bool:
-    return len(sides) == 2 and all(isinstance(s, int | float) and 0 < s < math.inf for s in sides)
 
 
 def _picture(values: np.ndarray, header: Any, version: int) -> Image.Image:
@@ -153,15 +148,38 @@ def _shown(values: np.ndarray, header: Any, version: int) -> np.ndarray:
         values = pixels.apply_color_lut(values, header)[..., :3]
         return stretch(values, 0, 255 if values.max() < 256 else 65535)
     if values.ndim == 3:
-        return stretch(values, 0, 2**header.BitsStored - 1)
+        is_deep = header.BitsStored == 16  # Programs say so of whatever they store in 16 bits.
+        return stretch(values, 0, white(values, version) if is_deep else 2**header.BitsStored - 1)
     rescaled = pixels.apply_modality_lut(values, header)
     # Some programs add a rescaling that changes nothing, and 8 bits must stay as they are.
     is_plain = version > 1 and np.array_equal(rescaled, values)
-    grey = _windowed(values if is_plain else rescaled, header, pixels, version)
-    return 255 - grey if kind == "MONOCHROME1" else grey
+    padding = _padding(values, header, version)
+    grey = _windowed(values if is_plain else rescaled, ~padding, header, version)
+    return np.where(padding, 0, 255 - grey if kind == "MONOCHROME1" else grey)
 
 
-def _windowed(values: np.ndarray, header: Any, pixels: Any, version: int) -> np.ndarray:
+def _padding(values: np.ndarray, header: Any, version: int) -> np.ndarray:
+    """True on the pixels that only fill the frame (C.7.5.1.1.2)."""
+    tags = (header.get("PixelPaddingValue"), header.get("PixelPaddingRangeLimit"))
+    # Some programs write a negative value as an unsigned one, and the cast undoes that.
+    limits = np.array([tag for tag in tags if isinstance(tag, int)]).astype(values.dtype)
+    is_declared = len(limits) > 0
+    if not is_declared:
+        limits = np.array([min(values.min(), _FAR_BELOW_AIR)])
+    padding = (limits.min() <= values) & (values <= limits.max())
+    tissue = values[~padding]
+    if not padding.any() or not tissue.size:
+        return np.zeros_like(padding)
+    span = float(tissue.max()) - float(tissue.min())
+    is_faint = 0 < span < _NEARLY_FLAT * (float(values.max()) - float(values.min()))
+    has_window = header.get("WindowWidth") or header.get("VOILUTSequence")
+    is_flattened = is_faint and not has_window and values.dtype != np.uint8
+    # A value amid the tissue's, such as a CT's 0 for water, was declared by mistake.
+    is_apart = limits.max() < tissue.min() or limits.min() > tissue.max()
+    return padding & (is_apart and (is_flattened or (is_declared and version > 3)))
+
+
+def _windowed(values: np.ndarray, is_tissue: np.ndarray, header: Any, version: int) -> np.ndarray:
     if header.get("WindowCenter") is not None and header.get("WindowWidth"):
         # Of several windows, viewers open the first.
         centre, width = (
@@ -173,8 +191,17 @@ def _windowed(values: np.ndarray, header: Any, pixels: Any, version: int) -> np.
         top = centre + width / 2 - (function != "LINEAR_EXACT")
         return stretch(values, centre - width / 2, top)
     if header.get("VOILUTSequence"):
-        bits = header.VOILUTSequence[0].LUTDescriptor[2]
-        return stretch(pixels.apply_voi(values.astype(np.int32), header), 0, 2**bits - 1)
+        return _through_lut(values, header)
     if values.dtype == np.uint8:
         return values
-    return stretch(values, *value_range(values, version))
+    return stretch(values, *value_range(values[is_tissue], version))
+
+
+def _through_lut(values: np.ndarray, header: Any) -> np.ndarray:
+    """Many a LUT declares 16 bits and fills 8 or 12, so its entries have the last word."""
+    apply = require("pydicom.pixels", "Reading DICOM").apply_voi
+    count, first, declared = header.VOILUTSequence[0].LUTDescriptor
+    entries = apply(first + np.arange(count or 2**16, dtype=np.int32), header)
+    used = (int(entries.max()) - 1).bit_length()
+    bits = declared if used == declared - 1 else used
+    return stretch(apply(values.astype(np.int32), header), 0, 2**bits - 1)

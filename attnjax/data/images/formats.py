@@ -18,6 +18,12 @@ _SIGNATURE = re.compile(
 # Without its preamble, a DICOM file starts with an element of group 2 or 8, whose header ends in
 # a value representation or a short length.
 _BARE_DICOM = re.compile(rb"(DICM)?(\x02\0|\x08\0|\0\x08)(.\0|\0.)([A-Z]{2}|.\0\0\0)", re.DOTALL)
+# The SOP classes (PS3.4, B.5) of waveforms, presentation states, measurements, structured reports,
+# PDFs, raw data, registrations, treatment plans and doses; and those of segmentations and contours.
+_STORAGE = rb"1\.2\.840\.10008\.5\.1\.4\.1\.1\."
+_DOCUMENT = re.compile(_STORAGE + rb"((9|11|78|88|104)\.|(66(\.[1-3])?|67|481\.[24-9])[^.\d])")
+_SEGMENTATION = re.compile(_STORAGE + rb"(66\.[457]|481\.3)[^.\d]")
+_SOP_CLASS = re.compile(_STORAGE + rb"[.\d]+.", re.DOTALL)
 
 
 @functools.cache
@@ -53,6 +59,21 @@ def is_image(file: Path) -> bool:
 
 def is_dicom(start: bytes) -> bool:
     return start[128:132] == b"DICM" or bool(_BARE_DICOM.match(start))
+
+
+def is_dicom_document(file: Path) -> bool:
+    """Whether it says that it is no image. A damaged image still says that it is one."""
+    return bool(_DOCUMENT.match(_sop_class(file)))
+
+
+def is_dicom_segmentation(file: Path) -> bool:
+    return bool(_SEGMENTATION.match(_sop_class(file)))
+
+
+def _sop_class(file: Path) -> bytes:
+    start = head(file, 1024)
+    found = _SOP_CLASS.search(start) if is_dicom(start) else None
+    return found[0] if found else b""
 
 
 def is_heif(start: bytes) -> bool:

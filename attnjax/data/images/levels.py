@@ -9,7 +9,7 @@ from PIL import Image, ImageCms
 
 # Of how files become pixels. A model keeps the one that it was trained with: an older version gets
 # only those corrections without which its picture is plainly wrong.
-VERSION = 3
+VERSION = 4
 _DEPTHS = (255, 4095, 65535)
 _STRAY_SHARE = 0.001  # Of the pixels: hot ones and burned-in marks, which say nothing of the scale.
 _SURE_SHARE = 0.02

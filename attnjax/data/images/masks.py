@@ -82,7 +82,8 @@ def is_copy(file: Path) -> bool:
 
 
 def is_foreign(file: Path) -> bool:
-    return file.name.lower().removesuffix(".gz").endswith(FOREIGN_SUFFIXES)
+    is_array = file.name.lower().removesuffix(".gz").endswith(FOREIGN_SUFFIXES)
+    return is_array or formats.is_dicom_segmentation(file)
 
 
 def is_empty(file: Path) -> bool:

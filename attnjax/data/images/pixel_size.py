@@ -3,9 +3,13 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from attnjax.data.images import decode, dicom
+import numpy as np
+
+from attnjax.data.images import decode, dicom, dicom_spacing
+from attnjax.data.images.dicom_spacing import Sides
+from attnjax.data.records import Finding, Record
 from attnjax.errors import InputError
 
 COLUMN = "pixel_mm"
@@ -14,30 +18,41 @@ _WRITTEN = re.compile(
     rf"{_NUMBER}(?: ?(?:mm)? ?([x×\\]) ?{_NUMBER})? ?(mm|cm|[µμu]m)?", re.IGNORECASE
 )
 _MILLIMETRES = {"": 1, "mm": 1, "cm": 10}
-_SMALLEST_PIXEL, _LARGEST_IMAGE = 1e-5, 2500  # In mm: past any light microscope, and any patient.
+# In millimetres. These are past any light microscope, and any patient.
+_SMALLEST_PIXEL, _WIDEST_IMAGE, _LONGEST_IMAGE = 1e-5, 1000, 2500
+# A scan whose pixels were given in centimetres seems this fine and this narrow.
+_COARSEST_MICROSCOPE, _FINEST_SCAN, _NARROWEST_SCAN = 0.002, 0.04, 10
 
 
 class Grid(NamedTuple):
     """The upright image in its file's own pixels, which masks and diameters are given in."""
 
     size: decode.Size
-    pixel_mm: tuple[float, float] | None = None  # A pixel's width and height.
+    pixel_mm: Sides | None = None
+    note: str = ""  # Where the size holds if not in the body, or why it is withheld.
+
+    @property
+    def is_at_detector(self) -> bool:
+        return self.note.endswith(dicom_spacing.AT_THE_DETECTOR)
+
+
+def of_record(record: Record) -> Grid:
+    return grid(record.path, (record.width, record.height), record.metadata)
 
 
 def grid(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> Grid:
-    """The table's cell comes first. A DICOM header that cannot be right says nothing."""
-    size, spacing = dicom.grid(file) if file and decode.is_dicom(file) else (shown, None)
-    if not (text := cells.get(COLUMN, "").strip()):
-        return Grid(size, spacing if spacing and _is_possible(spacing, size) else None)
-    if not _is_possible(spacing := parsed(text, file), size):
-        raise InputError(
-            f"{file}: with a pixel size of {text}, the image would be {size[0] * spacing[0]:g} mm "
-            "wide, which cannot be right. Give one pixel's size in millimetres, such as 0.08."
-        )
-    return Grid(size, spacing)
+    return grids(file, shown, cells)[0]
 
 
-def parsed(text: str, source: object) -> tuple[float, float]:
+def grids(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> list[Grid]:
+    """One for each frame, or one for all. The table's cell comes first."""
+    headers = dicom.frame_headers(file) if file and decode.is_dicom(file) else []
+    own = list(map(_of_header, headers)) or [Grid(shown)]
+    text = cells.get(COLUMN, "").strip()
+    return [_of_cell(text, own[0], file)] if text else own
+
+
+def parsed(text: str, source: object) -> Sides:
     """From `0.08`, `0,08 mm`, `0.08x0.1` (width first), or DICOM's `0.1\\0.08` (height first)."""
     if not (found := _WRITTEN.fullmatch(text)):
         raise InputError(
@@ -50,6 +65,82 @@ def parsed(text: str, source: object) -> tuple[float, float]:
     return (height, width) if mark == "\\" else (width, height)
 
 
-def _is_possible(spacing: tuple[float, float], size: decode.Size) -> bool:
-    pairs = zip(spacing, size, strict=True)
-    return all(_SMALLEST_PIXEL <= side <= _LARGEST_IMAGE / count for side, count in pairs)
+def with_unit(text: str, unit: str) -> str:
+    """A cell with its header's unit, unless it has its own. A bare number means millimetres."""
+    return f"{text} {unit}" if _is_bare(text) and unit not in ("", "mm") else text
+
+
+def unit_in_words(unit: str, at_detector: np.ndarray) -> str:
+    """`px` or `mm`, and whether some images' millimetres are those at an X-ray's detector."""
+    if unit != "mm" or not at_detector.any():
+        return unit
+    return "mm at the detector" if at_detector.all() else "mm, some at the detector"
+
+
+def findings(grids: Mapping[str, Grid]) -> list[Finding]:
+    """Says which of these images' sizes do not hold in the body, and why any is withheld."""
+    at_detector = tuple(name for name, each in grids.items() if each.is_at_detector)
+    withheld = {name: each.note for name, each in grids.items() if each.note and not each.pixel_mm}
+    both = [
+        Finding(
+            "sizes_at_detector",
+            "warning",
+            f"X-rays whose sizes are, or may be, at the detector: {len(at_detector)}. "
+            "A lesion is smaller in the body, by a magnification that the file does not give.",
+            at_detector,
+        ),
+        Finding(
+            "sizes_withheld",
+            "warning",
+            f"Images that get no size in millimetres: {len(withheld)}. "
+            f"If you know the size of their pixels, give it in a table's column {COLUMN}.",
+            tuple(withheld),
+            tuple(f"{name}: {note}" for name, note in withheld.items()),
+        ),
+    ]
+    return [finding for finding in both if finding.images]
+
+
+def _of_header(header: Any) -> Grid:
+    size = header.Columns, header.Rows
+    pixel_mm, note = dicom_spacing.spacing(header)
+    if pixel_mm and not _is_possible(pixel_mm, size):
+        return Grid(size, note=f"its spacing would make it {size[0] * pixel_mm[0]:g} mm wide")
+    return Grid(size, pixel_mm, note)
+
+
+def _of_cell(text: str, own: Grid, file: Path | None) -> Grid:
+    pixel_mm = parsed(text, file)
+    width = own.size[0] * pixel_mm[0]
+    claim = f"{file}: with a pixel size of {text}, the image would be {width:g} mm wide."
+    if not _is_possible(pixel_mm, own.size):
+        hint = f"The unit is likely {_likely_unit(text, width)}. " if width else ""
+        raise InputError(f"{claim} {hint}Write one pixel's size with its unit, such as 0.08 mm.")
+    if _is_bare(text) and _looks_like_centimetres(pixel_mm[0], own):
+        raise InputError(
+            f"{claim} The unit is likely centimetres. If so, write (cm) in the column's header. "
+            f"If the size is right, write the unit in each cell, such as {text} mm."
+        )
+    return Grid(own.size, pixel_mm)
+
+
+def _is_bare(text: str) -> bool:
+    return bool(text) and not text[-1].isalpha()
+
+
+def _is_possible(pixel_mm: Sides, size: decode.Size) -> bool:
+    shorter, longer = sorted(np.multiply(pixel_mm, size))
+    fits = shorter <= _WIDEST_IMAGE and longer <= _LONGEST_IMAGE
+    return bool(fits and min(pixel_mm) >= _SMALLEST_PIXEL)
+
+
+def _likely_unit(text: str, width: float) -> str:
+    if width < _NARROWEST_SCAN:
+        return "metres (m)" if _is_bare(text) else "millimetres (mm)"
+    return "millimetres (mm)" if text.lower().endswith("cm") else "micrometres (µm)"
+
+
+def _looks_like_centimetres(side: float, own: Grid) -> bool:
+    if own.pixel_mm:
+        return bool(np.isclose(10 * side, own.pixel_mm[0], rtol=0.3))
+    return _COARSEST_MICROSCOPE < side < _FINEST_SCAN and side * own.size[0] < _NARROWEST_SCAN

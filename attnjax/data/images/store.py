@@ -87,7 +87,8 @@ class ImageStore:
         return touched.astype(np.uint8) * np.uint8(255)
 
     def _decoded(self, file: Path, digest: str) -> tuple[Image.Image, decode.Size]:
-        key = f"{digest}-{self._side}-{self.decoding}"
+        # The newest version counts too, since it may mend what an older one got plainly wrong.
+        key = f"{digest}-{self._side}-{self.decoding}-{decode.VERSION}"
         if cached := self.disk.get(key):
             return Image.fromarray(cached["pixels"]), tuple(cached["size"].tolist())
         image, size = decode.decode(file, self._side, self.decoding)

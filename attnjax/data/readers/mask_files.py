@@ -9,7 +9,7 @@ from pathlib import Path
 from attnjax.data.files import mask_names
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.tree import Folder, fold
-from attnjax.data.images import masks
+from attnjax.data.images import formats, masks
 from attnjax.data.readers import class_folders
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.records import Annotation, Finding
@@ -85,7 +85,8 @@ def _column(context: Context) -> str | None:
 
 
 def _is_named_as_mask(folder: Folder, file: Path) -> bool:
-    return folder.in_mask_folder(file) or bool(mask_names.SUFFIX.search(_stem(file)))
+    is_named = folder.in_mask_folder(file) or bool(mask_names.SUFFIX.search(_stem(file)))
+    return is_named or formats.is_dicom_segmentation(file)
 
 
 def note_folders(context: Context) -> None:

@@ -1,4 +1,4 @@
-"""Boxes, masks and patients that lie in other files than the labels."""
+"""Boxes, masks, patients and pixel sizes that lie in other files than the labels."""
 
 import copy
 from collections import defaultdict
@@ -11,6 +11,7 @@ from attnjax.data.files import kinds, mask_names
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.kinds import Kind
 from attnjax.data.files.tree import fold
+from attnjax.data.images import pixel_size
 from attnjax.data.readers import manifest, table_boxes, tables, tools
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.records import Annotation, Finding
@@ -37,7 +38,7 @@ def with_tools(context: Context, found: Found) -> Found:
 
 
 def with_tables(context: Context, found: Found) -> Found:
-    """The regions and the groups that other tables give to images which have none."""
+    """The regions, groups and pixel sizes that other tables give to images which have none."""
     rows = found.annotations
     for file in _unread(context, Kind.TABLE):
         listed, localized = {row.image for row in rows}, _localized(rows)
@@ -53,6 +54,10 @@ def with_tables(context: Context, found: Found) -> Found:
         if groups and not any(row.group for row in rows if row.image in groups):
             rows = [replace(row, group=groups.get(row.image, row.group)) for row in rows]
             joined.append("groups")
+        sizes = {row.image: size for row in side if (size := _pixel_size(row))}
+        if any(row.image in sizes and not _pixel_size(row) for row in rows):
+            rows = [_with_pixel_size(row, sizes.get(row.image, "")) for row in rows]
+            joined.append("sizes of the pixels")
         if joined:
             context.sources.add(file)
             message = f"Another table gives the {' and the '.join(joined)}."
@@ -82,6 +87,14 @@ def _unread(context: Context, kind: Kind) -> list[Path]:
 
 def _localized(rows: Iterable[Annotation]) -> set[Path]:
     return {row.image for row in rows if row.box or row.masks}
+
+
+def _pixel_size(row: Annotation) -> str:
+    return row.metadata.get(pixel_size.COLUMN, "")
+
+
+def _with_pixel_size(row: Annotation, size: str) -> Annotation:
+    return replace(row, metadata={**row.metadata, pixel_size.COLUMN: _pixel_size(row) or size})
 
 
 def _with_regions(rows: list[Annotation], drawn: Iterable[Annotation]) -> list[Annotation]:

@@ -1,5 +1,7 @@
 """Files that show the right picture only if their headers are followed."""
 
+import io
+
 import av
 import cv2
 import numpy as np
@@ -8,6 +10,7 @@ import pytest
 from PIL import Image, TiffImagePlugin
 
 from attnjax.data.files import inputs
+from attnjax.data.files.accounting import Reason
 from attnjax.data.images import decode, limits, video
 from attnjax.data.readers.square_pixels import stored_boxes
 from tests.data.images.test_pixels import GREY, dicom, pixels
@@ -91,6 +94,83 @@ def test_regions_stay_on_the_lesion_where_pixels_are_not_square(tmp_path, header
     assert (record.width, record.height) == (48, 80)
     assert ((store(16).image(record)[..., 0] > 127) == (store(16).mask(record) > 0)).all()
     assert stored_boxes(record) == [(12, 10, 36, 20)] * (header != "mask")
+
+
+def padded(padding, dtype, **fields):
+    """A column of padding, and then tissue from 100 to 1100."""
+    header = pydicom.Dataset()
+    header.SOPClassUID = pydicom.uid.CTImageStorage
+    header.set_pixel_data(np.array([[padding, 100, 500, 1100]] * 4, dtype), "MONOCHROME2", 16)
+    header.update(fields)
+    header.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+    header.save_as(content := io.BytesIO(), enforce_file_format=True)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize("version", [3, decode.VERSION])
+@pytest.mark.parametrize(
+    ("padding", "dtype", "fields"),
+    [
+        (-32000, np.int16, {"PixelPaddingValue": -32000, "RescaleSlope": 2, "RescaleIntercept": 7}),
+        (-31000, np.int16, {"PixelPaddingValue": -32000, "PixelPaddingRangeLimit": -30000}),
+        (-32768, np.int16, {}),
+        (65535, np.uint16, {"PixelPaddingValue": 65535}),
+    ],
+)
+def test_padding_is_black_and_leaves_the_levels_to_the_tissue(
+    tmp_path, padding, dtype, fields, version
+):
+    file = write(tmp_path / "a.dcm", padded(padding, dtype, **fields))
+    assert pixels(file, version)[0, :, 0].tolist() == [0, 0, 102, 255]
+
+
+def test_an_older_model_keeps_padding_that_did_little_harm(tmp_path):
+    fields = {"PixelPaddingValue": -900, "PhotometricInterpretation": "MONOCHROME1"}
+    file = write(tmp_path / "a.dcm", padded(-900, np.int16, **fields))
+    assert pixels(file, 3)[0, :, 0].tolist() == [255, 127, 77, 0]
+    assert pixels(file)[0, :, 0].tolist() == [0, 255, 153, 0]
+
+
+def test_a_padding_value_amid_the_tissue_is_tissue(tmp_path):
+    file = write(tmp_path / "a.dcm", padded(100, np.int16, PixelPaddingValue=500))
+    assert pixels(file)[0, :, 0].tolist() == [0, 0, 102, 255]
+
+
+@pytest.mark.parametrize(("declared", "top"), [(16, 255), (16, 4095), (16, 65535), (12, 65535)])
+def test_a_lut_is_as_deep_as_its_entries(tmp_path, declared, top):
+    (lut,) = item()
+    lut.add_new("LUTDescriptor", "US", [1024, 0, declared])
+    lut.add_new("LUTData", "OW", np.linspace(0, top, 1024).round().astype("<u2").tobytes())
+    content = dicom(np.array([[0, 0, 341, 1023]] * 4, np.uint16), VOILUTSequence=[lut])
+    assert pixels(write(tmp_path / "a.dcm", content))[0, :, 0].tolist() == [0, 0, 85, 255]
+
+
+def test_colour_that_overstates_its_bits(tmp_path):
+    content = dicom(noise(0).astype(np.uint16), BitsStored=16, HighBit=15)
+    assert (pixels(write(tmp_path / "a.dcm", content)) == noise(0)).all()
+
+
+def no_image(sop_class):
+    (header,) = item(SOPClassUID=sop_class, SOPInstanceUID="2.25.1")
+    header.save_as(content := io.BytesIO(), implicit_vr=True, enforce_file_format=True)
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "reason"),
+    [
+        ("BasicTextSRStorage", "b.dcm", Reason.DICOM_DOCUMENT),
+        ("GrayscaleSoftcopyPresentationStateStorage", "PS0001", Reason.DICOM_DOCUMENT),
+        ("EncapsulatedPDFStorage", "b.dcm", Reason.DICOM_DOCUMENT),
+        ("RTStructureSetStorage", "b.dcm", Reason.FOREIGN_MASK),
+        ("CTImageStorage", "b.dcm", Reason.UNREADABLE),
+    ],
+)
+def test_dicom_files_with_no_image_are_counted_as_what_they_are(tmp_path, kind, name, reason):
+    write(tmp_path / "x" / "a.dcm", dicom())
+    write(tmp_path / "x" / name, no_image(getattr(pydicom.uid, kind)))
+    data = read(tmp_path)
+    assert (len(data.records), data.account.passed_over) == (1, {reason: (f"x/{name}",)})
 
 
 def tiff(file, *pages):
