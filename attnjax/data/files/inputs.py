@@ -1,6 +1,8 @@
 """The images and videos among the files and folders that are given for prediction."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +46,14 @@ def gather(given: Sequence[str]) -> Inputs:
     return Inputs(
         list(found), list(filter(is_clip, found)), Account.of(present, passed_over, str), {}
     )
+
+
+def common_folder(paths: Iterable[str | Path]) -> Path:
+    """The deepest that holds these files and folders. For two drives it has no parts."""
+    places = (Path(os.path.abspath(Path(path).expanduser())) for path in paths)
+    folders = [(place if place.is_dir() else place.parent).parts for place in places]
+    shared = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
+    return Path(*(names[0] for names in shared))
 
 
 def frames(file: Path, decoding: int) -> Iterator[tuple[float, Image.Image]]:

@@ -17,12 +17,12 @@ from attnjax.data.audit.leaks import NO_GROUPS
 from attnjax.data.columns import headers
 from attnjax.data.columns.cells import cell
 from attnjax.data.files import tree
-from attnjax.data.files.inputs import Inputs
+from attnjax.data.files.inputs import Inputs, common_folder
 from attnjax.data.files.tree import Folder, fold
-from attnjax.data.images import formats
+from attnjax.data.images import dicom, formats
 from attnjax.data.readers import class_folders
 from attnjax.data.records import Finding, Record
-from attnjax.errors import InputError, require
+from attnjax.errors import InputError
 
 _ROBOFLOW = re.compile(r"(.+?)(_[a-z]{3,4})?\.rf\.[0-9a-z]{16,}", re.IGNORECASE)
 _WORDS = r"patient|paciente|pat|pt(?=[ _-]?\d\d)|pid|subject|subj|sub|participant|person"
@@ -76,13 +76,13 @@ def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], li
 
 
 def of_inputs(sources: Inputs, *, guess: bool = False) -> dict[Path, str]:
-    """The groups of images that have no labels. Each video is one.
+    """The groups of images and clips that have no labels. A clip of no known patient is its own.
 
     Without `guess`, only what is sure counts: a wrong guess would give two patients one answer.
     """
     if not (files := [Path(os.path.abspath(file)) for file in sources.files]):
         return {}
-    folder = Folder(Path(os.path.commonpath([file.parent for file in files])))
+    folder = Folder(common_folder(files))
     blank: Any = {"digest": "", "identity": "", "width": 0, "height": 0, "label": ""}
     records = [
         Record(path=file, name=folder.name(file), metadata=sources.cells.get(given, {}), **blank)
@@ -94,6 +94,12 @@ def of_inputs(sources: Inputs, *, guess: bool = False) -> dict[Path, str]:
     else:
         found = itertools.chain(_sure(records), _likely(records) if guess else ())
         names = next((each.names for each in found if any(each.names)), [None] * len(files))
+    if any(names) and not all(names):  # What a table leaves out still has its PatientID.
+        tags = list(map(_patient_id, records))
+        of_tag = {tag: name for tag, name in zip(tags, names, strict=True) if tag and name}
+        names = [
+            name or (tag and of_tag.get(tag, tag)) for tag, name in zip(tags, names, strict=True)
+        ]
     named = {file: name for file, name in zip(sources.files, names, strict=True) if name}
     return {file: str(file) for file in sources.clips} | named
 
@@ -143,11 +149,9 @@ def _patient_id(record: Record) -> str | None:
     try:
         if not formats.is_dicom(formats.head(record.path)):
             return None
-        read = require("pydicom", "Reading DICOM").dcmread
-        header = read(record.path, stop_before_pixels=True, specific_tags=["PatientID"], force=True)
+        tag = dicom.patient_id(record.path)
     except Exception:  # Decoding the file says what is wrong with it.
         return None
-    tag = str(header.get("PatientID") or "").strip()
     return None if _PLACEHOLDER.fullmatch(fold(tag)) else tag
 
 

@@ -9,7 +9,10 @@ import pytest
 
 import attnjax
 from attnjax.config.flags import overridden
+from attnjax.data.files import inputs
+from attnjax.data.splitting.groups import of_inputs
 from tests import samples
+from tests.data.images.test_pixels import GREY, dicom
 
 LETTERS = "abcdefghijkl"
 
@@ -119,6 +122,21 @@ def test_from_dicom_unless_all_have_one_id(tmp_path, tag):
         assert_whole(summary, patients.values())
     else:
         assert not any(record["group"] for record in summary["records"])
+
+
+def test_a_dicom_loop_keeps_its_patient_beside_the_images(tmp_path):
+    loop = np.stack([GREY] * 2)
+    contents = {
+        "a.dcm": dicom(PatientID="H1"),
+        "b.dcm": dicom(loop, PatientID="H1"),
+        "c.dcm": dicom(loop, PatientID="H2")[128:],
+        "d.dcm": dicom(loop),
+    }
+    files = [samples.write(tmp_path / name, content) for name, content in contents.items()]
+    found = inputs.gather([str(tmp_path)])
+    assert list(map(of_inputs(found).get, files)) == ["H1", "H1", "H2", str(files[3])]
+    listed = found._replace(cells={files[0]: {"group": "Ann"}})
+    assert list(map(of_inputs(listed).get, files)) == ["Ann", "Ann", "H2", str(files[3])]
 
 
 def test_worded_subfolders_are_refused_with_a_flag_for_each_reading(tmp_path):
