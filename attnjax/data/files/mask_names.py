@@ -3,7 +3,7 @@
 import re
 
 FOLDER = re.compile(
-    r"(.*[ _-])?masks?|annotations?|labels?|gt|ground[ _-]?truths?"
+    r"(.*[ _-])?masks?|annotations?|labels?|labelst[rs]|gt|ground[ _-]?truths?"
     r"|segs?|segmentations?(class|object)?"
 )
 SUFFIX = re.compile(r"[ _.-](masks?|seg|segmentation|gt)([ _-]?\d+)?$")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from attnjax.data.files.accounting import Account, Reason
 from attnjax.data.files.tree import Folder
 from attnjax.data.images import decode, limits, polarity
-from attnjax.data.images.masks import Marks, marked_pixels
+from attnjax.data.images.masks import Marks, is_copy, marked_pixels
 from attnjax.data.images.store import ImageStore, Inspection, file_digest
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import rescaling
@@ -119,5 +119,5 @@ def _account(reading: Reading, readable: Mapping[Path, Opened], boxed: set[Path]
         elif row.image in boxed and not readable[row.image].masks:
             passed_over |= dict.fromkeys(filter(os.path.lexists, row.masks), Reason.BOXED_MASK)
         else:
-            used.update(row.masks)
+            used.update(m for m in row.masks if not is_copy(m) or m.is_relative_to(reading.root))
     return Account.of(used | readable.keys(), passed_over, Folder(reading.root).name)

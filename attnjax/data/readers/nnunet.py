@@ -1,0 +1,146 @@
+"""nnU-Net's layout of 2-D images, whose dataset.json says what each value in a mask means."""
+
+import functools
+import json
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from attnjax.data.files.accounting import Reason
+from attnjax.data.files.tree import fold
+from attnjax.data.images import decode, limits, masks
+from attnjax.data.readers.reading import Context, Found
+from attnjax.data.readers.tools.markup import parsing
+from attnjax.data.records import Annotation, Finding
+from attnjax.errors import InputError, flag, listed
+
+_MASK_FOLDERS = {"imagesTr": "labelsTr", "imagesTs": "labelsTs"}
+_CHANNEL = re.compile(r"_\d{4}$")
+_BACKGROUND, _IGNORE = "background", "ignore"
+
+Labels = dict[str, list[int]]  # A name, to its values in the masks. A region has several.
+
+
+class Drawn(NamedTuple):
+    """What one mask shows."""
+
+    values: np.ndarray  # [h, w]
+    names: list[str]  # Less the background and what is ignored.
+    has_ignored: bool
+
+
+def read(context: Context) -> Found | None:
+    """Where no table gives the classes, an image's class is the label in its mask."""
+    folder = context.folder
+    cases = defaultdict(list)
+    for image in folder.pictures:
+        if image.parent.name in _MASK_FOLDERS and _description(image).is_file():
+            place = image.parents[1] / _MASK_FOLDERS[image.parent.name]
+            cases[place / f"{_CHANNEL.sub('', image.stem)}{image.suffix}"].append(image)
+    if not any(mask in folder.files for mask in cases):
+        return None
+    rows = [row for mask, images in cases.items() for row in _rows(context, mask, images)]
+    if any(len(images) > 1 for images in cases.values()):
+        message = "Each channel of a case is read as an image, and the case as their group."
+        context.note(Finding("channels", "info", message))
+    return Found("nnU-Net's folders", rows)
+
+
+def with_lesions(context: Context, found: Found) -> Found:
+    """Takes from nnU-Net's masks what dataset.json or the label map says is no lesion."""
+    classes = sorted({row.label for row in found.annotations if row.label})
+    lesion = functools.cache(functools.partial(_lesion, context, classes))
+    rows = [replace(row, masks=tuple(map(lesion, row.masks))) for row in found.annotations]
+    return found._replace(annotations=rows)
+
+
+def _rows(context: Context, mask: Path, images: list[Path]) -> list[Annotation]:
+    if mask not in context.folder.files:
+        context.pass_over(images, Reason.UNLABELLED)
+        return []
+    labels = _labels(context, mask)
+    try:
+        drawn = _drawn(context, mask, labels)
+    except limits.UnreadableError as error:
+        fault = f"{error} (its mask, {mask})"
+        return [Annotation(image=image, source=str(mask), fault=fault) for image in images]
+    if unnamed := set(np.unique(drawn.values).tolist()).difference([0], *labels.values()):
+        raise InputError(f"{mask} has the value {min(unnamed)}. Add it to dataset.json's labels.")
+    if drawn.has_ignored and not drawn.names:  # What nobody looked at may hold a lesion.
+        context.pass_over([*images, mask], Reason.UNLABELLED)
+        return []
+    is_grouped = len(images) > 1 and context.config.columns.get("group") != ""
+    return [
+        Annotation(
+            image=image,
+            source=str(mask),
+            label=name,
+            masks=() if context.config.columns.get("mask") == "" else (mask,),
+            group=mask.stem if is_grouped else None,
+        )
+        for image in images
+        for name in drawn.names or [_BACKGROUND]
+    ]
+
+
+def _lesion(context: Context, classes: list[str], mask: Path) -> Path:
+    """The mask itself if all that it marks is lesion, and else a copy that marks only that."""
+    if mask.parent.name not in _MASK_FOLDERS.values() or not _description(mask).is_file():
+        return mask
+    labels = _labels(context, mask)
+    try:
+        drawn = _drawn(context, mask, labels)
+    except limits.UnreadableError:  # Inspecting it reports that.
+        return mask
+    is_settled = not set(map(fold, context.config.label_map)).isdisjoint(map(fold, labels))
+    if len(drawn.names) > 1 and not is_settled:
+        raise _which_is_the_lesion(context, mask, drawn.names, classes)
+    # Regions overlap: a tumour's value belongs to its organ too.
+    kept = {value for name in drawn.names for value in labels[name]}
+    is_other = np.isin(drawn.values, list(set().union(*labels.values()) - kept - {0}))
+    if not is_other.any():
+        return mask
+    context.sources.add(mask)
+    return masks.write_copy((drawn.values != 0) & ~is_other)
+
+
+def _which_is_the_lesion(
+    context: Context, mask: Path, names: list[str], classes: list[str]
+) -> InputError:
+    # The map names every class, or a label that is no class would be taken for a misspelling.
+    same = {name: name for name in (*classes, *names)} | dict(context.config.label_map)
+    readings = {f"If {name} is no lesion": same | {name: _BACKGROUND} for name in names}
+    lines = [
+        f"\n  {reading}: {flag('data.label_map', map('='.join, pairs.items()))}"
+        for reading, pairs in (readings | {"If all are lesions": same}).items()
+    ]
+    return InputError(f"{mask} marks {listed(names)}. Say which are lesions.{''.join(lines)}")
+
+
+def _description(file: Path) -> Path:
+    return file.parent.parent / "dataset.json"
+
+
+def _labels(context: Context, mask: Path) -> Labels:
+    context.sources.add(file := _description(mask))
+    text = context.text.read(file)
+    with parsing(file, "nnU-Net"):
+        labels = json.loads(text)["labels"]
+        if all(map(str.isdigit, labels)):  # Its first version has the values first.
+            labels = {name: value for value, name in labels.items()}
+        return {name: np.ravel(values).astype(int).tolist() for name, values in labels.items()}
+
+
+def _drawn(context: Context, mask: Path, labels: Labels) -> Drawn:
+    picture, _ = decode.open_upright(mask, None, decode.VERSION)
+    values = np.atleast_3d(np.asarray(picture))[..., 0]
+    present = set(np.unique(values).tolist()) - {0}
+    shown = [name for name in labels if present.intersection(labels[name])]
+    mapped = {fold(name): fold(to) for name, to in context.config.label_map.items()}
+    meanings = {name: mapped.get(fold(name), fold(name)) for name in shown}
+    names = [name for name in shown if meanings[name] not in (_BACKGROUND, _IGNORE)]
+    return Drawn(values, names, _IGNORE in meanings.values())
