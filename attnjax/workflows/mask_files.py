@@ -19,7 +19,12 @@ COCO_FILE = "lesions.json"
 
 
 class MaskFiles:
-    def __init__(self, output: outputs.Output, classes: Sequence[str], *, rough: bool) -> None:
+    """Images are named from `root`, the folder that holds them all."""
+
+    def __init__(
+        self, output: outputs.Output, root: Path, classes: Sequence[str], *, rough: bool
+    ) -> None:
+        self._root = root
         self._output, self._classes, self._rough = output, list(classes), rough
         self._images: list[dict[str, Any]] = []
         self._annotations: list[dict[str, Any]] = []
@@ -30,8 +35,9 @@ class MaskFiles:
         pictures.save(picture, self._output.claim(name))
         if file is None:
             return
-        # From this folder, so that `check` finds the image. CVAT goes by the end of the path.
-        place = Path(os.path.relpath(file.resolve(), self._output.folder.resolve())).as_posix()
+        # CVAT matches no path that goes up.
+        below_root = Path(os.path.abspath(file)).parts[len(self._root.parts) :]
+        place = Path(*below_root).as_posix()
         width, height = found.grid.size
         number = len(self._images) + 1
         self._images.append({"id": number, "file_name": place, "width": width, "height": height})
@@ -43,19 +49,21 @@ class MaskFiles:
                     "id": len(self._annotations) + 1,
                     "image_id": number,
                     "category_id": self._classes.index(str(found.label)) + 1,
-                    "segmentation": polygons.traced(alone),
+                    "segmentation": list(map(polygons.simplified, polygons.traced(alone))),
                     "bbox": cv2.boundingRect(edge),
                     "area": int(np.count_nonzero(alone)),
                     "iscrowd": 0,
                     "score": row[f"p_{found.label}"],
                     "diameter_px": size.pixels,
                     "diameter_mm": size.millimetres,
+                    "size_note": found.grid.note,
                 }
             )
 
     def finish(self, negative_classes: Sequence[str]) -> None:
         kind = "Rough outlines, from an attention map" if self._rough else "Outlines"
         info = {"description": f"{kind}, predicted by attnjax and not checked by a person"}
+        info["image_folder"] = self._root.as_posix()  # Where `check` finds the images.
         if negative_classes:
             info["unboxed_class"] = negative_classes[0]
         categories = [

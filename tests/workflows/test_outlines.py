@@ -8,6 +8,8 @@ from sklearn.metrics import f1_score
 import attnjax
 from attnjax.data.images import marks
 from tests import samples
+from tests.data.images.test_pixel_size import X_RAY, enhanced
+from tests.data.images.test_pixels import dicom
 
 
 @pytest.fixture
@@ -60,11 +62,40 @@ def test_masks_are_upright_at_the_originals_size_and_check_reads_them_back(cv_ru
     assert mask.shape == (80, 96) and mask[top + bottom, left + right]
     clear, red = samples.rows(out / "predictions.csv")
     assert (clear["diameter_px"], red["diameter_mm"], red["mask"]) == ("", "", "masks/turned.png")
-    (lesion,) = json.loads((out / "lesions.json").read_text())["annotations"]
+    coco = json.loads((out / "lesions.json").read_text())
+    assert [image["file_name"] for image in coco["images"]] == ["clear.png", "turned.png"]
+    (lesion,) = coco["annotations"]
     assert lesion["area"] == mask.sum()
     records = samples.read(out / "lesions.json").records
     assert [record.label for record in records] == ["normal", "red"]
-    np.testing.assert_array_equal(marks.outlined(records[1], (96, 80)), mask)
+    assert records[1].path == tmp_path / "new" / "turned.png"
+    assert f1_score(mask.ravel(), marks.outlined(records[1], (96, 80)).ravel()) > 0.95
+
+
+def test_a_size_at_the_detector_says_so_wherever_it_is_written(cv_run, tmp_path, capsys):
+    file = samples.write(tmp_path / "new" / "a.dcm", dicom(samples.spot(800)[0], **X_RAY))
+    samples.write(tmp_path / "new" / "b.dcm", enhanced(0.1, 0.3, frame=samples.spot(800)[0]))
+    out = tmp_path / "out"
+    assert samples.command("predict", cv_run.workdir, file.parent, f"--out={out}", "--masks") == 0
+    assert "at the detector" in "".join(capsys.readouterr())
+    rows = samples.rows(out / "predictions.csv")
+    scales = [float(row["diameter_mm"]) / float(row["diameter_px"]) for row in rows]
+    assert scales == pytest.approx([0.18, 0.1, 0.3], rel=1e-4)
+    assert [row["size_note"] for row in rows] == ["at the detector", "", ""]
+    assert "at the detector" in (out / "lesions.json").read_text()
+    assert attnjax.load(cv_run.workdir).predict(file).size_note == ["at the detector"]
+
+
+def test_an_evaluation_says_that_sizes_are_at_the_detector(cv_run, tmp_path):
+    rows = ["image,label,xmin,ymin,xmax,ymax"]
+    for index in range(3):
+        pixels, box = samples.spot(810 + index)
+        samples.write(tmp_path / "data" / f"{index}.dcm", dicom(pixels, **X_RAY))
+        rows.append(",".join(map(str, (f"{index}.dcm", "red", *box))))
+    table = samples.write(tmp_path / "data" / "manifest.csv", "\n".join(rows))
+    attnjax.evaluate(cv_run, table, out=tmp_path / "out")
+    assert samples.rows(tmp_path / "out" / "predictions.csv")[0]["size_note"] == "at the detector"
+    assert "Up to 10 mm at the detector" in (tmp_path / "out" / "report.html").read_text()
 
 
 def test_a_papers_recipe_gives_rough_outlines(run):

@@ -1,4 +1,4 @@
-"""From polygons to pixels and back, exactly. Pixel (x, y) covers the square from there to x + 1."""
+"""From polygons to pixels and back. Pixel (x, y) covers the square from there to x + 1."""
 
 from collections.abc import Iterable
 
@@ -36,3 +36,22 @@ def traced(mask: np.ndarray) -> Outline:
     contours, _ = cv2.findContours(doubled.astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     rings = ((contour[:, 0] + 1) // 2 + (left, top) for contour in contours)
     return tuple(tuple(r[(r != np.roll(r, 1, axis=0)).any(axis=1)].ravel().tolist()) for r in rings)
+
+
+def simplified(ring: tuple[float, ...]) -> tuple[float, ...]:
+    """Few of its corners, within a pixel of all, so that a person can edit it. A speck stays."""
+    points = np.reshape(ring + ring[:2], (-1, 2))
+    kept = [0]
+    spans = [(0, len(points) - 1)]
+    # Douglas and Peucker's way. OpenCV's own strays further than it is told.
+    while spans:
+        first, last = spans.pop()
+        offsets = points[first:last] - points[first]
+        chord = points[last] - points[first]
+        along = (offsets @ chord / max(chord @ chord, 1)).clip(0, 1)
+        distances = np.linalg.norm(offsets - np.outer(along, chord), axis=1)
+        if distances.max() > 1:
+            farthest = first + int(distances.argmax())
+            kept.append(farthest)
+            spans += [(first, farthest), (farthest, last)]
+    return tuple(points[sorted(kept)].ravel().tolist()) if len(kept) > 3 else ring

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 from matplotlib.path import Path
@@ -19,3 +20,12 @@ def test_a_polygon_covers_the_centres_that_matplotlib_finds_in_it(seed):
 def test_any_mask_is_traced_exactly(seed):
     mask = np.random.default_rng(seed).random((13, 17)) < 0.1 + seed / 11
     np.testing.assert_array_equal(polygons.drawn([polygons.traced(mask)], (17, 13)), mask)
+
+
+@pytest.mark.parametrize("radius", [1, 2, 40, 200])
+def test_a_simplified_ring_has_few_corners_and_stays_within_a_pixel(radius):
+    (ring,) = polygons.traced(np.hypot(*np.mgrid[-210:210, -210:210]) < radius)
+    corners = np.reshape(polygons.simplified(ring), (-1, 2)).astype(np.float32)
+    points = np.reshape(ring, (-1, 2)).tolist()
+    assert 4 <= len(corners) <= max(len(points) / 8, 16)
+    assert max(abs(cv2.pointPolygonTest(corners, point, True)) for point in points) <= 1

@@ -40,14 +40,18 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
         more = markup.attributes(_attributes(entry).items())
         is_point = figure is None and bool(entry.get("keypoints"))
         shapes[str(entry["image_id"])].append(Shape.named(name, figure, more, is_point))
-    info = document.get("info")  # In attnjax's own lesions.json, it names the class with no shape.
-    unboxed = info.get("unboxed_class") if isinstance(info, dict) else None
+    # attnjax's own lesions.json names the class with no shape, and the folder of the images.
+    info = document["info"] if isinstance(document.get("info"), dict) else {}
+    unboxed = info.get("unboxed_class")
+    folder = file.parent / str(info.get("image_folder", ""))
     split = tree.split_within(file.stem)
     finder = context.finder(file, split)
     for identifier, image in images.items():
         source = f"{file}, image {identifier}"
+        stated = folder / image["file_name"]
+        is_in_place = "image_folder" in info and stated.is_file()
         base = Annotation(
-            image=finder.find(image["file_name"], source),
+            image=finder.find(str(stated) if is_in_place else image["file_name"], source),
             source=source,
             declared_size=markup.size(image.get("width"), image.get("height")),
             split=split,
