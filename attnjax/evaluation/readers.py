@@ -60,6 +60,7 @@ def compared(
 
     found = intervals.estimate(measure, positive.astype(int), result.groups[rows])
     found["images"] = intervals.exact(len(rows))
+    found["incomplete"] = intervals.exact(graded.incomplete)
     return reader, {f"reader/{graded.column}/{key}": value for key, value in found.items()}
 
 

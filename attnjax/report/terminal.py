@@ -1,5 +1,6 @@
 """Summaries for the terminal."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -65,9 +66,8 @@ def print_results(
     split, found = list(metrics.items())[-1]
     kind = "synthetic " if synthetic else ""
     console.say(f"\nResults on {found['images']['value']} {kind}{split} images:")
-    console.say(
-        "\n".join([*headlines.headline(found, task), *headlines.against_readers(found), ""])
-    )
+    sentences = [*headlines.headline(found, task), *headlines.against_readers(found)]
+    console.say("\n".join([*sentences, *_incomplete_readings(found), ""]))
     keys = (*(SEVERE_TITLES if "severe/count" in found else ()), *_SHOWN)
     titles = {key: ALL_TITLES[key][0] for key in keys} | {"pointing_chance": "Pointing by chance"}
     for key in ("dice", "box_dice", "diameter_error"):
@@ -120,6 +120,15 @@ def print_results(
         )
         console.say(f"Cross-validated on the other {cv['images']['value']} images: {shown}.")
     console.say(f"Report: {folder / 'report.html'}")
+
+
+def _incomplete_readings(found: dict[str, Any]) -> list[str]:
+    return [
+        f"Incomplete readings (category 0) in {match[1]} are left out of the comparison: "
+        f"{count['value']}."
+        for key, count in found.items()
+        if (match := re.fullmatch("reader/(.+)/incomplete", key)) and count["value"]
+    ]
 
 
 def _cells(estimate: dict[str, Any]) -> tuple[str, str]:

@@ -23,7 +23,11 @@ def results(cv_run, once):
                 {0: "red", 1: "blue"}.get(number % 7, row["label"]) if row["xmin"] else "normal"
             )
             grade = ("2", "3", "4a", "5")[random.integers(3) + (row["label"] == "red")]
-            row |= {"split": "test", "reader": grade if number else "", "age": 40 + number // 3}
+            row |= {
+                "split": "test",
+                "reader": {0: "", 2: "0"}.get(number, grade),
+                "age": 40 + number // 3,
+            }
             row |= {"pixel_mm": (0.5, 1, 2)[number // 20], "doctor": samples.PLANTED}
         storage.write_csv(site / "manifest.csv", rows)
         for out, more in (("out", ()), ("shared", ("--shareable",))):
@@ -67,9 +71,10 @@ def test_the_reader_is_compared_on_the_graded_images(results):
     grades = {
         row["image"]: row["reader"] for row in samples.rows(results / "site" / "manifest.csv")
     }
-    rows = [
-        row for row in samples.rows(results / "out" / "predictions.csv") if grades[row["image"]]
-    ]
+    rows = samples.rows(results / "out" / "predictions.csv")
+    rows = [row for row in rows if grades[row["image"]] not in ("", "0")]
+    assert value(results, "reader/reader/incomplete") == 1
+    assert "(category 0) are left out here: 1." in (results / "out" / "report.html").read_text()
     severe = [row["label"] == "red" for row in rows]
     theirs = roc_auc_score(severe, [int(grades[row["image"]][0]) for row in rows])
     ours = roc_auc_score(severe, [float(row["p_red"]) for row in rows])

@@ -18,6 +18,8 @@ _GRADE = re.compile(
     r"(?P<scale>\D*?)[ _:]*(?P<number>-?\d+([.,]\d+)?|\b(vi?|iv|i{1,3}))[ _]?(?P<letter>[a-d]?)"
 )
 _WORDS = ("none", "very low", "low", "moderate", "intermediate", "medium", "high", "very high")
+_INCOMPLETE = re.compile(r"\D*0([.,]0+)?([^\d.,].*)?|incomplete")
+_CATEGORY = re.compile(r"([0-6])([.,]0+)?[ _]?([a-c]?)")  # As BI-RADS has them.
 _BIOPSY = 4  # From this category on, the RADS scales advise one.
 
 
@@ -26,6 +28,7 @@ class Reader(NamedTuple):
     order: tuple[str, ...]  # From least to most suspicious.
     ranks: np.ndarray  # For each record, an index into `order`; -1 where it has no grade.
     usual_cut: int | None  # The first rank that calls for action, where the scale tells.
+    incomplete: int  # How many readings were left unfinished, as BI-RADS 0. They have no grade.
 
 
 def column_of(asked: str) -> str:
@@ -42,16 +45,39 @@ def read(asked: str, records: Sequence[Record], class_ranks: Mapping[str, int]) 
         raise InputError(
             f"No column {column} holds a grade. {suggestion(column, known) if known else ''}"
         )
-    keys = (
-        _stated(column, stated, written) if stated else _told(column, written, class_ranks, signed)
-    )
+    unfinished = _incomplete(column, stated, written)
+    if not (graded := [text for text in written if text not in unfinished]):
+        raise InputError(f"Every reading in {column} is incomplete, so none can be compared.")
+    keys = _stated(column, stated, graded) if stated else _told(column, graded, class_ranks, signed)
     levels = sorted(set(keys.values()))
-    order = tuple(next(text for text in written if keys[text] == level) for level in levels)
-    ranks = np.array([levels.index(keys[text]) if text else -1 for text in cells])
+    order = tuple(next(text for text in graded if keys[text] == level) for level in levels)
+    ranks = np.array([levels.index(keys[text]) if text in keys else -1 for text in cells])
     cut = 1 if len(levels) == 2 else None
     if not stated and _is_rads(column, written):
         cut = sum(level[0] < _BIOPSY for level in levels)
-    return Reader(column, order, ranks, cut)
+    return Reader(column, order, ranks, cut, sum(text in unfinished for text in cells))
+
+
+def _incomplete(column: str, stated: str, written: Sequence[str]) -> list[str]:
+    """BI-RADS 0 asks for more imaging, and is not below 1. On other scales, 0 is the lowest."""
+    zeros = [text for text in written if _INCOMPLETE.fullmatch(fold(text))]
+    if all(map(answer, written)) or "cadrads" in headers.key(" ".join([column, *written])):
+        return []
+    if _names_rads(column, written):
+        return zeros
+    if stated:
+        listed = [fold(text) for text in stated.split(",")]
+        return [text for text in zeros if fold(text) not in listed]
+    if _is_rads(column, written):
+        return zeros
+    if zeros and max(_categories(written), default="") >= "5":
+        readings = [text for text in written if text not in zeros], written
+        without, within = (shlex.quote(f"{column}:{','.join(each)}") for each in readings)
+        raise InputError(
+            f"In {column}, 0 may be an incomplete reading, as in BI-RADS, or the lowest grade. "
+            f"For the first, give --reader={without} and for the second, --reader={within}"
+        )
+    return []
 
 
 def _stated(column: str, stated: str, written: Sequence[str]) -> dict[str, tuple[float, str]]:
@@ -83,8 +109,6 @@ def _told(
         raise _unordered(
             column, written, f"{keys[whole[0]][0]:g} may lie below or above {whole[0]}"
         )
-    if _is_rads(column, written) and (0, "") in keys.values():
-        raise _unordered(column, written, "0 means that the reading is incomplete")
     return keys
 
 
@@ -94,13 +118,27 @@ def _number(match: re.Match[str]) -> float:
 
 
 def _is_rads(column: str, written: Sequence[str]) -> bool:
-    is_named = any("rads" in headers.key(text) for text in (column, *written))
+    """By its name, by a category such as 4a, or by BI-RADS's own word for the column."""
+    categories = _categories(written)
+    is_assessment = "assessment" in headers.key(column) and max(categories, default="") >= "4"
+    is_lettered = {text[0] for text in categories if text[1:]} == {"4"}
+    is_named = _names_rads(column, written) or is_assessment or is_lettered
     return is_named and all(_GRADE.fullmatch(fold(text)) for text in written) and len(written) > 2
 
 
+def _names_rads(column: str, written: Sequence[str]) -> bool:
+    return any("rads" in headers.key(text) for text in (column, *written))
+
+
+def _categories(written: Sequence[str]) -> list[str]:
+    """Empty unless each could be a category of BI-RADS."""
+    found = [match[1] + match[3] for text in written if (match := _CATEGORY.fullmatch(fold(text)))]
+    return found if len(found) == len(written) else []
+
+
 def _unordered(column: str, written: Sequence[str], why: str) -> InputError:
-    example = shlex.quote(f"{column}:{','.join(written[:12])}")
+    form = shlex.quote(f"{column}:LEAST,...,MOST")
     return InputError(
-        f"The order of the grades in {column} cannot be told: {why}. List them from least to most "
-        f"suspicious, in this form: --reader={example}"
+        f"The order of the grades in {column} cannot be told: {why}. List {some(written, 12)} "
+        f"from least to most suspicious, in this form: --reader={form}"
     )
