@@ -44,6 +44,7 @@ class Dataset(Catalogue):
     account: Account
     conflicting: frozenset[str]  # The names of the pictures that have two labels.
     field_of_view: str = "full"
+    negative_classes: tuple[str, ...] = ()  # Settled only for training.
 
     def with_split(self, split: Split, allow_shared_groups: bool) -> Self:
         """In this split, less the copies that would leak between its parts or disagree."""
@@ -113,29 +114,39 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
     )
 
 
-def training_dataset(settings: DataSettings, store: ImageStore) -> Dataset:
-    """The records and the split that training uses, with the findings of the cheap checks."""
-    data, splitting = read_dataset(settings.source, store), settings.splitting
+def training_dataset(
+    settings: DataSettings, store: ImageStore, earlier_classes: Sequence[str] = ()
+) -> Dataset:
+    """The records and the split that training uses, with the findings of the cheap checks.
+
+    `earlier_classes` are those of a run that is resumed or retrained. Its labels are settled.
+    """
+    source, splitting = settings.source, settings.splitting
+    data = read_dataset(source, store, earlier_classes)
+    classes = tuple(sorted({record.label for record in data.records}))
     usable = [record for record in data.records if record.name not in data.conflicting]
     named = {r.name: data.split[r.name] for r in usable if r.name in data.split}
     made, findings = splits.complete(usable, named, splitting)
     data = data.with_split({**data.split, **made}, splitting.allow_shared_groups)
+    marked = labels.marked_classes(data.records)
+    negative = labels.negative_classes(classes, source, marked)
     records, split = splits.thin_boxes(data.records, data.split, splitting.box_fraction), data.split
-    data = dataclasses.replace(data, records=records)
+    data = dataclasses.replace(data, records=records, classes=classes, negative_classes=negative)
     field_of_view, of_border = shortcuts.field_of_view(
         records, data.thumbnails, data.likeness.near, settings, store.disk
     )
     data = dataclasses.replace(data, field_of_view=field_of_view)
+    questions = [] if earlier_classes else severity.questions(classes, negative, source)
     findings += [
-        *labels.guess_findings(data.classes, settings.source),
-        *severity.findings(data.classes, settings.source),
+        *labels.guess_findings(classes, source, marked),
+        *(questions or severity.findings(classes, negative, source)),
         *leaks.coverage(records, split, data.classes),
         *leaks.ungrouped(records),
         *folds.shared_between_folds(data, splitting),
         *of_border,
     ]
     data = data.with_findings([*findings, *_of_columns(data, settings)])
-    if settings.source.skip_unread_regions:
+    if source.skip_unread_regions:
         return data
     return dataclasses.replace(data, findings=tuple(map(_if_unread_region, data.findings)))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from attnjax.config import Config
 from attnjax.config.resolution import resolve_data, validated
-from attnjax.data.columns import labels, severity
+from attnjax.data.columns import severity
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.files.tree import Folder
 from attnjax.data.images.store import ImageStore
@@ -40,10 +40,11 @@ def check(
     store = ImageStore(usual_size, dataclasses.replace(settings.caching, memory_cache_mb=0))
     dataset = training_dataset(settings, store)
     dataset = dataset.with_findings(dataset.shortcuts(store.disk))
-    negative = labels.negative_classes(dataset.classes, settings.source)
+    negative = dataset.negative_classes
     severe = severity.severe_classes(dataset.classes, negative, settings.source)
-    summary = _summary(dataset, negative)
+    summary = _summary(dataset)
     summary["severe_classes"] = list(severe)
+    summary["severity"] = list(severity.ranked(dataset.classes, settings.source))
 
     terminal.print_data(dataset, negative, most_details=12)
     if sizes := summary["box_area"]:
@@ -58,7 +59,7 @@ def check(
     return summary
 
 
-def _summary(data: Dataset, negative: tuple[str, ...]) -> dict[str, Any]:
+def _summary(data: Dataset) -> dict[str, Any]:
     areas = [
         (x1 - x0) * (y1 - y0) / (r.width * r.height)
         for r in data.records
@@ -78,7 +79,7 @@ def _summary(data: Dataset, negative: tuple[str, ...]) -> dict[str, Any]:
         "masks": sum(bool(record.masks) for record in data.records),
         "outlines": sum(record.is_outlined for record in data.records),
         "classes": {name: classes[name] for name in data.classes},
-        "negative_classes": list(negative),
+        "negative_classes": list(data.negative_classes),
         "files": {"used": data.account.used, "passed_over": data.account.counts()},
         "splits": data.counts(),
         "box_area": {

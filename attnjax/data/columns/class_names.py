@@ -52,9 +52,14 @@ def key(name: str) -> str:
     return "".join(joined) or fold(name)
 
 
+def is_plainly_negative(name: str) -> bool:
+    """Whether it means "no finding" whatever the other classes are."""
+    return bool(_PLAIN.fullmatch(key(name)))
+
+
 def negative(classes: Collection[str]) -> tuple[str, ...]:
     """Those that surely mean "no finding", going by their names."""
-    if plain := tuple(name for name in classes if _PLAIN.fullmatch(key(name))):
+    if plain := tuple(filter(is_plainly_negative, classes)):
         return plain
     if len(classes) == 2:
         first, second = classes

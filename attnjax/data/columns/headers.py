@@ -51,6 +51,13 @@ _HEADERS = {
     "image_width": "imagewidth imgwidth",
     "image_height": "imageheight imgheight",
 }
+_LABEL_ENDING = re.compile(
+    r".*(label|class|classification|diagnos[ie]s|pathology|histology|finding|groundtruth)s?\d*"
+)
+_CIRCUMSTANCE = re.compile(
+    r"(patient)?(age|sex|gender)|male|female|smok(er|ing)|site|hospital|cent(er|re)|side"
+    r"|laterality|view|device|scanner|date|year|fold|folder|batch"
+)
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "–", "—"}
 _ON = re.compile(r"1([.,]0+)?(e\+?0+)?|true", re.IGNORECASE)
 _OFF = re.compile(r"0([.,]0+)?(e\+?0+)?|false|", re.IGNORECASE)
@@ -78,6 +85,15 @@ def key(header: str) -> str:
 
 def is_usual(header: str, role: str) -> bool:
     return key(header) in _HEADERS[role].split()
+
+
+def may_be_label(header: str) -> bool:
+    return is_usual(header, "label") or bool(_LABEL_ENDING.fullmatch(key(header)))
+
+
+def is_circumstance(header: str) -> bool:
+    """Whether it tells of the patient or of how the image was taken, and so of no finding."""
+    return bool(_CIRCUMSTANCE.fullmatch(key(header))) or is_usual(header, "group")
 
 
 def is_patient(header: str) -> bool:

@@ -5,19 +5,33 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from attnjax.config.settings import Source
-from attnjax.data.columns import class_names
+from attnjax.data.columns import class_names, diagnoses
 from attnjax.data.files.tree import fold
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Finding, Record
 from attnjax.errors import InputError, flag, some, suggestion
 
 _RESERVED = "review"  # The decision to leave an image to a person.
 _MOST_IN_A_FLAG = 12
 
 
-def negative_classes(classes: Sequence[str], source: Source) -> tuple[str, ...]:
-    """The classes that mean "no finding"."""
+def marked_classes(records: Sequence[Record]) -> set[str]:
+    """Those whose images carry masks or boxes. A stray mark on a normal image does not count."""
+    sizes = Counter(record.label for record in records)
+    marks = Counter(record.label for record in records if record.is_localized)
+    shares = {name: count / sizes[name] for name, count in marks.items()}
+    return {
+        name
+        for name, share in shares.items()
+        if 2 * share >= max(shares.values()) or not class_names.is_plainly_negative(name)
+    }
+
+
+def negative_classes(
+    classes: Sequence[str], source: Source, marked: Collection[str] = ()
+) -> tuple[str, ...]:
+    """The classes that mean "no finding". None that is `marked` is guessed to."""
     if source.guess_negative:
-        negative = class_names.negative(classes)
+        negative = tuple(name for name in class_names.negative(classes) if name not in marked)
         return negative if len(negative) < len(classes) else ()
     named = named_classes("data.negative_classes", source.negative_classes, classes)
     if len(named) == len(classes):
@@ -38,18 +52,28 @@ def named_classes(field: str, names: Iterable[str], classes: Sequence[str]) -> t
     return tuple(name for name in classes if name in named)
 
 
-def guess_findings(classes: Sequence[str], source: Source) -> list[Finding]:
+def guess_findings(
+    classes: Sequence[str], source: Source, marked: Collection[str] = ()
+) -> list[Finding]:
     """Says which classes were taken for "no finding" by their names, and asks where in doubt."""
     if not source.guess_negative or len(classes) < 2:
         return []
-    findings, negative = [], negative_classes(classes, source)
+    findings = []
+    negative = negative_classes(classes, source, marked)
+    if overruled := [name for name in class_names.negative(classes) if name in marked]:
+        message = (
+            f"Images of {some(overruled)} carry masks or boxes, so it is taken for a finding. If "
+            f'it means "no finding", add {flag("data.negative_classes", [*negative, *overruled])}'
+        )
+        findings.append(Finding("negative_marked", "info", message))
     if negative:
         message = (
             f'Going by the name, "no finding" is guessed to be {some(negative)}. '
             "If that is wrong, set config.data.negative_classes."
         )
         findings.append(Finding("negative_guess", "info", message))
-    doubtful = [n for n in classes if n not in negative and class_names.may_be_negative(n, classes)]
+    unsettled = (name for name in classes if name not in negative and name not in marked)
+    doubtful = [name for name in unsettled if class_names.may_be_negative(name, classes)]
     if doubtful:
         readings = {f"If {name} does": [*negative, name] for name in doubtful}
         if 1 < len(doubtful) < len(classes) - len(negative):
@@ -174,10 +198,11 @@ class Labeller:
         return max(names, key=lambda name: self._rank.get(name, 0))
 
     def _unranked(self, names: set[str], annotations: Sequence[Annotation]) -> InputError:
-        def place(name: str) -> tuple[bool, int]:
-            key = self._key(name)
-            return key not in self._negative, self._rank.get(key, len(self._rank))
-
+        negative = [name for name in self._names if self._key(name) in self._negative]
+        if order := diagnoses.in_order(self._names, negative):
+            mend = flag("data.severity", order)
+        else:
+            mend = f"{flag('data.severity', 'LEAST,...,MOST')} with {', '.join(self._names)}"
         where, listed = annotations[0], sorted(self._spelling[name] for name in names)
         cells = [
             cell for row in annotations if (cell := (row.label or "").strip()) in self._several
@@ -186,7 +211,7 @@ class Labeller:
         message = (
             f"{where.source}: {where.image.name} has the labels {', '.join(listed)}{split}, and "
             "takes the most severe. If that is no mistake, put all labels in order from least to "
-            f"most severe, for example {flag('data.severity', sorted(self._names, key=place))}"
+            f"most severe: {mend}"
         )
         if cells and len(self._several) <= _MOST_IN_A_FLAG:
             whole = {**self._config.label_map, **{cell: cell for cell in self._several}}

@@ -1,13 +1,15 @@
 """Which classes must not be missed."""
 
+import itertools
 import re
 from collections.abc import Sequence
 
 from attnjax.config.settings import Source
-from attnjax.data.columns import class_names, labels
+from attnjax.data.columns import class_names, diagnoses, labels
 from attnjax.data.records import Finding
 from attnjax.errors import InputError, flag, some
 
+# A part of a word settles nothing about new data, but is a reason to ask.
 _CANCER = re.compile(
     r"malign|cancer|carcinoma|melanoma|sarcoma|lymphoma|leuka?emia|blastoma|glioma|metasta"
     r"|^(mel|bcc|o?scc|akiec|dcis|idc|ilc|hcc)$"
@@ -18,7 +20,9 @@ _NOT_YET = re.compile(
 
 
 def ranked(classes: Sequence[str], source: Source) -> tuple[str, ...]:
-    """The classes that `data.severity` ranks, from least to most severe."""
+    """The classes that `data.severity` or their own names rank, from least to most severe."""
+    if not source.severity:
+        return diagnoses.grades_in_order(classes)
     known = {class_names.key(name): name for name in classes}
     folded = {class_names.key(a): class_names.key(b) for a, b in source.label_map.items()}
     keys = (folded.get(key, key) for key in map(class_names.key, reversed(source.severity)))
@@ -28,9 +32,13 @@ def ranked(classes: Sequence[str], source: Source) -> tuple[str, ...]:
 def severe_classes(
     classes: Sequence[str], negative: Sequence[str], source: Source
 ) -> tuple[str, ...]:
-    """Those that the user named, or else those that can be told."""
+    """Those that the user named.
+
+    Otherwise those with a well-known name and the last in the order, or else the only finding.
+    """
     if source.guess_severe:
-        return guessed(classes, negative, ranked(classes, source))
+        known, _ = _known_and_doubtful(classes, negative, ranked(classes, source))
+        return _unless_all(known, classes)
     named = labels.named_classes("data.severe_classes", source.severe_classes, classes)
     if both := [name for name in named if name in negative]:
         raise InputError(f'config.data.severe_classes names {both[0]}, which means "no finding".')
@@ -42,30 +50,87 @@ def severe_classes(
 def guessed(
     classes: Sequence[str], negative: Sequence[str], order: Sequence[str] = ()
 ) -> tuple[str, ...]:
-    """The well-known names of cancers and the most severe in `order`, or else the only finding."""
-    findings = [name for name in classes if name not in negative]
-    severe = [name for name in findings if _is_cancer(class_names.key(name)) or name in order[-1:]]
-    severe = severe or (findings if len(findings) == 1 else [])
-    return tuple(severe) if len(severe) < len(classes) else ()
+    """For a stored model or run, where nobody can be asked, and so any doubt counts as severe."""
+    known, doubtful = _known_and_doubtful(classes, negative, order)
+    candidates = _findings(classes, negative)
+    likely = [name for name in candidates if _sounds_like_cancer(name) or name in order[-1:]]
+    possible = [name for name in candidates if name in (*likely, *known, *doubtful)]
+    choices = (_unless_all(severe, classes) for severe in (possible, likely, known))
+    return next(filter(None, choices), ())
 
 
-def findings(classes: Sequence[str], source: Source) -> list[Finding]:
+def findings(classes: Sequence[str], negative: Sequence[str], source: Source) -> list[Finding]:
+    """Says what was guessed."""
     if not source.guess_severe or len(classes) < 2:
         return []
-    negative = labels.negative_classes(classes, source)
     if severe := severe_classes(classes, negative, source):
         message = (
             f"What must not be missed is taken to be {some(severe, 20)}. If that is wrong, set "
             "config.data.severe_classes."
         )
-        return [Finding("severe_classes", "info", message)]
-    example = flag("data.severe_classes", [name for name in classes if name not in negative][-1:])
-    message = (
-        "It cannot be told which classes must not be missed, so the results lead with each class's "
-        f"sensitivity, and nothing is ruled out. Name them, for example with {example}"
-    )
+    else:
+        message = (
+            "It cannot be told which classes must not be missed, so the results lead with each "
+            f"class's sensitivity, and nothing is ruled out. {_choice(classes, negative)}"
+        )
+    if not source.severity and (order := ranked(classes, source)):
+        message += f" From least to most severe, the grades are {', '.join(order)}."
     return [Finding("severe_classes", "info", message)]
 
 
-def _is_cancer(key: str) -> bool:
+def questions(classes: Sequence[str], negative: Sequence[str], source: Source) -> list[Finding]:
+    """The errors that stop a new run: an order that seems reversed, or a class in doubt."""
+    order = ranked(classes, source)
+    pairs = (*itertools.combinations(source.severity, 2), *itertools.combinations(order, 2))
+    named = set(map(class_names.key, source.severe_classes))
+    for lower, higher in pairs:
+        is_mild = diagnoses.is_mild(higher) and class_names.key(higher) not in named
+        if diagnoses.is_severe(lower) and is_mild:
+            message = (
+                f"config.data.severity runs from the least to the most severe, and ranks {lower} "
+                f"below {higher}. Put {lower} after it. If the order is meant, name {higher} in "
+                "config.data.severe_classes."
+            )
+            return [Finding("severity_order", "error", message)]
+    _, doubtful = _known_and_doubtful(classes, negative, order)
+    if not (source.guess_severe and doubtful):
+        return []
+    message = f"It is not known whether {some(doubtful, 20)} must not be missed."
+    return [Finding("severe_doubt", "error", f"{message} {_choice(classes, negative)}")]
+
+
+def _known_and_doubtful(
+    classes: Sequence[str], negative: Sequence[str], order: Sequence[str]
+) -> tuple[list[str], list[str]]:
+    """The classes that are severe, and the unknown ones that may be so beside a cancer."""
+    candidates = _findings(classes, negative)
+    # A finding's denial, such as non-neoplastic, does not count as a second finding.
+    affirmed = [name for name in candidates if name not in class_names.negative(classes)]
+    if len(candidates) == 1 or (len(affirmed) == 1 and not diagnoses.is_severe(affirmed[0])):
+        return affirmed or candidates, []
+    known = [name for name in candidates if diagnoses.is_severe(name) or name in order[-1:]]
+    unknown = [name for name in candidates if name not in known and not diagnoses.is_mild(name)]
+    may_be_cancer = (_CANCER.search(class_names.key(name)) for name in (*known, *unknown))
+    is_at_stake = any(map(diagnoses.is_severe, known)) or any(may_be_cancer)
+    return known, unknown if is_at_stake else []
+
+
+def _findings(classes: Sequence[str], negative: Sequence[str]) -> list[str]:
+    return [name for name in classes if name not in negative]
+
+
+def _unless_all(severe: Sequence[str], classes: Sequence[str]) -> tuple[str, ...]:
+    """With no milder class, there is nothing to clear an image as."""
+    return tuple(severe) if len(severe) < len(classes) else ()
+
+
+def _choice(classes: Sequence[str], negative: Sequence[str]) -> str:
+    return (
+        f"Name every severe class in {flag('data.severe_classes', 'CLASS,CLASS')} and choose "
+        f"from: {', '.join(_findings(classes, negative))}."
+    )
+
+
+def _sounds_like_cancer(name: str) -> bool:
+    key = class_names.key(name)
     return bool(_CANCER.search(key)) and not _NOT_YET.search(key)

@@ -35,6 +35,12 @@ class Index:
             self._groups[ending, mask] = Namesakes(self.folder, fitting or found * mask)
         return self._groups[ending, mask]
 
+    def names_image(self, written: str) -> bool:
+        """Whether some image has this name or number, in whatever folder."""
+        name = "".join(_parts(_as_path(written))[-1:])
+        number = _WHOLE_NUMBER.fullmatch(name)
+        return bool(self.namesakes((_as_number(number) if number else name,)).files)
+
     def named_like(self, file: Path) -> Path | None:
         """The image that has an annotation file's stem."""
         names = [stem := fold(file.stem), *uploads.originals(stem)]

@@ -21,6 +21,7 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _CONTAINERS = {"image", "images", "img", "imgs", "jpegimages", "frames", "photos", "data"}
+_IMAGES_AND_MASKS = re.compile(r"(.*[^a-z])?(images|imgs|and|with)[ _-]masks?|.*[&+][ _-]masks?")
 # What operating systems, network drives and editors leave in folders.
 _LITTER = re.compile(
     r"\._.*|~\$.*|\.ds_store|__macosx|\.appledouble|(eh)?thumbs\.db|desktop\.ini|\.?_*thumbnails"
@@ -202,7 +203,10 @@ class Folder:
 
     @functools.cached_property
     def _lookalikes(self) -> set[tuple[str, ...]]:
-        """Folders such as GT/ that are named like masks, but hold a class of photographs."""
+        """Folders that are named like masks, but hold photographs.
+
+        GT/ may be a class, and scans_images_and_masks/ holds both kinds.
+        """
         named, beside_images = defaultdict(list), set()
         for file in self.pictures:
             parents = self.parents(file)
@@ -212,11 +216,14 @@ class Folder:
                     beside_images.add(parents[:depth])
                 elif mask_names.FOLDER.fullmatch(fold(name)):
                     named[parents[: depth + 1]].append(file)
-        return {
-            place
-            for place, pictures in named.items()
-            if place[:-1] not in beside_images and all(map(masks.is_photograph, pictures[:3]))
-        }
+
+        def holds_photographs(place: tuple[str, ...]) -> bool:
+            if _IMAGES_AND_MASKS.fullmatch(fold(place[-1])):
+                return any(map(masks.is_photograph, named[place]))
+            is_apart = place[:-1] not in beside_images
+            return is_apart and all(map(masks.is_photograph, named[place][:3]))
+
+        return set(filter(holds_photographs, named))
 
 
 def _walk(root: Path) -> Iterator[tuple[Path, Reason | None]]:

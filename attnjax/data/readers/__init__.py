@@ -9,6 +9,7 @@ from pathlib import Path
 from attnjax.config.settings import Source
 from attnjax.data.files.tree import Folder, fold
 from attnjax.data.readers import (
+    arrays,
     folders,
     manifest,
     mask_files,
@@ -19,6 +20,7 @@ from attnjax.data.readers import (
     tables,
     tfds,
     tools,
+    unlabelled,
 )
 from attnjax.data.readers.reading import Context, Found, Reading
 from attnjax.data.readers.tools import yolo_config
@@ -40,7 +42,8 @@ def read(source: str, config: Source, classes: Sequence[str] = ()) -> Reading:
         found = _read_folder(context) if path.is_dir() else _read_file(context, path)
         searched = path.is_dir() or path.suffix.lower() in yolo_config.SUFFIXES
         found = split_lists.with_splits(context, found, search=searched)
-        found = mask_files.with_masks(context, side_files.with_tables(context, found))
+        found = unlabelled.left_out(context, side_files.with_tables(context, found))
+        found = mask_files.with_masks(context, found)
         side_files.note_unread_shapes(context, found)
         reading = square_pixels.with_shown_boxes(context.finish(found))
     return _grouped(reading, config.group_pattern) if config.group_pattern else reading
@@ -59,9 +62,12 @@ def _read_folder(context: Context) -> Found:
     if found := table_search.read_tables(context):
         return side_files.with_tools(context, found)
     drawings = tools.read_folder(context)
+    if not drawings.markups and (found := table_search.read_indirect_tables(context)):
+        return found
+    # Shapes of several kinds are the labels themselves.
+    if len(drawings.labels()) < 2 and (found := table_search.read_unusual_tables(context)):
+        return side_files.with_tools(context, found)
     if not drawings.markups:
-        if found := table_search.read_indirect_tables(context):
-            return found
         table_search.refuse_near_misses(context)
     described = yolo_config.implied(context) if "YOLO" in drawings.by_format else None
     return folders.read_folder(context, drawings, described)
@@ -81,6 +87,8 @@ def _read_file(context: Context, file: Path) -> Found:
     if suffix in (*tables.SUFFIXES, ".txt"):
         context.sources.add(file)
         return side_files.with_tools(context, manifest.read_manifest(context, file))
+    if suffix == ".npz":
+        raise InputError(arrays.how_to_unpack(file))
     raise InputError(f"{file} is no table, annotation file or folder. Unpack archives first.")
 
 

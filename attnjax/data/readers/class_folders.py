@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from attnjax.data.columns import diagnoses
 from attnjax.data.files import tree
 from attnjax.data.files.tree import Folder, fold
 from attnjax.data.readers.reading import Context
@@ -26,6 +27,7 @@ _NO_ID = re.compile(
     r"|level|birads|site|hospital|cent(er|re)|scanner|camera|v|version|year)[ _-]*\d+"
     r"|(19|20)\d\d|\d+ ?(x|px|mm)|\d+x\d+"
 )
+_NUMBERED_CLASS = re.compile(r"(class|label|grade|type|stage|level|birads|kl)?[ _-]*\d\d?")
 _MOST_NUMBERED_CLASSES = 10
 _BY_OUTER, _BY_INNER = (flag("data.columns.label", level) for level in LEVELS)
 _BY_LAST_FOLDER = flag("data.group_pattern", "([^/]+)/[^/]+$")
@@ -66,6 +68,17 @@ def are_patients(names: Collection[str]) -> bool:
     if len(names) > _MOST_NUMBERED_CLASSES and all(name.isdigit() for name in names):
         return True
     return len(names) > 1 and all(_PATIENT_ID.fullmatch(name) for name in names)
+
+
+def may_be_classes(names: Collection[str]) -> bool:
+    """part_1 and part_2 are none, nor are patients."""
+    unnumbered = {re.sub(r"\d+", "", name) for name in names}
+    are_grades = len(names) > 1 and all(map(_NUMBERED_CLASS.fullmatch, names))
+    return (len(unnumbered) > 1 or are_grades) and not are_patients(names)
+
+
+def is_class_word(name: str) -> bool:
+    return bool(_CLASS_WORD.fullmatch(name)) or diagnoses.is_known(name)
 
 
 def is_id(name: str) -> bool:

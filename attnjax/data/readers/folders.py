@@ -8,7 +8,7 @@ from attnjax.data.files import kinds, mask_names
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.kinds import Kind
 from attnjax.data.files.tree import fold
-from attnjax.data.readers import class_folders, mask_files, split_lists
+from attnjax.data.readers import arrays, class_folders, mask_files, split_lists, table_search
 from attnjax.data.readers.class_folders import Chain
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools import Drawings
@@ -24,6 +24,8 @@ def read_folder(context: Context, drawings: Drawings, described: YoloConfig | No
     drawn_on = dict.fromkeys(markup.base.image for markup in drawings.markups)
     plain = [file for file in folder.pictures if file not in drawn_on and not folder.is_mask(file)]
     if not drawn_on and not plain:
+        if packed := folder.with_suffix(".npz"):
+            raise InputError(arrays.how_to_unpack(packed[0]))
         raise InputError(f"{folder.root} holds no images that attnjax reads.{_unread(context)}")
     places = [place for *_, place in described.places() if place] if described else []
     of_splits = {name for place in places for name in folder.name(place).split("/")}
@@ -34,6 +36,7 @@ def read_folder(context: Context, drawings: Drawings, described: YoloConfig | No
         and class_folders.are_classes(context, chains, drawn_on, labels)
     )
     if by_folder:
+        table_search.refuse_dropped_labels(context)
         bare = [Annotation(image=image, source=str(image)) for image in plain]
         annotations = _by_folder(context, drawings.unlabelled() + bare, chains)
         _refuse_disputes(context, drawings, annotations, chains)

@@ -69,6 +69,8 @@ def _listed(file: Path, source: Source, pixel_column: str = "") -> inputs.Inputs
     context = Context(
         file.parent, dataclasses.replace(source, columns={**source.columns, **_NOT_NEEDED})
     )
+    if not manifest.tables_with(context, file, "image"):
+        context = manifest.with_unusual_columns(context, file)
     if not (sheets := manifest.tables_with(context, file, "image")):
         raise InputError(f"{file} has no column of images. Call that column image.")
     if pixel_column and headers.key(pixel_column) in map(headers.key, sheets[0].header):

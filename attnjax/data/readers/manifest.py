@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data.columns import headers
+from attnjax.data.columns import class_names, headers
 from attnjax.data.columns.cells import cell
 from attnjax.data.files import lookup, tree
 from attnjax.data.images import pixel_size
-from attnjax.data.readers import tables, workbooks
-from attnjax.data.readers.one_hot import class_columns, switches
+from attnjax.data.readers import column_search, tables, workbooks
+from attnjax.data.readers.one_hot import class_columns, other_findings, switches
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.table_boxes import BoxColumns
 from attnjax.data.readers.table_masks import MaskColumns
@@ -42,20 +42,33 @@ def has_indirect_labels(table: Table, named: Mapping[str, str]) -> bool:
     return bool(is_drawn or class_columns(table, named))
 
 
-def read_manifest(context: Context, file: Path) -> Found:
-    named = context.config.columns
+def labelled_tables(context: Context, file: Path) -> list[Table]:
+    """The file's tables that give images a label, in a column or indirectly."""
     if found := tables_with(context, file, "image", "label"):
+        return found
+    named = context.config.columns
+    return [
+        each for each in tables_with(context, file, "image") if has_indirect_labels(each, named)
+    ]
+
+
+def read_manifest(context: Context, file: Path) -> Found:
+    if not labelled_tables(context, file):
+        context = with_unusual_columns(context, file)
+    if found := labelled_tables(context, file):
         return read_sheets(context, found)
-    unlabelled = tables_with(context, file, "image")
-    if found := [table for table in unlabelled if has_indirect_labels(table, named)]:
-        return read_sheets(context, found)
-    if unlabelled:
-        raise no_labels(unlabelled[0], named)
+    if unlabelled := tables_with(context, file, "image"):
+        raise no_labels(unlabelled[0], context.config.columns)
     raise InputError(
         f"{file} needs a column of images and one of labels; its header is "
         f"{', '.join(tables.first_row(context, file))[:200] or 'empty'}. Name them, for example "
         "--config.data.columns=image=photo,label=verdict"
     )
+
+
+def with_unusual_columns(context: Context, file: Path) -> Context:
+    table = column_search.likeliest_table(context, file)
+    return context.with_columns(column_search.unusual_columns(context, table) if table else {})
 
 
 def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
@@ -78,9 +91,11 @@ def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
             "exactly one 1. Name those that are classes, for example "
             + flag("data.columns.label", "+".join(names))
         )
+    candidates = [table.header[at] for at in column_search.category_columns(table, named)]
     return InputError(
         f"{table.name} needs a column of labels; its header is {', '.join(table.header)[:200]}. "
-        f"Name it, for example {flag('data.columns.label', table.header[-1])}"
+        "Name it:"
+        + "".join(f"\n  {flag('data.columns.label', name)}" for name in candidates or ["COLUMN"])
     )
 
 
@@ -115,6 +130,8 @@ class _Layout:
         self._at = {role: at for role, at in headers.roles(plain, named).items() if role in _ROLES}
         self._one_hot = [] if "label" in self._at or self._regions else class_columns(table, named)
         self._check_header(named)
+        if "label" not in named and not self._has_known_classes():
+            self._refuse_other_labels(named)
         if named.get("label") != "":  # Tasks with no annotation can still be predicted on.
             self._table = table = _annotated(context, table)
         self._boxes = BoxColumns(table, named)
@@ -161,6 +178,38 @@ class _Layout:
         for at in filled.values():
             if keys.count(keys[at]) > 1:
                 raise InputError(f"{self._table.name} has two columns named {self._header[at]}.")
+
+    def _has_known_classes(self) -> bool:
+        """Whether the labels are those of the model that the data is read for."""
+        labels = {self._header[at] for at in self._one_hot}
+        if "label" in self._at:
+            labels = set(self._table.column(self._at["label"]))
+        known = {*self._context.classes, *self._context.config.label_map}
+        keys = {
+            class_names.key(_identifier(name) or "")
+            for name in labels
+            if not headers.is_blank(name)
+        }
+        return bool(self._context.classes) and keys <= set(map(class_names.key, known))
+
+    def _refuse_other_labels(self, named: Mapping[str, str]) -> None:
+        table, label = self._table, self._at.get("label")
+        if self._one_hot and (others := other_findings(table, named, self._one_hot)):
+            classes = [self._header[at] for at in self._one_hot]
+            findings = [self._header[at] for at in others]
+            raise InputError(
+                f"{table.name}: {some(findings)} may be a finding beside {some(classes)}, and an "
+                "image has one class. To give each image its most severe finding, add "
+                f"{flag('data.columns.label', '+'.join(classes + findings))} and to learn only "
+                f"the others, {flag('data.columns.label', '+'.join(classes))}"
+            )
+        if label is None or headers.key(self._header[label]) == "label":  # That leaves no doubt.
+            return
+        candidates = (
+            at for at in column_search.label_columns(table, named) if at not in self._regions
+        )
+        if rivals := [at for at in candidates if not column_search.is_recoding(table, label, at)]:
+            raise column_search.which_label(table, [label, *rivals])
 
     def _annotation(self, number: int, cells: list[str]) -> Annotation:
         source = f"{self._table.name}, row {number}"
@@ -225,7 +274,7 @@ class _Layout:
             elif workbooks.UNCALCULATED in values:
                 message = f"Some of a column's formulas have no stored value. {_SAVE_AGAIN}"
                 context.refuse("formulas", message, name, about=file)
-            if headers.is_usual(name, "label") and "label" not in named:
+            if headers.may_be_label(name) and "label" not in named:
                 message, mend = (
                     "Other columns could be the label.",
                     flag("data.columns.label", name),
@@ -257,4 +306,4 @@ def _refuse_failed_formula(cell: str, subject: str) -> None:
 
 def _identifier(text: str | None) -> str | None:
     # pandas writes 7 as 7.0 once the column has a gap.
-    return text and re.sub(r"^(\d+)[.,]0+$", r"\1", text)
+    return text and re.sub(r"^(\d+|-1)[.,]0+$", r"\1", text)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from attnjax.data.columns.headers import is_on, is_switch, key, roles
+from attnjax.data.columns.class_names import is_plainly_negative
+from attnjax.data.columns.headers import MOSTLY, is_circumstance, is_on, is_switch, key, roles
 from attnjax.data.readers.tables import Table
 
 
@@ -38,3 +39,16 @@ def class_columns(table: Table, columns: Mapping[str, str]) -> list[int]:
     # One column that is always on says nothing, unless all others are classes that are absent.
     telling = [run for used, run in runs.items() if len(used) > 1 or 1 < len(run) == len(on)]
     return telling[0] if len(telling) == 1 else []
+
+
+def other_findings(table: Table, columns: Mapping[str, str], classes: list[int]) -> list[int]:
+    """The columns of 0 and 1 beside those of the `classes` that may be findings too."""
+    negative = [at for at in classes if is_plainly_negative(table.header[at])]
+    is_normal = [any(is_on(cells[at]) for at in negative) for _, cells in table.rows]
+
+    def may_be_finding(position: int) -> bool:
+        on = np.array(list(map(is_on, table.column(position))))
+        return on.any() and not on.all() and not on[is_normal].any()
+
+    others = (at for at in switches(table, columns, MOSTLY) if at not in classes)
+    return [at for at in others if may_be_finding(at) and not is_circumstance(table.header[at])]

@@ -1,10 +1,11 @@
 """What all readers share while they work, and the result that they leave."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from attnjax.config.settings import Source
 from attnjax.data.files import kinds
@@ -46,6 +47,12 @@ class Context:
         self.passed_over: dict[Path, Reason] = {}
         self.failures: dict[Path, str] = {}  # Files that were tried in vain, and why.
         self._notes: list[tuple[Path | None, Finding]] = []
+
+    def with_columns(self, columns: Mapping[str, str]) -> Self:
+        """The same reading, as if `data.columns` also named these."""
+        other = copy.copy(self)
+        other.config = replace(self.config, columns={**self.config.columns, **columns})
+        return other
 
     def finder(self, file: Path, split: str | None = None) -> Finder:
         return Finder(self.index, file, split)

@@ -1,14 +1,16 @@
 """Chooses among the tables in a folder: one for everything, or one for each split."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from attnjax.data.columns import headers
-from attnjax.data.files import tree
+from attnjax.data.files import kinds, tree
+from attnjax.data.files.kinds import Kind
 from attnjax.data.files.text import UndecodableError
 from attnjax.data.files.tree import fold
-from attnjax.data.readers import class_folders, manifest, tables
+from attnjax.data.readers import class_folders, column_search, manifest, tables
 from attnjax.data.readers.one_hot import switches
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tables import Table
@@ -17,6 +19,8 @@ from attnjax.errors import InputError, flag, some
 
 _NUMBERED_PART = re.compile(r"(?:split|fold)[ _-]?(\d+)", re.IGNORECASE)
 _ANSWER_FORM = re.compile(r"submission", re.IGNORECASE)  # A contest's, with made-up labels.
+_NAMED_FOR_LABELS = re.compile(r"label|truth|diagnos", re.IGNORECASE)
+_BY_FOLDERS = flag("data.columns.label", class_folders.OUTER)
 
 
 def read_tables(context: Context) -> Found | None:
@@ -28,8 +32,26 @@ def read_indirect_tables(context: Context) -> Found | None:
     """From the tables whose labels are one-hot columns or drawn regions."""
     candidates = _with_indirect_labels(context)
     if found := _read(context, candidates):
-        _refuse_rival_folders(context, found, next(iter(candidates)))
+        labels = {fold(row.label) for row in found.annotations if row.label}
+        if labels.isdisjoint(_folder_names(context)):
+            _refuse_rival_folders(context, found, next(iter(candidates)))
     return found
+
+
+def read_unusual_tables(context: Context) -> Found | None:
+    """From the tables whose column of images or of labels only their content shows."""
+    for table in _likeliest_tables(context):
+        try:
+            told = context.with_columns(column_search.unusual_columns(context, table))
+        except InputError as error:
+            raise _or_by_folders(context, error) from None
+        if told.config == context.config:
+            continue
+        candidates = _with_label_column(told) or _with_indirect_labels(told)
+        if table.file in candidates and (found := _read(told, candidates)):
+            _refuse_rival_folders(context, found, table.file)
+            return found
+    return None
 
 
 def _read(context: Context, candidates: dict[Path, list[Table]]) -> Found | None:
@@ -54,6 +76,63 @@ def refuse_near_misses(context: Context) -> None:
         is_nearly_one_hot = len(switches(sheets[0], named, headers.MOSTLY)) > 1
         if named.get("label") or (is_nearly_one_hot and len(_folder_names(context)) < 2):
             raise manifest.no_labels(sheets[0], named)
+
+
+def refuse_dropped_labels(context: Context) -> None:
+    """Before the folders give the classes: stops if a table may have been meant to."""
+    names = _folder_names(context)
+    is_known = names and names <= set(map(fold, (*context.classes, *context.config.label_map)))
+    if is_known or context.config.columns.get("label") in class_folders.LEVELS:
+        return
+    is_evident = any(map(class_folders.is_class_word, names))
+    for table in _likeliest_tables(context):
+        if not (class_folders.may_be_classes(names) and _lists_folders(table, names)):
+            _refuse_if_labels(context, table, is_evident)
+    for file in () if is_evident else _foreign_tables(context):
+        if _NAMED_FOR_LABELS.search(file.stem) or not class_folders.may_be_classes(names):
+            cause = context.failures.get(file, "Save it as CSV, with the columns image and label.")
+            message = f"{file} may hold the labels, and cannot be read. {cause}"
+            raise _or_by_folders(context, InputError(message))
+
+
+def _lists_folders(table: Table, names: set[str]) -> bool:
+    """Whether it has the folders' names for classes, and so agrees with them."""
+    columns = (at for at, name in enumerate(table.header) if not headers.is_circumstance(name))
+    return any(not names.isdisjoint(map(fold, table.column(at))) for at in columns)
+
+
+def _foreign_tables(context: Context) -> Iterator[Path]:
+    """Spreadsheets in a format that is not read, and texts of labels that name images."""
+    readable = _table_files(context)
+    for file, kind in context.folder.files.items():
+        if file in context.sources or file in readable or _ANSWER_FORM.search(file.stem):
+            continue
+        is_labels = kind is Kind.TEXT and _NAMED_FOR_LABELS.search(file.stem)
+        if kind is Kind.TABLE or (is_labels and kinds.images_named_in(file)):
+            yield file
+
+
+def _refuse_if_labels(context: Context, table: Table, has_class_folders: bool) -> None:
+    named = {**context.config.columns, **column_search.unusual_columns(context, table)}
+    roles = headers.roles(table.header, named)
+    if "image" in roles:
+        is_meant = not has_class_folders or _NAMED_FOR_LABELS.search(table.file.stem)
+        if named.get("label") or (is_meant and column_search.category_columns(table, named)):
+            raise _or_by_folders(context, manifest.no_labels(table, named))
+    elif "label" in roles or column_search.label_columns(table, named):
+        error = InputError(
+            f"{table.name} holds labels, but none of its columns names the images: "
+            f"{some(table.header, 12)}. Add a column called image, with each image's path."
+        )
+        raise _or_by_folders(context, error)
+
+
+def _or_by_folders(context: Context, error: InputError) -> InputError:
+    if len(names := _folder_names(context)) < 2:
+        return error
+    return InputError(
+        f"{error}\nIf the folders {some(sorted(names))} are the classes: {_BY_FOLDERS}"
+    )
 
 
 def _choose(context: Context, candidates: dict[Path, list[Table]]) -> dict[Path, str | None]:
@@ -127,6 +206,17 @@ def _with_images(context: Context) -> dict[Path, list[Table]]:
     return found
 
 
+def _likeliest_tables(context: Context) -> list[Table]:
+    """One for each file that can be read, and is more than a list of names."""
+    found = []
+    for file in _table_files(context):
+        try:
+            found.append(column_search.likeliest_table(context, file))
+        except InputError as error:
+            context.failures[file] = str(error)
+    return [table for table in found if table and len(table.header) > 1]
+
+
 def _with_indirect_labels(context: Context) -> dict[Path, list[Table]]:
     named = context.config.columns
     return {
@@ -136,21 +226,30 @@ def _with_indirect_labels(context: Context) -> dict[Path, list[Table]]:
     }
 
 
-def _folder_names(context: Context) -> set[str]:
+def _folder_labels(context: Context) -> dict[Path, str]:
+    """The class that each image's folders would give it."""
     images = [file for file in context.folder.pictures if not context.folder.is_mask(file)]
-    chains = class_folders.chains(context.folder, images).values()
-    return {fold(chain[0]) for chain in chains if chain and not tree.split_within(chain[0])}
+    chains = class_folders.chains(context.folder, images)
+    return {
+        image: fold(chain[0])
+        for image, chain in chains.items()
+        if chain and not tree.split_within(chain[0])
+    }
+
+
+def _folder_names(context: Context) -> set[str]:
+    return set(_folder_labels(context).values())
 
 
 def _refuse_rival_folders(context: Context, found: Found, file: Path) -> None:
-    """Columns of 0 and 1 may as well be the sex or the side, beside class folders."""
-    names = _folder_names(context)
-    labels = {fold(row.label) for row in found.annotations if row.label}
-    is_settled = "label" in context.config.columns or names & labels
-    unnumbered = {re.sub(r"\d+", "", name) for name in names}  # part_1 and part_2 are no classes.
-    if len(unnumbered) > 1 and not is_settled and not class_folders.are_patients(names):
+    """Beside class folders, such a table may as well hold the sex, or a second opinion."""
+    by_folder = _folder_labels(context)
+    by_table = {row.image: fold(row.label) for row in found.annotations if row.label}
+    names = set(by_folder.values())
+    is_settled = "label" in context.config.columns or by_table == by_folder
+    if class_folders.may_be_classes(names) and not is_settled:
         raise InputError(
-            f"{file} has the one-hot or drawn labels {some(sorted(labels))}, and the folders are "
-            f"{some(sorted(names))}. For the first, give the table's path; for the second, add "
-            + flag("data.columns.label", class_folders.OUTER)
+            f"{file} labels {len(by_table)} images as {some(sorted(set(by_table.values())))}, and "
+            f"the folders label {len(by_folder)} as {some(sorted(names))}. They differ. To go by "
+            f"the table, give its path as the data. To go by the folders, add {_BY_FOLDERS}"
         )

@@ -53,11 +53,10 @@ def read_tables(context: Context, file: Path, is_header: IsHeader) -> list[Table
 
 def first_row(context: Context, file: Path) -> list[str]:
     """The likeliest header of a table in which none was recognised."""
-    tops = (
-        next((cells for _, cells in _top(rows) if any(cells)), [])
-        for _, rows in _cuts(context, file)
-    )
-    return max(tops, key=len, default=[])
+    tops = ([cells for _, cells in _top(rows) if any(cells)] for _, rows in _cuts(context, file))
+    top = max(tops, key=lambda top: sum(len(cells) > 1 for cells in top), default=[])
+    # A title above the header ends sooner.
+    return max(top, key=lambda cells: max(at for at, cell in enumerate(cells) if cell), default=[])
 
 
 def _top(rows: Iterator[Row]) -> Iterator[Row]:

@@ -1,6 +1,8 @@
 """What the names of classes say, and what stops the run because they do not say enough."""
 
+import numpy as np
 import pytest
+from PIL import Image
 
 import attnjax
 from attnjax import InputError
@@ -74,6 +76,57 @@ def test_a_list_of_findings_takes_the_most_severe(tmp_path, both):
 
 
 def test_a_misspelled_grade_stops_the_run(tmp_path):
-    found = check(labelled(tmp_path, "mild", "severe"), label_map={"mild": "a", "sever": "b"})
+    found = check(labelled(tmp_path, "mild", "marked"), label_map={"mild": "a", "markd": "b"})
     (error,) = (f for f in found["findings"] if f["severity"] == "error")
-    assert "mild=a,severe=b" in error["details"][1]
+    assert "mild=a,marked=b" in error["details"][1]
+
+
+@pytest.mark.parametrize(
+    ("mild", "other", "marked", "negative"),
+    [
+        ("non_neoplastic", "neoplastic", 4, []),
+        ("non_neoplastic", "neoplastic", 1, []),
+        ("non-Hodgkin", "Hodgkin", 4, []),
+        ("normal", "polyp", 4, []),
+        ("normal", "polyp", 1, ["normal"]),
+        ("non-bleeding", "bleeding", 0, ["non-bleeding"]),
+    ],
+)
+def test_a_class_whose_masks_mark_something_is_a_finding(tmp_path, mild, other, marked, negative):
+    for name, count in ((mild, marked), (other, 4)):
+        for number in range(4):
+            samples.image(tmp_path / name / f"{number}.png")
+            mask = np.zeros((40, 48), np.uint8)
+            mask[5:15, 5:15] = 255 * (number < count)
+            Image.fromarray(mask).save(tmp_path / name / f"{number}_mask.png")
+    found = check(tmp_path, box_fraction=0.3)
+    assert found["negative_classes"] == negative
+    assert found["severe_classes"] == [other] or other == "Hodgkin"
+    assert not any(f["severity"] == "error" for f in found["findings"])
+
+
+@pytest.mark.parametrize(
+    ("written", "fields", "classes"),
+    [
+        (("0", "1", "-1"), {}, {"0", "1"}),
+        (("0.0", "1.0", "-1.0"), {}, {"0", "1"}),
+        (("cyst", "normal", "Unknown"), {}, {"cyst", "normal"}),
+        (("0", "1", "-1"), {"label_map": {"-1": "uncertain"}}, {"0", "1", "uncertain"}),
+        (("-1", "1"), {}, {"-1", "1"}),
+        (("-2", "-1", "0"), {}, {"-2", "-1", "0"}),
+    ],
+)
+def test_a_label_that_says_there_is_none_is_left_out_and_counted(
+    tmp_path, written, fields, classes
+):
+    found = check(labelled(tmp_path, *written), **fields)
+    assert set(found["classes"]) == classes
+    left_out = [f["details"] for f in found["findings"] if f["kind"] == "unlabelled"]
+    assert left_out == [["2.png"]] * (len(written) - len(classes))
+
+
+def test_the_only_order_that_is_suggested_is_a_known_one(tmp_path):
+    with pytest.raises(InputError, match=r"severity=normal,polyp,carcinoma\n"):
+        check(labelled(tmp_path, "polyp|carcinoma", "normal"))
+    with pytest.raises(InputError, match=r"severity=LEAST,\.\.\.,MOST with atypia, carcinoma, n"):
+        check(labelled(tmp_path, "atypia|carcinoma", "normal"))

@@ -72,8 +72,8 @@ def test_a_stray_image_beside_the_class_folders_is_named_and_left_out(tmp_path):
 
 
 def test_images_with_no_label_are_refused_with_the_files_that_were_not_read(tmp_path):
-    write(images(tmp_path, "images/a.png") / "labels.ods", b"PK")
-    with pytest.raises(InputError, match=r"a\.png has no label.* Not read: labels\.ods"):
+    write(images(tmp_path, "images/a.png") / "scan.svs", b"slide")
+    with pytest.raises(InputError, match=r"a\.png has no label.* Not read: scan\.svs"):
         read(tmp_path)
 
 

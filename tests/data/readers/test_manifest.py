@@ -95,7 +95,7 @@ def test_each_way_to_write_a_box(table, header, cells):
 
 def test_unusual_columns_are_named_in_the_config(table):
     file = table("photo,verdict\na.png,ill\n")
-    with pytest.raises(InputError, match=r"photo, verdict.*data\.columns"):
+    with pytest.raises(InputError, match=r"(?s)photo, verdict.*data\.columns"):
         read(file)
     assert read(file, columns={"image": "photo", "label": "verdict"}).classes == ("ill",)
 

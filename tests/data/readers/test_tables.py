@@ -177,18 +177,21 @@ def test_a_coloured_cell_in_the_last_row_costs_little(folder):
     assert time.process_time() - start < 10
 
 
-def test_scans_and_masks_beside_a_clinical_workbook(tmp_path):
-    images(tmp_path / "scans", "case001.png", "case002.png")
+@pytest.mark.parametrize("scans", ["scans", "Lesions_USG-images_and_masks", "Images & Masks"])
+def test_scans_and_masks_beside_a_clinical_workbook(tmp_path, scans):
+    images(tmp_path / scans, "case001.png", "case002.png")
     mask = np.zeros((40, 48, 4), np.uint8)
     mask[:20, :24] = 255
     for name in ("case001_tumor.png", "case001_other1.png"):
-        Image.fromarray(mask).save(tmp_path / "scans" / name)
+        Image.fromarray(mask).save(tmp_path / scans / name)
     rows = [
         ["CaseID", "Image_filename", "Mask_tumor_filename", "Diagnosis", "Classification"],
         [1, "case001.png", "case001_tumor.png", "Fibroadenoma", "benign"],
         [2, "case002.png", None, "not applicable", "normal"],
     ]
     workbook(clinical=rows).save(tmp_path / "clinical.xlsx")
+    with pytest.raises(InputError, match=r"label=Diagnosis\n.*label=Classification"):
+        read(tmp_path)
     data = read(tmp_path, columns={"label": "Classification", "mask": "Mask_tumor_filename"})
     assert [(r.label, (store().mask(r) > 0).mean()) for r in data.records] == [
         ("benign", 0.25),
