@@ -92,6 +92,7 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
     if not records:
         raise _refusal(reading.root, findings[-1], "No image is left.")
     findings += labeller.findings()
+    findings += pixel_size.findings({r.name: pixel_size.of_record(r) for r in records})
 
     records, of_groups = groups.grouped(records, config)
     thumbnails = np.stack([each.image.thumbnail for each in opened.values()])
@@ -215,8 +216,6 @@ def _record(
     is_boxed = any(row.box for row in rows)
     content = (image.digest, fold(label), sorted(boxes), [] if is_boxed else digests, group, split)
     metadata = {k: v for row in reversed(rows) for k, v in row.metadata.items() if v}
-    if pixel_size.COLUMN in metadata:
-        pixel_size.grid(rows[0].image, size, metadata)  # Refuses a wrong size before any work.
     return Record(
         path=rows[0].image,
         name=name,

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from attnjax.data.columns.cells import cell
+from attnjax.data.images import pixel_size
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
 from attnjax.decisions import rule
@@ -260,5 +261,7 @@ def prediction_rows(result: Assessment, model: Predictor) -> list[dict[str, obje
         for key in ("diameter_px", "diameter_mm") if result.sizes else ():
             size = result.sizes[key][place]
             row[key] = float(size) if has_lesion[place] and np.isfinite(size) else None
+        if result.sizes:
+            row["size_note"] = pixel_size.of_record(record).note if has_lesion[place] else ""
         rows.append(row)
     return sorted(rows, key=lambda row: row["image"])

@@ -44,6 +44,7 @@ class Prediction:
             lesions, and empty if the decision is no finding.
         diameter_px: The longest diameter of any lesion in that mask, or None if it is empty.
         diameter_mm: The same in millimetres, if a DICOM file gives its pixels' size.
+        size_note: Says if that size is at an X-ray's detector, or why it is withheld. Else empty.
         rough: Whether the masks were only cut from the attention map.
         targets: For each further column and each of its classes, [n] probabilities.
     """
@@ -64,6 +65,7 @@ class Prediction:
     rough: bool
     reason: list[str]
     severe_score: list[float | None]
+    size_note: list[str]
 
     @property
     def predicted(self) -> list[str]:
@@ -190,6 +192,7 @@ class Model:
             masks=[each.mask for each in outlined],
             diameter_px=[pixels for pixels, _ in diameters],
             diameter_mm=[millimetres for _, millimetres in diameters],
+            size_note=[each.size_note for each in outlined],
             reason=[row["reason"] for row in rows],
             severe_score=[row["severe_score"] for row in rows],
             rough=self._predictor.is_rough,

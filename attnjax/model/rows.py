@@ -40,6 +40,10 @@ class Outlined(NamedTuple):
         """In pixels and in millimetres."""
         return lesions.diameter(self.mask, self.grid) if self.label else (None, None)
 
+    @property
+    def size_note(self) -> str:
+        return self.grid.note if self.label else ""
+
 
 class Item(NamedTuple):
     """An image, a frame, or a failure to read one."""
@@ -68,6 +72,7 @@ def header(
         *model.target_columns({t.column: np.ones(len(t.classes)) for t in model.targets}),
         *("group", "diameter_px", "diameter_mm"),
         *(["mask"] if masks else []),
+        "size_note",
     ]
 
 
@@ -75,9 +80,9 @@ def scored_rows(model: Predictor, sources: inputs.Inputs) -> Iterator[tuple[Item
     """In order. For an item with no picture, only the row means anything."""
     stream = model.score(_squares(sources, model), lambda item: sources.cells.get(item.file, {}))
 
-    @functools.lru_cache(1)  # A clip's frames share theirs.
-    def grid(file: Path, size: decode.Size) -> pixel_size.Grid:
-        return pixel_size.grid(file, size, sources.cells.get(file, {}))
+    @functools.lru_cache(1)  # A clip's header is read once.
+    def grids(file: Path, size: decode.Size) -> list[pixel_size.Grid]:
+        return pixel_size.grids(file, size, sources.cells.get(file, {}))
 
     for item, scored in stream:
         row: Row = {"image": str(item.file), "frame": item.frame, "time": item.time}
@@ -87,10 +92,11 @@ def scored_rows(model: Predictor, sources: inputs.Inputs) -> Iterator[tuple[Item
             row |= model.columns(scored.probabilities, scored.unfamiliar, scored.other_site)
             row |= model.target_columns(scored.targets)
             row |= dict(zip(_PEAK_COLUMNS, peak_box(scored.attention, item.size), strict=True))
-            item = item._replace(
-                outlined=(found := Outlined.of(model, scored, grid(item.file, item.size)))
-            )
+            of_frames = grids(item.file, item.size)
+            found = Outlined.of(model, scored, of_frames[min(item.frame or 0, len(of_frames) - 1)])
+            item = item._replace(outlined=found)
             row["diameter_px"], row["diameter_mm"] = found.diameter
+            row["size_note"] = found.size_note
         yield item, scored, row
 
 

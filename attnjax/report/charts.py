@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from attnjax.data.images import pixel_size
 from attnjax.decisions import calibration
 from attnjax.evaluation.results import Reader, Results
 from attnjax.metrics import classification, clinical
@@ -209,7 +210,8 @@ def _bland_altman(axes: Axes, results: Results) -> None:
     limits = f"Limits {bias - reach:+.1f} to {bias + reach:+.1f}"
     for side, label in ((-1, limits), (1, None)):
         axes.axhline(bias + side * reach, color="black", linewidth=1, linestyle="--", label=label)
-    axes.set(xlabel=f"Mean of the two diameters, {unit}", ylabel=f"Model less truth, {unit}")
+    words = pixel_size.unit_in_words(unit, sizes["true_at_detector"][rows])
+    axes.set(xlabel=f"Mean of the two diameters, {words}", ylabel=f"Model less truth, {unit}")
     axes.legend(
         loc="lower center", bbox_to_anchor=(0.45, 1), ncols=2, columnspacing=1, handlelength=1.2
     )

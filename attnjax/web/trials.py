@@ -140,7 +140,8 @@ def _clear_abandoned(uploads: Path) -> None:
 def _score(trial: Trial, file: Path, model: Predictor) -> None:
     sources = inputs.gather([str(file)])._replace(cells={file: trial.cells})
     trial.is_clip = bool(sources.clips)
-    trial.group = trial.name if trial.is_clip else groups.of_inputs(sources).get(file)
+    group = groups.of_inputs(sources).get(file)
+    trial.group = trial.name if group == str(file) else group
     stream = console.track(rows.scored_rows(model, sources), None, "Scoring frames")
     has_findings = bool(model.task.negative_classes)
     review = video.Review(trial.name, model.task.threshold if has_findings else 0)

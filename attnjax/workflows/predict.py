@@ -13,7 +13,7 @@ from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.data.columns import clinical
 from attnjax.data.files import inputs
-from attnjax.data.images import decode
+from attnjax.data.images import decode, pixel_size
 from attnjax.data.readers import listings
 from attnjax.data.splitting.groups import of_inputs
 from attnjax.errors import InputError
@@ -51,7 +51,8 @@ def predict_files(
     if model.is_rough and (masks or overlays):
         console.say(f"The outlines are rough: {ROUGH}")
     with outputs.renewed(out, names + [COCO_FILE] * masks) as output:
-        files = MaskFiles(output, model.task.classes, rough=model.is_rough) if masks else None
+        root = inputs.common_folder([*given, *sources.files])
+        files = MaskFiles(output, root, model.task.classes, rough=model.is_rough) if masks else None
         failures = _write_rows(model, sources, reviews, output, overlays, files)
         if files:
             files.finish(model.task.negative_classes)
@@ -74,6 +75,7 @@ def _write_rows(
     header = rows.header(model, clips=bool(sources.clips), overlays=overlays, masks=bool(masks))
     counts, groups, pooled = Counter[str](), of_inputs(sources), GroupScores(task)
     total, copies = None if sources.clips else len(sources.files), Counter[str]()
+    noted: dict[str, pixel_size.Grid] = {}
     with storage.csv_writer(output.claim("predictions.csv"), header) as write:
         stream = rows.scored_rows(model, sources)
         for item, scored, row in console.track(stream, total, "Predicting"):
@@ -85,6 +87,8 @@ def _write_rows(
             counts.update(
                 images=1, unfamiliar=row["unfamiliar"] or 0, other_site=bool(scored.other_site)
             )
+            if found.size_note:
+                noted[str(item.file)] = found.grid
             if groups:
                 pooled.add(row["group"] or str(item.file), scored)
             is_saved = item.frame is None or row.get("finding")
@@ -106,7 +110,7 @@ def _write_rows(
     if by_group := list(pooled.rows()):
         storage.write_csv(output.claim("groups.csv"), by_group)
     totals = (counts[key] for key in ("images", "unfamiliar", "other_site"))
-    terminal.print_findings(batch_findings(model, *totals))
+    terminal.print_findings(batch_findings(model, *totals) + pixel_size.findings(noted))
     return failures
 
 

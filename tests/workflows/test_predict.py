@@ -108,7 +108,7 @@ def test_a_video_that_is_cut_short_is_scored_and_named(run, tmp_path, capsys):
 def test_a_model_decodes_as_it_was_trained_to(run, tmp_path):
     model = shutil.copytree(run.workdir / "model", tmp_path / "model")
     described = json.loads((model / "model.json").read_text())
-    assert described["preprocessing"].pop("decoding") == 3
+    assert described["preprocessing"].pop("decoding") == 4
     samples.write(model / "model.json", described)
     values = samples.noise(0)[..., 0].astype(np.uint16) * 16
     values[0, :9] = 5000

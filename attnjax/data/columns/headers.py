@@ -47,7 +47,11 @@ _HEADERS = {
     "y_center": "ycenter ycentre centery centrey cy",
     "width": "bboxwidth boxwidth bboxw w width",
     "height": "bboxheight boxheight bboxh h height",
-    "pixel_mm": "pixelmm pixelsizemm pixelspacingmm mmperpixel",
+    "pixel_mm": " ".join(
+        form.format(unit)
+        for unit in ("mm", "cm", "um", "μm")
+        for form in ("pixel{}", "pixelsize{}", "pixelspacing{}", "{}perpixel")
+    ),
     "image_width": "imagewidth imgwidth",
     "image_height": "imageheight imgheight",
 }

@@ -16,9 +16,9 @@ from attnjax.data.images import formats, masks
 from attnjax.runtime.storage import OUTPUT_MARKER
 
 _SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("train", "training", "imagestr", "labelstr"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("test", "testing", "imagests", "labelsts"), "test"),
 }
 _CONTAINERS = {"image", "images", "img", "imgs", "jpegimages", "frames", "photos", "data"}
 _IMAGES_AND_MASKS = re.compile(r"(.*[^a-z])?(images|imgs|and|with)[ _-]masks?|.*[&+][ _-]masks?")
@@ -31,6 +31,7 @@ _LITTER = re.compile(
 )
 _UNUSED = {
     Kind.FOREIGN_IMAGE: Reason.FOREIGN_IMAGE,
+    Kind.DICOM_DOCUMENT: Reason.DICOM_DOCUMENT,
     Kind.VIDEO: Reason.VIDEO,
     Kind.TABLE: Reason.TABLE,
 }

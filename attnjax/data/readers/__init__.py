@@ -13,6 +13,7 @@ from attnjax.data.readers import (
     folders,
     manifest,
     mask_files,
+    nnunet,
     side_files,
     split_lists,
     square_pixels,
@@ -44,6 +45,7 @@ def read(source: str, config: Source, classes: Sequence[str] = ()) -> Reading:
         found = split_lists.with_splits(context, found, search=searched)
         found = unlabelled.left_out(context, side_files.with_tables(context, found))
         found = mask_files.with_masks(context, found)
+        found = nnunet.with_lesions(context, found)
         side_files.note_unread_shapes(context, found)
         reading = square_pixels.with_shown_boxes(context.finish(found))
     return _grouped(reading, config.group_pattern) if config.group_pattern else reading
@@ -69,6 +71,8 @@ def _read_folder(context: Context) -> Found:
         return side_files.with_tools(context, found)
     if not drawings.markups:
         table_search.refuse_near_misses(context)
+        if found := nnunet.read(context):
+            return found
     described = yolo_config.implied(context) if "YOLO" in drawings.by_format else None
     return folders.read_folder(context, drawings, described)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from attnjax.config.settings import Source
@@ -28,7 +28,10 @@ def gather(
     paths = [_manifest_or_itself(path) for path in paths] if wants_cells else paths
     parts = [_listed(path, source, pixel_column) for path in paths if _is_table(path)]
     if rest := [str(path) for path in paths if not _is_table(path)]:
-        parts.append(inputs.gather(rest))
+        found = inputs.gather(rest)
+        for table in _tables_of_sizes(paths, source, pixel_column):
+            found = _with_cells(found, table, _listed(table, source, pixel_column))
+        parts.append(found)
     return inputs.Inputs(
         list(dict.fromkeys(file for part in parts for file in part.files)),
         [file for part in parts for file in part.clips],
@@ -85,6 +88,28 @@ def _listed(file: Path, source: Source, pixel_column: str = "") -> inputs.Inputs
     unused = context.folder.why_unused({file, *cells})
     account = Account.of([file, *filter(Path.exists, cells)], unused, context.folder.name)
     return inputs.Inputs(list(cells), list(filter(inputs.is_clip, cells)), account, cells)
+
+
+def _tables_of_sizes(paths: Sequence[Path], source: Source, pixel_column: str) -> Iterator[Path]:
+    """Those in these folders that give the size of their images' pixels."""
+    for context in (Context(path, source) for path in paths if path.is_dir()):
+        for file in context.folder.with_suffix(*tables.SUFFIXES):
+            try:
+                sheets = manifest.tables_with(context, file, "image")
+            except InputError:  # It may be mere notes, and is counted as not read.
+                continue
+            header = [name for table in sheets for name in table.header if name]
+            is_named = headers.key(pixel_column) in filter(None, map(headers.key, header))
+            if is_named or "pixel_mm" in headers.roles(header, {}):
+                yield file
+
+
+def _with_cells(found: inputs.Inputs, table: Path, listed: inputs.Inputs) -> inputs.Inputs:
+    """The images that the table does not list are kept."""
+    places = {file: Path(os.path.abspath(file)) for file in found.files}
+    cells = {file: listed.cells[place] for file, place in places.items() if place in listed.cells}
+    account = found.account.with_used(str(table))
+    return found._replace(account=account, cells={**cells, **found.cells})
 
 
 def _manifest_or_itself(path: Path) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from attnjax.data.columns import class_names, headers
+from attnjax.data.columns import class_names, headers, quantities
 from attnjax.data.columns.cells import cell
 from attnjax.data.files import lookup, tree
 from attnjax.data.images import pixel_size
@@ -248,6 +248,8 @@ class _Layout:
         if self._pixel_mm is None:
             return {pixel_size.COLUMN: ""} if pixel_size.COLUMN in self._header else {}
         if text := cell({"": cells[self._pixel_mm]}, ""):
+            unit = quantities.pixel_unit_in(self._header[self._pixel_mm])
+            text = pixel_size.with_unit(text, unit)
             pixel_size.parsed(text, source)
         return {pixel_size.COLUMN: text}
 

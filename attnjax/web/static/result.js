@@ -30,10 +30,11 @@ function because(row) {
     `model's threshold of ${percent(state.threshold)}.${despite}`;
 }
 
-function size({ diameter_px: pixels, diameter_mm: millimetres }) {
-  const length = millimetres ? `${millimetres.toFixed(1)} mm` : `${Math.round(pixels)} pixels`;
+function size({ diameter_px: pixels, diameter_mm: millimetres, size_note: note }) {
+  const length = millimetres ? `${millimetres.toFixed(1)} mm ${note}`.trim() : `${Math.round(pixels)} pixels`;
+  const unknown = note ? `There is no size in millimetres: ${note}.` : "The file does not say how large a pixel is.";
   return [el("p", {}, `Longest diameter: ${length}`),
-    el("small", {}, state.is_rough && "The outline is rough, and so is this size. ", !millimetres && "The file does not say how large a pixel is.")];
+    el("small", {}, state.is_rough && "The outline is rough, and so is this size. ", !millimetres && unknown)];
 }
 
 export function headline(trial) {
