@@ -48,7 +48,7 @@ def other_findings(table: Table, columns: Mapping[str, str], classes: list[int])
 
     def may_be_finding(position: int) -> bool:
         on = np.array(list(map(is_on, table.column(position))))
-        return on.any() and not on.all() and not on[is_normal].any()
+        return 0 < on.sum() < len(on) and not on[is_normal].any()
 
     others = (at for at in switches(table, columns, MOSTLY) if at not in classes)
     return [at for at in others if may_be_finding(at) and not is_circumstance(table.header[at])]

@@ -85,10 +85,11 @@ def refuse_dropped_labels(context: Context) -> None:
     if is_known or context.config.columns.get("label") in class_folders.LEVELS:
         return
     is_evident = any(map(class_folders.is_class_word, names))
-    for table in _likeliest_tables(context):
+    understood = _likeliest_tables(context)
+    for table in understood:
         if not (class_folders.may_be_classes(names) and _lists_folders(table, names)):
             _refuse_if_labels(context, table, is_evident)
-    for file in () if is_evident else _foreign_tables(context):
+    for file in () if is_evident else _unread_tables(context, understood):
         if _NAMED_FOR_LABELS.search(file.stem) or not class_folders.may_be_classes(names):
             cause = context.failures.get(file, "Save it as CSV, with the columns image and label.")
             message = f"{file} may hold the labels, and cannot be read. {cause}"
@@ -101,9 +102,11 @@ def _lists_folders(table: Table, names: set[str]) -> bool:
     return any(not names.isdisjoint(map(fold, table.column(at))) for at in columns)
 
 
-def _foreign_tables(context: Context) -> Iterator[Path]:
-    """Spreadsheets in a format that is not read, and texts of labels that name images."""
-    readable = _table_files(context)
+def _unread_tables(context: Context, understood: list[Table]) -> Iterator[Path]:
+    """Tables that are broken or in another format, and texts of labels that name images."""
+    readable = {table.file for table in understood}
+    # A mere list of names, such as train.csv, holds no labels.
+    readable |= {file for file in _table_files(context) if not _NAMED_FOR_LABELS.search(file.stem)}
     for file, kind in context.folder.files.items():
         if file in context.sources or file in readable or _ANSWER_FORM.search(file.stem):
             continue

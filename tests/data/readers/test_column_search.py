@@ -57,6 +57,7 @@ def test_a_patients_id_may_name_the_image_and_is_still_the_group(tmp_path):
         ("t.csv", table("left,right,label", NAMES, NAMES[::-1], RIGHT), r"image=left\n.*=right"),
         ("t.csv", table("id,pathology,histology", NAMES, RIGHT, "wxyz"), "label=histology"),
         ("t.csv", table("image,mass,effusion", NAMES, "1100", "1010"), r"label=mass\+effusion"),
+        ("labels.csv", table("verdict", RIGHT), "with the columns image and label"),
         ("t.ods", b"PK", "Save it as CSV"),
         ("labels.json", {"a1.png": "benign"}, "Save it as CSV"),
     ],
