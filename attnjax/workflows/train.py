@@ -5,7 +5,7 @@ import dataclasses
 import hashlib
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,11 @@ import jax
 from attnjax import lineage, runs
 from attnjax.config import Config
 from attnjax.config.flags import overridden
-from attnjax.config.resolution import resolve, validated
+from attnjax.config.resolution import resolve, resolve_data, validated
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Settings
 from attnjax.data import synthetic
-from attnjax.data.columns import labels, severity
+from attnjax.data.columns import severity
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.data.splitting.learned import Learned
@@ -71,14 +71,14 @@ def train_from(
         announce(config, settings, backbone, folder)
         console.say("\n".join(devices))
     store = ImageStore(settings.architecture.image_size, fitting.caching(settings))
-    data = _trainable_data(settings, store)
+    data = _trainable_data(settings, store, _earlier_classes(folder, earlier))
     # Where the run holds them already, the published weights need not be within reach.
     in_checkpoint = not settings.architecture.members and any(folder.glob("checkpoints/[0-9]*"))
     pretrained = hosts.is_leader() and not (in_checkpoint or runs.finished(folder))
     config = overridden(config, [("data.field_of_view", data.field_of_view)])
     config = _as_the_leader_settles(config, _revision, settings, pretrained and not earlier)
     settings = resolve(config, backbone)
-    negative = labels.negative_classes(data.classes, settings.data.source)
+    negative = data.negative_classes
     severe = severity.severe_classes(data.classes, negative, source := settings.data.source)
     task = Task(
         data.classes,
@@ -122,7 +122,13 @@ def _begun_with(config: Config, folder: Path) -> Fields:
     if not (begun := runs.read_config(folder)):
         return {}
     left_open = {"data.field_of_view": "auto", "model.dtype": "auto", "model.revision": None}
+    left_open |= {"data.negative_classes": None, "data.severe_classes": None}
     asked, stored = flatten(config), flatten(begun)
+    if begun.data.severe_classes is None:  # Releases 1 and 2 stored none.
+        classes = runs.read_records(folder).classes
+        order = severity.ranked(classes, resolve_data(begun.data).source)
+        negative = begun.data.negative_classes or ()
+        stored["data.severe_classes"] = severity.guessed(classes, negative, order)
     if config.model.weights not in (None, begun.model.weights):
         del left_open["model.revision"]
     return {name: stored[name] for name, value in left_open.items() if asked[name] == value}
@@ -142,8 +148,16 @@ def _leaders_backbone(config: Config, earlier: Predictor | None) -> Backbone:
     return building.backbone_from_json(name, hosts.json_from_leader(fields))
 
 
-def _trainable_data(settings: Settings, store: ImageStore) -> Dataset:
-    data, training = training_dataset(settings.data, store), settings.training
+def _earlier_classes(folder: Path, earlier: Predictor | None) -> Sequence[str]:
+    """Those of the run that is retrained or resumed."""
+    if earlier:
+        return earlier.task.classes
+    is_begun = hosts.is_leader() and runs.read_config(folder)
+    return hosts.json_from_leader(runs.read_records(folder).classes if is_begun else ())
+
+
+def _trainable_data(settings: Settings, store: ImageStore, classes: Sequence[str]) -> Dataset:
+    data, training = training_dataset(settings.data, store, classes), settings.training
     data.refuse()
     if training.map_weight and not any(record.is_localized for record in data.part("train")):
         if training.require_boxes:
