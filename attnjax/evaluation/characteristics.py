@@ -1,6 +1,5 @@
 """A paper's first table: who and what is in each split."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -9,12 +8,17 @@ from attnjax.data.columns import headers
 from attnjax.data.columns.cells import answer, cell
 from attnjax.data.files.tree import fold
 from attnjax.data.records import Catalogue, Record
+from attnjax.evaluation.disclosure import Disclosure
+from attnjax.evaluation.subgroups import is_numeric, numbers
 
+WITHHELD = "withheld"
 _MOST_CATEGORIES = 20
 _HARMLESS = ("age", "ageyears", "sex", "gender", "bmi")
 
 
-def characteristics(data: Catalogue, asked: Collection[str], *, shareable: bool) -> list[list[str]]:
+def characteristics(
+    data: Catalogue, asked: Collection[str], disclosure: Disclosure
+) -> list[list[str]]:
     """Rows of text, the header first. Any column may hold names or ids, so few are shareable."""
     parts = {split: data.part(split) for split in data.counts()}
     everyone = [record for part in parts.values() for record in part]
@@ -27,29 +31,74 @@ def characteristics(data: Catalogue, asked: Collection[str], *, shareable: bool)
     for column in dict.fromkeys(name for record in everyone for name in record.metadata):
         is_plain = all(answer(text) for r in everyone if (text := cell(r.metadata, column)))
         is_safe = column in asked or headers.key(column) in _HARMLESS or is_plain
-        if (is_safe or not shareable) and not headers.is_patient(column):
-            table += _rows(column, list(parts.values()))
+        if (is_safe or not disclosure.shareable) and not headers.is_patient(column):
+            table += _rows(column, list(parts.values()), disclosure)
     return table
 
 
-def _rows(column: str, parts: Sequence[list[Record]]) -> Iterator[list[str]]:
+def _rows(
+    column: str, parts: Sequence[list[Record]], disclosure: Disclosure
+) -> Iterator[list[str]]:
     """By patient if each has one value, and else by image."""
     pairs = {(fold(r.group), fold(cell(r.metadata, column))) for p in parts for r in p if r.group}
     by_patient = bool(pairs) and len(pairs) == len(dict(pairs))
-    units = map(_one_each, parts) if by_patient else parts
-    values = [[cell(record.metadata, column) for record in part] for part in units]
     title = f"{column} (by image)" if pairs and not by_patient else column
-    spellings = {fold(text): text for part in values for text in part if text}
-    if len(spellings) > 2 and all(_number(text) is not None for text in spellings):
-        yield [f"{title}, median (quartiles)", *map(_quartiles, values)]
+    texts = [cell(record.metadata, column) for part in parts for record in part]
+    spellings = {fold(text): text for text in texts if text}
+    if is_numeric(texts):
+        # All splits are read together, so that they share a unit.
+        ends = np.cumsum([len(part) for part in parts])
+        values = np.split(numbers(texts), ends[:-1])
+        found = [
+            _summary(part, each, by_patient, disclosure)
+            for part, each in zip(parts, values, strict=True)
+        ]
+        yield [f"{title}, median (quartiles)", *(quartiles for quartiles, _ in found)]
+        if any(np.isnan(each).any() for each in values):
+            yield [f"{title}: no number", *(missing for _, missing in found)]
     elif 0 < len(spellings) <= _MOST_CATEGORIES:
-        counts = [Counter(map(fold, part)) for part in values]
-        for key, text in sorted(spellings.items()):
-            yield [f"{title}: {text}", *(_count(each[key], each.total()) for each in counts)]
-    else:
-        return
-    if any("" in part for part in values):
-        yield [f"{title}: missing", *(_count(part.count(""), len(part)) for part in values)]
+        names = dict(sorted(spellings.items())) | ({"": "missing"} if "" in texts else {})
+        counts = []
+        for part in parts:
+            keys = np.array([fold(cell(record.metadata, column)) for record in part])
+            masks = [keys == key for key in names]
+            counts.append(_counts(part, masks, by_patient, disclosure))
+        for name, *cells in zip(names.values(), *counts, strict=True):
+            if set(cells) - {WITHHELD, _count(0, 1)}:  # A rare value may tell who is meant.
+                yield [f"{title}: {name}", *cells]
+
+
+def _summary(
+    part: list[Record], values: np.ndarray, by_patient: bool, disclosure: Disclosure
+) -> tuple[str, str]:
+    """The cells for the quartiles, and for how many have no number."""
+    known = np.isfinite(values)
+    _, missing = _counts(part, [known, ~known], by_patient, disclosure)
+    if not known.any():
+        return "", missing
+    if disclosure.is_small(part, known):
+        return WITHHELD, missing
+    quartiles = np.quantile(values[known & _counted(part, by_patient)], [0.5, 0.25, 0.75])
+    return "{:.4g} ({:.4g} to {:.4g})".format(*quartiles), missing
+
+
+def _counts(
+    part: list[Record], masks: Sequence[np.ndarray], by_patient: bool, disclosure: Disclosure
+) -> list[str]:
+    """A cell for each mask. Where any is withheld so are the zeros, which would tell which."""
+    partition = {str(place): mask for place, mask in enumerate(masks)}
+    shown = disclosure.coarsened(part, partition, ordered=False)
+    is_whole = all(name in shown for name, mask in partition.items() if mask.any())
+    counted = _counted(part, by_patient)
+    return [
+        _count((mask & counted).sum(), counted.sum()) if is_whole or name in shown else WITHHELD
+        for name, mask in partition.items()
+    ]
+
+
+def _counted(records: Sequence[Record], by_patient: bool) -> np.ndarray:
+    names = {record.name for record in (_one_each(records) if by_patient else records)}
+    return np.array([record.name in names for record in records])
 
 
 def _one_each(records: Sequence[Record]) -> list[Record]:
@@ -58,18 +107,3 @@ def _one_each(records: Sequence[Record]) -> list[Record]:
 
 def _count(count: int, total: int) -> str:
     return f"{count} ({count / total:.0%})"
-
-
-def _number(text: str) -> float | None:
-    try:
-        return float(text.replace(",", "."))
-    except ValueError:
-        return None
-
-
-def _quartiles(texts: Sequence[str]) -> str:
-    if not (numbers := [_number(text) for text in texts if text]):
-        return ""
-    return "{:.4g} ({:.4g} to {:.4g})".format(
-        *np.quantile(np.array(numbers, float), [0.5, 0.25, 0.75])
-    )

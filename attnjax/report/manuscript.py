@@ -17,8 +17,9 @@ _OF_OUTLINES = ("dice", "box_dice", "diameter_error")
 def main_tables(results: Results) -> dict[str, Table]:
     """By their captions."""
     kind = "synthetic " * results.synthetic
+    note = " Rare values, and counts from which they follow, are withheld." * results.shareable
     found = {
-        f"Characteristics of the {kind}data, by split.": results.characteristics,
+        f"Characteristics of the {kind}data, by split.{note}": results.characteristics,
         f"Results on the {kind}{results.split} split, with 95% intervals.": _scores(results),
     }
     if results.by_size:

@@ -130,7 +130,7 @@ def test_a_second_evaluation_keeps_the_first(model, tmp_path, monkeypatch):
 
 
 def test_a_shareable_folder_holds_only_what_its_command_wrote(model, tmp_path):
-    data = samples.spots(tmp_path / PLANTED, [("test", 2)])
+    data = samples.spots(tmp_path / PLANTED, [("test", 30)])
     for by in (["doctor"], [], []):
         out = attnjax.evaluate(model, data, by=by, shareable=True).workdir
     assert PLANTED not in out.name
