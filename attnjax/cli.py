@@ -60,6 +60,9 @@ def _train(arguments: argparse.Namespace, overrides: Overrides) -> int:
         from attnjax.runtime import hosts
 
         hosts.connect(arguments.coordinator, arguments.process_count, arguments.process_id)
+    elif not (arguments.workdir and Path(arguments.workdir, "config.json").expanduser().is_file()):
+        # A begun run must resume by its own command, and one of several hosts may lack the weights.
+        _refuse_inert_when_solved(config, arguments.config, overrides)
     attnjax.train(config, arguments.workdir)
     return 0
 
@@ -67,6 +70,7 @@ def _train(arguments: argparse.Namespace, overrides: Overrides) -> int:
 def _check(arguments: argparse.Namespace, overrides: Overrides) -> int:
     recipe = arguments.config or "best"
     config = _training_config(recipe, overrides)
+    _refuse_inert_when_solved(config, recipe, overrides)
     require_cross_validation(config.data, bool(config.model.members))
     summary = attnjax.check(arguments.data, config, out=arguments.out)
     if arguments.json:
@@ -89,6 +93,19 @@ def _training_config(recipe: str, overrides: Overrides) -> Config:
     config = overridden(attnjax.get_config(recipe), overrides)
     applicability.refuse(dict(overrides), applicability.inert_in_training(config))
     return config
+
+
+def _refuse_inert_when_solved(config: Config, recipe: str, overrides: Overrides) -> None:
+    inert = applicability.inert_when_solved(config, attnjax.get_config(recipe))
+    if not (config.model.members and inert.keys() & dict(overrides).keys()):
+        return
+    from attnjax.nn import building
+
+    settings, backbone = building.settle(config)
+    if settings.architecture.weights == "random" or settings.architecture.frozen >= backbone.frozen:
+        inert.pop("model.frozen")  # Without the flag, no more would be frozen.
+    if settings.architecture.members:
+        applicability.refuse(dict(overrides), inert)
 
 
 def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
@@ -217,7 +234,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--split", default="test", help="train, val, test (default) or all")
     add("--out", help="the results' folder (default: a new one in the run's)")
     add("--by", action="append", default=[], metavar="COLUMN", help="tabulate by this column too")
-    add("--shareable", action="store_true", help="write no pictures, file names, ids or paths")
+    add("--shareable", action="store_true", help="write no pictures, names or small subgroups")
     add("--against", metavar="RUN", help="compare with this run, on the same images")
     add(
         "--reader",

@@ -28,6 +28,10 @@ TRAINING_ONLY = (
     *("train.checkpoint_minutes", "real.epochs", "synthetic.epochs"),
     *("data.rotation", "data.scale", "data.shift", "model.smooth_scores", "model.centring"),
 )
+FROZEN_ANYWAY = (
+    "every attended layer would still be frozen, so none would train. Only a number below the last "
+    "attended layer fine-tunes"
+)
 
 
 def inert_in_training(config: Config) -> dict[str, str]:
@@ -45,10 +49,25 @@ def inert_in_training(config: Config) -> dict[str, str]:
             "only the head attention has it",
         ),
         (not config.train.map_weight, "train.map_loss", "config.train.map_weight is 0"),
+        (data.flips == "none", "model.mirror", "config.data.flips is none"),
+        (data.image_size, "real.image_size synthetic.image_size", "config.data.image_size is set"),
+        (config.train.epochs, "real.epochs synthetic.epochs", "config.train.epochs is set"),
+        (data.path, "synthetic.image_size synthetic.epochs", "config.data.path is set"),
         (data.folds > 1, "data.test_fraction", "one of config.data.folds is the test split"),
     )
     for applies, names, reason in rules:
         inert |= dict.fromkeys(names.split() if applies else (), reason)
+    return inert
+
+
+def inert_when_solved(config: Config, recipe: Config) -> dict[str, str]:
+    """Those that solving never reads, or of which it reads only whether they are on."""
+    reason = "this recipe is solved on a frozen backbone's stored features, and not trained"
+    inert = dict.fromkeys(TRAINING_ONLY, reason) | {"model.frozen": FROZEN_ANYWAY}
+    if not recipe.model.mirror and not config.model.mirror:
+        inert["data.flips"] = f"{reason}, so no image is flipped"
+    if recipe.train.map_weight and config.train.map_weight:
+        inert["train.map_weight"] = f"{reason}, so it uses the marks unless this is 0"
     return inert
 
 

@@ -6,7 +6,7 @@ import re
 from types import MappingProxyType
 from typing import Any, Protocol, TypeVar
 
-from attnjax.config import settings
+from attnjax.config import applicability, settings
 from attnjax.config.flags import typed
 from attnjax.config.schema import Config, DataConfig, ModelConfig, flatten
 from attnjax.errors import InputError
@@ -167,6 +167,8 @@ def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig
     )
     context = model.context_layers
     if members and model.attention_layers is None:  # Small lesions show best in early layers.
+        if frozen < usually_frozen:
+            applicability.refuse(["model.frozen"], {"model.frozen": applicability.FROZEN_ANYWAY})
         layers = tuple(sorted({max(backbone.depth // 2, 1), *layers}))
         # The last blocks cost a sixth of the time and add little, so only `best` reads them.
         usual = {max(backbone.depth // 4, 1), *[frozen] * ("zoom" in members)} - set(layers)
@@ -242,8 +244,8 @@ def _check_ranges(config: Config) -> None:
         "train.weight_decay": (0, unbounded),
         "train.map_weight": (0, unbounded),
         "train.target_sensitivity": (0.01, 1),
-        "train.tolerated_error": (0.001, 0.5),
-        "train.tolerated_miss": (0.001, 0.5),
+        "train.tolerated_error": (0, 0.5),
+        "train.tolerated_miss": (0, 0.5),
         "train.checkpoint_minutes": (0, unbounded),
     }
     values = flatten(config)
