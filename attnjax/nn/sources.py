@@ -9,9 +9,9 @@ import ml_dtypes  # noqa: F401  It teaches NumPy bfloat16.
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from attnjax.errors import InputError
+from attnjax.errors import InputError, some
 
-OPEN_CLIP = "open_clip_model.safetensors"
+_OPEN_CLIP = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors")
 _WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 _FLOATS = ("F64", "F32", "F16", "BF16")
@@ -32,6 +32,11 @@ _ACCESS = (
     "its page on the Hugging Face hub, then run `hf auth login` or set HF_TOKEN."
 )
 _NO_PICKLES = "PyTorch's .pth and .bin files are pickles, which attnjax never opens."
+_ABSENT = f"If its safetensors file has another name, download the model's folder. {_NO_PICKLES}"
+_OFFLINE = (
+    "the Hugging Face hub cannot be reached over the network. Check the connection and any proxy, "
+    "and that HF_HUB_OFFLINE is not set."
+)
 
 
 class Source(NamedTuple):
@@ -95,15 +100,15 @@ def commit(source: Source) -> str | None:
 def weight_files(source: Source) -> list[Path]:
     if (file := Path(source.name).expanduser()).is_file():
         return [file]
-    if (file := _locate(source, _WHOLE, _INDEX, OPEN_CLIP)).name != _INDEX:
+    if (file := _locate(source, _WHOLE, _INDEX, *_OPEN_CLIP)).name != _INDEX:
         return [file]
     shards = read_json(source, _INDEX).get("weight_map", {}).values()
     return [_locate(source, Path(name).name) for name in sorted(set(shards))]
 
 
-def read_json(source: Source, name: str) -> dict[str, Any]:
-    """A file such as config.json, from beside the weights."""
-    file = _locate(source, name)
+def read_json(source: Source, *names: str) -> dict[str, Any]:
+    """The first of these files, such as config.json, from beside the weights."""
+    file = _locate(source, *names)
     try:
         return dict(json.loads(file.read_bytes()))
     except (ValueError, TypeError):
@@ -129,8 +134,22 @@ def _locate(source: Source, *names: str) -> Path:
     for name in names:
         if (folder / name).is_file():
             return folder / name
-    advice = f" {_NO_PICKLES} {_WAYS_OUT}" if _WHOLE in names else ""
-    raise InputError(f"{folder} holds no {names[0]}.{advice}")
+    if _WHOLE not in names:
+        raise InputError(f"{folder} holds no {' or '.join(names)}.")
+    return _only_weights(folder)
+
+
+def _only_weights(folder: Path) -> Path:
+    """The one safetensors file, where none has a usual name."""
+    found = sorted(file.name for file in folder.glob("[!.]*.safetensors"))
+    if not found:
+        raise InputError(f"{folder} holds no {_WHOLE}. {_NO_PICKLES} {_WAYS_OUT}")
+    if len(found) > 1:
+        raise InputError(
+            f"{folder} holds several weights files: {some(found)}. Name one with "
+            "--config.model.weights=FILE."
+        )
+    return folder / found[0]
 
 
 def _download(source: Source, names: tuple[str, ...]) -> Path:
@@ -146,14 +165,25 @@ def _download(source: Source, names: tuple[str, ...]) -> Path:
             return Path(hf_hub_download(source.name, name, revision=source.revision))
         except Exception as error:  # The hub's errors share no base class across its releases.
             errors.append(error)
+    if _has_status(errors[0], 401, 403):
+        cause = f"access was refused. {_ACCESS}"
+    elif _has_status(errors[0], 404):
+        cause = f"the hub has no such file. {_ABSENT * (_WHOLE in names)}"
+    elif any(map(_is_network_failure, errors)):
+        cause = _OFFLINE
+    else:
+        cause = f"{type(errors[0]).__name__}: {errors[0]}."
     at = f" at the revision {source.revision}" if source.revision else ""
-    cause = "access was refused" if _is_refusal(errors[0]) else type(errors[0]).__name__
-    advice = _ACCESS if _is_refusal(errors[0]) else _NO_PICKLES * (_WHOLE in names)
-    raise InputError(
-        f"Could not download {names[0]} of {source}{at} ({cause}). {advice} {_WAYS_OUT}"
-    )
+    raise InputError(f"Could not download {names[0]} of {source}{at}: {cause} {_WAYS_OUT}")
 
 
-def _is_refusal(error: BaseException) -> bool:
+def _is_network_failure(error: BaseException) -> bool:
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    # The hub raises its own where it gets no answer, and has no copy in its cache.
+    return isinstance(error, LocalEntryNotFoundError | ConnectionError | TimeoutError)
+
+
+def _has_status(error: BaseException, *statuses: int) -> bool:
     responses = (getattr(each, "response", None) for each in (error, error.__cause__))
-    return any(getattr(response, "status_code", None) in (401, 403) for response in responses)
+    return any(getattr(response, "status_code", None) in statuses for response in responses)

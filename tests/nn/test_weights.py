@@ -78,6 +78,13 @@ def test_a_backbone_tells_the_truth_about_its_layers(name):
     assert tuple(224 // layer.shape[1] for layer in layers) == backbone.strides
 
 
+def test_offline_the_error_blames_the_network_and_no_pickle(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match="cannot be reached over the network") as error:
+        backbones.backbone("nobody/nothing")
+    assert "pickle" not in str(error.value)
+
+
 @pytest.mark.parametrize("status", [401, 403])
 def test_a_gated_model_says_how_to_get_access(status, monkeypatch):
     def refuse(*_, **__):

@@ -50,7 +50,9 @@ _DINOV3_ROTARY_BASE = 100.0
 
 def described(source: Source) -> VisionTransformer:
     """The transformer that these weights and their config files describe."""
-    is_open_clip = sources.weight_files(source)[0].name == sources.OPEN_CLIP
+    tensors = sources.Tensors(source, "vision transformer")
+    # The tensors' names tell, since the file may have any name, and other configs beside it.
+    is_open_clip = any(name.startswith("visual.") for name in tensors.names)
     config = sources.read_json(source, "open_clip_config.json" if is_open_clip else "config.json")
     try:
         if is_open_clip:
@@ -89,7 +91,8 @@ def _of_transformers(source: Source, config: Mapping[str, Any]) -> Fields:
 
 
 def _of_processor(source: Source) -> Fields:
-    config = sources.read_json(source, "preprocessor_config.json")
+    config = sources.read_json(source, "preprocessor_config.json", "processor_config.json")
+    config = config.get("image_processor", config)  # Transformers 5 nests it, beside the text's.
     factor = config.get("rescale_factor", 1 / 255) if config.get("do_rescale", True) else 1
     if not config.get("do_normalize", True):
         return _normalisation(0, 1, 255 * factor)

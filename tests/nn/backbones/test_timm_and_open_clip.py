@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from attnjax import InputError, nn
 from attnjax.nn.backbones import vit_configs
 from tests import samples
 from tests.nn.backbones.references import MEAN, STD, assert_blocks_agree, perturbed, published
@@ -77,6 +78,15 @@ def test_a_tiny_model_of_open_clips_agrees(vision, tmp_path):
     visual = model.visual
     blocks = visual.transformer.resblocks if "layers" in vision else visual.trunk.blocks
     assert_blocks_agree(tmp_path, 224, (MEAN, STD), blocks_of(visual, blocks))
+
+    usual, file = nn.backbone(tmp_path), tmp_path / "open_clip_model.safetensors"
+    samples.write(tmp_path / "config.json", {"model_type": "another layout's"})
+    for name in ("model.safetensors", "epoch_1.safetensors"):
+        file = file.rename(tmp_path / name)
+        assert nn.backbone(tmp_path) == usual == nn.backbone(file).clone(weights=usual.weights)
+    samples.write(tmp_path / "epoch_2.safetensors", file.read_bytes())
+    with pytest.raises(InputError, match=r"several weights files: epoch_1.*model\.weights=FILE"):
+        nn.backbone(tmp_path)
 
 
 @pytest.mark.large

@@ -59,6 +59,15 @@ def test_a_tiny_model_agrees_at_its_own_size_and_at_another(kind, tmp_path):
         assert_agrees(save_tiny(tmp_path, kind), size)
 
 
+def test_a_processor_that_transformers_5_saved_gives_the_normalisation(tmp_path):
+    usual = nn.backbone(save_tiny(tmp_path, "CLIPVisionModelWithProjection"))
+    (tmp_path / "preprocessor_config.json").unlink()
+    images = transformers.CLIPImageProcessorPil(image_mean=MEAN, image_std=STD)
+    transformers.CLIPProcessor(images, transformers.CLIPTokenizer()).save_pretrained(tmp_path)
+    assert not (tmp_path / "preprocessor_config.json").exists()
+    assert nn.backbone(tmp_path) == usual
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_half_precision_in_shards(dtype, tmp_path):
     save_tiny(tmp_path, "Dinov2Model", dtype, max_shard_size="10KB")
@@ -158,7 +167,7 @@ def test_the_normalisation_is_never_guessed(tmp_path):
 def test_best_trains_on_it_and_the_model_needs_the_source_no_more(data, tmp_path):
     source, workdir = save_tiny(tmp_path / "source"), tmp_path / "run"
     flags = ["--config=best", "--config.model.backbone=vit", f"--config.model.weights={source}"]
-    flags += [f"--config.data.path={data}", "--config.real.image_size=30", "--config.real.epochs=1"]
+    flags += [f"--config.data.path={data}", "--config.real.image_size=30"]
     assert samples.command("train", *flags, f"--workdir={workdir}") == 0
     shutil.rmtree(source)
     model, (row, *_) = attnjax.load(workdir / "model"), samples.rows(workdir / "predictions.csv")
