@@ -5,6 +5,7 @@ saturate on a CPU without VNNI, and scales taken from activations would tie an i
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,15 +49,15 @@ def agreement(exact: Results, rounded: Results, labels: np.ndarray) -> Agreement
     return Agreement(len(labels), same, auc(rounded.probabilities) - auc(exact.probabilities))
 
 
-def results(content: bytes, examples: Sequence[dict[str, np.ndarray]]) -> Results:
-    session = require("onnxruntime", "Export").InferenceSession(content)
+def results(file: Path, examples: Sequence[dict[str, np.ndarray]]) -> Results:
+    session = require("onnxruntime", "Export").InferenceSession(file)
     rows = [session.run(["probabilities", "decision"], example) for example in examples]
     return Results(*map(np.concatenate, zip(*rows, strict=True)))
 
 
-def quantised(content: bytes) -> bytes:
-    """The same graph, which widens its matrices from int8 when a runtime loads it."""
-    model = require("onnx", "Export").load_from_string(content)
+def quantised(file: Path) -> Any:
+    """The file's graph, which now widens its matrices from int8 when a runtime loads it."""
+    model = require("onnx", "Export").load_model(file, format="protobuf")
     graph = model.graph
     stored = {tensor.name: tensor for tensor in graph.initializer if len(tensor.dims) == 2}
     operands = (node.input[1] for node in graph.node if node.op_type == "MatMul")
@@ -65,7 +66,7 @@ def quantised(content: bytes) -> bytes:
     for matrix in matrices:
         if matrix.dims[0] % _BLOCK == 0:
             _store_as_int8(graph, matrix)
-    return model.SerializeToString()
+    return model
 
 
 def _store_as_int8(graph: Any, matrix: Any) -> None:

@@ -1,5 +1,6 @@
-"""`attnjax export`: a run's model as one ONNX file."""
+"""`attnjax export`: a run's model as ONNX."""
 
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from attnjax.data.columns import clinical
 from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.records import Record
 from attnjax.errors import InputError
-from attnjax.model import int8, saved
+from attnjax.model import int8, onnx_file, saved
 from attnjax.model.export import to_onnx
 from attnjax.model.features import NO_CACHING
 from attnjax.model.predictor import Predictor
@@ -19,14 +20,32 @@ from attnjax.runtime import console, storage
 _MOST_CHECKED = 500
 
 
-def export(run: str, out: Path, *, as_int8: bool = False) -> None:
+def export(
+    run: str,
+    out: Path,
+    *,
+    as_int8: bool = False,
+    most_weight_bytes: int = onnx_file.MOST_WEIGHT_BYTES,
+) -> None:
     model = saved.read(run)
     if as_int8 and not isinstance(model.backbone, VisionTransformer):
         raise InputError(f"--int8 needs a transformer, as fast and best have, and {run} has none.")
     records = _to_check(Path(run).expanduser()) if as_int8 else []
     console.say("Converting. A large network takes a minute or two.")
-    content, difference = to_onnx(model, out)
-    storage.write_bytes(out, _rounded(content, model, records, out) if as_int8 else content)
+    storage.make_folder(out.parent)
+    with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as drafts:
+        draft = Path(drafts, "float32", out.name)
+        difference = to_onnx(model, draft, most_weight_bytes)
+        if as_int8:
+            rounded = Path(drafts, "int8", out.name)
+            onnx_file.save(int8.quantised(draft), rounded, most_weight_bytes)
+            _check_rounding(draft, rounded, model, records)
+            draft = rounded
+        storage.make_private(draft.parent)
+        for weights in set(draft.parent.iterdir()) - {draft}:
+            weights.replace(out.with_name(weights.name))
+            console.say(f"The weights are too large for one file. Keep {weights.name} beside it.")
+        draft.replace(out)
     console.say(
         f"Wrote {out}. On test inputs, onnxruntime and JAX differ by {difference:.1e}"
         + (" in float32." if as_int8 else ".")
@@ -48,7 +67,7 @@ def _to_check(workdir: Path) -> list[Record]:
     return records
 
 
-def _rounded(content: bytes, model: Predictor, records: list[Record], out: Path) -> bytes:
+def _check_rounding(exact: Path, rounded: Path, model: Predictor, records: list[Record]) -> None:
     store = ImageStore(model.image_size, NO_CACHING, model.decoding)
     examples = [{"images": store.image(record)[None]} for record in records]
     if model.joint:
@@ -56,13 +75,13 @@ def _rounded(content: bytes, model: Predictor, records: list[Record], out: Path)
             example["inputs"] = clinical.of_records(model.inputs, [record])
     labels = np.array([model.task.classes.index(record.label) for record in records])
     console.say(f"Checking int8 against float32, on {len(records)} of the run's images.")
-    rounded = int8.quantised(content)
-    exact, found = (int8.results(each, examples) for each in (content, rounded))
-    agreement = int8.agreement(exact, found, labels)
-    console.say(f"int8, {len(rounded) / 1e6:.0f} MB: {agreement}.")
-    if agreement.holds:
-        return rounded
-    raise InputError(
-        f"{out} was not written: int8 must keep {int8.SAME_DECISIONS:.0%} of the decisions, and "
-        f"the AUC within {int8.AUC_SHIFT}. Export without --int8."
+    agreement = int8.agreement(
+        int8.results(exact, examples), int8.results(rounded, examples), labels
     )
+    size = sum(file.stat().st_size for file in rounded.parent.iterdir())
+    console.say(f"int8, {size / 1e6:.0f} MB: {agreement}.")
+    if not agreement.holds:
+        raise InputError(
+            f"{rounded.name} was not written: int8 must keep {int8.SAME_DECISIONS:.0%} of the "
+            f"decisions, and the AUC within {int8.AUC_SHIFT}. Export without --int8."
+        )

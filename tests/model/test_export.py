@@ -14,7 +14,7 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 from attnjax import InputError
 from attnjax.data.images import decode
 from attnjax.decisions.calibration import soften
-from attnjax.model import int8, saved
+from attnjax.model import int8, onnx_file, saved
 from attnjax.model.forward import forward
 from attnjax.model.public import Model
 from attnjax.workflows import export
@@ -90,21 +90,35 @@ def assert_can_be_fused_and_quantised(model, file, records):
     operators = {node.op_type for node in onnx.load_from_string(content).graph.node}
     assert {"LayerNormalization", "Gelu", "Softmax"} <= operators
     images = [{"images": samples.store(70).image(record)[None]} for record in records]
-    rounded = int8.quantised(content)
+    rounded = file.parent / "int8" / file.name
+    onnx_file.save(int8.quantised(file), rounded)
     # Of its one block's weights, three bytes in four are saved.
-    assert len(content) - len(rounded) > 0.9 * 3 * 12 * 384**2
-    exact, found = (int8.results(each, images).probabilities for each in (content, rounded))
+    assert len(content) - rounded.stat().st_size > 0.9 * 3 * 12 * 384**2
+    exact, found = (int8.results(each, images).probabilities for each in (file, rounded))
     assert 0 < np.abs(found - exact).max() < 0.1
     together = {"images": np.concatenate([example["images"] for example in images])}
     np.testing.assert_allclose(int8.results(rounded, [together]).probabilities, found, atol=1e-4)
 
     records = [dataclasses.replace(r, label="ab"[n % 2]) for n, r in enumerate(records)]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(int8, "quantised", lambda _: content)
-        assert export._rounded(content, model, records, file) == content
+        export._check_rounding(file, file, model, records)
         patch.setattr(int8, "SAME_DECISIONS", 1.01)
         with pytest.raises(InputError, match="was not written"):
-            export._rounded(content, model, records, file)
+            export._check_rounding(file, file, model, records)
+
+
+@pytest.mark.slow
+def test_a_model_over_the_limit_is_exported_with_external_data_again_and_again(tmp_path):
+    saved.write(model := samples.untrained(backbone="vgg19", attention_layers=(2,)), tmp_path / "m")
+    script = "import pathlib, attnjax.workflows.export as e; "
+    script += "e.export('m', pathlib.Path('m.onnx'), most_weight_bytes=1000)"
+    for _ in range(2):
+        subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert {file.name for file in tmp_path.iterdir()} == {"m", "m.onnx", "m.onnx.data"}
+    images = samples.noise(0, (32, 32))[None]
+    session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
+    (found,) = session.run(["probabilities"], {"images": images})
+    np.testing.assert_allclose(found, Model(model).predict(images).probabilities, atol=1e-4)
 
 
 def test_agreement_counts_decisions_and_the_shift_in_auc():
