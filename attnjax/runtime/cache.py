@@ -46,7 +46,7 @@ def _tighten(root: Path, *, is_default: bool) -> None:
 def _is_open_to_others(folder: Path) -> bool:
     """One entry speaks for all, of which there may be a million."""
     with os.scandir(folder) as entries:
-        return any(each.stat().st_mode & 0o077 for each in (folder, next(entries, folder)))
+        return any(map(storage.is_open_to_others, (folder, next(entries, folder))))
 
 
 class DiskCache:

@@ -33,10 +33,16 @@ def make_private(path: Path) -> None:
     """For what a library or an earlier release wrote: the path, and all that is below it."""
     if path.is_symlink():
         return
-    with contextlib.suppress(OSError):  # Some file systems, such as exFAT, have no modes.
+    with contextlib.suppress(OSError):
         path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
-    for child in path.iterdir() if path.is_dir() else ():
-        make_private(child)
+    # Where modes do not stick, as on Windows or exFAT, every start would walk the whole cache.
+    if path.is_dir() and not is_open_to_others(path):
+        for child in path.iterdir():
+            make_private(child)
+
+
+def is_open_to_others(path: Path | os.DirEntry[str]) -> bool:
+    return bool(path.stat().st_mode & 0o077)
 
 
 def private_opener(file: str, flags: int) -> int:

@@ -1,5 +1,6 @@
 """The page, the state that it shows, and the routes that start and stop long work."""
 
+import mimetypes
 from typing import Any
 
 from flask import Flask, Response, jsonify, render_template, request
@@ -16,6 +17,9 @@ _MOST_JSON_BYTES = 2**18
 
 
 def create(desk: Desk, token: str) -> Flask:
+    # Windows' registry may give other types, and a browser then refuses the files.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
     app = Flask(__name__)
     app.config["MAX_CONTENT_LENGTH"] = _MOST_JSON_BYTES
     app.json.sort_keys = False  # type: ignore[attr-defined]  # Classes keep their order.

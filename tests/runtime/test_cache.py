@@ -27,6 +27,16 @@ def test_an_earlier_releases_cache_is_tightened(root, exposed, mode):
     assert exposed(root) == []
 
 
+def test_where_modes_do_not_stick_the_cache_works_and_is_not_walked(root, monkeypatch):
+    for number in range(20):
+        write(root / f"images-1/key{number}", "earlier")
+    tried = []
+    monkeypatch.setattr("pathlib.Path.chmod", lambda path, _: tried.append(path.name))
+    disk = cache.DiskCache(2**20)
+    assert disk.put("new", {"pixels": np.ones(3)}) and disk.get("new")["pixels"].sum() == 3
+    assert tried == ["images-1", "cache"]
+
+
 def test_the_users_own_folder_and_files_keep_their_modes(root, exposed):
     root.mkdir()
     for _ in range(2):
