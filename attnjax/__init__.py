@@ -26,7 +26,7 @@ __all__ = [
     "ops",
     "train",
 ]
-__version__ = "0.1.0"
+__version__ = "0.4.0.dev0"
 
 # Imported on first use, so that the ops need only JAX, and prediction none of training's libraries.
 _HOMES = {

@@ -2,9 +2,9 @@
 
 import http.cookiejar
 import json
+import shutil
 import subprocess
 import sys
-import tarfile
 import time
 import urllib.request
 from pathlib import Path
@@ -21,9 +21,8 @@ EXPECTED = json.loads((PINS / "expected.json").read_text())
 
 @pytest.fixture(autouse=True)
 def unpacked(tmp_path, monkeypatch):
-    with tarfile.open(PINS / "runs.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
     monkeypatch.chdir(tmp_path)
+    shutil.unpack_archive(PINS / "runs.tar.xz", filter="data")
 
 
 def numbers(cells):

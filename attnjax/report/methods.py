@@ -10,7 +10,7 @@ _HEADS = {
     "tala": "TALA-Net (Xing et al.)",
 }
 _MEMBERS = {
-    "attention": "attention-pooled features",
+    "attention": "features pooled over the image and its located region",
     "patches": "the most lesion-like patches",
     "locator": "a lesion locator",
     "zoom": "a second look at the located region",
@@ -64,11 +64,18 @@ def _model(results: Results) -> str:
     start += f" (revision {network.revision[:12]})" if network.revision else ""
     circle = " and masked to a circle" if network.field_of_view == "circle" else ""
     frozen = f", its first {network.frozen} layers frozen" if network.frozen else ""
-    rounded = ", computed in bfloat16" if network.dtype == "bfloat16" else ""
+    precision = f" It was fitted in {results.fitted_dtype} precision." * bool(results.fitted_dtype)
+    version = (
+        f"attnjax {results.fitted_version}"
+        if results.fitted_version
+        else "an earlier release of attnjax"
+    )
+    if results.fitted_version != attnjax.__version__:
+        version += f", evaluated with version {attnjax.__version__}"
     return (
         f"Images were resized to {network.image_size} × {network.image_size} pixels{circle}. The "
-        f"model (attnjax {attnjax.__version__}) used {head} on the backbone {network.backbone}, "
-        f"with {start}{frozen}{rounded}."
+        f"model ({version}) used {head} on the backbone {network.backbone}, with {start}{frozen}."
+        f"{precision}"
     )
 
 
@@ -80,7 +87,9 @@ def _columns(results: Results) -> str:
             f"{listed(results.inputs)}; scaling and mean imputation were fitted inside each fold."
         )
     if results.targets:
-        sentences.append(f"Further attention heads predicted {listed(list(results.targets))}.")
+        # Only release 2 trained such models.
+        heads = "attention heads" if results.history else "ridge regressions"
+        sentences.append(f"Further {heads} predicted {listed(list(results.targets))}.")
     return " ".join(sentences)
 
 
