@@ -1,11 +1,12 @@
 """How well outlines overlap the marked lesions, and how well they measure them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from attnjax.data.images import marks, pixel_size
 from attnjax.data.records import Record
+from attnjax.evaluation.disclosure import Partition
 from attnjax.evaluation.results import SizeBand
 from attnjax.metrics import classification, small_samples
 from attnjax.metrics.classification import Metric
@@ -63,6 +64,7 @@ def by_size(
     severe: np.ndarray,
     cleared: np.ndarray,
     named: np.ndarray,
+    coarsened: Callable[[Partition], Partition],
 ) -> list[SizeBand]:
     """How the severe lesions fare: up to 10 mm, to 20 and beyond, or else by thirds in pixels."""
     if not sizes or not (rows := severe & np.isfinite(sizes["true_px"])).any():
@@ -84,7 +86,8 @@ def by_size(
         sensitivity = Estimate(value=float(found.mean()), low=low, high=high)
         return SizeBand(band, len(found), int(found.sum()), int(named[inside].sum()), sensitivity)
 
-    return [measured(band, each & severe) for band, each in bands.items() if (each & severe).any()]
+    shown = coarsened({band: each & severe for band, each in bands.items()})
+    return [measured(band, inside) for band, inside in shown.items()]
 
 
 def _dice(found: np.ndarray, truth: np.ndarray) -> float:

@@ -120,6 +120,8 @@ class Results:
     adapted: Adapted | None
     history: History
     architecture: Architecture
+    fitted_dtype: str
+    fitted_version: str
     adaptations: tuple[str, ...]
     groups: dict[str, int]  # By split: the units of independence.
     patients: dict[str, int]  # By split: the groups that the data names.

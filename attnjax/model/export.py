@@ -13,7 +13,7 @@ from attnjax.decisions.calibration import soften
 from attnjax.decisions.familiarity import sharpness
 from attnjax.decisions.rule import decide
 from attnjax.errors import InputError, require
-from attnjax.model import lesions
+from attnjax.model import lesions, onnx_file
 from attnjax.model.predictor import Predictor
 from attnjax.model.replay import replay
 from attnjax.nn.solved import Solved
@@ -23,8 +23,8 @@ _OPSET = 21
 _MORE_THAN_ROUNDING = 0.01
 
 
-def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
-    """The content for a file, and how far onnxruntime's results are from JAX's on test inputs."""
+def to_onnx(model: Predictor, file: Path, most_weight_bytes: int) -> float:
+    """Writes a draft. Returns how far onnxruntime's results are from JAX's on test inputs."""
     jax2onnx, runtime = (require(name, "Export") for name in ("jax2onnx", "onnxruntime"))
     model = model.in_dtype("float32")
 
@@ -72,19 +72,19 @@ def to_onnx(model: Predictor, file: Path) -> tuple[bytes, float]:
         graph.graph.initializer.append(default)
     for key, value in described.items():
         graph.metadata_props.add(key=key, value=json.dumps(value))
-    content = graph.SerializeToString()
+    onnx_file.save(graph, file, most_weight_bytes)
     runtime.set_default_logger_severity(3)  # It warns of every optional input.
 
-    found = runtime.InferenceSession(content).run(["probabilities", "attention"], given)
+    found = runtime.InferenceSession(file).run(["probabilities", "attention"], given)
     expected = ((each.probabilities, each.attention) for _, each in scored)
     pairs = zip(found, zip(*expected, strict=True), strict=True)
     difference = float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))
     if not difference < _MORE_THAN_ROUNDING:
         raise InputError(
-            f"{file} was not written: onnxruntime and JAX differ by {difference:.1e}. "
+            f"{file.name} was not written: onnxruntime and JAX differ by {difference:.1e}. "
             "Try other releases of jax2onnx and onnxruntime."
         )
-    return content, difference
+    return difference
 
 
 def _outputs(model: Predictor, given: dict[str, Array]) -> dict[str, Array]:

@@ -1,5 +1,6 @@
 """From assessments to the files of an evaluation: metrics, tables and the report."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ from attnjax.data import synthetic
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Finding
 from attnjax.data.splitting.folds import Folds
-from attnjax.evaluation import columns, groups, outlines, readers, scores
+from attnjax.evaluation import columns, groups, outlines, readers, scores, sharing
 from attnjax.evaluation.characteristics import characteristics
 from attnjax.evaluation.cross_validation import write_cross_validation
+from attnjax.evaluation.disclosure import Disclosure
 from attnjax.evaluation.doubts import batch_findings
 from attnjax.evaluation.gallery import gallery, outline_gallery
 from attnjax.evaluation.occlusion import with_occlusion
@@ -55,7 +57,8 @@ def write_results(
         | groups.group_scores(result, model)
         for name, result in {**assessed, split: main}.items()
     }
-    found = metrics[split]
+    disclosure = Disclosure(data, main.records, shareable=shareable)
+    found = metrics[split] = sharing.without_small_targets(metrics[split], main, model, disclosure)
     if prevalence:
         found |= intervals.at_prevalence(found["sensitivity"], found["specificity"], prevalence)
     if against:
@@ -63,8 +66,9 @@ def write_results(
     graded = []
     for asked in reader_columns:
         reader, figures = readers.compared(asked, main, model.task)
-        graded.append(reader)
-        found |= figures
+        if sharing.admits_reader(reader, main, disclosure):
+            graded.append(reader)
+            found |= figures
     warnings = _few_groups(main, split) + columns.column_findings(main, model)
     other_site = int(np.nansum(main.per_image["unlike_training_site"]))
     warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), other_site)
@@ -73,8 +77,7 @@ def write_results(
     console.say("Writing the report.")
     console.report("Writing the report")
     storage.mark_output(out)
-    # A column with few values may still hold names, so a shareable report has only those asked for.
-    if by_column := subgroups(main, model, by, automatic=not shareable):
+    if by_column := subgroups(main, model, by, disclosure):
         storage.write_csv(out / "subgroups.csv", by_column)
     storage.write_csv(out / "confusion.csv", scores.confusion_rows(main, model))
     if not shareable:
@@ -87,6 +90,7 @@ def write_results(
     made, task = main.decided(model.task), model.task
     named = (made.decision >= 0) & task.is_severe[made.candidate]
     severe = task.is_severe[main.labels]
+    bands = functools.partial(disclosure.coarsened, main.records, ordered=True)
     results = Results(
         split=split,
         task=model.task,
@@ -97,11 +101,12 @@ def write_results(
         subgroups=by_column,
         cases=[] if shareable else gallery(main, model, store),
         outline_cases=[] if shareable else outline_gallery(main, model, store),
-        sizes=outlines.as_decided(main.sizes, made.has_lesion),
+        # Their chart has a dot for each lesion.
+        sizes={} if shareable else outlines.as_decided(main.sizes, made.has_lesion),
         rough=model.is_rough,
-        by_size=outlines.by_size(main.sizes, main.groups, severe, made.cleared(task), named),
-        readers=graded,
-        characteristics=characteristics(data, by, shareable=shareable),
+        by_size=outlines.by_size(main.sizes, main.groups, severe, made.cleared(task), named, bands),
+        readers=[sharing.with_grades_joined(each, main, disclosure) for each in graded],
+        characteristics=characteristics(data, by, disclosure),
         tolerated_miss=model.goals.tolerated_miss,
         licence=model.backbone.licence * (model.architecture.weights != "random"),
         cross_validated=cross_validated,
@@ -111,11 +116,13 @@ def write_results(
         adapted=adapted,
         history=history,
         architecture=model.architecture,
+        fitted_dtype="",
+        fitted_version="",
         adaptations=model.adaptations,
         groups={name: len({r.cluster for r in data.part(name)}) for name in data.counts()},
         patients={name: len({r.group for r in data.part(name)} - {None}) for name in data.counts()},
         counts=data.counts(),
-        findings=[*data.findings, *warnings],
+        findings=disclosure.findings([*data.findings, *warnings]),
         fields=fields,
         synthetic=data.layout == synthetic.LAYOUT,
         shareable=shareable,

@@ -13,6 +13,7 @@ from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools.markup import parsing
 from attnjax.errors import InputError
+from attnjax.runtime.paths import common_folder
 
 SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "labels.txt")
@@ -33,7 +34,7 @@ class YoloConfig:
         found = [place for *_, place in self.places() if place]
         if all(place.is_relative_to(own) for place in found):
             return own
-        shared = Path(os.path.commonpath([place.parent for place in found]))
+        shared = common_folder([place.parent for place in found])
         return shared.parent if shared.name == "images" else shared
 
     def places(self) -> Iterator[tuple[str, str, Path | None]]:
