@@ -9,9 +9,10 @@ if TYPE_CHECKING:
     from attnjax.config.recipes import get_config
     from attnjax.errors import InputError
     from attnjax.model.public import load
-    from attnjax.workflows.adapt import adapt
+    from attnjax.workflows.adapting.adapt import adapt
     from attnjax.workflows.check import check
     from attnjax.workflows.evaluate import evaluate
+    from attnjax.workflows.predict import predict
     from attnjax.workflows.train import train
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "load",
     "nn",
     "ops",
+    "predict",
     "train",
 ]
 __version__ = "0.4.0.dev0"
@@ -32,11 +34,12 @@ __version__ = "0.4.0.dev0"
 _HOMES = {
     "InputError": "errors",
     "StudyConfig": "config",
-    "adapt": "workflows.adapt",
+    "adapt": "workflows.adapting.adapt",
     "check": "workflows.check",
     "evaluate": "workflows.evaluate",
     "get_config": "config.recipes",
     "load": "model.public",
+    "predict": "workflows.predict",
     "train": "workflows.train",
 }
 

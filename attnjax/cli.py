@@ -99,9 +99,9 @@ def _refuse_inert_when_solved(config: Config, recipe: str, overrides: Overrides)
     inert = applicability.inert_when_solved(config, attnjax.get_config(recipe))
     if not (config.model.members and inert.keys() & dict(overrides).keys()):
         return
-    from attnjax.nn import building
+    from attnjax.nn import factory
 
-    settings, backbone = building.settle(config)
+    settings, backbone = factory.settle(config)
     if settings.architecture.weights == "random" or settings.architecture.frozen >= backbone.frozen:
         inert.pop("model.frozen")  # Without the flag, no more would be frozen.
     if settings.architecture.members:
@@ -156,18 +156,8 @@ def _study(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
     _tune()
-    from attnjax.model import saved
-    from attnjax.workflows.predict import predict_files
-
-    out = Path(arguments.out).expanduser()
-    failures = predict_files(
-        saved.read(arguments.run),
-        arguments.inputs,
-        out,
-        overlays=arguments.overlays,
-        masks=arguments.masks,
-    )
-    console.say(f"Predictions: {out / 'predictions.csv'}")
+    options = {"overlays": arguments.overlays, "masks": arguments.masks}
+    failures = attnjax.predict(arguments.run, arguments.inputs, arguments.out, **options)
     for file, cause in failures.items():
         print(console.printable(f"Could not read {file}: {cause}"), file=sys.stderr)
     return int(bool(failures))

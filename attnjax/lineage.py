@@ -8,7 +8,7 @@ import safetensors.numpy
 
 from attnjax import runs
 from attnjax.data.images.store import ImageStore, is_intact
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.data.splitting.learned import Learned
 from attnjax.errors import InputError
 from attnjax.runtime import storage
@@ -17,19 +17,19 @@ FORMAT_VERSION = 1
 _FILE = "learned.safetensors"
 
 
-def write(workdir: Path, learned: Learned, gaps: list[Finding]) -> None:
+def write(workdir: Path, learned: Learned, gaps: list[Notice]) -> None:
     """`gaps` are what `read` could not tell about an ancestor."""
     notes = {
         "format_version": FORMAT_VERSION,
         "digests": sorted(learned.digests),
         "groups": sorted(learned.groups),
-        "gaps": [finding.message for finding in gaps],
+        "gaps": [notice.message for notice in gaps],
     }
     arrays = {"sketches": learned.sketches, "notes": np.frombuffer(json.dumps(notes).encode(), "B")}
     storage.write_bytes(workdir / _FILE, safetensors.numpy.save(arrays))
 
 
-def read(workdir: Path, store: ImageStore) -> tuple[Learned, list[Finding]]:
+def read(workdir: Path, store: ImageStore) -> tuple[Learned, list[Notice]]:
     """What was learned, and a finding for each part of that which is not known."""
     if workdir.name == "model" and (workdir.parent / "config.json").is_file():
         workdir = workdir.parent
@@ -41,18 +41,18 @@ def read(workdir: Path, store: ImageStore) -> tuple[Learned, list[Finding]]:
         storage.check_version(file, notes["format_version"], FORMAT_VERSION)
         known = frozenset(notes["digests"]), frozenset(notes["groups"])
         return Learned(*known, arrays["sketches"]), [
-            Finding("unchecked", "warning", message) for message in notes["gaps"]
+            Notice("unchecked", "warning", message) for message in notes["gaps"]
         ]
     except (safetensors.SafetensorError, KeyError, json.JSONDecodeError, UnicodeError):
         raise InputError(f"{file} is damaged. Restore it, or delete it.") from None
 
 
-def _from_records(workdir: Path, store: ImageStore) -> tuple[Learned, list[Finding]]:
+def _from_records(workdir: Path, store: ImageStore) -> tuple[Learned, list[Notice]]:
     """For a run that keeps no sketches, they are drawn from those of its images that are there."""
     config = runs.read_config(workdir)
     if not config or not (workdir / "records.json").is_file():
         return Learned(), [_gap("A model came without its run's records")]
-    records = runs.read_own_records(workdir, config).taught
+    records = runs.read_own_records(workdir, config).development
     sketches = [store.sketch(record) for record in records if is_intact(record)]
     gaps = {
         "Some of the run's images are gone, and are known only by their bytes": len(sketches)
@@ -62,7 +62,7 @@ def _from_records(workdir: Path, store: ImageStore) -> tuple[Learned, list[Findi
     return Learned.of(records, sketches), [_gap(cause) for cause, holds in gaps.items() if holds]
 
 
-def _gap(cause: str) -> Finding:
-    return Finding(
+def _gap(cause: str) -> Notice:
+    return Notice(
         "unchecked", "warning", f"{cause}, so overlap with its training data may go unseen."
     )

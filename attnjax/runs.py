@@ -18,13 +18,14 @@ from attnjax.config.flags import overridden
 from attnjax.config.schema import flatten
 from attnjax.data import synthetic
 from attnjax.data.files.tree import Folder
-from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.data.records import Catalogue, Notice, Record
 from attnjax.data.splitting import learned, matching
 from attnjax.errors import InputError, some
 from attnjax.metrics import History, Metrics
 from attnjax.runtime import storage
 
-RECORDS_VERSION = 2  # Version 1 has no outlines, and no masks beside boxes.
+# Version 1 has no outlines and no masks beside boxes. Version 2 has no `picture` and no `left_out`.
+RECORDS_VERSION = 3
 HISTORY_VERSION = 1
 _RESULTS = ("model", "checkpoints", "metrics.json", "predictions.csv", "report.html")
 # These change nothing that a run computes, so they may differ when it resumes.
@@ -95,12 +96,17 @@ def claim(workdir: Path, fields: Mapping[str, Any], data: matching.Data) -> matc
         if difference := matching.difference(known, data, read):
             raise InputError(f"{workdir} holds a run on other data: {difference}. {_MEND}")
         data = matching.with_stored_split(known, data)
-        if known.records != data.records:
-            write_records(workdir, dataclasses.replace(data, findings=known.findings))
+        if _places(known) != _places(data):
+            write_records(workdir, dataclasses.replace(data, notices=known.notices))
         data = learned.with_clean_test_split(data, config.data.allow_shared_groups)
     if stored != config and not (finished(workdir) and predates_solving(workdir)):
         recipes.write_config(config, workdir / "config.json")
     return data
+
+
+def _places(data: Catalogue) -> list[Record]:
+    """The records as every version stores them."""
+    return [dataclasses.replace(record, picture="") for record in data.records]
 
 
 def predates_solving(workdir: Path) -> bool:
@@ -118,14 +124,15 @@ def write_records(workdir: Path, data: Catalogue) -> None:
     def row(record: Record) -> dict[str, Any]:
         cells = {key: value for key, value in dataclasses.asdict(record).items() if key != "path"}
         masks = list(map(Folder(data.root).name, record.masks))
-        return cells | {"masks": masks, "split": data.split[record.name]}
+        return cells | {"masks": masks, "split": data.split.get(record.name)}
 
     content = {
         "root": str(data.root),
         "layout": data.layout,
         "classes": data.classes,
-        "findings": list(map(dataclasses.asdict, data.findings)),
+        "findings": list(map(dataclasses.asdict, data.notices)),
         "records": list(map(row, data.records)),
+        "left_out": list(map(row, data.left_out)),
     }
     storage.write_versioned(workdir / "records.json", content, RECORDS_VERSION)
 
@@ -144,16 +151,20 @@ def read_records(workdir: Path, root: Path | None = None) -> Catalogue:
     content = storage.read_versioned(workdir / "records.json", RECORDS_VERSION)
     try:
         root = root or Path(content["root"])
-        split = {row["name"]: row.pop("split") for row in content["records"]}
+        split = {row["name"]: row["split"] for row in content["records"]}
         records = tuple(_record(root, **row) for row in content["records"])
-        findings = tuple(Finding(**finding) for finding in content["findings"])
+        notices = tuple(Notice(**notice) for notice in content["findings"])
         classes = tuple(content["classes"])
-        return Catalogue(root, content["layout"], classes, records, split, findings)
+        left_out = tuple(_record(root, **row) for row in content.get("left_out", ()))
+        return Catalogue(
+            root, content["layout"], classes, records, split, notices, left_out=left_out
+        )
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{workdir / 'records.json'} is damaged.") from None
 
 
 def _record(root: Path, *, name: str, boxes: list[Any], masks: list[str], **rest: Any) -> Record:
+    del rest["split"]
     corners = tuple((left, top, right, bottom) for left, top, right, bottom in boxes)
     files = tuple(root / mask for mask in masks)
     rest["outlines"] = tuple(tuple(map(tuple, each)) for each in rest.get("outlines", ()))

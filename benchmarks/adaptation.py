@@ -58,8 +58,8 @@ def main() -> None:
     for scattered, count in ((False, 50), (True, 20), (True, 50), (True, 150)):
         figures = []
         for seed in range(arguments.draws):
-            taught, others = draw(site.groups, count, seed, scattered=scattered)
-            refit, rest = adaptation.adapt(site.rows(taught)), site.rows(others)
+            development, others = draw(site.groups, count, seed, scattered=scattered)
+            refit, rest = adaptation.adapt(site.rows(development)), site.rows(others)
             before, after = rest.logits, refit.log_probabilities(rest)
             figures.append([*measure(rest.labels, before), *measure(rest.labels, after)])
         how = "scattered over half of the patients" if scattered else "of whole patients"

@@ -31,7 +31,7 @@ TORCH_MODES = ("eager", "channels_last", "compile")
 
 def case_settings(recipe: str) -> Settings:
     """The recipe as it runs on real data."""
-    from attnjax.nn.building import settle
+    from attnjax.nn.factory import settle
 
     config = attnjax.get_config(recipe)
     config.data.path = "benchmark"
@@ -42,11 +42,11 @@ def case_model(recipe: str, size: int, **changes: Any) -> Any:
     """An untrained `Predictor`, with the recipe's frozen layers but with random weights."""
     from attnjax.metrics.classification import Task
     from attnjax.model.predictor import Predictor
-    from attnjax.nn import backbone, building, weights
+    from attnjax.nn import backbone, factory, weights
 
     changes = {"image_size": size, "weights": "random"} | changes
     architecture = dataclasses.replace(case_settings(recipe).architecture, **changes)
-    network = building.network(architecture, backbone(architecture.backbone), CLASSES)
+    network = factory.network(architecture, backbone(architecture.backbone), CLASSES)
     variables = weights.pretrained(network, weights.random_variables(network, size, seed=0))
     return Predictor(architecture, network, variables, Task(tuple("abc")))
 

@@ -16,7 +16,7 @@ from sklearn.datasets import load_sample_images
 
 import attnjax
 from attnjax import runs
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 
 RANDOM = np.random.default_rng(0)
 
@@ -48,7 +48,7 @@ def main() -> None:
         blurred = [s.filter(ImageFilter.GaussianBlur(share * max(s.size))) for s in scans[::5]]
         kinds[f"blurred by {share:.0%} of the side"] = blurred
     for folder in arguments.folders:
-        kinds[folder] = list(RANDOM.permutation(inputs.gather([folder]).files)[:150])
+        kinds[folder] = list(RANDOM.permutation(given.gather([folder]).files)[:150])
     model = attnjax.load(arguments.run)
     for name, pictures in kinds.items():
         print(f"{name}: {sum(model.predict(pictures).unfamiliar)} of {len(pictures)}", flush=True)

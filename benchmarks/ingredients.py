@@ -21,7 +21,7 @@ from attnjax.data.dataset import Dataset, read_dataset, training_dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.evaluation import scores
 from attnjax.metrics.classification import Task
-from attnjax.nn import building
+from attnjax.nn import factory
 from attnjax.runtime import allocator
 from attnjax.workflows import fitting
 
@@ -35,7 +35,7 @@ VARIANTS = {
 
 
 def measure(config: Config, data: Dataset, other: Dataset | None, store: ImageStore) -> None:
-    settings, backbone = building.settle(config)
+    settings, backbone = factory.settle(config)
     task = Task(data.classes, labels.negative_classes(data.classes, settings.data.source))
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
         model = fitting.prepare(settings, backbone, data, task)
@@ -65,7 +65,7 @@ def main() -> None:
     allocator.tune()
     changes = [change.partition("=")[::2] for change in arguments.changes]
     base = overridden(attnjax.get_config("best"), [("data.path", arguments.data), *changes])
-    settings, _ = building.settle(base)
+    settings, _ = factory.settle(base)
     store = ImageStore(settings.architecture.image_size, settings.data.caching)
     data, other = training_dataset(settings.data, store), None
     if arguments.elsewhere:

@@ -29,10 +29,10 @@ def main() -> None:
     data = training_dataset(settings, ImageStore(224, settings.caching))
     outlined = sorted((r for r in data.part("train") if r.masks), key=lambda r: r.digest)
     variants = {
-        "boxes": [dataclasses.replace(r, masks=()) for r in data.taught],
+        "boxes": [dataclasses.replace(r, masks=()) for r in data.development],
         "twenty-masks": [
             dataclasses.replace(r, boxes=(), masks=r.masks * (r in outlined[:20]))
-            for r in data.taught
+            for r in data.development
         ],
     }
     for name, records in variants.items():

@@ -24,7 +24,7 @@ from attnjax import runs
 from attnjax.data.records import Catalogue
 from attnjax.metrics.classification import Task
 from attnjax.review.collection import DISAGREES, Collection, Filter
-from attnjax.review.queue import Opinion
+from attnjax.review.queue import ImagePrediction
 
 REPEATS, LISTED = 20, 50_000
 # Resolves once the step's viewer shows a picture other than `last`.
@@ -98,7 +98,7 @@ def time_lists(data: Catalogue) -> None:
             "metadata": {"site": f"{number % 7}"},
         }
         chances = dict(zip(data.classes, random.dirichlet([1] * len(data.classes)), strict=True))
-        images.put(dataclasses.replace(record, **made_up), Opinion(chances))
+        images.put(dataclasses.replace(record, **made_up), ImagePrediction(chances))
     report(f"Ordering {LISTED} images, once", images.cases)
     for wanted in Filter("open"), Filter(value="77"), Filter("open", "", DISAGREES, "site", "3"):
         report(f"A page of them, {wanted}", lambda w=wanted: images.page(w, {}, "", 40), 5)

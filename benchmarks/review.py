@@ -24,7 +24,7 @@ from attnjax.review.comparison import Comparison
 from attnjax.review.corrections import Verdict
 from attnjax.review.workspace import Workspace
 from attnjax.runtime import allocator, storage
-from attnjax.web.desk import OWN, Desk
+from attnjax.web.session import OWN, Session
 from attnjax.workflows import retraining
 
 FLIPPED, REVIEWED = 0.1, (10, 25, 50)
@@ -36,7 +36,7 @@ class MeasuredError(Exception):
 
 def spoiled_run(data: Catalogue, seed: int, workdir: Path) -> Path:
     random, records = np.random.default_rng(seed), data.part("test")
-    for record in data.taught:
+    for record in data.development:
         others = [name for name in data.classes if name != record.label]
         label = str(random.choice(others)) if random.random() < FLIPPED else record.label
         records.append(dataclasses.replace(record, label=label, boxes=(), masks=(), outlines=()))
@@ -78,7 +78,7 @@ def main() -> None:
     results = json.loads(file.read_text()) if file.exists() else {}
     for seed in range(options.seeds):
         run = spoiled_run(data, seed, options.workdir)
-        with contextlib.closing(Desk(Workspace(run))) as d:
+        with contextlib.closing(Session(Workspace(run))) as d:
             queue = [case.record for case in d.collection(OWN).cases()]
         shuffled = [queue[row] for row in np.random.default_rng(seed).permutation(len(queue))]
         test = runs.finished(run).metrics["test"]

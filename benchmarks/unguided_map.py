@@ -26,7 +26,7 @@ from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.images.field_of_view import DIAMETER, circle
 from attnjax.data.images.store import ImageStore
 from attnjax.model.batching import batched
-from attnjax.nn import building, weights
+from attnjax.nn import factory, weights
 from attnjax.nn.plain import Plain
 from attnjax.ops.arrays import resize_map
 from attnjax.runtime import allocator
@@ -109,12 +109,12 @@ def main() -> None:
     for seed in arguments.seeds.split(","):
         for name in arguments.only.split(","):
             changes = _SHORT | VARIANTS[name] | {"data.path": arguments.data, "seed": seed}
-            settings, backbone = building.settle(
+            settings, backbone = factory.settle(
                 overridden(attnjax.get_config("tala"), changes.items())
             )
             store = ImageStore(settings.architecture.image_size, settings.data.caching)
             data = training_dataset(settings.data, store)
-            whole = building.network(settings.architecture, backbone, len(data.classes))
+            whole = factory.network(settings.architecture, backbone, len(data.classes))
             # TALA-Net's first branch has the plain network's variables, under the same names.
             kind = Mirrored if name == "mirrored" else Plain
             branch = kind(whole.classes, whole.backbone, field_of_view="circle")

@@ -19,9 +19,10 @@ from attnjax.config.resolution import resolve_data
 from attnjax.config.settings import Caching
 from attnjax.data.dataset import read_dataset
 from attnjax.data.images.store import ImageStore
-from attnjax.metrics.classification import Task
-from attnjax.model.predictor import Predictor
-from attnjax.nn import building, weights
+from attnjax.decisions.labels import Labels
+from attnjax.decisions.policy import Policy
+from attnjax.model.core import Model
+from attnjax.nn import factory, weights
 
 ROOT = Path(__file__).parents[1]
 PLANTED = "Zephyrine"  # Stands for a patient's name: it is in paths, groups, a column and EXIF.
@@ -142,8 +143,8 @@ def read(path, **fields):
     return read_dataset(data_settings(path=str(path), **fields).source, store())
 
 
-def findings(dataset):
-    return {finding.kind: finding for finding in dataset.findings}
+def notices(dataset):
+    return {notice.kind: notice for notice in dataset.notices}
 
 
 def write(file, content):
@@ -166,7 +167,7 @@ def labels(dataset):
 
 def warned(dataset):
     """All that the warnings and errors say and name."""
-    loud = (finding for finding in dataset.findings if finding.severity != "info")
+    loud = (notice for notice in dataset.notices if notice.severity != "info")
     return "\n".join(line for f in loud for line in (f.message, *f.images, *f.details))
 
 
@@ -182,8 +183,8 @@ def weights_of(workdir):
 def _built(size, field_of_view, fields):
     data = DataConfig(image_size=size, field_of_view=field_of_view)
     model = ModelConfig(**{"weights": "random"} | fields)
-    settings, backbone = building.settle(Config(data=data, model=model))
-    return settings.architecture, building.network(settings.architecture, backbone, 3)
+    settings, backbone = factory.settle(Config(data=data, model=model))
+    return settings.architecture, factory.network(settings.architecture, backbone, 3)
 
 
 def network(size=32, field_of_view="full", **fields):
@@ -197,8 +198,8 @@ def variables(network, size, seed=0):
 
 def untrained(size=32, field_of_view="full", **fields):
     architecture, built = _built(size, field_of_view, fields)
-    task = Task(("a", "b", "normal"), ("normal",))
-    return Predictor(architecture, built, variables(built, size), task, temperature=1.5)
+    known = Labels(("a", "b", "normal"), ("normal",))
+    return Model(architecture, built, variables(built, size), known, Policy(temperature=1.5))
 
 
 def ensemble(size=32, **fields):
@@ -206,7 +207,8 @@ def ensemble(size=32, **fields):
     members = ("attention", "patches", "locator", "zoom")
     frozen = {"backbone": "vgg19", "frozen": 3, "attention_layers": (2, 3), "members": members}
     model, random = untrained(size, **frozen | fields), np.random.default_rng(0)
-    fitted = model.variables["batch_stats"]
+    fitted = model.variables["params"]
+    fitted |= {name: zeros for name, zeros in model.network.unfitted().items() if name in fitted}
     for weight in [*jax.tree.leaves(fitted["heads"]), fitted["locator"]]:
         weight += random.normal(0, 0.1, weight.shape)
     return model

@@ -61,10 +61,10 @@ def inert_in_training(config: Config) -> dict[str, str]:
 
 
 def inert_when_solved(config: Config, recipe: Config) -> dict[str, str]:
-    """Those that solving never reads, or of which it reads only whether they are on."""
+    """Those that seem to change a solved model, and do not. `TRAINING_ONLY` gets a notice."""
     reason = "this recipe is solved on a frozen backbone's stored features, and not trained"
-    inert = dict.fromkeys(TRAINING_ONLY, reason) | {"model.frozen": FROZEN_ANYWAY}
-    if not recipe.model.mirror and not config.model.mirror:
+    inert = {"model.frozen": FROZEN_ANYWAY}
+    if not recipe.model.mirror and not config.model.mirror and config.data.flips != "none":
         inert["data.flips"] = f"{reason}, so no image is flipped"
     if recipe.train.map_weight and config.train.map_weight:
         inert["train.map_weight"] = f"{reason}, so it uses the marks unless this is 0"

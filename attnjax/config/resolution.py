@@ -69,7 +69,7 @@ def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
     config = validated(config)
     data, train = _with_augmentation(config.data), config.train
     budget = config.synthetic if data.path is None else config.real
-    data.image_size = _image_size(data.image_size, budget.image_size, backbone.side_multiple)
+    data.image_size = image_size(config, backbone)
     train.epochs = train.epochs or budget.epochs
     # Where left and right matter, a mirrored image is another image.
     model = dataclasses.replace(config.model, mirror=config.model.mirror and data.flips != "none")
@@ -135,6 +135,7 @@ def resolve_architecture(
     """For a `model` that has its defaults."""
     seen = "full" if field_of_view == "auto" else field_of_view  # `train` looks at the images.
     given = {"image_size": image_size, "context_layers": model.context_layers or ()}
+    given["is_solved"] = bool(model.members)
     revision = model.revision or ""
     return _piece(settings.Architecture, model, field_of_view=seen, revision=revision, **given)
 
@@ -190,8 +191,10 @@ def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig
     )
 
 
-def _image_size(asked: int | None, usual: int, patch: int) -> int:
-    size = asked or usual
+def image_size(config: Config, backbone: BackboneDefaults) -> int:
+    asked = config.data.image_size
+    size = asked or (config.synthetic if config.data.path is None else config.real).image_size
+    patch = backbone.side_multiple
     whole_patches = size + -size % patch
     if asked and asked != whole_patches:
         raise InputError(

@@ -67,7 +67,8 @@ class Architecture:
     frozen: int
     dtype: str  # It may be "auto", which each machine settles for itself.
     mirror: bool
-    members: tuple[str, ...]  # Empty for one network that trains on pixels.
+    is_solved: bool  # By least squares on frozen features. Otherwise it is trained on pixels.
+    members: tuple[str, ...]
     attention_layers: tuple[int, ...]
     context_layers: tuple[int, ...]
     compatibility: str

@@ -14,14 +14,16 @@ from attnjax.data import readers, synthetic
 from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
 from attnjax.data.columns import clinical, labels, severity, targets
 from attnjax.data.files.accounting import Account
-from attnjax.data.files.tree import Folder, fold
+from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.images import pixel_size
 from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import inspection, regions
+from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import BoxCleaner
-from attnjax.data.records import UNUSED, Annotation, Catalogue, Finding, Record, Split
+from attnjax.data.records import UNUSED, Annotation, Catalogue, Notice, Record, Split
 from attnjax.data.splitting import folds, groups, splits
 from attnjax.errors import InputError, flag, some
+from attnjax.runtime import console
 from attnjax.runtime.cache import DiskCache, digest
 
 _MOST_CLASSES = 200
@@ -51,15 +53,15 @@ class Dataset(Catalogue):
         usable = {**split, **dict.fromkeys(self.conflicting, UNUSED)}
         cleaned, copies = leaks.without_copies(self.records, usable, self.likeness)
         shared = leaks.shared_groups(self.records, split, allow_shared_groups)
-        return dataclasses.replace(self, split=cleaned).with_findings([*copies, *shared])
+        return dataclasses.replace(self, split=cleaned).with_notices([*copies, *shared])
 
     def refuse(self) -> None:
         """Raises if the audit found an error."""
-        for finding in self.findings:
-            if finding.severity == "error":
-                raise _refusal(self.root, finding)
+        for notice in self.notices:
+            if notice.severity == "error":
+                raise _refusal(self.root, notice)
 
-    def shortcuts(self, disk: DiskCache) -> list[Finding]:
+    def shortcuts(self, disk: DiskCache) -> list[Notice]:
         """The slow part of the audit."""
         cues = self.records, self.thumbnails, self.likeness.near
         return shortcuts.shortcuts(*cues, self.field_of_view, disk)
@@ -68,7 +70,14 @@ class Dataset(Catalogue):
 def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ()) -> Dataset:
     """The records as the data has them. `classes` gives a run's spelling of its labels."""
     reading = readers.read(config.path or str(synthetic.manifest()), config, classes)
-    folder, by_image = Folder(reading.root), defaultdict(list)
+    return from_reading(reading, config, store, classes)
+
+
+def from_reading(
+    reading: Reading, config: Source, store: ImageStore, classes: Sequence[str] = ()
+) -> Dataset:
+    folder = Folder(reading.root)
+    by_image = defaultdict(list)
     for annotation in reading.annotations:
         by_image[annotation.image].append(annotation)
     # What needs no pixels comes first, so that a wrong row is refused at once.
@@ -87,27 +96,64 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
         _record(by_image[image], folder.name(image), names[image], each, cleaner)
         for image, each in opened.items()
     ]
-    findings = [*account.findings(), *reading.findings, *cleaner.findings(), *of_masks]
-    findings += _unreadable(unreadable, config)
+    notices = [*account.notices(), *reading.notices, *cleaner.notices(), *of_masks]
+    notices += _unreadable(unreadable, config)
     if not records:
-        raise _refusal(reading.root, findings[-1], "No image is left.")
-    findings += labeller.findings()
-    findings += pixel_size.findings({r.name: pixel_size.of_record(r) for r in records})
+        raise _refusal(reading.root, notices[-1], "No image is left.")
+    notices += labeller.notices()
+    notices += pixel_size.notices({r.name: pixel_size.of_record(r) for r in records})
 
     records, of_groups = groups.grouped(records, config)
-    thumbnails = np.stack([each.image.thumbnail for each in opened.values()])
-    sketches = np.stack(list(map(store.sketch, records)))
-    likeness = duplicates.remembered(store.disk, sketches, thumbnails, [r.digest for r in records])
-    conflicting, of_labels = leaks.conflicts(records, likeness)
     split = {r.name: named for r in records if (named := _named_split(by_image[r.path]))}
     is_synthetic = all(synthetic.is_drawn(record.path) for record in records)
-    return Dataset(
+    catalogue = Catalogue(
         root=reading.root,
         layout=synthetic.LAYOUT if is_synthetic else reading.layout,
         classes=tuple(classes or sorted({record.label for record in records})),
-        records=_with_clusters(records, likeness.near),
+        records=tuple(records),
         split=split,
-        findings=(*findings, *of_groups, *of_labels),
+        notices=(*notices, *of_groups),
+    )
+    thumbnails = np.stack([each.image.thumbnail for each in opened.values()])
+    return _audited(catalogue, thumbnails, account, store)
+
+
+def from_records(data: Catalogue, store: ImageStore) -> Dataset:
+    """Records that were read before, and whose labels or marks may have changed since."""
+    tracked = console.track(data.records, len(data.records), "Reading")
+    thumbnails = np.stack([store.inspect(record.path).thumbnail for record in tracked])
+    account = Account.of([record.path for record in data.records], {}, Folder(data.root).name)
+    audited = _audited(dataclasses.replace(data, notices=()), thumbnails, account, store)
+    # An image that is left out stays in its cluster, or else gets a number that none has.
+    clusters = {
+        old.cluster: new.cluster for old, new in zip(data.records, audited.records, strict=True)
+    }
+    unused = len(data.records)
+    left_out = tuple(
+        dataclasses.replace(record, cluster=clusters.get(record.cluster, unused + record.cluster))
+        for record in data.left_out
+    )
+    return dataclasses.replace(audited, left_out=left_out)
+
+
+def _audited(
+    data: Catalogue, thumbnails: np.ndarray, account: Account, store: ImageStore
+) -> Dataset:
+    """With each picture's copies found."""
+    records = [
+        dataclasses.replace(record, picture=digest("", thumbnail))
+        for record, thumbnail in zip(data.records, thumbnails, strict=True)
+    ]
+    sketches = np.stack(list(map(store.sketch, records)))
+    likeness = duplicates.remembered(store.disk, sketches, thumbnails, [r.digest for r in records])
+    conflicting, of_labels = leaks.conflicts(records, likeness)
+    return Dataset(
+        root=data.root,
+        layout=data.layout,
+        classes=data.classes,
+        records=_with_clusters(records, likeness.near),
+        split=data.split,
+        notices=(*data.notices, *of_labels),
         thumbnails=thumbnails,
         likeness=likeness,
         account=account,
@@ -118,16 +164,24 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
 def training_dataset(
     settings: DataSettings, store: ImageStore, earlier_classes: Sequence[str] = ()
 ) -> Dataset:
-    """The records and the split that training uses, with the findings of the cheap checks.
+    """`earlier_classes` are those of a run that is resumed."""
+    data = read_dataset(settings.source, store, earlier_classes)
+    return for_training(data, settings, store, is_settled=bool(earlier_classes))
 
-    `earlier_classes` are those of a run that is resumed or retrained. Its labels are settled.
+
+def for_training(
+    data: Dataset, settings: DataSettings, store: ImageStore, *, is_settled: bool = False
+) -> Dataset:
+    """With the split that training uses, and the findings of the cheap checks.
+
+    Nothing is asked about labels that an earlier run has settled.
     """
-    source, splitting = settings.source, settings.splitting
-    data = read_dataset(source, store, earlier_classes)
+    source = settings.source
+    splitting = settings.splitting
     classes = tuple(sorted({record.label for record in data.records}))
     usable = [record for record in data.records if record.name not in data.conflicting]
     named = {r.name: data.split[r.name] for r in usable if r.name in data.split}
-    made, findings = splits.complete(usable, named, splitting)
+    made, notices = splits.complete(usable, named, splitting)
     data = data.with_split({**data.split, **made}, splitting.allow_shared_groups)
     marked = labels.marked_classes(data.records)
     negative = labels.negative_classes(classes, source, marked)
@@ -137,56 +191,56 @@ def training_dataset(
         records, data.thumbnails, data.likeness.near, settings, store.disk
     )
     data = dataclasses.replace(data, field_of_view=field_of_view)
-    questions = [] if earlier_classes else severity.questions(classes, negative, source)
-    findings += [
-        *labels.guess_findings(classes, source, marked),
-        *(questions or severity.findings(classes, negative, source)),
+    questions = [] if is_settled else severity.questions(classes, negative, source)
+    notices += [
+        *labels.guess_notices(classes, source, marked),
+        *(questions or severity.notices(classes, negative, source)),
         *leaks.coverage(records, split, data.classes),
         *leaks.ungrouped(records),
         *folds.shared_between_folds(data, splitting),
         *of_border,
     ]
-    data = data.with_findings([*findings, *_of_columns(data, settings)])
+    data = data.with_notices([*notices, *_of_columns(data, settings)])
     if source.skip_unread_regions:
         return data
-    return dataclasses.replace(data, findings=tuple(map(_if_unread_region, data.findings)))
+    return dataclasses.replace(data, notices=tuple(map(_if_unread_region, data.notices)))
 
 
-def _if_unread_region(finding: Finding) -> Finding:
+def _if_unread_region(notice: Notice) -> Notice:
     """Training must not go on without masks or boxes that it saw."""
-    if finding.kind not in UNREAD_REGIONS:
-        return finding
+    if notice.kind not in UNREAD_REGIONS:
+        return notice
     mend = f"Mend that, or train without them: {flag('data.skip_unread_regions', 'true')}"
-    return dataclasses.replace(finding, severity="error", message=f"{finding.message} {mend}")
+    return dataclasses.replace(notice, severity="error", message=f"{notice.message} {mend}")
 
 
-def _of_columns(data: Catalogue, settings: DataSettings) -> list[Finding]:
+def _of_columns(data: Catalogue, settings: DataSettings) -> list[Notice]:
     if not (settings.inputs or settings.targets):
         return []
     try:
-        inputs = clinical.understand(settings.inputs, data.taught)
+        inputs = clinical.understand(settings.inputs, data.development)
         clinical.of_records(inputs, data.records)  # Refuses a bad number now, not after training.
-        further = targets.understand(settings.targets, data.taught)
+        further = targets.understand(settings.targets, data.development)
     except InputError as error:
         raise InputError(f"{settings.source.path or data.root}: {error}") from None
     return [
-        *clinical.described(inputs, data.taught),
-        *giveaways.giveaways(inputs, data.taught, settings.allow_leaky_inputs),
-        *targets.described(further, data.taught),
+        *clinical.described(inputs, data.development),
+        *giveaways.giveaways(inputs, data.development, settings.allow_leaky_inputs),
+        *targets.described(further, data.development),
     ]
 
 
-def _refusal(root: Path, finding: Finding, mend: str = "") -> InputError:
-    details = "".join(f"\n  {line}" for line in finding.details or finding.images[:5])
+def _refusal(root: Path, notice: Notice, mend: str = "") -> InputError:
+    details = "".join(f"\n  {line}" for line in notice.details or notice.images[:5])
     return InputError(
-        f"{root}: {finding.message} {mend or _MENDS.get(finding.kind, '')}".strip() + details
+        f"{root}: {notice.message} {mend or _MENDS.get(notice.kind, '')}".strip() + details
     )
 
 
 def _check_splits_and_groups(by_image: dict[Path, list[Annotation]]) -> None:
     for rows in by_image.values():
         for field in ("split", "group"):
-            values = {fold(value) for row in rows if (value := getattr(row, field))}
+            values = {casefold(value) for row in rows if (value := getattr(row, field))}
             if len(values) > 1:
                 raise InputError(
                     f"{rows[-1].source}: {rows[0].image.name} is in the {field}s "
@@ -214,7 +268,14 @@ def _record(
     split = _named_split(rows)
     digests = sorted(mask.digest for mask in masks.values())
     is_boxed = any(row.box for row in rows)
-    content = (image.digest, fold(label), sorted(boxes), [] if is_boxed else digests, group, split)
+    content = (
+        image.digest,
+        casefold(label),
+        sorted(boxes),
+        [] if is_boxed else digests,
+        group,
+        split,
+    )
     metadata = {k: v for row in reversed(rows) for k, v in row.metadata.items() if v}
     return Record(
         path=rows[0].image,
@@ -237,15 +298,15 @@ def _named_split(rows: list[Annotation]) -> str | None:
     return next((row.split for row in rows if row.split), None)
 
 
-def _unreadable(causes: dict[str, str], config: Source) -> list[Finding]:
+def _unreadable(causes: dict[str, str], config: Source) -> list[Notice]:
     if not causes:
         return []
     details = tuple(f"{name}: {cause}" for name, cause in causes.items())
     if config.skip_unreadable:
         message = f"Images left out as missing or unreadable: {len(causes)}."
-        return [Finding("unreadable", "warning", message, tuple(causes), details)]
+        return [Notice("unreadable", "warning", message, tuple(causes), details)]
     return [
-        Finding(
+        Notice(
             "unreadable",
             "error",
             f"Missing or unreadable images: {len(causes)}.",

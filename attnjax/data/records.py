@@ -50,7 +50,13 @@ class Record:
     outline_digest: str = ""  # Of the masks and outlines. Beside boxes, `identity` omits those.
     group: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
+    picture: str = ""  # Of its pixels, whatever file holds them. Earlier releases stored none.
     cluster: int = 0  # Shared with its group and its near-duplicates: the unit of independence.
+
+    @property
+    def order(self) -> tuple[str, str]:
+        """A key that no name, label or box decides."""
+        return self.picture, self.digest
 
     @property
     def is_localized(self) -> bool:
@@ -62,7 +68,7 @@ class Record:
 
 
 @dataclass(slots=True, frozen=True)
-class Finding:
+class Notice:
     """A result of the audit. An error would invalidate results.
 
     The message names no image, group or path, so that it can go into a shareable report.
@@ -84,7 +90,9 @@ class Catalogue:
     classes: tuple[str, ...]
     records: tuple[Record, ...]
     split: Split  # Empty while the data names none, and none has been made.
-    findings: tuple[Finding, ...]
+    notices: tuple[Notice, ...]
+    # Severe images that a reviewer left out. Nothing learns from them, but they set thresholds.
+    left_out: tuple[Record, ...] = field(default=(), kw_only=True)
 
     def part(self, name: str) -> list[Record]:
         """The records of one split, or of `all` that are used."""
@@ -92,12 +100,12 @@ class Catalogue:
         return [record for record in self.records if self.split.get(record.name) in wanted]
 
     @property
-    def taught(self) -> list[Record]:
-        """What cross-validation learns from."""
+    def development(self) -> list[Record]:
+        """The development set: all that a model may be fitted or calibrated on."""
         return self.part("train") + self.part("val")
 
-    def with_findings(self, findings: Iterable[Finding]) -> Self:
-        return dataclasses.replace(self, findings=(*self.findings, *findings))
+    def with_notices(self, notices: Iterable[Notice]) -> Self:
+        return dataclasses.replace(self, notices=(*self.notices, *notices))
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Images by split and class."""

@@ -8,6 +8,9 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
+
+from attnjax.ops.arrays import mahalanobis
 
 Vectors = Mapping[str, Any]  # name -> [images, n]
 
@@ -96,8 +99,7 @@ class Familiarity(NamedTuple):
     def _distance(self, name: str, vectors: Vectors) -> Any:
         """[images, site]: Mahalanobis's."""
         offsets = vectors[name][:, None] - self.centres[name][None]
-        whole, along = ((x * x).sum(axis=-1) for x in (offsets, offsets @ self.axes[name]))
-        return abs(self.scales[name][None] * whole - along) ** 0.5
+        return mahalanobis(offsets, self.scales[name][None], self.axes[name])
 
 
 def sharpness(images: Any) -> Any:
@@ -107,21 +109,37 @@ def sharpness(images: Any) -> Any:
     return abs(around - 4 * grey[:, 1:-1, 1:-1]).mean(axis=(1, 2))[:, None]
 
 
-def summarise(vectors: Vectors, folds: np.ndarray) -> list[Familiarity]:
-    """The clouds of all images, and then those without each fold; none if the images are few.
+def summarise(
+    vectors: Vectors, folds: np.ndarray, learns_from: np.ndarray
+) -> list[Familiarity | None]:
+    """For each model, the summaries of its own images; None if those are few. No label is read.
 
-    All have the same limits, from each fold's distances to the others' clouds. No label is read.
+    A model's limits come from the distances of each of its folds to the clouds of its others.
+
+    Args:
+        vectors: Of all images.
+        folds: [images]
+        learns_from: [model, images]
     """
-    if len(folds) < FEWEST_IMAGES or not folds.any():
-        return []
+    known: dict[bytes, Familiarity] = {}  # Models share most of their inner clouds.
 
-    def rows(chosen: np.ndarray) -> Vectors:
+    def of_rows(chosen: np.ndarray) -> Vectors:
         return {name: np.asarray(values[chosen], np.float32) for name, values in vectors.items()}
 
-    clouds = [_clouds(rows(folds != fold)) for fold in (-1, *np.unique(folds))]
-    held_out = [each.measures(rows(folds == fold)) for fold, each in enumerate(clouds[1:])]
-    limits = _limits({name: np.concatenate([m[name] for m in held_out]) for name in held_out[0]})
-    return [each._replace(limits=limits) for each in clouds]
+    def clouds(chosen: np.ndarray) -> Familiarity:
+        if chosen.tobytes() not in known:
+            known[chosen.tobytes()] = _clouds(of_rows(chosen))
+        return known[chosen.tobytes()]
+
+    def of_model(own: np.ndarray) -> Familiarity | None:
+        parts = [own & (folds == fold) for fold in np.unique(folds[own])]
+        if own.sum() < FEWEST_IMAGES or len(parts) < 2:
+            return None
+        held_out = [clouds(own & ~part).measures(of_rows(part)) for part in parts]
+        measures = {name: np.concatenate([each[name] for each in held_out]) for name in held_out[0]}
+        return clouds(own)._replace(limits=_limits(measures))
+
+    return list(map(of_model, learns_from))
 
 
 def _clouds(vectors: Vectors) -> Familiarity:
@@ -142,7 +160,9 @@ def _clouds(vectors: Vectors) -> Familiarity:
 def _main_axes(offsets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The largest variances and their [n, count] directions, by the smaller Gram matrix."""
     is_wide = len(offsets) < offsets.shape[1]
-    values, vectors = np.linalg.eigh(offsets @ offsets.T if is_wide else offsets.T @ offsets)
+    gram = offsets @ offsets.T if is_wide else offsets.T @ offsets
+    largest = len(gram) - max(count, 1), len(gram) - 1
+    values, vectors = scipy.linalg.eigh(gram, subset_by_index=largest)
     values, vectors = np.maximum(values[::-1][:count], 1e-12), vectors[:, ::-1][:, :count]
     return values / len(offsets), offsets.T @ vectors / np.sqrt(values) if is_wide else vectors
 

@@ -1,79 +1,135 @@
 """The one rule from probabilities and doubts to what the user acts on.
 
-It uses only operators that NumPy and JAX share, so the CSV, Python, the page, the metrics and the
-ONNX file all run these very lines.
+`decide` uses only operators that NumPy and JAX share, so the CSV, Python, the page, the metrics and
+the ONNX file all run these very lines.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from attnjax.decisions.labels import Labels
 from attnjax.errors import listed
-from attnjax.metrics.classification import Task
 
 REVIEW = "review"
-# Cancers score lower at a site that the model has not seen, by how much nobody can know.
-STRICTER_ELSEWHERE = 0.75
+CLOSE_CALL = "close call"
+# The doubts that send a case to review, and how the tables word each.
+_REASONS = {
+    "unfamiliar": "unfamiliar",
+    "out_of_range": "a clinical input is far outside the training range",
+    "unreadable": "an image could not be read",
+    "uncleared_image": "an image is not cleared",
+}
+
+
+class Cuts(NamedTuple):
+    """A policy's thresholds. Each is a number, or has one for each case."""
+
+    threshold: Any
+    review_below: Any
+    rule_out: Any
+    stricter_elsewhere: float
+
+
+class Doubts(NamedTuple):
+    """Each is true or false for each case, or None where it cannot be told or cannot arise."""
+
+    unfamiliar: Any = None
+    other_site: Any = None
+    out_of_range: Any = None
+    missing_inputs: Any = None
+    unreadable: Any = None  # This and the next are of patients who would else be cleared.
+    uncleared_image: Any = None
 
 
 class Decisions(NamedTuple):
-    """Each is [images]."""
+    """For a batch of cases or, without the first axis, for one."""
 
-    finding_score: Any  # 1 - P(negative classes)
-    finding: Any  # Whether that reaches the threshold.
+    probabilities: Any  # [cases, class]
+    finding: Any  # Whether the finding score reaches the threshold.
     candidate: Any  # The index of the likeliest class on the threshold's side.
-    confidence: Any  # The candidate's probability.
     decision: Any  # The candidate, or -1 for a review.
-    severe_score: Any  # P(severe classes)
-    not_ruled_out: Any  # Whether the candidate is milder, though that score is too high for it.
+    not_ruled_out: Any  # Whether the candidate is milder, though a severe class is too likely.
+    doubts: Doubts
 
     @property
     def has_lesion(self) -> Any:
         """Whether it gets an outline."""
         return self.finding | self.not_ruled_out
 
-    def cleared(self, task: Task) -> np.ndarray:
-        """Whether it is decided as a class that is not severe."""
-        return (self.decision >= 0) & ~task.is_severe[self.candidate]
+    def cleared(self, labels: Labels) -> np.ndarray:
+        """Whether it is decided as a class that is not suspect."""
+        return (self.decision >= 0) & ~labels.is_suspect[self.candidate]
+
+    def severity(self, labels: Labels) -> int:
+        """One case's rank. A severe class that is not ruled out ranks above every milder one."""
+        if self.not_ruled_out:
+            return int(2 * labels.ranks[labels.is_severe].min() - 1)
+        return int(2 * labels.ranks[self.candidate])
 
 
 def decide(
-    task: Task, probabilities: Any, unfamiliar: Any = False, other_site: Any = False
+    labels: Labels, cuts: Cuts, probabilities: Any, doubts: Doubts | None = None
 ) -> Decisions:
-    """For [images, class]. The task's cuts may be numbers, or have one value for each image."""
-    is_finding, is_severe = (x[None].astype(np.float32) for x in (task.is_finding, task.is_severe))
-    score, severe = ((probabilities * each).sum(axis=1) for each in (is_finding, is_severe))
-    flagged = score >= (task.threshold if task.negative_classes else 0)
-    on_its_side = flagged.astype(np.float32)[:, None] == is_finding
-    candidates = on_its_side * (probabilities + 1) - 1
-    index, confidence = candidates.argmax(axis=1), candidates.max(axis=1)
-    is_milder = ((candidates + 1) * is_severe).max(axis=1) < confidence + 1
-    limit = task.rule_out * (1 - (1 - STRICTER_ELSEWHERE) * other_site)
-    not_ruled_out = is_milder & (severe >= limit)
-    is_doubtful = unfamiliar | (confidence < task.review_below) | not_ruled_out
-    decision = index - is_doubtful * (index + 1)
-    return Decisions(score, flagged, index, confidence, decision, severe, not_ruled_out)
+    """For calibrated [cases, class] probabilities."""
+    doubts = doubts or Doubts()
+    finding, candidate, confidence = candidates(labels, cuts.threshold, probabilities)
+    is_severe = labels.is_severe[None].astype(np.float32)
+    is_chosen = candidate[:, None] == np.arange(len(labels.classes), dtype=np.int32)[None]
+    is_milder = (is_chosen * is_severe).sum(axis=1) == 0
+    limit = cuts.rule_out
+    if doubts.other_site is not None:
+        limit = limit * (1 - (1 - cuts.stricter_elsewhere) * doubts.other_site)
+    not_ruled_out = is_milder & ((probabilities * is_severe).sum(axis=1) >= limit)
+    is_doubtful = not_ruled_out | (confidence < cuts.review_below)
+    for name in _REASONS:
+        if (flags := getattr(doubts, name)) is not None:
+            is_doubtful |= flags
+    decision = candidate - is_doubtful * (candidate + 1)
+    return Decisions(probabilities, finding, candidate, decision, not_ruled_out, doubts)
 
 
-def cells(
-    task: Task, probabilities: np.ndarray, unfamiliar: bool | None, other_site: bool | None
-) -> dict[str, Any]:
-    """One image's or one group's results, as the tables name them."""
-    classes, made = (
-        task.classes,
-        decide(task, probabilities[None], bool(unfamiliar), bool(other_site)),
-    )
-    row: dict[str, Any] = {"predicted": classes[probabilities.argmax()]}
-    row |= {f"p_{name}": float(p) for name, p in zip(classes, probabilities, strict=True)}
-    if task.negative_classes:
-        row |= {"finding_score": float(made.finding_score[0]), "finding": int(made.finding[0])}
-    row["decision"] = REVIEW if made.decision[0] < 0 else classes[made.decision[0]]
-    doubts = {"unfamiliar": unfamiliar, "other_site": other_site}
-    row |= {name: None if flag is None else int(flag) for name, flag in doubts.items()}
-    reasons = {
-        "unfamiliar": unfamiliar,
-        f"{listed(task.severe_classes, 'or')} is not ruled out": made.not_ruled_out[0],
-        "close call": made.decision[0] < 0,
+def candidates(labels: Labels, threshold: Any, probabilities: Any) -> tuple[Any, Any, Any]:
+    """Whether each case has a finding, the likeliest class on that side, and its probability."""
+    is_finding = labels.is_finding[None].astype(np.float32)
+    finding_score = (probabilities * is_finding).sum(axis=1)
+    finding = finding_score >= (threshold if labels.negative_classes else 0)
+    on_its_side = finding.astype(np.float32)[:, None] == is_finding
+    eligible = on_its_side * (probabilities + 1) - 1
+    return finding, eligible.argmax(axis=1), eligible.max(axis=1)
+
+
+def cells(labels: Labels, made: Decisions) -> dict[str, Any]:
+    """One image's or one patient's results, as the tables name them."""
+    probabilities = made.probabilities
+    row: dict[str, Any] = {
+        "decision": REVIEW if made.decision < 0 else labels.classes[made.decision],
+        "reason": _reason(labels, made),
     }
-    severe_score = float(made.severe_score[0]) if task.severe_classes else None
-    return row | {"severe_score": severe_score, "reason": next(filter(reasons.get, reasons), "")}
+    if np.isnan(probabilities).any():  # None of a patient's images could be read.
+        return row
+    row |= probability_cells(labels, probabilities)
+    row["severe_score"] = (
+        float(labels.severe_score(probabilities)) if labels.severe_classes else None
+    )
+    if labels.negative_classes:
+        row["finding_score"] = float(labels.finding_score(probabilities))
+        row["finding"] = int(made.finding)
+    for name in ("unfamiliar", "other_site"):
+        flag = getattr(made.doubts, name)
+        row[name] = None if flag is None else int(flag)
+    return row
+
+
+def probability_cells(labels: Labels, probabilities: np.ndarray) -> dict[str, Any]:
+    named = zip(labels.classes, probabilities.tolist(), strict=True)
+    return {"predicted": labels.classes[probabilities.argmax()]} | {f"p_{c}": p for c, p in named}
+
+
+def _reason(labels: Labels, made: Decisions) -> str:
+    for name, reason in _REASONS.items():
+        if getattr(made.doubts, name):
+            return reason
+    if made.not_ruled_out:
+        return f"{listed(labels.severe_classes, 'or')} is not ruled out"
+    return CLOSE_CALL if made.decision < 0 else ""

@@ -1,43 +1,57 @@
-"""The severe probability below which an image may be decided as something milder."""
+"""The severe probability below which a case may be decided as something milder."""
 
 import math
 
 import numpy as np
 import scipy
 
-from attnjax.decisions.calibration import Fit
-from attnjax.metrics.classification import NEVER, Task
+from attnjax.decisions.held_out import Fitted, HeldOut
+from attnjax.decisions.thresholds import NEVER
 
 _RISK = 0.05  # That the true share of misses exceeds the tolerated one.
-_BELOW = 0.999  # So that rounding cannot clear the very case that set the threshold.
+BELOW = 0.999  # So that rounding cannot clear the very case that set the threshold.
 
 
-def fit_rule_out(
-    labels: np.ndarray, probabilities: np.ndarray, groups: np.ndarray, task: Task, tolerated: float
-) -> Fit:
+def cases_needed(tolerated: float) -> int:
+    """With fewer independent severe cases, even a threshold below them all promises nothing."""
+    return math.ceil(math.log(_RISK) / math.log(1 - tolerated))
+
+
+def caution(cases: int, needed: int) -> str:
+    return (
+        f"set cautiously, and promises nothing: a promise needs {needed} independent severe cases "
+        f"held out, and there were {cases}"
+    )
+
+
+def fit_rule_out(scores: HeldOut, tolerated: float) -> Fitted:
     """The highest threshold that misses at most the tolerated share, with 95% confidence.
 
-    It is an order statistic of the severe cases' held-out scores. Each group counts as one case.
+    It is an order statistic of the severe cases' scores. Each group counts as one case.
     """
-    if not (task.severe_classes and tolerated):
-        return Fit(NEVER)
-    severe = task.is_severe[labels]
-    scores = task.severe_score(probabilities[severe])
-    _, members, sizes = np.unique(groups[severe], return_inverse=True, return_counts=True)
-    cases, needed = len(sizes), math.ceil(math.log(_RISK) / math.log(1 - tolerated))
-    caution = (
-        f"set cautiously: it needs {needed} independent severe cases held out, and had {cases}"
-    )
-    if not cases:
-        return Fit(tolerated, caution)
-    order = np.argsort(scores)
+    if not (scores.labels.severe_classes and tolerated):
+        return Fitted(NEVER)
+    severe = scores.rows(scores.labels.is_severe[scores.truth])
+    severe_score = scores.labels.severe_score(severe.probabilities)
+    _, members, sizes = np.unique(severe.groups, return_inverse=True, return_counts=True)
+    cases = len(sizes)
+    needed = cases_needed(tolerated)
+    if cases < needed:
+        # This keeps the same confidence as long as scores grow no denser toward zero.
+        lowered = BELOW * float(severe_score.min()) * cases / needed if cases else tolerated
+        return Fitted(lowered, caution(cases, needed))
+    order = np.argsort(severe_score)
     missed = (1 / sizes[members])[order].cumsum()
+    allowed = (scipy.special.bdtr(np.arange(cases), cases, tolerated) <= _RISK).sum() - 1
+    return Fitted(BELOW * float(severe_score[order][np.searchsorted(missed, allowed + 1e-9)]))
 
-    def lowest_but(allowed: float) -> float:
-        return _BELOW * float(scores[order][np.searchsorted(missed, allowed + 1e-9)])
 
-    if cases < needed:  # Even the lowest score gives no such confidence, so the threshold is lower.
-        return Fit(lowest_but(cases * tolerated / 2) * math.sqrt(cases / needed), caution)
-    return Fit(
-        lowest_but((scipy.special.bdtr(np.arange(cases), cases, tolerated) <= _RISK).sum() - 1)
-    )
+def move_rule_out(scores: HeldOut, tolerated: float, prior: float) -> Fitted:
+    """A threshold from another site is loosened only by enough severe cases."""
+    fitted = fit_rule_out(scores, tolerated)
+    if not fitted.reason:
+        return fitted
+    severe = scores.labels.is_severe[scores.truth]
+    missed = scores.labels.severe_score(scores.probabilities[severe]) < prior
+    misses_too_many = missed.sum() > tolerated * len(missed)
+    return Fitted(min(fitted.value, prior) if misses_too_many else prior, fitted.reason)

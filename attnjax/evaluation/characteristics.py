@@ -6,7 +6,7 @@ import numpy as np
 
 from attnjax.data.columns import headers
 from attnjax.data.columns.cells import answer, cell
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.records import Catalogue, Record
 from attnjax.evaluation.disclosure import Disclosure
 from attnjax.evaluation.subgroups import is_numeric, numbers
@@ -40,11 +40,13 @@ def _rows(
     column: str, parts: Sequence[list[Record]], disclosure: Disclosure
 ) -> Iterator[list[str]]:
     """By patient if each has one value, and else by image."""
-    pairs = {(fold(r.group), fold(cell(r.metadata, column))) for p in parts for r in p if r.group}
+    pairs = {
+        (casefold(r.group), casefold(cell(r.metadata, column))) for p in parts for r in p if r.group
+    }
     by_patient = bool(pairs) and len(pairs) == len(dict(pairs))
     title = f"{column} (by image)" if pairs and not by_patient else column
     texts = [cell(record.metadata, column) for part in parts for record in part]
-    spellings = {fold(text): text for text in texts if text}
+    spellings = {casefold(text): text for text in texts if text}
     if is_numeric(texts):
         # All splits are read together, so that they share a unit.
         ends = np.cumsum([len(part) for part in parts])
@@ -60,7 +62,7 @@ def _rows(
         names = dict(sorted(spellings.items())) | ({"": "missing"} if "" in texts else {})
         counts = []
         for part in parts:
-            keys = np.array([fold(cell(record.metadata, column)) for record in part])
+            keys = np.array([casefold(cell(record.metadata, column)) for record in part])
             masks = [keys == key for key in names]
             counts.append(_counts(part, masks, by_patient, disclosure))
         for name, *cells in zip(names.values(), *counts, strict=True):
@@ -102,7 +104,7 @@ def _counted(records: Sequence[Record], by_patient: bool) -> np.ndarray:
 
 
 def _one_each(records: Sequence[Record]) -> list[Record]:
-    return list({fold(r.group) if r.group else (r.name,): r for r in records}.values())
+    return list({casefold(r.group) if r.group else (r.name,): r for r in records}.values())
 
 
 def _count(count: int, total: int) -> str:

@@ -10,12 +10,12 @@ from itertools import compress
 import numpy as np
 import scipy
 
-from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.data.records import Catalogue, Notice, Record
 
 FEWEST_PATIENTS = 5
 OTHER = "(other)"
 # Their messages count the images that have some value in a clinical column.
-_COUNTING_FINDINGS = ("input", "target", "no_inputs", "out_of_range")
+_COUNTING_NOTICES = ("input", "target", "no_inputs", "out_of_range")
 
 Partition = Mapping[str, np.ndarray]  # Disjoint subgroups by name, each as a mask over records.
 
@@ -70,20 +70,20 @@ class Disclosure:
             parts = _with_bands_joined(parts, sizes) if ordered else _with_other(parts, sizes)
         return parts
 
-    def findings(self, findings: Sequence[Finding]) -> list[Finding]:
+    def notices(self, notices: Sequence[Notice]) -> list[Notice]:
         """Those that may be published, and a note on what is not."""
         if not self.shareable:
-            return list(findings)
-        kept = [finding for finding in findings if finding.kind not in _COUNTING_FINDINGS]
-        if any(f.kind in _COUNTING_FINDINGS and f.severity != "info" for f in findings):
+            return list(notices)
+        kept = [notice for notice in notices if notice.kind not in _COUNTING_NOTICES]
+        if any(f.kind in _COUNTING_NOTICES and f.severity != "info" for f in notices):
             message = "Some clinical inputs could not be used. The private report counts them."
-            kept.append(Finding("withheld", "warning", message))
+            kept.append(Notice("withheld", "warning", message))
         for title in self.withheld:
             message = (
                 f"This shareable version leaves out {title}, from which a subgroup of fewer than "
                 f"{FEWEST_PATIENTS} patients could be worked out."
             )
-            kept.append(Finding("withheld", "warning", message))
+            kept.append(Notice("withheld", "warning", message))
         return kept
 
     def _among_all(self, records: Sequence[Record], mask: np.ndarray) -> np.ndarray:

@@ -1,29 +1,27 @@
 """What a whole batch's doubts say: another kind of picture, or another site."""
 
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.decisions.familiarity import MOST_OUTLIERS
-from attnjax.model.predictor import Predictor
+from attnjax.model.core import Model
 
 _FEWEST_IMAGES = 8
 
 
-def batch_findings(
-    model: Predictor, images: int, unfamiliar: int, other_site: int
-) -> list[Finding]:
+def batch_notices(model: Model, images: int, unfamiliar: int, other_site: int) -> list[Notice]:
     """From the counts of images in all, of unfamiliar ones, and of those unlike any known site."""
     if not model.familiarity:
         message = (
             "This model keeps no summaries of its training images, so it cannot tell whether an "
             "image is unfamiliar."
         )
-        return [Finding("no_summaries", "info", message)]
-    findings = []
+        return [Notice("no_summaries", "info", message)]
+    notices = []
     if unfamiliar:
         message = (
             f"{unfamiliar} of {images} images are unlike anything that the model learned from, "
             "so their decision is review."
         )
-        findings.append(Finding("unfamiliar", "warning", message))
+        notices.append(Notice("unfamiliar", "warning", message))
     if images >= _FEWEST_IMAGES and other_site > images / 2:
         message = (
             f"These images look like another site's ({other_site} of {images}), where the figures "
@@ -31,5 +29,5 @@ def batch_findings(
         )
         if unfamiliar <= MOST_OUTLIERS * images:  # Otherwise adapt may well refuse them.
             message += " Fit the model to the site with attnjax adapt; about 50 labels help most."
-        findings.append(Finding("another_site", "warning", message))
-    return findings
+        notices.append(Notice("another_site", "warning", message))
+    return notices

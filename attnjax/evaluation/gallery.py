@@ -1,74 +1,74 @@
 """The cases that a report shows."""
 
+from typing import Any
+
 import numpy as np
 
-from attnjax.data.images.store import ImageStore
+from attnjax.decisions import rule
 from attnjax.evaluation import outlines
 from attnjax.evaluation.results import Case, OutlineCase
-from attnjax.evaluation.scores import Assessment
+from attnjax.evaluation.scores import Scores
 from attnjax.model import lesions
 from attnjax.model.explain import zoom_views
-from attnjax.model.predictor import Predictor
+from attnjax.model.scorer import Scorer
 
 _CASES_OF_EACH_KIND = 4
 
 
-def gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[Case]:
+def gallery(scores: Scores, scorer: Scorer) -> list[Case]:
     """Right cases of each class at random, the most confident errors, and the least sure."""
-    confidence, right = (
-        result.probabilities.max(axis=1),
-        result.probabilities.argmax(axis=1) == result.labels,
-    )
+    labels, truth, images = scores.labels, scores.truth, scorer.images
+    confidence = scores.probabilities.max(axis=1)
+    predicted = scores.probabilities.argmax(axis=1)
     by_confidence = np.argsort(confidence, kind="stable")
-    unsure = by_confidence[: min(_CASES_OF_EACH_KIND, len(right) // 3)]
-    rest = np.setdiff1d(np.arange(len(right)), unsure)
-    hits = rest[right[rest]]
-    turn = [
-        (result.labels[hits[:index]] == result.labels[row]).sum() for index, row in enumerate(hits)
-    ]
-    hits = hits[np.lexsort((~model.task.is_finding[result.labels[hits]], turn))]
-    errors = [row for row in by_confidence[::-1] if not right[row] and row not in unsure]
-    made = result.decided(model.task)
-    is_missed = made.cleared(model.task) & model.task.is_severe[result.labels]
+    unsure = by_confidence[: min(_CASES_OF_EACH_KIND, len(truth) // 3)]
+    hits = np.setdiff1d(np.flatnonzero(predicted == truth), unsure)
+    turn = [(truth[hits[:index]] == truth[row]).sum() for index, row in enumerate(hits)]
+    hits = hits[np.lexsort((~labels.is_finding[truth[hits]], turn))]
+    errors = [r for r in by_confidence[::-1] if predicted[r] != truth[r] and r not in unsure]
+    is_missed = scores.cleared & labels.is_severe[truth]
     errors.sort(key=lambda row: not is_missed[row])
-    kinds = {"right": hits, "wrong": errors, "unsure": unsure}
-    chosen = [(kind, row) for kind, rows in kinds.items() for row in rows[:_CASES_OF_EACH_KIND]]
-    return [
-        Case(
+
+    def case(kind: str, row: int) -> Case:
+        record = scores.records[row]
+        return Case(
             kind=kind,
-            record=(record := result.records[row]),
-            predicted=model.task.classes[result.probabilities[row].argmax()],
+            record=record,
+            predicted=labels.classes[predicted[row]],
             confidence=float(confidence[row]),
-            decision=result.cells(model.task, row)["decision"],
-            picture=store.picture(record),
-            mask=store.outline(record),
-            attention=result.attention(row, store.size),
-            maps={name: maps[row].astype(np.float32) for name, maps in result.maps.items()},
-            zoom=zoom_views(model, store.image(record)),
+            decision=rule.cells(labels, scores.decision(row))["decision"],
+            picture=images.picture(record),
+            mask=images.outline(record),
+            attention=scores.attention(row, images.size),
+            maps={name: maps[row].astype(np.float32) for name, maps in scores.reading.maps.items()},
+            zoom=zoom_views(scorer.model, images.image(record)),
         )
-        for kind, row in chosen
-    ]
+
+    kinds: dict[str, Any] = {"right": hits, "wrong": errors, "unsure": unsure}
+    return [case(kind, row) for kind, rows in kinds.items() for row in rows[:_CASES_OF_EACH_KIND]]
 
 
-def outline_gallery(result: Assessment, model: Predictor, store: ImageStore) -> list[OutlineCase]:
+def outline_gallery(scores: Scores, scorer: Scorer) -> list[OutlineCase]:
     """The best, the median and the worst outlines: by the masks, or with none by the boxes."""
-    if not result.sizes:
+    if not scores.sizes:
         return []
-    has_lesion = result.decided(model.task).has_lesion
-    sizes = outlines.as_decided(result.sizes, has_lesion)
+    has_lesion = scores.decisions.has_lesion
+    sizes = outlines.as_decided(scores.sizes, has_lesion)
     dice = sizes["dice"] if np.isfinite(sizes["dice"]).any() else sizes["box_dice"]
     ranked = np.argsort(-dice, kind="stable")[: np.isfinite(dice).sum()]
     count = min(_CASES_OF_EACH_KIND, len(ranked) // 3)
-    starts = {"best": 0, "median": (len(ranked) - count) // 2, "worst": len(ranked) - count}
-    return [
-        OutlineCase(
+
+    def case(kind: str, row: int) -> OutlineCase:
+        record = scores.records[row]
+        picture = scorer.images.picture(record)
+        return OutlineCase(
             kind=kind,
-            record=(record := result.records[row]),
+            record=record,
             dice=float(dice[row]),
-            picture=(picture := store.picture(record)),
-            mask=store.outline(record),
-            predicted=lesions.mask(result.outlines["logits"][row], picture.size) & has_lesion[row],
+            picture=picture,
+            mask=scorer.images.outline(record),
+            predicted=lesions.mask(scores.reading.outline[row], picture.size) & has_lesion[row],
         )
-        for kind, start in starts.items()
-        for row in ranked[start : start + count]
-    ]
+
+    starts = {"best": 0, "median": (len(ranked) - count) // 2, "worst": len(ranked) - count}
+    return [case(kind, row) for kind, at in starts.items() for row in ranked[at : at + count]]

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from attnjax.data.images.decode import Pixels
-from attnjax.data.images.store import ImageStore
-from attnjax.evaluation.scores import Assessment
-from attnjax.model.predictor import Predictor
+from attnjax.evaluation.scores import Scores
+from attnjax.model.scorer import Scorer
 from attnjax.runtime import console
 
 _MOST_IMAGES = 200
@@ -16,36 +15,37 @@ _MOST_IN_A_SHORT_RUN = 40  # On stored features, 200 would take a fifth of the w
 _PATCH = 0.25  # Of the side.
 
 
-def with_occlusion(result: Assessment, model: Predictor, store: ImageStore) -> Assessment:
+def with_occlusion(scores: Scores, scorer: Scorer) -> Scores:
     """Adds how far confidence falls with the map's peak hidden, and with a random patch hidden."""
+    store = scorer.images
     side = round(_PATCH * store.size)
     # The records are in the order of their hashes, so the first ones are a fair sample.
-    most = _MOST_IN_A_SHORT_RUN if model.store else _MOST_IMAGES
-    sample, peaks = result.records[:most], np.asarray(result.peaks)
+    most = _MOST_IN_A_SHORT_RUN if scorer.model.architecture.is_solved else _MOST_IMAGES
+    sample = scores.records[:most]
 
     def hidden() -> Iterator[tuple[tuple[int, int], Pixels]]:
         for row, record in enumerate(sample):
             random = np.random.default_rng(int(record.digest, 16))
-            corners = peaks[row] - side // 2, random.integers(store.size - side + 1, size=2)
+            corners = scores.peaks[row] - side // 2, random.integers(store.size - side + 1, size=2)
             for kind, corner in enumerate(corners):
                 start = np.clip(corner, 0, store.size - side) / store.size
                 yield (kind, row), _occluded(store.pixels(record), start)
 
-    drops = np.full((2, len(result.records)), np.nan)
+    drops = np.full((2, len(scores.records)), np.nan)
     stream = console.track(
-        model.score(hidden(), lambda tag: sample[tag[1]].metadata),
+        scorer.score(hidden(), lambda tag: sample[tag[1]].metadata),
         2 * len(sample),
         "Hiding patches",
     )
-    for (kind, row), scored in stream:
-        before = result.probabilities[row]
-        drops[kind, row] = before.max() - scored.probabilities[before.argmax()]
+    for (kind, row), answer in stream:
+        before = scores.probabilities[row]
+        drops[kind, row] = before.max() - answer.decisions.probabilities[before.argmax()]
     measures = {
         "drop_peak_hidden": drops[0],
         "drop_random_hidden": drops[1],
         "drop_difference": drops[0] - drops[1],
     }
-    return dataclasses.replace(result, per_image={**result.per_image, **measures})
+    return dataclasses.replace(scores, measures={**scores.measures, **measures})
 
 
 def _occluded(pixels: Pixels, start: np.ndarray) -> Pixels:

@@ -6,31 +6,33 @@ from typing import Any
 import numpy as np
 
 from attnjax.data.columns import grades
+from attnjax.decisions import rule
+from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError
 from attnjax.evaluation.results import Reader
-from attnjax.evaluation.scores import Assessment
+from attnjax.evaluation.scores import Scores
 from attnjax.metrics import intervals
-from attnjax.metrics.classification import Metric, Task, operating_points, roc_auc, share
+from attnjax.metrics.classification import Metric, operating_points, roc_auc, share
 from attnjax.metrics.severe import NO_SEVERE_CLASS
 
 
-def class_ranks(task: Task) -> dict[str, int]:
+def class_ranks(labels: Labels) -> dict[str, int]:
     """For a reader whose grades are diagnoses."""
-    if not (task.severe_classes or task.negative_classes):
+    if not (labels.severe_classes or labels.negative_classes):
         raise InputError(f"A reader cannot be compared with this model: {NO_SEVERE_CLASS}.")
-    return dict(zip(task.classes, task.ranks.tolist(), strict=True))
+    return dict(zip(labels.classes, labels.ranks.tolist(), strict=True))
 
 
-def compared(
-    asked: str, result: Assessment, task: Task
-) -> tuple[Reader, dict[str, intervals.Estimate]]:
+def compared(asked: str, table: Scores) -> tuple[Reader, dict[str, intervals.Estimate]]:
     """On the images that have a grade. The question is the severe classes, or else any finding."""
-    graded = grades.read(asked, result.records, class_ranks(task))
-    rows, made = np.flatnonzero(graded.ranks >= 0), result.decided(task)
-    positive, ranks = task.is_suspect[result.labels[rows]], graded.ranks[rows]
-    scores = task.suspicion(result.probabilities[rows])
+    labels = table.labels
+    graded = grades.read(asked, table.records, class_ranks(labels))
+    rows = np.flatnonzero(graded.ranks >= 0)
+    positive = labels.is_suspect[table.truth[rows]]
+    ranks = graded.ranks[rows]
+    scores = labels.suspicion(table.probabilities[rows])
     cut = _best_cut(positive, ranks) if graded.usual_cut is None else graded.usual_cut
-    acts = (~made.cleared(task) if task.severe_classes else made.finding)[rows]
+    acts = (~table.cleared if labels.severe_classes else table.decisions.finding)[rows]
     reader = Reader(
         column=graded.column,
         order=graded.order,
@@ -58,16 +60,18 @@ def compared(
             "specificity": share(np.where(positive, np.nan, reader.reader_is_right), weights, why),
         }
 
-    found = intervals.estimate(measure, positive.astype(int), result.groups[rows])
+    found = intervals.estimate(measure, positive.astype(int), table.groups[rows])
     found["images"] = intervals.exact(len(rows))
     found["incomplete"] = intervals.exact(graded.incomplete)
     return reader, {f"reader/{graded.column}/{key}": value for key, value in found.items()}
 
 
-def disagreements(reader: Reader, result: Assessment, task: Task) -> Iterator[dict[str, Any]]:
+def disagreements(reader: Reader, table: Scores) -> Iterator[dict[str, Any]]:
     """A row for each image that only one of the two got right."""
     for place in np.flatnonzero(reader.reader_is_right != reader.model_is_right):
-        record, cells = result.records[row := reader.rows[place]], result.cells(task, row)
+        row = reader.rows[place]
+        record = table.records[row]
+        cells = rule.cells(table.labels, table.decision(row))
         yield {
             "image": record.name,
             "label": record.label,

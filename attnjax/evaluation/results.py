@@ -8,9 +8,12 @@ import numpy as np
 from PIL import Image
 
 from attnjax.config.settings import Architecture
-from attnjax.data.records import Finding, Record
+from attnjax.data.records import Notice, Record
+from attnjax.decisions.labels import Labels
+from attnjax.decisions.patients import Pooling
+from attnjax.decisions.policy import Policy
+from attnjax.decisions.rule import Decisions
 from attnjax.metrics import History
-from attnjax.metrics.classification import Task
 from attnjax.metrics.intervals import Estimate
 
 
@@ -98,10 +101,11 @@ class Adapted:
 @dataclass(frozen=True, kw_only=True)
 class Results:
     split: str
-    task: Task
-    labels: np.ndarray
-    probabilities: np.ndarray
-    unfamiliar: np.ndarray
+    labels: Labels
+    policy: Policy
+    pooling: Pooling
+    truth: np.ndarray
+    decisions: Decisions
     metrics: dict[str, Estimate]
     subgroups: list[dict[str, Any]]
     cases: list[Case]
@@ -120,13 +124,13 @@ class Results:
     adapted: Adapted | None
     history: History
     architecture: Architecture
+    fitted_version: str  # This and the next are empty where the model does not record them.
     fitted_dtype: str
-    fitted_version: str
     adaptations: tuple[str, ...]
     groups: dict[str, int]  # By split: the units of independence.
     patients: dict[str, int]  # By split: the groups that the data names.
     counts: dict[str, dict[str, int]]
-    findings: list[Finding]
+    notices: list[Notice]
     fields: Mapping[str, Any]  # The run's config; empty for a model that came alone.
     synthetic: bool
     shareable: bool

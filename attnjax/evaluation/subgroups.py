@@ -11,8 +11,8 @@ from attnjax.data.columns import quantities
 from attnjax.data.columns.cells import cell
 from attnjax.errors import InputError
 from attnjax.evaluation.disclosure import Disclosure, Partition
-from attnjax.evaluation.scores import Assessment, estimates
-from attnjax.model.predictor import Predictor
+from attnjax.evaluation.scores import Scores
+from attnjax.evaluation.summary import estimates
 
 _MOST_AUTOMATIC_VALUES, _MOST_VALUES = 12, 100
 _SUBGROUP_KEYS = (
@@ -27,11 +27,10 @@ _SUBGROUP_KEYS = (
 )
 
 
-def subgroups(
-    result: Assessment, model: Predictor, by: Sequence[str], disclosure: Disclosure
-) -> list[dict[str, Any]]:
+def subgroups(scores: Scores, by: Sequence[str], disclosure: Disclosure) -> list[dict[str, Any]]:
     """A row for each value of each column: those asked for, and those with few values."""
-    rows, records = [], result.records
+    rows = []
+    records = scores.records
     # A column with few values may still hold names, so a shareable report has only those asked for.
     others = [] if disclosure.shareable else [key for r in records for key in r.metadata]
     for column in dict.fromkeys([*by, *others]):
@@ -50,15 +49,13 @@ def subgroups(
         if len(partition) < min(count, 2) and disclosure.shareable:
             disclosure.withheld.append(f"the table by {column}")
         else:
-            rows += _rows(result, model, column, partition)
+            rows += _rows(scores, column, partition)
     return rows
 
 
-def subgroup_rows(
-    result: Assessment, model: Predictor, column: str, values: Sequence[str]
-) -> list[dict[str, Any]]:
+def subgroup_rows(scores: Scores, column: str, values: Sequence[str]) -> list[dict[str, Any]]:
     """A row for each distinct one of `values`, which has one for each record."""
-    return _rows(result, model, column, _by_value(values))
+    return _rows(scores, column, _by_value(values))
 
 
 def numbers(texts: Sequence[str]) -> np.ndarray:
@@ -94,15 +91,13 @@ def _quartile_bands(found: np.ndarray) -> Partition:
     return bands | {f"over {cuts[-1]:g}": found > cuts[-1], "(no number)": np.isnan(found)}
 
 
-def _rows(
-    result: Assessment, model: Predictor, column: str, partition: Partition
-) -> list[dict[str, Any]]:
+def _rows(scores: Scores, column: str, partition: Partition) -> list[dict[str, Any]]:
     rows = []
     for value, mask in partition.items():
         members = np.flatnonzero(mask)
-        measured = estimates(result, model, members)
+        measured = estimates(scores.rows(members))
         row: dict[str, Any] = {"column": column, "value": value, "images": len(members)}
-        row["groups"] = len({result.records[member].cluster for member in members})
+        row["groups"] = len({scores.records[member].cluster for member in members})
         for key in _SUBGROUP_KEYS:
             found = measured[key]
             row |= {

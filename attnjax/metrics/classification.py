@@ -4,56 +4,13 @@
 undefined. A bootstrap then costs a few matrix products, and not thousands of scikit-learn calls.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 CALIBRATION_BINS = 10
-NEVER = 2.0  # A threshold that no probability reaches.
 NO_NEGATIVE_CLASS = "no class is negative; name those that mean no finding in data.negative_classes"
-
-
-class Task(NamedTuple):
-    classes: tuple[str, ...]
-    negative_classes: tuple[str, ...] = ()
-    threshold: float = 0.5
-    review_below: float = 0.0  # A decision that is less probable than this is a close call.
-    severe_classes: tuple[str, ...] = ()
-    rule_out: float = NEVER  # A milder class is decided only below this severe probability.
-    severity: tuple[str, ...] = ()  # Those classes that the user ranked, the most severe last.
-    group_share: float = 1.0  # Of a group's images: the most suspicious, which speak for it.
-    group_threshold: float = 0.5
-    group_rule_out: float = NEVER
-
-    @property
-    def is_finding(self) -> np.ndarray:
-        return np.array([name not in self.negative_classes for name in self.classes])
-
-    @property
-    def is_severe(self) -> np.ndarray:
-        return np.array([name in self.severe_classes for name in self.classes])
-
-    @property
-    def is_suspect(self) -> np.ndarray:
-        """The severe classes or, with none, the findings."""
-        return self.is_severe if self.severe_classes else self.is_finding
-
-    @property
-    def ranks(self) -> np.ndarray:
-        """Higher for a more severe class. Those that nothing tells apart are level."""
-        stated = [self.severity.index(c) + 1 if c in self.severity else 0 for c in self.classes]
-        return (len(self.classes) + 1) * (1 * self.is_finding + self.is_severe) + stated
-
-    def severe_score(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities[..., self.is_severe].sum(axis=-1)
-
-    def suspicion(self, probabilities: np.ndarray) -> np.ndarray:
-        return probabilities[..., self.is_suspect].sum(axis=-1)
-
-    def finding_score(self, probabilities: np.ndarray) -> np.ndarray:
-        """1 - P(negative classes)."""
-        return probabilities[..., self.is_finding].sum(axis=-1)
 
 
 class Metric(NamedTuple):
@@ -65,10 +22,10 @@ class Metric(NamedTuple):
 
 
 def classification(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, task: Task
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, classes: Sequence[str]
 ) -> dict[str, Metric]:
-    truth = np.eye(len(task.classes))[labels]
-    guess = np.eye(len(task.classes))[probabilities.argmax(axis=1)]
+    truth = np.eye(len(classes))[labels]
+    guess = np.eye(len(classes))[probabilities.argmax(axis=1)]
     total, actual, called, hits = (
         weights.sum(axis=1),
         weights @ truth,
@@ -105,14 +62,41 @@ def classification(
         "loss": mean(-np.log(np.maximum((truth * probabilities).sum(axis=1), 1e-12)), weights),
         "brier": mean(np.square(probabilities - truth).sum(axis=1), weights),
         "calibration_error": Metric(_calibration_error(labels, probabilities, weights)),
-        **_detection(labels, probabilities, weights, task),
     }
-    for index, name in enumerate(task.classes):
+    for index, name in enumerate(classes):
         absent = f"no image is {name}"
         metrics[f"recall/{name}"] = Metric(recall[:, index], absent, shares=[of_class[index]])
-        undefined = one_class if index in labels else absent
-        metrics[f"auc/{name}"] = Metric(aucs[:, index], undefined, rankings=[rankings[index]])
+        why = one_class if index in labels else absent
+        metrics[f"auc/{name}"] = Metric(aucs[:, index], why, rankings=[rankings[index]])
     return metrics
+
+
+def detection(
+    positive: np.ndarray, scores: np.ndarray, flagged: np.ndarray, weights: np.ndarray
+) -> dict[str, Metric]:
+    """Finding against no finding. `flagged` says in which images the model found one."""
+    correct = (flagged == positive).astype(float)
+    one_sided = "the images are all findings, or all negative"
+    auc = roc_auc(positive, scores, weights)
+    return {
+        "accuracy_at_threshold": share(correct, weights),
+        "sensitivity": share(
+            np.where(positive, correct, np.nan), weights, "no image has a finding"
+        ),
+        "specificity": share(np.where(positive, np.nan, correct), weights, "no image is negative"),
+        "precision": share(
+            np.where(flagged, correct, np.nan), weights, "no image reaches the threshold"
+        ),
+        "npv": share(np.where(flagged, np.nan, correct), weights, "every image is flagged"),
+        "finding_auc": Metric(auc, one_sided, rankings=[(positive, scores)]),
+        "pr_auc": Metric(
+            np.where(np.isnan(auc), np.nan, average_precision(positive, scores, weights)), one_sided
+        ),
+    }
+
+
+def undefined(keys: Iterable[str], weights: np.ndarray, reason: str) -> dict[str, Metric]:
+    return dict.fromkeys(keys, Metric(np.full(len(weights), np.nan), reason))
 
 
 def mean(
@@ -184,35 +168,6 @@ def confidence_bins(probabilities: np.ndarray) -> np.ndarray:
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     return numerator / np.where(denominator > 0, denominator, np.nan)
-
-
-def _detection(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, task: Task
-) -> dict[str, Metric]:
-    """Finding against no finding, at the frozen threshold."""
-    positive, scores = task.is_finding[labels], task.finding_score(probabilities)
-    flagged = scores >= task.threshold
-    correct = (flagged == positive).astype(float)
-    one_sided = "the images are all findings, or all negative"
-    auc = roc_auc(positive, scores, weights)
-    metrics = {
-        "accuracy_at_threshold": share(correct, weights),
-        "sensitivity": share(
-            np.where(positive, correct, np.nan), weights, "no image has a finding"
-        ),
-        "specificity": share(np.where(positive, np.nan, correct), weights, "no image is negative"),
-        "precision": share(
-            np.where(flagged, correct, np.nan), weights, "no image reaches the threshold"
-        ),
-        "npv": share(np.where(flagged, np.nan, correct), weights, "every image is flagged"),
-        "finding_auc": Metric(auc, one_sided, rankings=[(positive, scores)]),
-        "pr_auc": Metric(
-            np.where(np.isnan(auc), np.nan, average_precision(positive, scores, weights)), one_sided
-        ),
-    }
-    if task.negative_classes:
-        return metrics
-    return dict.fromkeys(metrics, Metric(np.full(len(weights), np.nan), NO_NEGATIVE_CLASS))
 
 
 def _calibration_error(

@@ -3,34 +3,24 @@
 import numpy as np
 import scipy
 
-from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Metric, Task
+from attnjax.metrics.classification import Metric
 
-_MOST_STEPS, _CONVERGED = 25, 1e-6
-
-
-def risk(
-    labels: np.ndarray, probabilities: np.ndarray, task: Task
-) -> tuple[np.ndarray, np.ndarray] | None:
-    """Each image's event and its probability: any finding, or else the last of two classes."""
-    if task.negative_classes:
-        return task.is_finding[labels], task.finding_score(probabilities)
-    return (labels == 1, probabilities[:, 1]) if len(task.classes) == 2 else None
+KEYS = ("calibration_slope", "calibration_intercept")
+_MOST_STEPS = 25
+_CONVERGED = 1e-6
 
 
 def calibration_line(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, task: Task
+    events: np.ndarray, risks: np.ndarray, weights: np.ndarray
 ) -> dict[str, Metric]:
     """Logistic regressions of the event on the risk's logit; for the intercept, at a slope of 1."""
-    keys = ("calibration_slope", "calibration_intercept")
-    if not (found := risk(labels, probabilities, task)):
-        return dict.fromkeys(keys, Metric(np.full(len(weights), np.nan), NO_NEGATIVE_CLASS))
-    events, logits = found[0], scipy.special.logit(np.clip(found[1], 1e-9, 1 - 1e-9))
+    logits = scipy.special.logit(np.clip(risks, 1e-9, 1 - 1e-9))
     ones = np.ones_like(logits)
     slope = _regress(np.stack([logits, ones], axis=1), 0 * logits, events, weights)
     intercept = _regress(ones[:, None], logits, events, weights)
     return {
-        keys[0]: Metric(slope, "the scores part the images perfectly, or not at all"),
-        keys[1]: Metric(intercept, "the images are all findings, or all negative"),
+        KEYS[0]: Metric(slope, "the scores part the images perfectly, or not at all"),
+        KEYS[1]: Metric(intercept, "the images are all findings, or all negative"),
     }
 
 

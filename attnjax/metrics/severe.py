@@ -2,19 +2,16 @@
 
 import numpy as np
 
-from attnjax.metrics.classification import Metric, Task, roc_auc, share
+from attnjax.metrics.classification import Metric, roc_auc, share
 
 KEYS = ("severe/missed", "severe/specificity", "severe/auc")
 NO_SEVERE_CLASS = "no class is severe; name those that must not be missed in data.severe_classes"
 
 
 def severe(
-    labels: np.ndarray, scores: np.ndarray, cleared: np.ndarray, weights: np.ndarray, task: Task
+    positive: np.ndarray, scores: np.ndarray, cleared: np.ndarray, weights: np.ndarray
 ) -> dict[str, Metric]:
     """`cleared` says which images are decided as a milder class. A review is not."""
-    if not task.severe_classes:
-        return dict.fromkeys(KEYS, Metric(np.full(len(weights), np.nan), NO_SEVERE_CLASS))
-    positive = task.is_severe[labels]
     auc = roc_auc(positive, scores, weights)
     return {
         KEYS[0]: share(np.where(positive, cleared, np.nan), weights, "no image is severe"),
@@ -23,11 +20,8 @@ def severe(
     }
 
 
-def counts(
-    labels: np.ndarray, cleared: np.ndarray, review: np.ndarray, task: Task
-) -> dict[str, int]:
+def counts(positive: np.ndarray, cleared: np.ndarray, review: np.ndarray) -> dict[str, int]:
     """The numbers behind `severe`, for sentences such as "12 of 98 were missed"."""
-    positive = task.is_severe[labels]
     chosen = {
         "count": positive,
         "missed_count": positive & cleared,
@@ -36,4 +30,4 @@ def counts(
         "others_cleared_count": ~positive & cleared,
         "others_review_count": ~positive & review,
     }
-    return {f"severe/{key}": int(rows.sum()) for key, rows in chosen.items() if task.severe_classes}
+    return {f"severe/{key}": int(rows.sum()) for key, rows in chosen.items()}

@@ -27,8 +27,8 @@ def proportion(outcomes: np.ndarray, groups: np.ndarray) -> Bounds:
     residuals = np.bincount(groups, values - share)
     inflation = (residuals**2).sum() / max(len(values) * share * (1 - share), 1e-12)
     inflation *= _for_few(len(sizes))
-    witnesses = len(set(groups[values == (share < 0.5)]))
-    count = len(values) / _design_effect(inflation, _mean_size(groups), witnesses)
+    informative_groups = len(set(groups[values == (share < 0.5)]))
+    count = len(values) / _design_effect(inflation, _mean_size(groups), informative_groups)
     return 1 - _highest(1 - share, count), _highest(share, count)
 
 
@@ -47,9 +47,9 @@ def auc(value: float, variance: float, rankings: Sequence[Ranking], groups: np.n
     if rarest.mean() > 0.5:
         rarest, scores = ~rarest, -scores
     inflation = variance / max(float(usual_variance(value)), 1e-12)
-    witnesses = len(set(groups[rarest & (scores <= scores[~rarest].max())]))
+    informative_groups = len(set(groups[rarest & (scores <= scores[~rarest].max())]))
     widened = inflation * _for_few(len(set(groups[rarest])))
-    effect = max(inflation, _design_effect(widened, _mean_size(groups[rarest]), witnesses))
+    effect = max(inflation, _design_effect(widened, _mean_size(groups[rarest]), informative_groups))
     truths = np.linspace(0, 1, 10_001)
     plausible = truths[(truths - value) ** 2 <= _Z**2 * effect * usual_variance(truths)]
     return float(plausible.min(initial=value)), float(plausible.max(initial=value))
@@ -75,13 +75,13 @@ def _highest(share: float, count: float) -> float:
     return float(scipy.special.betaincinv(share * count + 1, (1 - share) * count, 0.975))
 
 
-def _design_effect(inflation: float, mean_size: float, witnesses: int) -> float:
+def _design_effect(inflation: float, mean_size: float, informative_groups: int) -> float:
     """How many images count as one.
 
     Only groups with the rarer outcome show how alike a group's images are. With few such
     `witnesses`, the images are taken to be nearly copies.
     """
-    doubt = (1 + witnesses) ** -1.5
+    doubt = (1 + informative_groups) ** -1.5
     return (1 - doubt) * float(np.clip(inflation, 1, mean_size)) + doubt * mean_size
 
 

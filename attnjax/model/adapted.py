@@ -4,9 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from attnjax.decisions import patients
 from attnjax.decisions.familiarity import Vectors
-from attnjax.decisions.rule import STRICTER_ELSEWHERE
-from attnjax.model.predictor import Predictor
+from attnjax.model.core import Model
 
 _READ = ("attended", "zoom")  # The vectors that a refitted classifier reads.
 
@@ -18,20 +18,22 @@ def classifier_inputs(vectors: Vectors) -> np.ndarray:
 
 
 def refitted(
-    model: Predictor, vectors: Vectors, slope: float, bias: np.ndarray, matrix: np.ndarray
-) -> Predictor:
+    model: Model, vectors: Vectors, slope: float, bias: np.ndarray, matrix: np.ndarray
+) -> Model:
     """Its logits are `slope` times the model's, plus bias + `classifier_inputs` @ matrix."""
-    temperature, added = model.temperature / slope, {"bias": bias}
+    temperature = model.policy.temperature / slope
+    added = {"bias": bias}
     for name in _READ if matrix.any() else ():
         if name in vectors:
             added[name], matrix = np.split(matrix, [vectors[name].shape[1]])
     correction = dict(model.correction)
     for name, weights in added.items():
         correction[name] = (correction.get(name, 0) + temperature * weights).astype(np.float32)
-    return dataclasses.replace(model, temperature=temperature, correction=correction)
+    policy = dataclasses.replace(model.policy, temperature=temperature)
+    return dataclasses.replace(model, policy=policy, correction=correction)
 
 
-def shifted(model: Predictor, vectors: Vectors) -> Predictor:
+def shifted(model: Model, vectors: Vectors) -> Model:
     """The model that moves these images' mean patch to that of its training images.
 
     The zoom is left alone. It sees little but the lesion, so its mean tells the mix of classes, and
@@ -39,23 +41,32 @@ def shifted(model: Predictor, vectors: Vectors) -> Predictor:
     """
     assert model.familiarity is not None
     shift = model.familiarity.centres["patches"][0] - vectors["patches"].mean(axis=0)
-    fitted = model.variables["batch_stats"] | {"patches_bias": shift}
-    return dataclasses.replace(model, variables=model.variables | {"batch_stats": fitted})
+    fitted = model.variables["params"] | {"patches_bias": shift}
+    return dataclasses.replace(model, variables=model.variables | {"params": fitted})
 
 
-def with_site(model: Predictor, vectors: Vectors) -> Predictor:
+def with_site(model: Model, vectors: Vectors) -> Model:
     """The model to which these images no longer look like another site's.
 
     Knowing a site's looks does not show that its cancers are found, so it stays as strict there.
     """
-    if not (known := model.familiarity):
+    if not model.familiarity:
         return model
-    task = model.task
-    if task.rule_out <= 1 and known.is_other_site(vectors).mean() > 0.5:
-        limits = (STRICTER_ELSEWHERE * each for each in (task.rule_out, task.group_rule_out))
-        task = task._replace(rule_out=next(limits), group_rule_out=next(limits))
-    return dataclasses.replace(model, familiarity=known.with_site(vectors), task=task)
+    model = dataclasses.replace(model, familiarity=model.familiarity.with_site(vectors))
+    return stricter(model, model.policy.stricter_elsewhere)
 
 
-def noted(model: Predictor, sentence: str) -> Predictor:
-    return dataclasses.replace(model, adaptations=(*model.adaptations, sentence))
+def stricter(model: Model, factor: float) -> Model:
+    """With each threshold for ruling out lowered, and with no patient cleared on pooling alone."""
+    policy = model.policy.no_looser_than(factor * model.policy.rule_out)
+    others = {
+        k: each.no_looser_than(factor * each.rule_out) for k, each in model.other_policies.items()
+    }
+    pooling = patients.unproven(model.pooling, policy)
+    return dataclasses.replace(model, policy=policy, pooling=pooling, other_policies=others)
+
+
+def noted(model: Model, sentence: str) -> Model:
+    adaptations = (*model.provenance.adaptations, sentence)
+    provenance = dataclasses.replace(model.provenance, adaptations=adaptations)
+    return dataclasses.replace(model, provenance=provenance)

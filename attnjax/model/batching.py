@@ -5,7 +5,7 @@ import itertools
 import operator
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -43,6 +43,16 @@ def on_devices(variables: Any) -> Any:
         return jax.device_put(variables, sharding.replicated(mesh))
 
 
+def stacked(examples: Sequence[Any]) -> Any:
+    """A batch from its examples, which are trees of arrays."""
+    return jax.tree.map(lambda *each: np.stack(each), *examples)
+
+
+def rows(batch: Any, chosen: Any) -> Any:
+    """One example of a tree of arrays or, for several indices, a smaller batch."""
+    return jax.tree.map(operator.itemgetter(chosen), batch)
+
+
 def batched(
     function: functools.partial[Any], items: Iterable[tuple[Tag, Any]], most: int
 ) -> Iterator[tuple[Tag, Any]]:
@@ -58,7 +68,7 @@ def batched(
     def launch(examples: tuple[Any, ...]) -> Any:
         # Always a full batch: it compiles once, and no result depends on its neighbours.
         padded = examples + examples[-1:] * (size - len(examples))
-        batch = jax.tree.map(lambda *rows: np.stack(rows), *padded)
+        batch = stacked(padded)
         with _advising():
             return function(jax.device_put(batch, sharding.by_example(mesh)))
 
@@ -66,7 +76,7 @@ def batched(
         with _advising():
             results = jax.device_get(results.result() if isinstance(results, Future) else results)
         for row, tag in enumerate(tags):
-            yield tag, jax.tree.map(operator.itemgetter(row), results)
+            yield tag, rows(results, row)
 
     # The device works on some batches while the host reads the next.
     items, running, at_once = itertools.chain([first], items), deque[Any](), lanes()

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from attnjax.model import lesions
-from attnjax.model.predictor import Predictor
+from attnjax.model.scorer import Scorer
 from attnjax.nn import decoder, descriptors, zoom
 from attnjax.nn.classifier import visible
 from attnjax.nn.solved import Solved
@@ -30,12 +30,12 @@ class Click(NamedTuple):
     adds: bool  # Otherwise it takes from the outline.
 
 
-def propose(model: Predictor, image: np.ndarray, clicks: Sequence[Click]) -> np.ndarray:
+def propose(scorer: Scorer, image: np.ndarray, clicks: Sequence[Click]) -> np.ndarray:
     """[SIDE, SIDE], true on the lesion. The first click says which one is meant."""
-    assert model.store is not None
-    ((_, patches),) = model.store.patches([(None, image)])
-    fitted = model.variables["batch_stats"].get("decoder")
-    coarse = _around(model.network, fitted, patches, image, np.array(clicks[0][:2], np.float32))
+    ((_, patches),) = scorer.features.patches([(None, image)])
+    fitted = scorer.model.variables["params"].get("decoder")
+    first = np.array(clicks[0][:2], np.float32)
+    coarse = _around(scorer.model.network, fitted, patches, image, first)
     logits = cv2.resize(np.asarray(coarse), (SIDE, SIDE), interpolation=cv2.INTER_CUBIC)
     places = [(min(int(y * SIDE), SIDE - 1), min(int(x * SIDE), SIDE - 1)) for x, y, _ in clicks]
     # Each correction may disturb another, so they take a few turns, and each is more local.
@@ -70,7 +70,7 @@ def _around(network: Solved, fitted: Any, patches: Array, image: Array, click: A
         return 12 * (jax.image.resize(likeness, (side, side), "linear") - _LEVEL)
     projected = decoder.project(patches, network.in_view, fitted["projection"])
     located = (projected[..., 0] + projected[..., 0].max() * likeness) / 2
-    guide = decoder.guide(visible(image[None], network.architecture.field_of_view)[0], cells)
+    guide = decoder.guide(visible(image[None], network.field_of_view)[0], cells)
     return decoder.decode(fitted, projected.at[..., 0].set(located), guide)
 
 

@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from attnjax.model.predictor import Predictor
+from attnjax.model.core import Model
 from attnjax.nn.tala import Amplification, TalaNet
 
 
-def zoom_views(predictor: Predictor, image: np.ndarray) -> dict[str, Any] | None:
+def zoom_views(model: Model, image: np.ndarray) -> dict[str, Any] | None:
     """`grid` [S, S, 2] as (x, y), and `before` and `after` for each block; None with no zoom."""
-    if not isinstance(predictor.network, TalaNet):
+    if not isinstance(model.network, TalaNet):
         return None
-    return jax.device_get(_views(predictor.network, predictor.variables, image))
+    return jax.device_get(_views(model.network, model.variables, image))
 
 
 @functools.partial(jax.jit, static_argnums=0)

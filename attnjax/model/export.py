@@ -1,5 +1,6 @@
 """A model as one ONNX file: RGB bytes in; probabilities, attention and the decision out."""
 
+import dataclasses
 import json
 import logging
 from pathlib import Path
@@ -9,21 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from attnjax.decisions.calibration import soften
-from attnjax.decisions.familiarity import sharpness
-from attnjax.decisions.rule import decide
+from attnjax.data.images.decode import Pixels
 from attnjax.errors import InputError, require
 from attnjax.model import lesions, onnx_file
-from attnjax.model.predictor import Predictor
+from attnjax.model.core import Model
 from attnjax.model.replay import replay
-from attnjax.nn.solved import Solved
+from attnjax.model.scorer import Scorer
 from attnjax.ops.arrays import resize_map
 
 _OPSET = 21
 _MORE_THAN_ROUNDING = 0.01
 
 
-def to_onnx(model: Predictor, file: Path, most_weight_bytes: int) -> float:
+def to_onnx(model: Model, file: Path, most_weight_bytes: int) -> float:
     """Writes a draft. Returns how far onnxruntime's results are from JAX's on test inputs."""
     jax2onnx, runtime = (require(name, "Export") for name in ("jax2onnx", "onnxruntime"))
     model = model.in_dtype("float32")
@@ -34,12 +33,13 @@ def to_onnx(model: Predictor, file: Path, most_weight_bytes: int) -> float:
         [jax.ShapeDtypeStruct((count, *image), np.uint8)],
         {"images": _test_images(image[0])},
     )
-    described = model.task._asdict() | {"image_size": model.image_size}
-    if model.joint:
-        batches.append(jax.ShapeDtypeStruct((count, len(model.joint.slots)), np.float32))
-        given["inputs"] = np.full((3, len(model.joint.slots)), np.nan, np.float32)
-        described["inputs"] = model.joint.slots
-    if isinstance(model.network, Solved) and model.network.zooms:
+    described = dataclasses.asdict(model.labels) | model.policy.cuts._asdict()
+    described["image_size"] = model.image_size
+    if model.fusion:
+        batches.append(jax.ShapeDtypeStruct((count, len(model.fusion.slots)), np.float32))
+        given["inputs"] = np.full((3, len(model.fusion.slots)), np.nan, np.float32)
+        described["inputs"] = model.fusion.slots
+    if model.architecture.is_solved and model.network.zooms:
         batches.append(jax.ShapeDtypeStruct((1,), np.float32))
         given["aspect"] = np.ones(1, np.float32)
     if model.targets:
@@ -54,7 +54,7 @@ def to_onnx(model: Predictor, file: Path, most_weight_bytes: int) -> float:
     with jax.default_matmul_precision(
         "highest"
     ):  # An accelerator's default is coarser than ONNX's.
-        scored = list(model.score(enumerate(given["images"])))
+        answers = list(Scorer(model).score(enumerate(map(Pixels, given["images"]))))
     program = jax.make_jaxpr(predict)(*batches)
     logging.getLogger("onnx_ir").setLevel(logging.ERROR)  # It warns of each untyped constant.
     graph = jax2onnx.to_onnx(
@@ -76,7 +76,7 @@ def to_onnx(model: Predictor, file: Path, most_weight_bytes: int) -> float:
     runtime.set_default_logger_severity(3)  # It warns of every optional input.
 
     found = runtime.InferenceSession(file).run(["probabilities", "attention"], given)
-    expected = ((each.probabilities, each.attention) for _, each in scored)
+    expected = ((each.decisions.probabilities, each.reading.attention) for _, each in answers)
     pairs = zip(found, zip(*expected, strict=True), strict=True)
     difference = float(np.max([np.abs(theirs - ours).max() for theirs, ours in pairs]))
     if not difference < _MORE_THAN_ROUNDING:
@@ -87,24 +87,22 @@ def to_onnx(model: Predictor, file: Path, most_weight_bytes: int) -> float:
     return difference
 
 
-def _outputs(model: Predictor, given: dict[str, Array]) -> dict[str, Array]:
-    images, aspect = given["images"], given["aspect"][0] if "aspect" in given else 1.0
-    probabilities, scores = model.apply(model.variables, images, given.get("inputs"), aspect)
-    vectors = scores.vectors | {"sharpness": sharpness(images)}
-    unfamiliar = model.familiarity.is_unfamiliar(vectors) if model.familiarity else False
-    other_site = model.familiarity.is_other_site(vectors) if model.familiarity else False
-    made = decide(model.task, probabilities, unfamiliar, other_site)
+def _outputs(model: Model, given: dict[str, Array]) -> dict[str, Array]:
+    aspect = given["aspect"][0] if "aspect" in given else 1.0
+    reading, made, targets = model.apply(
+        model.variables, given["images"], given.get("inputs"), aspect
+    )
     outputs = {
-        "probabilities": probabilities,
-        "attention": scores.attention,
+        "probabilities": made.probabilities,
+        "attention": reading.attention,
         "decision": made.decision,
     }
     if model.familiarity:
-        outputs["unfamiliar"] = jnp.asarray(unfamiliar)
-    for target, (found, seen) in zip(model.targets, scores.targets, strict=True):
-        outputs[f"target/{target.column}/probabilities"] = soften(found, target.temperature, xp=jnp)
-        outputs[f"target/{target.column}/attention"] = seen
-    logits = resize_map(scores.outline, scores.attention.shape)
+        outputs["unfamiliar"] = made.doubts.unfamiliar
+    for name, target in targets.items():
+        outputs[f"{name}/probabilities"] = target.probabilities
+        outputs[f"{name}/attention"] = reading.maps[name]
+    logits = resize_map(reading.outline, reading.attention.shape)
     cut = jnp.minimum(logits.max(axis=(1, 2), keepdims=True) - lesions.MARGIN, 0)
     return outputs | {"masks": (logits > cut) & made.has_lesion[:, None, None]}
 

@@ -4,93 +4,87 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from attnjax.decisions.familiarity import sharpness
 from attnjax.nn import decoder
-from attnjax.nn.classifier import Classifier, Outputs
-from attnjax.nn.plain import Plain
-from attnjax.nn.solved import Features, Reading, Solved
+from attnjax.nn.classifier import Network, Outputs
+from attnjax.nn.solved import Features, Solved
 from attnjax.ops.arrays import peak_to_one, resize_map
 from attnjax.runtime import traces
 
 _ROUGH_SIDE = 64
 
 
-class Scores(NamedTuple):
+class Reading(NamedTuple):
+    """What a network makes of a batch, before any calibration or decision."""
+
     branches: dict[str, Any]  # branch -> probabilities [batch, class]
-    maps: dict[str, Any]  # name -> [batch, h, w] at the map's own size, with a peak of 1
-    attention: Any  # [batch, size, size]
-    vectors: dict[str, Any]  # name -> [batch, n]: for doubt and adapting. There may be none.
-    targets: list[tuple[Any, Any]]  # Each further column's probabilities, and its map.
-    outline: Any  # [batch, side, side] logits: a decoder's, or else rough ones from the attention.
+    targets: dict[str, Any]  # "target/<column>" -> probabilities [batch, class]
+    vectors: dict[str, Any]  # name -> [batch, n]: for doubting and for adapting
+    maps: dict[str, Any]  # name -> [batch, h, w] with a peak of 1. Each target has one too.
+    attention: Any = None  # [batch, size, size]: the mean of the network's own maps
+    outline: Any = None  # [batch, side, side] logits: a decoder's, or rough ones from the attention
 
 
-jax.export.register_namedtuple_serialization(Scores, serialized_name="attnjax.Scores")
+jax.export.register_namedtuple_serialization(Reading, serialized_name="attnjax.Reading")
 
 
-@functools.partial(jax.jit, static_argnums=0, static_argnames=("mirror", "grad_cam"))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def forward(
-    network: nn.Module,
+    network: Network,
+    targets: tuple[str, ...],
+    mirror: bool,
     variables: dict[str, Any],
     images: Array,
     aspect: Any = 1.0,
-    *,
-    mirror: bool = False,
-    grad_cam: bool = True,
-) -> Scores:
-    """`aspect` is the originals' width over their height. Only `best`'s zoom reads it.
-
-    With `grad_cam`, a network that has no attention gets a map from its gradient.
-    """
-
-    def read(view: Array) -> Any:
-        if isinstance(network, Plain) and grad_cam:
-            return Reading(*_with_grad_cam(network, variables, view), {}, ())
-        outputs: Any = network.apply(variables, view)
-        if isinstance(network, Classifier):
-            return Reading(outputs.logits, outputs.attention, {}, ())
-        return outputs
-
-    if isinstance(network, Solved):  # Its encoder does the mirroring.
-        reading: Any = network.apply(variables, images, aspect)
-        return _combined([reading], images.shape[1])
-    views = [images, _mirror(images)] if mirror else [images]
-    return _combined(list(map(read, views)), images.shape[1])
+) -> Reading:
+    """With `mirror`, the mean over the images and their mirror images."""
+    views = [network.infer(variables, images, aspect)]
+    if mirror:
+        views.append(_mirrored(network.infer(variables, _mirror(images), aspect)))
+    return _combined(views, targets, images)
 
 
-from_pixels = traces.jit(forward, static=1, names=("mirror",))  # For scoring alone.
+from_pixels = traces.jit(forward, static=3)  # For scoring alone.
 
 
-@functools.partial(traces.jit, static=1)
-def from_features(network: Solved, variables: dict[str, Any], features: Features) -> Scores:
+@functools.partial(traces.jit, static=2)
+def from_features(
+    network: Solved, targets: tuple[str, ...], variables: dict[str, Any], features: Features
+) -> Reading:
     """`forward` from after the encoder, whose variables it does not need."""
     outputs: Any = network.apply(variables, features, method="read")
-    return _combined([outputs], network.architecture.image_size)
+    return _combined([outputs], targets, features.images)
 
 
-def _combined(views: Sequence[Reading], size: int) -> Scores:
-    """From the outputs for a batch and, if there are two, for its mirror image."""
-    probabilities = _mean([jax.tree.map(jax.nn.softmax, view.logits) for view in views])
-    first, *mirrored = (view.attention for view in views)
-    maps = _mean([first, *jax.tree.map(_mirror, mirrored)])
-    maps = {name: _to_peak(m) for name, m in maps.items()}
-    enlarged = [resize_map(m, (m.shape[0], size, size)) for m in maps.values()]
-    attention = jnp.minimum(_mean(enlarged), 1) if maps else None
-    vectors = _mean([view.vectors for view in views])
-    upright = (lambda batch: batch, _mirror)
-    targets = _mean(
-        [
-            [(jax.nn.softmax(logits), turn(seen)) for logits, seen in view.targets]
-            for view, turn in zip(views, upright, strict=False)
-        ]
-    )
-    targets = [(found, _to_peak(seen)) for found, seen in targets]
-    if (outline := views[0].outline) is None and attention is not None:
+def _combined(views: Sequence[Outputs], targets: tuple[str, ...], images: Array) -> Reading:
+    def of_view(view: Outputs) -> Reading:
+        further = dict(zip(targets, view.targets, strict=True))
+        return Reading(
+            branches=jax.tree.map(jax.nn.softmax, view.logits),
+            targets={name: jax.nn.softmax(logits) for name, (logits, _) in further.items()},
+            vectors=view.vectors or {},
+            maps=view.attention | {name: seen for name, (_, seen) in further.items()},
+        )
+
+    mean = _mean(list(map(of_view, views)))
+    maps = jax.tree.map(_to_peak, mean.maps)
+    enlarged = [resize_map(maps[name], images.shape[:3]) for name in sorted(views[0].attention)]
+    attention = jnp.minimum(_mean(enlarged), 1)
+    outline = views[0].outline
+    if outline is None:
         outline = jax.vmap(functools.partial(decoder.from_map, side=_ROUGH_SIDE))(attention)
-    return Scores(probabilities, maps, attention, vectors, targets, outline)
+    vectors = mean.vectors | {"sharpness": sharpness(images)}
+    return mean._replace(vectors=vectors, maps=maps, attention=attention, outline=outline)
+
+
+def _mirrored(view: Outputs) -> Outputs:
+    """With its maps turned back."""
+    targets = tuple((logits, _mirror(seen)) for logits, seen in view.targets)
+    return view._replace(attention=jax.tree.map(_mirror, view.attention), targets=targets)
 
 
 def _to_peak(maps: Array) -> Array:
@@ -103,19 +97,3 @@ def _mean(trees: Sequence[Any]) -> Any:
 
 def _mirror(batch: Array) -> Array:
     return jnp.flip(batch, axis=2)
-
-
-def _with_grad_cam(network: Plain, variables: dict[str, Any], images: Array) -> Outputs:
-    """Selvaraju et al.'s map for each image's predicted class, on the last convolution."""
-
-    def top_logits(offset: Array | None) -> tuple[Array, tuple[dict[str, Array], Array]]:
-        outputs: Any
-        outputs, sown = network.apply(variables, images, offset=offset, mutable="intermediates")
-        top = outputs.logits["main"].max(axis=1).sum()
-        return top, (outputs.logits, sown["intermediates"]["features"][0])
-
-    like = jax.eval_shape(top_logits, None)[1][1]
-    gradient, (logits, features) = jax.grad(top_logits, has_aux=True)(jnp.zeros_like(like))
-    weights = gradient.astype(jnp.float32).mean(axis=(1, 2), keepdims=True)
-    evidence = (weights * features.astype(jnp.float32)).sum(axis=-1)
-    return Outputs(logits, {"grad_cam": jax.nn.relu(evidence)})

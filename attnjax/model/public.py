@@ -17,9 +17,9 @@ from PIL import Image
 from attnjax.data.columns import clinical
 from attnjax.data.images import decode, limits, pixel_size
 from attnjax.errors import InputError, some
-from attnjax.model import saved
-from attnjax.model.predictor import Predictor
+from attnjax.model import batching, core, saved
 from attnjax.model.rows import Outlined
+from attnjax.model.scorer import Scorer
 from attnjax.nn.checks import expect_shape
 
 
@@ -87,8 +87,9 @@ class Model:
         variables: The network's weights, as a pytree of JAX arrays for `apply`.
     """
 
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+    def __init__(self, model: core.Model) -> None:
+        self._model = model
+        self._scorer = Scorer(model)
 
     def __repr__(self) -> str:
         shown = ("classes", "negative_classes", "image_size", "temperature", "threshold")
@@ -96,37 +97,37 @@ class Model:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self._predictor.task.classes
+        return self._model.labels.classes
 
     @property
     def negative_classes(self) -> tuple[str, ...]:
-        return self._predictor.task.negative_classes
+        return self._model.labels.negative_classes
 
     @property
     def severe_classes(self) -> tuple[str, ...]:
-        return self._predictor.task.severe_classes
+        return self._model.labels.severe_classes
 
     @property
     def rule_out(self) -> float:
-        return self._predictor.task.rule_out
+        return self._model.policy.rule_out
 
     @property
     def image_size(self) -> int:
-        return self._predictor.image_size
+        return self._model.image_size
 
     @property
     def temperature(self) -> float:
-        return self._predictor.temperature
+        return self._model.policy.temperature
 
     @property
     def threshold(self) -> float:
-        return self._predictor.task.threshold
+        return self._model.policy.threshold
 
     @functools.cached_property
     def variables(self) -> dict[str, Any]:
         """The network's weights, as a pytree of JAX arrays."""
         with jax.ensure_compile_time_eval():  # It may first be asked for under jit.
-            return jax.tree.map(jnp.asarray, self._predictor.variables)
+            return jax.tree.map(jnp.asarray, self._model.variables)
 
     def apply(
         self, variables: dict[str, Any], images: Any, inputs: Any = None, aspect: Any = 1.0
@@ -152,9 +153,9 @@ class Model:
         expect_shape("images", images, "batch", self.image_size, self.image_size, 3)
         if inputs is not None:
             self._require_inputs()
-            slots = sum(len(column.slots) for column in self._predictor.inputs)
+            slots = sum(len(column.slots) for column in self._model.inputs)
             expect_shape("inputs", inputs, images.shape[0], slots)
-        found, _ = self._predictor.apply(variables, images, inputs, aspect, grad_cam=False)
+        found = self._model.apply(variables, images, inputs, aspect).decisions.probabilities
         return found[0] if is_one else found
 
     def predict(self, images: Any, inputs: Any = None) -> Prediction:
@@ -165,29 +166,30 @@ class Model:
             inputs: For a model with `data.inputs`: each column's value or list of values, or a
                 list with a mapping for each image. Without any, it goes by the image alone.
         """
-        if not (decoded := list(self._decoded(images))):
+        decoded = list(self._decoded(images))
+        if not decoded:
             raise InputError("predict needs at least one image.")
-        squares, grids = zip(*decoded, strict=True)
-        cells = self._cells(inputs, len(squares))
-        results = [
-            scored for _, scored in self._predictor.score(enumerate(squares), cells.__getitem__)
-        ]
-        rows = [
-            self._predictor.columns(r.probabilities, r.unfamiliar, r.other_site) for r in results
-        ]
-        outlined = [
-            Outlined.of(self._predictor, *each) for each in zip(results, grids, strict=True)
-        ]
+        model = self._model
+        pixels, grids = zip(*decoded, strict=True)
+        cells = self._cells(inputs, len(pixels))
+        answers = [answer for _, answer in self._scorer.score(enumerate(pixels), cells.__getitem__)]
+        rows = [model.cells(answer.decisions, answer.targets) for answer in answers]
+        outlined = [Outlined.of(model.labels, *each) for each in zip(answers, grids, strict=True)]
         diameters = [each.diameter for each in outlined]
+        reading, decisions, targets = batching.stacked(answers)
+
+        def flags(name: str) -> list[bool | None]:
+            return [None if row.get(name) is None else bool(row[name]) for row in rows]
+
         return Prediction(
             self.classes,
-            np.stack([result.probabilities for result in results]),
-            np.stack([result.attention for result in results]),
-            {name: np.stack([result.maps[name] for result in results]) for name in results[0].maps},
+            decisions.probabilities,
+            reading.attention,
+            reading.maps,
             decision=[row["decision"] for row in rows],
-            unfamiliar=[result.unfamiliar for result in results],
-            other_site=[result.other_site for result in results],
-            finding=[bool(row["finding"]) if "finding" in row else None for row in rows],
+            unfamiliar=flags("unfamiliar"),
+            other_site=flags("other_site"),
+            finding=flags("finding"),
             finding_score=[row.get("finding_score") for row in rows],
             masks=[each.mask for each in outlined],
             diameter_px=[pixels for pixels, _ in diameters],
@@ -195,17 +197,15 @@ class Model:
             size_note=[each.size_note for each in outlined],
             reason=[row["reason"] for row in rows],
             severe_score=[row["severe_score"] for row in rows],
-            rough=self._predictor.is_rough,
+            rough=model.is_rough,
             targets={
-                column: dict(
-                    zip(classes, np.stack([r.targets[column] for r in results], 1), strict=True)
-                )
-                for column, classes, *_ in self._predictor.targets
+                column: dict(zip(classes, targets[f"target/{column}"].probabilities.T, strict=True))
+                for column, classes in model.targets
             },
         )
 
     def _require_inputs(self) -> None:
-        if not self._predictor.inputs:
+        if not self._model.inputs:
             raise InputError(
                 "This model reads no inputs: it was trained without config.data.inputs."
             )
@@ -218,13 +218,13 @@ class Model:
             raise InputError(f"predict got {count} images, and inputs for {len(rows)}.")
         cells = [{str(name): _text(value) for name, value in row.items()} for row in rows]
         named = [(f"image {index}", row) for index, row in enumerate(cells)]
-        for finding in clinical.surprises(self._predictor.inputs, named):
+        for finding in clinical.surprises(self._model.inputs, named):
             warnings.warn(" ".join([finding.message, some(finding.details)]).strip(), stacklevel=3)
         return cells
 
     def _decoded(self, images: Any) -> Iterator[tuple[decode.Pixels, pixel_size.Grid]]:
         shape: tuple[int, ...] = getattr(images, "shape", ())
-        side, version = decode.working_side(self.image_size), self._predictor.decoding
+        side, version = decode.working_side(self.image_size), self._model.decoding
         is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
         if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
             images = [images]

@@ -1,6 +1,7 @@
 """From files to the rows of predictions.csv: one for each image, frame or failure."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,16 +11,16 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 from attnjax.data.images import decode, pixel_size
 from attnjax.data.records import Box
+from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError
 from attnjax.model import lesions
-from attnjax.model.predictor import Predictor, Scored
+from attnjax.model.core import Answer, Model
+from attnjax.model.scorer import Scorer
 
 _PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
-# After release 1's columns, which keep their places.
-_LAST = ("decision", "unfamiliar", "other_site", "severe_score", "reason")
 
 Row = dict[str, Any]
 
@@ -30,10 +31,11 @@ class Outlined(NamedTuple):
     grid: pixel_size.Grid
 
     @classmethod
-    def of(cls, model: Predictor, scored: Scored, grid: pixel_size.Grid) -> "Outlined":
-        if label := model.lesion_class(scored):
-            return cls(label, lesions.mask(scored.outline, grid.size), grid)
-        return cls(None, np.zeros(grid.size[::-1], bool), grid)
+    def of(cls, labels: Labels, answer: Answer, grid: pixel_size.Grid) -> "Outlined":
+        if not answer.decisions.has_lesion:
+            return cls(None, np.zeros(grid.size[::-1], bool), grid)
+        label = labels.likeliest_finding(answer.decisions.probabilities)
+        return cls(label, lesions.mask(answer.reading.outline, grid.size), grid)
 
     @property
     def diameter(self) -> tuple[float | None, float | None]:
@@ -57,47 +59,50 @@ class Item(NamedTuple):
     outlined: Outlined | None = None  # Once it is scored.
 
 
-def header(
-    model: Predictor, *, clips: bool, overlays: bool = False, masks: bool = False
-) -> list[str]:
-    scores = model.columns(np.ones(len(model.task.classes)), None, None)
+def header(model: Model, *, clips: bool, overlays: bool = False, masks: bool = False) -> list[str]:
+    def of_classes(labels: Labels, prefix: str = "") -> list[str]:
+        return [f"{prefix}predicted", *(f"{prefix}p_{name}" for name in labels.classes)]
+
+    of_targets = (of_classes(labels, f"{name}/") for name, labels in model.target_labels.items())
     return [
         "image",
         *(["frame", "time"] if clips else []),
-        *(name for name in scores if name not in _LAST),
+        *("group", "decision", "reason"),
+        *of_classes(model.labels),
+        "severe_score",
+        *(["finding_score", "finding"] if model.labels.negative_classes else []),
+        *("unfamiliar", "other_site"),
+        *itertools.chain(*of_targets),
+        *("diameter_px", "diameter_mm", "size_note"),
         *_PEAK_COLUMNS,
         *(["overlay"] if overlays else []),
-        "error",
-        *_LAST,
-        *model.target_columns({t.column: np.ones(len(t.classes)) for t in model.targets}),
-        *("group", "diameter_px", "diameter_mm"),
         *(["mask"] if masks else []),
-        "size_note",
+        "error",
     ]
 
 
-def scored_rows(model: Predictor, sources: inputs.Inputs) -> Iterator[tuple[Item, Scored, Row]]:
+def scored_rows(scorer: Scorer, sources: given.GivenFiles) -> Iterator[tuple[Item, Answer, Row]]:
     """In order. For an item with no picture, only the row means anything."""
-    stream = model.score(_squares(sources, model), lambda item: sources.cells.get(item.file, {}))
+    model = scorer.model
+    stream = scorer.score(_squares(sources, model), lambda item: sources.cells.get(item.file, {}))
 
     @functools.lru_cache(1)  # A clip's header is read once.
     def grids(file: Path, size: decode.Size) -> list[pixel_size.Grid]:
         return pixel_size.grids(file, size, sources.cells.get(file, {}))
 
-    for item, scored in stream:
+    for item, answer in stream:
         row: Row = {"image": str(item.file), "frame": item.frame, "time": item.time}
         if item.picture is None:
-            row["error"] = item.error
-        else:
-            row |= model.columns(scored.probabilities, scored.unfamiliar, scored.other_site)
-            row |= model.target_columns(scored.targets)
-            row |= dict(zip(_PEAK_COLUMNS, peak_box(scored.attention, item.size), strict=True))
-            of_frames = grids(item.file, item.size)
-            found = Outlined.of(model, scored, of_frames[min(item.frame or 0, len(of_frames) - 1)])
-            item = item._replace(outlined=found)
-            row["diameter_px"], row["diameter_mm"] = found.diameter
-            row["size_note"] = found.size_note
-        yield item, scored, row
+            yield item, answer, row | {"error": item.error}
+            continue
+        of_frames = grids(item.file, item.size)
+        grid = of_frames[min(item.frame or 0, len(of_frames) - 1)]
+        outlined = Outlined.of(model.labels, answer, grid)
+        row |= model.cells(answer.decisions, answer.targets)
+        row |= dict(zip(_PEAK_COLUMNS, peak_box(answer.reading.attention, item.size), strict=True))
+        row["diameter_px"], row["diameter_mm"] = outlined.diameter
+        row["size_note"] = outlined.size_note
+        yield item._replace(outlined=outlined), answer, row
 
 
 def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
@@ -115,7 +120,7 @@ def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
     )
 
 
-def _squares(sources: inputs.Inputs, model: Predictor) -> Iterator[tuple[Item, decode.Pixels]]:
+def _squares(sources: given.GivenFiles, model: Model) -> Iterator[tuple[Item, decode.Pixels]]:
     size, clips = model.image_size, set(sources.clips)
     side = decode.working_side(size)
     for file in sources.files:
@@ -124,7 +129,7 @@ def _squares(sources: inputs.Inputs, model: Predictor) -> Iterator[tuple[Item, d
                 picture, full_size = decode.decode(file, side, model.decoding)
                 yield Item(file, picture, full_size), decode.Pixels.of(picture, full_size, size)
                 continue
-            for frame, (time, picture) in enumerate(inputs.frames(file, model.decoding)):
+            for frame, (time, picture) in enumerate(given.frames(file, model.decoding)):
                 pixels = decode.Pixels.of(decode.shrink(picture, side), picture.size, size)
                 yield Item(file, picture, picture.size, frame, time), pixels
         except InputError as error:  # A blank keeps the failure's place in the order.

@@ -1,4 +1,4 @@
-"""Merges a video's suspicious frames into findings."""
+"""Merges a video's suspicious frames into stretches to look at."""
 
 import array
 from collections.abc import Callable
@@ -7,16 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from attnjax.decisions.rule import REVIEW
+from attnjax.decisions import rule
+from attnjax.decisions.labels import Labels
+from attnjax.decisions.rule import Decisions
 
-_LONGEST_GAP = 4  # Frames below the threshold that one finding may span.
+_LONGEST_GAP = 4  # Frames that are not flagged, which one stretch may span.
 _MOST_PICTURES = 50
 _TIMELINE_POINTS = 1000
 
 
 @dataclass(slots=True, kw_only=True)
-class Finding:
-    """A stretch of suspicious frames. All but its start and its end are its best frame's."""
+class Stretch:
+    """Neighbouring flagged frames. All but its start and its end are its most severe frame's."""
 
     score: float
     predicted: str
@@ -26,73 +28,92 @@ class Finding:
     end_frame: int
     start_time: float
     end_time: float
-    decision: str = ""
-    severity: int = 0  # Higher for a more severe class.
+    decision: str
+    reason: str
+    severity: int  # Higher for a more severe decision.
+    severe_score: float | None
+
+    @property
+    def urgency(self) -> tuple[int, float]:
+        return self.severity, self.severe_score or self.score
+
+
+def is_flagged(labels: Labels, frame: Decisions) -> bool:
+    """Whether it shows a finding, or a severe class is not ruled out in it."""
+    if labels.negative_classes:
+        return bool(frame.has_lesion)
+    return bool(frame.not_ruled_out or labels.is_severe[frame.candidate])
 
 
 class Review:
-    """One video's findings, gathered as it streams by. Only the best ones keep a picture."""
+    """One video's stretches, gathered as it streams by. Only the most urgent keep a picture."""
 
-    def __init__(self, name: str, threshold: float) -> None:
-        self.name, self.error, self.duration = name, "", 0.0
+    def __init__(self, name: str, labels: Labels) -> None:
+        self.name = name
+        self.error = ""
+        self.duration = 0.0
         self.to_review = 0  # Frames.
-        self.scores = array.array("d")
-        self.pictures: dict[int, Any] = {}  # By the best frame of a finding.
-        self._threshold = threshold
-        self._merits: dict[int, tuple[int, float]] = {}  # Of the frames that have a picture.
-        self._findings: list[Finding] = []
+        self.scores = array.array("d")  # Of any finding or, with no negative class, a severe one.
+        self.pictures: dict[int, Any] = {}  # By a stretch's frame.
+        self._labels = labels
+        self._urgencies: dict[int, tuple[int, float]] = {}  # Of the frames that have a picture.
+        self._stretches: list[Stretch] = []
 
     @property
-    def findings(self) -> list[Finding]:
+    def stretches(self) -> list[Stretch]:
         """The most severe first, so that none hides under a surer but milder one."""
-        return sorted(self._findings, key=lambda finding: (-finding.severity, -finding.score))
+        return sorted(self._stretches, key=lambda stretch: stretch.urgency, reverse=True)
 
-    def add(
-        self,
-        time: float,
-        score: float,
-        predicted: str,
-        decision: str,
-        draw: Callable[[], Any],
-        severity: int = 0,
-    ) -> None:
+    def add(self, time: float, made: Decisions, draw: Callable[[], Any]) -> None:
         """The next frame. `draw` makes its pictures, and is called only if they may be shown."""
-        frame, self.duration = len(self.scores), time
-        self.scores.append(score)
-        self.to_review += decision == REVIEW
-        if score < self._threshold:
+        labels = self._labels
+        frame = len(self.scores)
+        cells = rule.cells(labels, made)
+        self.duration = time
+        self.scores.append(cells.get("finding_score", cells["severe_score"] or 0))
+        self.to_review += cells["decision"] == rule.REVIEW
+        if not is_flagged(labels, made):
             return
-        if not self._findings or frame - self._findings[-1].end_frame > _LONGEST_GAP + 1:
-            self._findings.append(
-                Finding(
-                    score=-1,
-                    predicted="",
-                    frame=frame,
-                    time=time,
-                    start_frame=frame,
-                    end_frame=frame,
-                    start_time=time,
-                    end_time=time,
-                )
-            )
-        current = self._findings[-1]
-        current.end_frame, current.end_time = frame, time
-        if (merit := (severity, score)) > (current.severity, current.score):
-            self._forget(current.frame)
-            current.severity, current.score, current.frame, current.time = *merit, frame, time
-            current.predicted, current.decision = predicted, decision
-            if len(self.pictures) == _MOST_PICTURES:
-                weakest = min(reversed(self._merits), key=self._merits.__getitem__)
-                if merit <= self._merits[weakest]:
-                    return
-                self._forget(weakest)
-            self.pictures[frame], self._merits[frame] = draw(), merit
+        alone = Stretch(
+            score=self.scores[-1],
+            predicted=labels.likeliest_finding(made.probabilities),
+            frame=frame,
+            time=time,
+            start_frame=frame,
+            end_frame=frame,
+            start_time=time,
+            end_time=time,
+            decision=cells["decision"],
+            reason=cells["reason"],
+            severity=made.severity(labels),
+            severe_score=cells["severe_score"],
+        )
+        last = self._stretches[-1] if self._stretches else None
+        if last and frame - last.end_frame <= _LONGEST_GAP + 1:
+            last.end_frame = frame
+            last.end_time = time
+            if alone.urgency <= last.urgency:
+                return
+            self._forget(self._stretches.pop().frame)
+            alone.start_frame = last.start_frame
+            alone.start_time = last.start_time
+        self._stretches.append(alone)
+        self._picture(alone, draw)
+
+    def timeline(self) -> list[float]:
+        """The highest score of each short span, so that one suspicious frame still shows."""
+        parts = np.array_split(np.asarray(self.scores), min(len(self.scores), _TIMELINE_POINTS))
+        return [float(part.max()) for part in parts]
+
+    def _picture(self, stretch: Stretch, draw: Callable[[], Any]) -> None:
+        if len(self.pictures) == _MOST_PICTURES:
+            weakest = min(reversed(self._urgencies), key=self._urgencies.__getitem__)
+            if stretch.urgency <= self._urgencies[weakest]:
+                return
+            self._forget(weakest)
+        self.pictures[stretch.frame] = draw()
+        self._urgencies[stretch.frame] = stretch.urgency
 
     def _forget(self, frame: int) -> None:
         self.pictures.pop(frame, None)
-        self._merits.pop(frame, None)
-
-    def timeline(self) -> list[float]:
-        """The highest score of each stretch, so that one suspicious frame still shows."""
-        parts = np.array_split(np.asarray(self.scores), min(len(self.scores), _TIMELINE_POINTS))
-        return [float(part.max()) for part in parts]
+        self._urgencies.pop(frame, None)

@@ -1,7 +1,7 @@
-"""What the papers' networks share: pixels in, a backbone's layers between, and `Outputs` out."""
+"""What all networks share: pixels in, a backbone's layers between, and `Outputs` out."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -22,6 +22,10 @@ class Outputs(NamedTuple):
     Attributes:
         logits: [batch, classes] for each branch, by its name.
         attention: [batch, h, w] for each attention map, by its name.
+        vectors: Only `fast` and `best` have this and the next two: [batch, n] descriptions of each
+            image, by name, from which a model doubts and adapts.
+        targets: The logits and the map of each further column that it predicts.
+        outline: [batch, side, side] logits of the lesion.
 
     >>> from attnjax import nn
     >>> nn.Outputs(logits={"main": jnp.zeros((2, 3))}, attention={}).logits["main"].shape
@@ -30,10 +34,30 @@ class Outputs(NamedTuple):
 
     logits: dict[str, Array]
     attention: dict[str, Array]
+    vectors: dict[str, Array] | None = None
+    targets: tuple[tuple[Array, Array], ...] = ()
+    outline: Array | None = None
 
 
-class Classifier(nn.Module):
-    """The fields and the steps that every network here has."""
+class Network(nn.Module):
+    """Whatever a model can hold."""
+
+    @nn.nowrap
+    def infer(self, variables: dict[str, Any], images: Array, aspect: Any) -> Outputs:
+        """The outputs for prediction, which have at least one map.
+
+        `aspect` is the originals' width over their height, for a network that cuts squares.
+        """
+        return cast(Outputs, self.apply(variables, images))
+
+    @nn.nowrap
+    def constants(self) -> dict[str, Any]:
+        """What a stored model must say of it besides its config, as entries of model.json."""
+        return {}
+
+
+class Classifier(Network):
+    """The fields and the steps that the papers' networks share."""
 
     classes: int
     backbone: Any = "resnet18"  # A module, or a name for `backbones.backbone`.

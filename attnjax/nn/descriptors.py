@@ -3,6 +3,10 @@
 `patches` is [cells, cells, width], and `in_view` is [cells, cells] with 1 in the field of view.
 """
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,10 +24,64 @@ OF_MEMBER = {
 }
 # These compare the lesion with its own image. The others read the scanner too.
 TRAVELLING = ("contrast", "rim", "peak", "salience", "zoom")
-_STRONGEST = (1, 3, 10, 40)  # Cells.
-SALIENCE_WIDTH = len(_STRONGEST) + 2
-_SMOOTHING = 0.7  # A Gaussian's deviation, in cells.
-_SHARPNESS, _PEAK_CENTRING = 12, 0.75
+
+
+@dataclass(frozen=True)
+class Descriptors:
+    """A model stores these constants, so they may change without changing its answers."""
+
+    names: tuple[str, ...]  # Those that the heads read, in alphabetical order.
+    smoothing: float = 0.7  # The deviation of the map's blur, in cells.
+    inside_from: float = 0.3  # This and the next two are levels of that map.
+    region_ramp: tuple[float, float] = (0.2, 0.2)  # The level at which it starts, and its length.
+    core_ramp: tuple[float, float] = (0.4, 0.3)
+    peak_sharpness: float = 12
+    peak_centring: float = 0.75
+    strongest_cells: tuple[int, ...] = (1, 3, 10, 40)
+
+    @classmethod
+    def of_members(cls, members: Iterable[str]) -> Self:
+        return cls(tuple(sorted(name for member in members for name in OF_MEMBER[member])))
+
+    def widths(self, channels: int) -> dict[str, int]:
+        salience = len(self.strongest_cells) + 2
+        return {name: salience if name == "salience" else channels for name in self.names}
+
+    def heat(self, scores: Array) -> Array:
+        """An [h, w] map smoothed, with a peak of 1 and nothing below 0."""
+        places = np.arange(len(scores), dtype=np.float32)
+        blur = np.exp(-(((places[:, None] - places) / self.smoothing) ** 2) / 2)
+        blur /= blur.sum(axis=1, keepdims=True)
+        smooth = jax.nn.relu(matmul(matmul(jnp.asarray(blur), scores), jnp.asarray(blur.T)))
+        return peak_to_one(smooth, smooth.max())
+
+    def attention(self, located: Array) -> Array:
+        """The map that users see, with two cells for each of the encoder's along a side."""
+        cells = len(located)
+        quarters = located.reshape(cells, cells, 2, 2).swapaxes(1, 2)
+        return self.heat(quarters.reshape(2 * cells, 2 * cells))
+
+    def of_lesion(self, patches: Array, in_view: np.ndarray, located: Array) -> dict[str, Array]:
+        scores = located.mean(axis=-1)
+        heat = self.heat(scores)
+        region = _ramp(heat, *self.region_ramp)
+        weights = [
+            jax.nn.relu(heat - self.inside_from),
+            jax.nn.relu(_dilated(region) - _ramp(heat, *self.core_ramp)),
+            jnp.exp(self.peak_sharpness * (peak_to_one(scores, scores.max()) - 1)),
+        ]
+        # With the small constant, an empty region stands for the whole image.
+        inside, rim, peak = pool(patches, (jnp.stack(weights) + 1e-9) * in_view[None])
+        whole = pool(patches, in_view)
+        strongest = jax.lax.top_k(scores.ravel(), min(max(self.strongest_cells), scores.size))[0]
+        salience = [strongest[:count].mean() for count in self.strongest_cells]
+        return {
+            "inside": inside,
+            "contrast": inside - whole,
+            "rim": rim - whole,
+            "peak": peak - self.peak_centring * whole,
+            "salience": jnp.stack([*salience, region.mean(), jnp.sqrt((scores**2).mean() + 1e-12)]),
+        }
 
 
 def locate(patches: Array, in_view: np.ndarray, locator: Array) -> Array:
@@ -34,21 +92,6 @@ def locate(patches: Array, in_view: np.ndarray, locator: Array) -> Array:
 def centred(values: Array, in_view: np.ndarray) -> Array:
     """[cells, cells, n] less its mean, and zero out of view."""
     return (values - pool(values, in_view)[None, None]) * in_view[..., None]
-
-
-def heat(scores: Array) -> Array:
-    """An [h, w] map smoothed, with a peak of 1 and nothing below 0."""
-    places = np.arange(len(scores), dtype=np.float32)
-    blur = np.exp(-(((places[:, None] - places) / _SMOOTHING) ** 2) / 2)
-    blur /= blur.sum(axis=1, keepdims=True)
-    smooth = jax.nn.relu(matmul(matmul(jnp.asarray(blur), scores), jnp.asarray(blur.T)))
-    return peak_to_one(smooth, smooth.max())
-
-
-def attention(located: Array) -> Array:
-    """The map that users see, with two cells for each of the encoder's along a side."""
-    cells = len(located)
-    return heat(located.reshape(cells, cells, 2, 2).swapaxes(1, 2).reshape(2 * cells, 2 * cells))
 
 
 def pool(values: Array, weights: Array | np.ndarray) -> Array:
@@ -63,27 +106,8 @@ def of_image(patches: Array, in_view: np.ndarray) -> dict[str, Array]:
     return {"whole": pool(patches, in_view), "spread": spread}
 
 
-def of_lesion(patches: Array, in_view: np.ndarray, located: Array) -> dict[str, Array]:
-    scores = located.mean(axis=-1)
-    hot = heat(scores)
-    region = jnp.clip((hot - 0.2) / 0.2, 0, 1)
-    weights = [
-        jax.nn.relu(hot - 0.3),
-        jax.nn.relu(_dilated(region) - jnp.clip((hot - 0.4) / 0.3, 0, 1)),
-        jnp.exp(_SHARPNESS * (peak_to_one(scores, scores.max()) - 1)),
-    ]
-    # With the small constant, an empty region stands for the whole image.
-    pooled = pool(patches, (jnp.stack(weights) + 1e-9) * in_view[None])
-    whole = pool(patches, in_view)
-    strongest = jax.lax.top_k(scores.ravel(), min(max(_STRONGEST), scores.size))[0]
-    salience = [strongest[:count].mean() for count in _STRONGEST]
-    return {
-        "inside": pooled[0],
-        "contrast": pooled[0] - whole,
-        "rim": pooled[1] - whole,
-        "peak": pooled[2] - _PEAK_CENTRING * whole,
-        "salience": jnp.stack([*salience, region.mean(), jnp.sqrt((scores**2).mean() + 1e-12)]),
-    }
+def _ramp(heat: Array, start: float, length: float) -> Array:
+    return jnp.clip((heat - start) / length, 0, 1)
 
 
 def _dilated(region: Array) -> Array:

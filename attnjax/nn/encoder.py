@@ -1,5 +1,6 @@
 """A frozen backbone as one grid of features. Nothing above this file knows a backbone's layers."""
 
+from types import ModuleType
 from typing import Any
 
 import flax.linen as nn
@@ -8,19 +9,33 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from attnjax.config.settings import Architecture
 from attnjax.data.images.field_of_view import circle
-from attnjax.nn import zoom
 from attnjax.nn.backbones.base import Backbone
-from attnjax.nn.classifier import visible
+from attnjax.nn.classifier import Network, visible
+from attnjax.nn.zoom import Zoom, crop
 from attnjax.ops.arrays import straight_through
 
 
-class Encoder(nn.Module):
+class Encoder(Network):
     """Its features are the attended layers side by side, and then the layers of context."""
 
-    architecture: Architecture
     backbone: Backbone
+    image_size: int
+    attention_layers: tuple[int, ...]
+    context_layers: tuple[int, ...]
+    field_of_view: str
+    mirror: bool  # Whether it averages the features of each image and of its mirror image.
+    zoom: Zoom
+
+    def __call__(self, images: Array) -> Any:
+        return self.encode(images)
+
+    @nn.nowrap
+    def encoder(self) -> "Encoder":
+        """Without what a subclass adds, so that all models on it share its compiled programs."""
+        layers = self.attention_layers, self.context_layers
+        view = self.field_of_view, self.mirror
+        return Encoder(self.backbone, self.image_size, *layers, *view, self.zoom)
 
     def encode(self, images: Array) -> Array:
         """[batch, cells, cells, width], in the float16 that it is stored in."""
@@ -28,15 +43,20 @@ class Encoder(nn.Module):
 
     def patches(self, images: Array) -> Array:
         """`encode` in float32: rounded alike, so that all paths agree, but with a full gradient."""
-        pixels = visible(images, self.architecture.field_of_view)
+        pixels = visible(images, self.field_of_view)
         patches = self._patches(pixels)
-        if self.architecture.mirror:
+        if self.mirror:
             patches = (patches + jnp.flip(self._patches(jnp.flip(pixels, 2)), 2)) / 2
         return straight_through(patches, patches.astype(jnp.float16).astype(jnp.float32))
 
     def encode_crops(self, crops: Array) -> Array:
         """[batch, width], from [batch, crop_size, crop_size, 3]."""
-        return jax.vmap(zoom.pool_centre)(self._patches(crops.astype(jnp.float32)))
+        return jax.vmap(self.zoom.pool)(self._patches(crops.astype(jnp.float32)))
+
+    @nn.nowrap
+    def crop(self, image: Any, region: Any, xp: ModuleType = jnp) -> Any:
+        """What the zoom sees of a region of one image, in JAX or in NumPy."""
+        return crop(image, region, self.crop_size, is_round=self.is_round, xp=xp)
 
     @property
     def width(self) -> int:
@@ -45,11 +65,11 @@ class Encoder(nn.Module):
     @property
     def attended_width(self) -> int:
         """The leading channels, which tell best where things are."""
-        return sum(self._widths[: len(self.architecture.attention_layers)])
+        return sum(self._widths[: len(self.attention_layers)])
 
     @property
     def cells(self) -> int:
-        return self.architecture.image_size // self._stride
+        return self.image_size // self._stride
 
     @property
     def crop_size(self) -> int:
@@ -58,7 +78,7 @@ class Encoder(nn.Module):
 
     @property
     def is_round(self) -> bool:
-        return self.architecture.field_of_view == "circle"
+        return self.field_of_view == "circle"
 
     @property
     def in_view(self) -> np.ndarray:
@@ -69,7 +89,8 @@ class Encoder(nn.Module):
     @nn.nowrap
     def traits(self, mean: Any, spread: Any) -> dict[str, Any]:
         """What whole images are like. Early layers tell the scanner, and late ones the subject."""
-        end, last = self.attended_width, self._widths[len(self.architecture.attention_layers) - 1]
+        end = self.attended_width
+        last = self._widths[len(self.attention_layers) - 1]
         return {
             "patches": mean,
             "texture": mean[..., : self._widths[0]],
@@ -79,7 +100,7 @@ class Encoder(nn.Module):
 
     @property
     def _numbers(self) -> tuple[int, ...]:
-        return self.architecture.attention_layers + self.architecture.context_layers
+        return self.attention_layers + self.context_layers
 
     @property
     def _widths(self) -> list[int]:

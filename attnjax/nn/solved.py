@@ -1,41 +1,32 @@
 """The network of `fast` and `best`: encode, locate, describe, and read with linear heads."""
 
 import functools
-from typing import Any, NamedTuple
+from dataclasses import asdict
+from typing import Any, NamedTuple, cast
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from attnjax.data.images.field_of_view import circle
-from attnjax.nn import decoder, descriptors, zoom
-from attnjax.nn.classifier import visible
+from attnjax.nn import decoder, descriptors
+from attnjax.nn.classifier import Outputs, visible
+from attnjax.nn.descriptors import Descriptors
 from attnjax.nn.encoder import Encoder
-from attnjax.ops.arrays import matmul
+from attnjax.ops.arrays import mahalanobis, matmul
 
 SITE_AXES = 16
-# Distances from the training site, in units of the one that 95% of its own images stay within.
-_HOME, _AWAY = 0.9, 1.4
 _UNSEEN = -8.0  # The outline's logit outside the field of view.
 
 
 class Features(NamedTuple):
     """All that the heads see of a batch."""
 
-    patches: Array  # float16 [batch, cells, cells, width]
-    images: Array  # [batch, size, size, 3]
-    zoomed: Array | None = None  # [batch, width]
-
-
-class Reading(NamedTuple):
-    """`Outputs`, with what only a solved model tells of a batch."""
-
-    logits: dict[str, Array]
-    attention: dict[str, Array]
-    vectors: dict[str, Array]  # name -> [batch, n]: for doubting, and for adapting
-    targets: tuple[tuple[Array, Array], ...]  # Each further column's logits and attention.
-    outline: Array | None = None  # [batch, side, side] logits, if a decoder was fitted.
+    patches: Any  # float16 [batch, cells, cells, width]
+    images: Any  # [batch, size, size, 3]
+    zoomed: Any = None  # [batch, width]
 
 
 class Head(NamedTuple):
@@ -56,52 +47,60 @@ class Head(NamedTuple):
 class Solved(Encoder):
     """Its stages can run apart, so that the encoder's results can be stored."""
 
+    descriptors: Descriptors
     classes: int
     targets: tuple[int, ...] = ()  # How many classes each further column has.
     outlines: bool = False  # Whether it has a decoder.
+    # Distances from the training site, in units of the one that 95% of its own images stay within.
+    home: float = 0.9
+    away: float = 1.4
 
     @property
     def widths(self) -> dict[str, int]:
         """Of each descriptor that the heads read, in alphabetical order."""
-        names = (n for member in self.architecture.members for n in descriptors.OF_MEMBER[member])
-        return {
-            name: descriptors.SALIENCE_WIDTH if name == "salience" else self.width
-            for name in sorted(names)
-        }
+        return self.descriptors.widths(self.width)
 
     @property
     def zooms(self) -> bool:
-        return "zoom" in self.architecture.members
+        return "zoom" in self.descriptors.names
 
-    def __call__(self, images: Array, aspect: Any = 1.0) -> Reading:
-        """`aspect` is the originals' width over their height, by which the zoom cuts a square."""
-        patches, zoomed = self.patches(images), None
-        if self.zooms:
-            aim = functools.partial(self.aim, self._fitted("locator"))
-            regions = jax.vmap(aim, (0 if jnp.ndim(aspect) else None, 0))(aspect, patches)
-            crop = functools.partial(zoom.crop, size=self.crop_size, is_round=self.is_round)
-            zoomed = self.encode_crops(jax.vmap(crop)(images, regions))
+    def __call__(self, images: Array, aspect: Any = 1.0) -> Outputs:
+        patches = self.patches(images)
+        if not self.zooms:
+            return self.read(Features(patches, images))
+        aim = functools.partial(self.aim, self._fitted("locator"))
+        regions = jax.vmap(aim, (0 if jnp.ndim(aspect) else None, 0))(aspect, patches)
+        zoomed = self.encode_crops(jax.vmap(self.crop)(images, regions))
         return self.read(Features(patches, images, zoomed))
+
+    @nn.nowrap
+    def infer(self, variables: dict[str, Any], images: Array, aspect: Any) -> Outputs:
+        return cast(Outputs, self.apply(variables, images, aspect))
+
+    @nn.nowrap
+    def constants(self) -> dict[str, Any]:
+        parts = {"descriptors": asdict(self.descriptors), "zoom": asdict(self.zoom)}
+        return {"solved": parts | {"home": self.home, "away": self.away, "outlines": self.outlines}}
 
     @nn.nowrap
     def aim(self, locator: Array, aspect: Array, patches: Array) -> Array:
         """For one image, the region to look at again."""
         located = descriptors.locate(patches.astype(jnp.float32), self.in_view, locator)
-        return zoom.aim(descriptors.heat(located.mean(axis=-1)), aspect)
+        return self.zoom.aim(self.descriptors.heat(located.mean(axis=-1)), aspect)
 
-    def read(self, features: Features) -> Reading:
-        patches, in_view = features.patches.astype(jnp.float32), self.in_view
+    def read(self, features: Features) -> Outputs:
+        in_view = self.in_view
+        patches = features.patches.astype(jnp.float32)
         described = jax.vmap(lambda each: descriptors.of_image(each, in_view))(patches)
         traits = self.traits(described["whole"], described["spread"])
         # This stays at zero, unless the model is adapted to a site without labels.
         shift = self._fitted("patches_bias")
-        patches, described["whole"] = (
-            patches + shift[None, None, None],
-            traits["patches"] + shift[None],
-        )
+        patches += shift[None, None, None]
+        described["whole"] += shift[None]
         locator = self._fitted("locator")
         located = jax.vmap(lambda each: descriptors.locate(each, in_view, locator))(patches)
-        described |= jax.vmap(lambda x, at: descriptors.of_lesion(x, in_view, at))(patches, located)
+        of_lesion = self.descriptors.of_lesion
+        described |= jax.vmap(lambda each, at: of_lesion(each, in_view, at))(patches, located)
         if features.zoomed is not None:
             described["zoom"] = features.zoomed
 
@@ -112,50 +111,53 @@ class Solved(Encoder):
             logits = head.logits(described, away)
             kernels = matmul(jax.nn.softmax(logits), head.kernels["whole"].T)
             targets.append((logits, jax.vmap(self._evidence)(patches, kernels)))
-        vectors = traits | {
-            "attended": jnp.concatenate(
-                [described["contrast"], described["peak"], described["whole"]], 1
-            )
-        }
-        maps = {"locator": jax.vmap(descriptors.attention)(located)}
-        branches, outline = {"main": main.logits(described, away)}, None
+        attended = jnp.concatenate([described[name] for name in ("contrast", "peak", "whole")], 1)
+        attention = jax.vmap(self.descriptors.attention)(located)
+        outline = None
         if self.outlines:
-            pixels = visible(features.images, self.architecture.field_of_view)
+            pixels = visible(features.images, self.field_of_view)
             draw = functools.partial(self._outline, self._fitted("decoder"))
-            outline = jax.vmap(draw)(patches, pixels, maps["locator"], away)
-        return Reading(branches, maps, vectors, tuple(targets), outline)
+            outline = jax.vmap(draw)(patches, pixels, attention, away)
+        return Outputs(
+            logits={"main": main.logits(described, away)},
+            attention={"locator": attention},
+            vectors=traits | {"attended": attended},
+            targets=tuple(targets),
+            outline=outline,
+        )
 
     @nn.nowrap
     def unfitted(self) -> dict[str, Any]:
         """The variables that solving fills in, as zeros."""
-        count, texture = len(self.widths), self.traits(*jnp.zeros((2, self.width)))["texture"]
+        count = len(self.widths)
+        zeros = functools.partial(np.zeros, dtype=np.float32)
+        texture = self.traits(*zeros((2, self.width)))["texture"]
 
         def head(classes: int) -> dict[str, Any]:
-            kernels = {name: jnp.zeros((n, classes)) for name, n in self.widths.items()}
+            kernels = {name: zeros((n, classes)) for name, n in self.widths.items()}
             shapes = (count, classes), (2, count), (2, classes)
-            return Head(kernels, *map(jnp.zeros, shapes))._asdict()
+            return Head(kernels, *map(zeros, shapes))._asdict()
 
         projection = self.width, min(decoder.CHANNELS, self.width)
         decoding = decoder.shapes(self.width) | {"projection": projection, "blend": (2,)}
         return {
-            "locator": jnp.zeros((self.attended_width, descriptors.QUARTERS)),
+            "locator": zeros((self.attended_width, descriptors.QUARTERS)),
             "heads": {head_name(k): head(n) for k, n in enumerate((self.classes, *self.targets))},
             "site": {
                 "centre": texture,
-                "scale": jnp.zeros(1),
-                "axes": jnp.zeros((len(texture), SITE_AXES)),
+                "scale": zeros(1),
+                "axes": zeros((len(texture), SITE_AXES)),
             },
-            "patches_bias": jnp.zeros(self.width),
-            "decoder": {name: jnp.zeros(shape) for name, shape in decoding.items()},
+            "patches_bias": zeros(self.width),
+            "decoder": {name: zeros(shape) for name, shape in decoding.items()},
         }
 
     def _away(self, texture: Array) -> Array:
         """It depends on the image alone, by its Mahalanobis distance from the training site."""
         site = self._fitted("site")
-        offsets = texture - site["centre"][None]
-        whole, along = ((x * x).sum(axis=1) for x in (offsets, matmul(offsets, site["axes"])))
-        distance = jnp.sqrt(jnp.abs(site["scale"] * whole - along) + 1e-12)
-        return jnp.clip((distance - _HOME) / (_AWAY - _HOME), 0, 1)
+        with jax.default_matmul_precision("highest"):
+            distance = mahalanobis(texture - site["centre"][None], site["scale"], site["axes"])
+        return jnp.clip((distance - self.home) / (self.away - self.home), 0, 1)
 
     @nn.nowrap
     def _outline(
@@ -172,12 +174,13 @@ class Solved(Encoder):
     @nn.nowrap
     def _evidence(self, patches: Array, kernel: Array) -> Array:
         """The cells that speak most for the predicted class."""
-        return descriptors.heat(descriptors.locate(patches, self.in_view, kernel[:, None])[..., 0])
+        located = descriptors.locate(patches, self.in_view, kernel[:, None])
+        return self.descriptors.heat(located[..., 0])
 
     def _fitted(self, name: str) -> Any:
         if self.is_initializing():
-            self.put_variable("batch_stats", name, self.unfitted()[name])
-        return self.get_variable("batch_stats", name)
+            self.put_variable("params", name, jax.tree.map(jnp.asarray, self.unfitted()[name]))
+        return self.get_variable("params", name)
 
 
 def head_name(number: int) -> str:

@@ -1,5 +1,6 @@
 """A second look at the lesion, as pure functions of one image."""
 
+from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
@@ -11,34 +12,47 @@ from jax import Array
 from attnjax.data.images.field_of_view import DIAMETER
 from attnjax.ops.arrays import matmul, straight_through
 
-_LEVEL = 0.5  # Of the peak: weaker cells do not count as the lesion.
-_SIDE_IN_DEVIATIONS = 5.4  # A box's side is about four deviations; the rest is its surroundings.
-_SMALLEST_SIDE = 0.25
-_FOCUS = 0.2  # The deviation of the pooling weights, as a share of the crop's side.
 
+@dataclass(frozen=True)
+class Zoom:
+    """A model stores these constants, so they may change without changing its answers."""
 
-def aim(heat: Array, aspect: Array) -> Array:
-    """The region around a [h, w] map's strong cells that is square in the original image.
+    level: float = 0.5  # Of the peak: weaker cells do not count as the lesion.
+    side_in_deviations: float = 5.4  # A box's side is about four; the rest is its surroundings.
+    smallest_side: float = 0.25
+    focus: float = 0.2  # The deviation of the pooling weights, as a share of the crop's side.
 
-    Args:
-        heat: The map, with a peak of 1.
-        aspect: The original's width over its height.
+    def aim(self, heat: Array, aspect: Array) -> Array:
+        """The region around a [h, w] map's strong cells that is square in the original image.
 
-    Returns:
-        [axis, 2]: the start and the length down the image and then across it, as fractions.
-    """
-    weights = jax.nn.relu(heat - _LEVEL) + 1e-9  # A flat map aims at the whole image.
-    marginals = jnp.stack([weights.sum(axis=1), weights.sum(axis=0)]) / weights.sum()
-    places = centres(len(heat))[None]
-    centre = (marginals * places).sum(axis=1)
-    variance = (marginals * (places - centre[:, None]) ** 2).sum(axis=1) + 1 / 12 / len(heat) ** 2
-    extent = jnp.maximum(jnp.stack([1 / aspect, aspect]), 1)  # In units of the shorter side.
-    side = jnp.clip(_SIDE_IN_DEVIATIONS * (jnp.sqrt(variance) * extent).max(), _SMALLEST_SIDE, 1)
-    # Sizes and places snap, so that the folds' slightly different aims share one encoded crop.
-    half_octave = np.log(2) / 2
-    length = jnp.exp(jnp.round(jnp.log(side) / half_octave) * half_octave) / extent
-    centre = 0.5 + jnp.round((centre - 0.5) * 4 / length) * length / 4
-    return jnp.stack([jnp.clip(centre - length / 2, 0, 1 - length), length], axis=1)
+        Args:
+            heat: The map, with a peak of 1.
+            aspect: The original's width over its height.
+
+        Returns:
+            [axis, 2]: the start and the length down the image and then across it, as fractions.
+        """
+        weights = jax.nn.relu(heat - self.level) + 1e-9  # A flat map aims at the whole image.
+        marginals = jnp.stack([weights.sum(axis=1), weights.sum(axis=0)]) / weights.sum()
+        places = centres(len(heat))[None]
+        centre = (marginals * places).sum(axis=1)
+        within_a_cell = 1 / 12 / len(heat) ** 2
+        variance = (marginals * (places - centre[:, None]) ** 2).sum(axis=1) + within_a_cell
+        extent = jnp.maximum(jnp.stack([1 / aspect, aspect]), 1)  # In units of the shorter side.
+        side = self.side_in_deviations * (jnp.sqrt(variance) * extent).max()
+        side = jnp.clip(side, self.smallest_side, 1)
+        # Sizes and places snap, so that the folds' slightly different aims share one encoded crop.
+        half_octave = np.log(2) / 2
+        length = jnp.exp(jnp.round(jnp.log(side) / half_octave) * half_octave) / extent
+        centre = 0.5 + jnp.round((centre - 0.5) * 4 / length) * length / 4
+        return jnp.stack([jnp.clip(centre - length / 2, 0, 1 - length), length], axis=1)
+
+    def pool(self, patches: Array) -> Array:
+        """[c] from a crop's [h, w, c]: how its middle differs from the whole crop."""
+        bell = np.exp(-(((centres(len(patches)) - 0.5) / self.focus) ** 2) / 2)
+        weights = np.outer(bell, bell).ravel()
+        weights = weights / weights.sum() - 1 / weights.size
+        return matmul(jnp.asarray(weights), patches.reshape(weights.size, -1))
 
 
 def crop(image: Any, region: Any, size: int, *, is_round: bool, xp: ModuleType = jnp) -> Any:
@@ -60,14 +74,6 @@ def crop(image: Any, region: Any, size: int, *, is_round: bool, xp: ModuleType =
         return pixels
     inside = (down[:, None] - 0.5) ** 2 + (across[None] - 0.5) ** 2 <= (DIAMETER / 2) ** 2
     return pixels * inside[..., None]
-
-
-def pool_centre(patches: Array) -> Array:
-    """[c] from a crop's [h, w, c]: how its middle differs from the whole crop."""
-    bell = np.exp(-(((centres(len(patches)) - 0.5) / _FOCUS) ** 2) / 2)
-    weights = np.outer(bell, bell).ravel()
-    weights = weights / weights.sum() - 1 / weights.size
-    return matmul(jnp.asarray(weights), patches.reshape(weights.size, -1))
 
 
 def centres(count: int) -> np.ndarray:

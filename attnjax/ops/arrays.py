@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from typing import Any
 
 import chex
 import jax
@@ -74,3 +75,13 @@ def straight_through(exact: Array, rounded: Array) -> Array:
 def resize_map(attention: Array, shape: tuple[int, ...]) -> Array:
     """Bilinear resizing with half-pixel centres."""
     return jax.image.resize(attention, shape, "bilinear", antialias=False)
+
+
+def mahalanobis(offsets: Any, scale: Any, axes: Any) -> Any:
+    """The length of [..., n] offsets under the precision scale · I - axes · axesᵀ.
+
+    It uses only operators that NumPy and JAX share.
+    """
+    along = offsets @ axes
+    squared = scale * (offsets * offsets).sum(axis=-1) - (along * along).sum(axis=-1)
+    return (abs(squared) + 1e-12) ** 0.5

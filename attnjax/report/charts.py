@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from attnjax.data.images import pixel_size
-from attnjax.decisions import calibration
+from attnjax.decisions.thresholds import review_curve
 from attnjax.evaluation.results import Reader, Results
 from attnjax.metrics import classification, clinical
 from attnjax.runtime import storage
@@ -44,7 +44,7 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
         "confusion": _confusion,
         "review": _review,
     }
-    if clinical.risk(results.labels, results.probabilities, results.task):
+    if results.labels.risk(results.truth, results.decisions.probabilities):
         charts["decision_curve"] = _decision_curve
     if results.adapted and len(results.adapted.curve) > 1:
         charts["labels_needed"] = _labels_needed
@@ -86,16 +86,16 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
 
 def _sides(results: Results) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """For each curve: its name, and its true and false positives at every threshold."""
-    task, labels, probabilities = results.task, results.labels, results.probabilities
+    labels, truth, probabilities = results.labels, results.truth, results.decisions.probabilities
     sides = []
-    if task.negative_classes:
-        sides.append(("Any finding", task.is_finding[labels], task.finding_score(probabilities)))
-    if len(task.classes) > 2 or not sides:
-        sides += [(name, labels == k, probabilities[:, k]) for k, name in enumerate(task.classes)]
+    if labels.negative_classes:
+        sides.append(("Any finding", labels.is_finding[truth], labels.finding_score(probabilities)))
+    if len(labels.classes) > 2 or not sides:
+        sides += [(name, truth == k, probabilities[:, k]) for k, name in enumerate(labels.classes)]
     for name, positive, scores in sides:
         if positive.any() and not positive.all():
             _, true, false = classification.operating_points(
-                positive, scores, np.ones((1, len(labels)))
+                positive, scores, np.ones((1, len(truth)))
             )
             yield name, true[0], false[0]
 
@@ -114,9 +114,9 @@ def _roc(axes: Axes, results: Results) -> None:
 
 
 def _rule_out(axes: Axes, results: Results) -> None:
-    task = results.task
+    labels = results.labels
     found, others = _shares(
-        task.is_severe[results.labels], task.severe_score(results.probabilities)
+        labels.is_severe[results.truth], labels.severe_score(results.decisions.probabilities)
     )
     axes.plot(1 - others, 1 - found)
     point: Any = (results.metrics[f"severe/{key}"]["value"] for key in ("specificity", "missed"))
@@ -158,11 +158,11 @@ def _precision_recall(axes: Axes, results: Results) -> None:
 
 
 def _reliability(axes: Axes, results: Results) -> None:
-    bins = classification.confidence_bins(results.probabilities)
+    bins = classification.confidence_bins(results.decisions.probabilities)
     bins = bins[:, bins.any(axis=0)]
     counts = bins.sum(axis=0)
-    confidence = results.probabilities.max(axis=1) @ bins / counts
-    accuracy = (results.probabilities.argmax(axis=1) == results.labels) @ bins / counts
+    confidence = results.decisions.probabilities.max(axis=1) @ bins / counts
+    accuracy = (results.decisions.probabilities.argmax(axis=1) == results.truth) @ bins / counts
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.plot(confidence, accuracy, linewidth=1)
     axes.scatter(confidence, accuracy, s=10 + 190 * counts / counts.sum(), clip_on=False)
@@ -171,10 +171,14 @@ def _reliability(axes: Axes, results: Results) -> None:
 
 def _review(axes: Axes, results: Results) -> None:
     """Unfamiliar images go to review first, and then the least confident."""
-    known = ~results.unfamiliar
+    made = results.decisions
+    known = np.ones(len(made.decision), bool)
+    if made.doubts.unfamiliar is not None:
+        known = ~made.doubts.unfamiliar
     if known.any():
-        labels, probabilities = results.labels[known], results.probabilities[known]
-        _, sent, errors = calibration.review_curve(labels, probabilities, results.task)
+        confidence = made.probabilities[np.arange(len(known)), made.candidate]
+        is_wrong = made.candidate != results.truth
+        _, sent, errors = review_curve(is_wrong[known], confidence[known])
         axes.plot(1 - (1 - sent) * known.mean(), errors)
     share, error = (results.metrics[key]["value"] for key in ("review", "decision_error"))
     if share is not None and error is not None:
@@ -184,7 +188,7 @@ def _review(axes: Axes, results: Results) -> None:
 
 
 def _decision_curve(axes: Axes, results: Results) -> None:
-    found = clinical.risk(results.labels, results.probabilities, results.task)
+    found = results.labels.risk(results.truth, results.decisions.probabilities)
     assert found is not None
     (events, risks), thresholds = found, np.linspace(0.01, 0.99, 99)
     for name, acted in (("Model", risks), ("Act on all", risks + 1), ("Act on none", risks - 1)):
@@ -225,9 +229,9 @@ def _labels_needed(axes: Axes, results: Results) -> None:
 
 
 def _confusion(axes: Axes, results: Results) -> None:
-    counts = classification.confusion_matrix(results.labels, results.probabilities)
+    counts = classification.confusion_matrix(results.truth, results.decisions.probabilities)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    names, font = [_short(name, 14) for name in results.task.classes], min(10, 70 / len(counts))
+    names, font = [_short(name, 14) for name in results.labels.classes], min(10, 70 / len(counts))
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts if len(counts) <= 20 else counts[:0]):
         colour = "white" if shares[row, column] > 0.55 else "black"

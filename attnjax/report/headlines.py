@@ -3,25 +3,25 @@
 from collections.abc import Mapping
 from typing import Any
 
+from attnjax.decisions.labels import Labels
 from attnjax.errors import listed
-from attnjax.metrics.classification import Task
 
 Found = Mapping[str, Any]  # One split of metrics.json.
 
 
-def headline(found: Found, task: Task) -> list[str]:
+def headline(found: Found, labels: Labels) -> list[str]:
     """What was missed and what was cleared. With no severe class, each class's sensitivity."""
     if "severe/count" not in found:
-        recalls = ((name, found[f"recall/{name}"]) for name in task.classes)
+        recalls = ((name, found[f"recall/{name}"]) for name in labels.classes)
         parts = [
             f"{percent(each)} for {name}" for name, each in recalls if each["value"] is not None
         ]
         return [
             f"Its sensitivity, the share of a class's images that it names, is {listed(parts)}."
         ]
-    sentences = _counted(found, task, "", "images")
+    sentences = _counted(found, labels, "", "images")
     if found.get("per_group/images", found["images"])["value"] < found["images"]["value"]:
-        first, *rest = _counted(found, task, "per_group/", "patients or videos")
+        first, *rest = _counted(found, labels, "per_group/", "patients or videos")
         sentences.append(" ".join([f"With one answer for each patient or video: {first}", *rest]))
     if "against/severe/missed" in found and (count := found["severe/count"]["value"]):
         before = round(found["against/severe/missed"]["value"] * count)
@@ -61,11 +61,11 @@ def percent(estimate: Found) -> str:
     return f"{estimate['value']:.0%} ({estimate['low']:.0%} to {estimate['high']:.0%})"
 
 
-def _counted(found: Found, task: Task, prefix: str, units: str) -> list[str]:
+def _counted(found: Found, labels: Labels, prefix: str, units: str) -> list[str]:
     def count(key: str) -> int:
         return found[f"{prefix}severe/{key}"]["value"]
 
-    severe = listed(task.severe_classes, "or")
+    severe = listed(labels.severe_classes, "or")
     sentences = [f"None of the {units} is {severe}, so it is unknown how many would be missed."]
     if count("count"):
         kind = f"{severe} {units}" if units == "images" else f"with {severe}"

@@ -38,15 +38,15 @@ def by_size(results: Results) -> Table:
 
 
 def model_card(results: Results) -> str:
-    task, text = results.task, tables.as_text
+    labels, text = results.labels, tables.as_text
     kind, metrics = "synthetic " * results.synthetic, results.metrics
-    purpose = f"The model sorts {kind}images into the classes {listed(task.classes)}."
-    if task.severe_classes:
+    purpose = f"The model sorts {kind}images into the classes {listed(labels.classes)}."
+    if labels.severe_classes:
         purpose += (
-            f" It is meant to rule out {listed(task.severe_classes)}. Where it cannot, it names "
+            f" It is meant to rule out {listed(labels.severe_classes)}. Where it cannot, it names "
             "that class or sends the image to a person for review."
         )
-    figures = [*headlines.headline(metrics, task), *headlines.against_readers(metrics)]
+    figures = [*headlines.headline(metrics, labels), *headlines.against_readers(metrics)]
     limits = [
         "It is research software, and not a medical device. It must not decide a patient's care.",
         "The figures hold for images like those that it was scored on. Test it at each new site.",
@@ -57,7 +57,7 @@ def model_card(results: Results) -> str:
             for r in [metrics["rule_out"].get("reason")]
             if r
         ),
-        *(finding.message for finding in results.findings if finding.severity != "info"),
+        *(notice.message for notice in results.notices if notice.severity != "info"),
     ]
     licences = (
         f"The code of attnjax is under the MIT licence. {results.licence} The terms of the "
@@ -80,7 +80,7 @@ def _scores(results: Results) -> Table:
     titles |= {key: (TITLES | OTHER_TITLES)[key][0] for key in (*_MAIN, *_OF_OUTLINES)}
     # Called a sensitivity, it would seem to contradict the missed cases, which follow the decision.
     titles |= {
-        f"recall/{c}": f"Recall of {c}, as the likeliest class" for c in results.task.classes
+        f"recall/{c}": f"Recall of {c}, as the likeliest class" for c in results.labels.classes
     }
     columns = {"By image": (results.metrics, "")}
     if "per_group/images" in results.metrics:

@@ -50,7 +50,7 @@ def _data(results: Results) -> str:
         "kept together."
     )
     return (
-        f"The {kind}data set had the classes {listed(results.task.classes)}, with "
+        f"The {kind}data set had the classes {listed(results.labels.classes)}, with "
         f"{listed(sizes)}. {groups}"
     )
 
@@ -87,8 +87,7 @@ def _columns(results: Results) -> str:
             f"{listed(results.inputs)}; scaling and mean imputation were fitted inside each fold."
         )
     if results.targets:
-        # Only release 2 trained such models.
-        heads = "attention heads" if results.history else "ridge regressions"
+        heads = "ridge regressions" if results.architecture.is_solved else "attention heads"
         sentences.append(f"Further {heads} predicted {listed(list(results.targets))}.")
     return " ".join(sentences)
 
@@ -108,7 +107,7 @@ def _training(results: Results) -> str:
     fields = results.fields
     if not fields or results.adaptations:  # Its data is not the training data.
         return ""
-    if results.architecture.members and not results.history:
+    if results.architecture.is_solved:
         folds = f"{results.cross_validated.folds}-fold " if results.cross_validated else ""
         return (
             "A linear locator was fitted to the lesion marks or, where those were few, to the "
@@ -146,17 +145,18 @@ def _calibration(results: Results) -> str:
 
 
 def _rule_out(results: Results) -> str:
-    task = results.task
-    if not task.severe_classes or task.rule_out > 1:
+    labels = results.labels
+    if not labels.severe_classes or not results.policy.rules_out:
         return ""
+    severe = listed(labels.severe_classes, "or")
     how = results.metrics["rule_out"].get("reason") or (
         f"fitted on held-out predictions to miss at most {results.tolerated_miss:.0%}, with 95% "
         "confidence"
     )
     return (
-        f"An image was cleared only if its probability of {listed(task.severe_classes, 'or')} was "
-        f"under {task.rule_out:.3f}, or three quarters of that if it looked like another site's. "
-        f"This threshold was {how}."
+        f"An image was cleared only if its probability of {severe} was under "
+        f"{results.policy.rule_out:.3f}, or three quarters of that if it looked like another "
+        f"site's. This threshold was {how}."
     )
 
 

@@ -66,10 +66,10 @@ def write_report(results: Results, out: Path) -> None:
         out / "report.html",
         results=results,
         metrics=results.metrics,
-        titles=(SEVERE_TITLES if results.task.severe_classes else {}) | TITLES,
+        titles=(SEVERE_TITLES if results.labels.severe_classes else {}) | TITLES,
         all_titles=ALL_TITLES,
         headline=[
-            *headlines.headline(results.metrics, results.task),
+            *headlines.headline(results.metrics, results.labels),
             *headlines.against_readers(results.metrics),
         ],
         by_size=manuscript.by_size(results),

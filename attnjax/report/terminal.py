@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from attnjax.data.records import Catalogue, Finding
+from attnjax.data.records import Catalogue, Notice
+from attnjax.decisions.labels import Labels
 from attnjax.errors import some
-from attnjax.metrics.classification import Task
 from attnjax.report import headlines
 from attnjax.report.titles import ALL_TITLES, COMPARED, SEVERE_TITLES
 from attnjax.runtime import console
@@ -40,14 +40,14 @@ def print_data(data: Catalogue, negative_classes: Sequence[str], most_details: i
             for name in data.classes
         ),
     )
-    print_findings(data.findings, most_details)
+    print_notices(data.notices, most_details)
 
 
-def print_findings(findings: Iterable[Finding], most_details: int = 3) -> None:
-    for finding in sorted(findings, key=lambda f: ("error", "warning", "info").index(f.severity)):
-        console.say(f"{finding.severity.capitalize()}: {finding.message}")
-        lines = finding.details or ([some(finding.images)] if finding.images else [])
-        most = len(lines) if finding.kind == "unreadable" else most_details
+def print_notices(notices: Iterable[Notice], most_details: int = 3) -> None:
+    for notice in sorted(notices, key=lambda f: ("error", "warning", "info").index(f.severity)):
+        console.say(f"{notice.severity.capitalize()}: {notice.message}")
+        lines = notice.details or ([some(notice.images)] if notice.images else [])
+        most = len(lines) if notice.kind == "unreadable" else most_details
         for line in lines[:most]:
             console.say(f"  {line}")
         if len(lines) > most:
@@ -57,7 +57,7 @@ def print_findings(findings: Iterable[Finding], most_details: int = 3) -> None:
 def print_results(
     metrics: dict[str, dict[str, Any]],
     folder: Path,
-    task: Task,
+    labels: Labels,
     synthetic: bool,
     other: str = "The other model",
 ) -> None:
@@ -66,7 +66,7 @@ def print_results(
     split, found = list(metrics.items())[-1]
     kind = "synthetic " if synthetic else ""
     console.say(f"\nResults on {found['images']['value']} {kind}{split} images:")
-    sentences = [*headlines.headline(found, task), *headlines.against_readers(found)]
+    sentences = [*headlines.headline(found, labels), *headlines.against_readers(found)]
     console.say("\n".join([*sentences, *_incomplete_readings(found), ""]))
     keys = (*(SEVERE_TITLES if "severe/count" in found else ()), *_SHOWN)
     titles = {key: ALL_TITLES[key][0] for key in keys} | {"pointing_chance": "Pointing by chance"}
@@ -96,7 +96,7 @@ def print_results(
         console.say(
             f"An image is cleared below a severe probability of {limit['value']:.3f} ({origin})."
         )
-    if negative_classes := task.negative_classes:
+    if negative_classes := labels.negative_classes:
         threshold = found["threshold"]
         origin = threshold.get("reason", "fitted on held-out images")
         console.say(

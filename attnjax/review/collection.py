@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.records import Record
-from attnjax.metrics.classification import Task
+from attnjax.decisions.labels import Labels
 from attnjax.review import queue
 from attnjax.review.corrections import Correction, Verdict, image_id
-from attnjax.review.queue import Opinion, Reason
+from attnjax.review.queue import ImagePrediction, Reason
 
 DISAGREES = "Model disagrees"
 _MOST_VALUES = 50  # Of a column, to offer.
@@ -21,7 +21,7 @@ _MOST_VALUES = 50  # Of a column, to offer.
 class Case(NamedTuple):
     id: str
     record: Record
-    opinion: Opinion | None
+    prediction: ImagePrediction | None
     reasons: dict[Reason, float]
 
 
@@ -38,8 +38,9 @@ class Filter(NamedTuple):
 class Collection:
     """One thread may add to it while others read."""
 
-    def __init__(self, root: Path, task: Task) -> None:
-        self.root, self._task = root, task
+    def __init__(self, root: Path, labels: Labels) -> None:
+        self.root = root
+        self._labels = labels
         self.notes: list[str] = []
         self._cases: dict[str, Case] = {}
         self._copies: dict[str, set[str]] = {}  # From a digest to its images' ids.
@@ -53,8 +54,10 @@ class Collection:
     def get(self, key: str) -> Case | None:
         return self._cases.get(key)
 
-    def put(self, record: Record, opinion: Opinion | None) -> None:
-        case = Case(image_id(record), record, opinion, queue.reasons(record, opinion, self._task))
+    def put(self, record: Record, prediction: ImagePrediction | None) -> None:
+        case = Case(
+            image_id(record), record, prediction, queue.reasons(record, prediction, self._labels)
+        )
         with self._lock:
             self._cases[case.id], self._ordered = case, None
             self._copies.setdefault(record.digest, set()).add(case.id)
@@ -95,7 +98,7 @@ class Collection:
 
 
 def _test(wanted: Filter, verdicts: Mapping[str, Verdict]) -> Callable[[Case], bool]:
-    value, folded = fold(wanted.value), functools.cache(fold)
+    value, folded = casefold(wanted.value), functools.cache(casefold)
 
     def label(case: Case) -> str:
         return verdicts[case.id].label if case.id in verdicts else case.record.label
@@ -103,15 +106,15 @@ def _test(wanted: Filter, verdicts: Mapping[str, Verdict]) -> Callable[[Case], b
     def has_reason(case: Case) -> bool:
         if wanted.reason != DISAGREES:
             return wanted.reason in case.reasons
-        return case.opinion is not None and label(case) not in ("", case.opinion.likeliest)
+        return case.prediction is not None and label(case) not in ("", case.prediction.likeliest)
 
     def has_class(case: Case) -> bool:
-        return wanted.label == (label(case) or (case.opinion and case.opinion.likeliest))
+        return wanted.label == (label(case) or (case.prediction and case.prediction.likeliest))
 
     def has_value(case: Case) -> bool:
         if wanted.column:
             return value == folded(_cells(case.record).get(wanted.column, ""))
-        return value in fold(case.record.name)
+        return value in casefold(case.record.name)
 
     tests: Iterable[tuple[str, Callable[[Case], bool]]] = (
         (wanted.status, lambda case: (case.id in verdicts) == (wanted.status == "reviewed")),

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from attnjax.errors import listed
-from attnjax.metrics.classification import Task
 from attnjax.metrics.intervals import Estimate
+from attnjax.model.core import Model
 from attnjax.report.titles import ALL_TITLES
 from attnjax.runtime import storage
 
@@ -33,7 +33,7 @@ class Comparison(NamedTuple):
 
 
 def rows(metrics: dict[str, Estimate]) -> list[dict[str, Any]]:
-    """From one split's metrics, with those that `scores.compared` adds."""
+    """From one split's metrics, with those that `summary.compared` adds."""
     return [
         {
             "title": ALL_TITLES[key][0],
@@ -49,7 +49,7 @@ def rows(metrics: dict[str, Estimate]) -> list[dict[str, Any]]:
 
 
 def decisions(
-    metrics: dict[str, Estimate], before: Task, after: Task, labels: list[str]
+    metrics: dict[str, Estimate], before: Model, after: Model, labels: list[str]
 ) -> list[str]:
     """What leads a comparison: how the decisions changed, and how their thresholds moved."""
 
@@ -57,27 +57,20 @@ def decisions(
         then, now = (round(total * (metrics[at + key]["value"] or 0)) for at in ("against/", ""))
         return f"{now} of {total}, against {then} before."
 
-    severe, counts = sum(label in after.severe_classes for label in labels), []
+    severe_classes = after.labels.severe_classes
+    severe = sum(label in severe_classes for label in labels)
+    counts = []
     if severe:
         counts.append(
-            f"Missed {listed(after.severe_classes, 'or')} images: {change('severe/missed', severe)}"
+            f"Missed {listed(severe_classes, 'or')} images: {change('severe/missed', severe)}"
         )
         counts.append(f"Others cleared: {change('severe/specificity', len(labels) - severe)}")
     counts.append(f"Sent to review: {change('review', len(labels))}")
-    thresholds = {
-        "for clearing an image": (before.rule_out, after.rule_out) if after.rule_out <= 1 else None,
-        "for a finding": (before.threshold, after.threshold) if after.negative_classes else None,
-    }
-    moves = [
-        f"The threshold {what} "
-        + (
-            f"stays at {pair[1]:.3f}."
-            if round(pair[0], 3) == round(pair[1], 3)
-            else "moved from {:.3f} to {:.3f}.".format(*pair)
-        )
-        for what, pair in thresholds.items()
-        if pair
-    ]
+    moves = []
+    if after.policy.rules_out:
+        moves.append(_move("for clearing an image", before.policy.rule_out, after.policy.rule_out))
+    if after.labels.negative_classes:
+        moves.append(_move("for a finding", before.policy.threshold, after.policy.threshold))
     return [text for text in map(" ".join, (counts, moves)) if text]
 
 
@@ -92,6 +85,12 @@ def read_all(folder: Path) -> dict[str, Comparison]:
         for file in folder.glob(f"*/{_FILE}")
     }
     return dict(sorted(found.items(), key=lambda item: (item[1].time, item[0]), reverse=True))
+
+
+def _move(purpose: str, before: float, after: float) -> str:
+    if round(before, 3) == round(after, 3):
+        return f"The threshold {purpose} stays at {after:.3f}."
+    return f"The threshold {purpose} moved from {before:.3f} to {after:.3f}."
 
 
 def _verdict(change: Estimate, *, lower_is_better: bool) -> str:

@@ -9,11 +9,10 @@ from attnjax.data.columns import headers
 from attnjax.data.images import masks, polygons
 from attnjax.data.records import Record, Split, bounding_box
 from attnjax.review.corrections import UNTOUCHED, Correction, Verdict
+from attnjax.runtime.cache import digest
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _OWN = ("image", "label", "group", "split", "annotator", "mask", *_CORNERS)
-# For `data.columns`: beside corners, columns of these names would pass for the image's size.
-SIZES_OFF = dict.fromkeys(("width", "height", "image_width", "image_height"), "")
 
 
 def corrected(record: Record, verdict: Verdict, negative: Collection[str]) -> Record:
@@ -22,7 +21,9 @@ def corrected(record: Record, verdict: Verdict, negative: Collection[str]) -> Re
     if is_cleared or verdict.outlines or verdict.boxes != record.boxes:
         record = dataclasses.replace(record, masks=(), outlines=verdict.outlines)
     around = (bounding_box(list(ring[::2]), list(ring[1::2])) for ring, *_ in verdict.outlines)
-    return dataclasses.replace(record, label=verdict.label, boxes=(*verdict.boxes, *around))
+    boxes = (*verdict.boxes, *around)
+    identity = digest(ascii((record.identity, verdict)))
+    return dataclasses.replace(record, label=verdict.label, boxes=boxes, identity=identity)
 
 
 def rows(

@@ -6,18 +6,27 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from attnjax.data.records import Record
-from attnjax.metrics.classification import Task
+from attnjax.decisions import rule
+from attnjax.decisions.labels import Labels
+from attnjax.decisions.rule import Decisions
 
 _SUSPECT_BELOW = 0.25  # The probability that the model leaves to the label.
 _CLOSE_WITHIN = 0.2  # Between the two likeliest classes.
 
 
-class Opinion(NamedTuple):
+class ImagePrediction(NamedTuple):
     """What the model says of an image; if it can be had, from before it learned from it."""
 
     probabilities: Mapping[str, float]
     points: bool | None = None  # Whether the map peaks on the marked lesion, if there is one.
     unfamiliar: bool = False
+    is_close_call: bool = False
+
+    @classmethod
+    def of(cls, labels: Labels, made: Decisions, points: bool | None) -> "ImagePrediction":
+        probabilities = dict(zip(labels.classes, made.probabilities.tolist(), strict=True))
+        is_close_call = rule.cells(labels, made)["reason"] == rule.CLOSE_CALL
+        return cls(probabilities, points, bool(made.doubts.unfamiliar), is_close_call)
 
     @property
     def likeliest(self) -> str:
@@ -35,22 +44,24 @@ class Reason(enum.StrEnum):
     NO_LABEL = "No label"
 
 
-def reasons(record: Record, opinion: Opinion | None, task: Task) -> dict[Reason, float]:
+def reasons(
+    record: Record, prediction: ImagePrediction | None, labels: Labels
+) -> dict[Reason, float]:
     """Each reason that holds, with an urgency that ranks the image among others of that reason."""
     found = {}
-    if opinion:
-        second, first = sorted(opinion.probabilities.values())[-2:]
-        of_label = opinion.probabilities.get(record.label, first)
+    if prediction:
+        second, first = sorted(prediction.probabilities.values())[-2:]
+        of_label = prediction.probabilities.get(record.label, first)
         if of_label < min(first, _SUSPECT_BELOW):
             found[Reason.WRONG_LABEL] = -of_label
-        if opinion.points is False:
+        if prediction.points is False:
             found[Reason.MISSED_BOX] = -of_label
-        if first - second < _CLOSE_WITHIN or first < task.review_below:
+        if first - second < _CLOSE_WITHIN or prediction.is_close_call:
             found[Reason.CLOSE_CALL] = second - first
     # Neither of these is ranked by the model: a fair sample teaches it what is usual.
-    if record.label and not record.is_localized and record.label not in task.negative_classes:
+    if record.label and not record.is_localized and record.label not in labels.negative_classes:
         found[Reason.NO_BOX] = 0
-    if opinion and opinion.unfamiliar:
+    if prediction and prediction.unfamiliar:
         found[Reason.UNFAMILIAR] = 0
     if not record.label:
         found[Reason.NO_LABEL] = 0
@@ -67,9 +78,9 @@ def order(records: Sequence[Record], found: Sequence[Mapping[Reason, float]]) ->
     return list(dict.fromkeys([*(row for *_, row in sorted(turns)), *fair]))
 
 
-def explained(reason: Reason, record: Record, opinion: Opinion | None) -> str:
+def explained(reason: Reason, record: Record, prediction: ImagePrediction | None) -> str:
     """In a sentence for the reviewer."""
-    chances = opinion.probabilities if opinion else {}
+    chances = prediction.probabilities if prediction else {}
     ranked = sorted(chances, key=lambda name: -chances[name])
     match reason:
         case Reason.WRONG_LABEL:

@@ -16,7 +16,7 @@ from attnjax.data.records import Catalogue
 from attnjax.data.splitting import splits
 from attnjax.errors import InputError
 from attnjax.model import saved
-from attnjax.model.predictor import Predictor
+from attnjax.model.core import Model
 from attnjax.review import comparison
 from attnjax.review.corrections import Journal
 from attnjax.runtime import storage
@@ -95,9 +95,13 @@ class Workspace:
 
     @property
     def _boxed(self) -> float:
-        return self.config.data.box_fraction if self.config and self.config.model.members else 1
+        return (
+            self.config.data.box_fraction
+            if self.config and self.served.architecture.is_solved
+            else 1
+        )
 
-    def _read_model(self, name: str) -> Predictor:
+    def _read_model(self, name: str) -> Model:
         return saved.read(self.path(name))
 
 

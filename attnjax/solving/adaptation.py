@@ -1,7 +1,6 @@
 """Refits as much of a model as a site's few labels support, and measures that out of fold."""
 
 import enum
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -9,10 +8,10 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
+from attnjax.decisions.held_out import folds, is_clear_gain
 from attnjax.solving import ridge
 from attnjax.solving.regression import regress
 
-_FOLDS = 5
 _USUAL_GAIN, _PULL = 4.0, 0.5  # The gain turns errors in probability into logits.
 _EVIDENCE, _HARM = 0.5, 2.0  # In standard errors: what a refit must gain, and what it may lose.
 _CURVE, _DRAWS = (10, 20, 50, 100, 200, 400), 4
@@ -62,10 +61,10 @@ def adapt(site: Site) -> Refit:
     if not site.is_grouped:  # Nothing could show that a refit holds for another patient.
         levels = levels[:1]
     losses = np.zeros((len(levels), len(site.labels)))
-    for held in folds(site) if len(levels) > 1 else ():
-        taught, scored = site.rows(~held), site.rows(held)
+    for held in folds(site.labels, site.groups) if len(levels) > 1 else ():
+        seen, scored = site.rows(~held), site.rows(held)
         for row, level in enumerate(levels):
-            found = fit(taught, level).log_probabilities(scored)
+            found = fit(seen, level).log_probabilities(scored)
             losses[row, held] = -found[np.arange(len(found)), scored.labels]
     best = int(losses.mean(axis=1).argmin())
     if not is_clear_gain(losses[0] - losses[best], site.groups, _EVIDENCE):
@@ -75,33 +74,33 @@ def adapt(site: Site) -> Refit:
     return fit(site, levels[best] if harms else levels[-1])
 
 
-def is_clear_gain(gains: np.ndarray, groups: np.ndarray, evidence: float) -> bool:
-    """Whether the images' gains sum to more than `evidence` standard errors, going by groups."""
-    by_group = np.bincount(np.unique(groups, return_inverse=True)[1], gains - gains.mean())
-    return bool(gains.sum() > evidence * np.linalg.norm(by_group))
-
-
-def out_of_fold(site: Site, most_labels: int | None = None, seed: int = 0) -> np.ndarray:
-    """Each image's probabilities, from a refit that was chosen and fitted without its group."""
-    probabilities, random = np.exp(log_softmax(site.logits, 1)), np.random.default_rng(seed)
-    for held in folds(site):
-        if len(taught := random.permutation(np.flatnonzero(~held))[:most_labels]):
-            refit = adapt(site.rows(np.sort(taught)))
-            probabilities[held] = np.exp(refit.log_probabilities(site.rows(held)))
-    return probabilities
-
-
 def learning_curve(site: Site, with_all: np.ndarray) -> dict[int, float]:
-    """Out-of-fold accuracy by the number of labels. `with_all` is `out_of_fold(site)`."""
+    """Out-of-fold accuracy by the number of labels. `with_all` has the probabilities for all."""
+    held_out = list(folds(site.labels, site.groups))
 
-    def accuracy(*scores: np.ndarray) -> float:
-        return float(np.mean([each.argmax(axis=1) == site.labels for each in scores]))
+    def accuracy(count: int, seed: int) -> float:
+        random = np.random.default_rng(seed)
+        right = 0
+        for held in held_out:
+            seen = np.sort(random.permutation(np.flatnonzero(~held))[:count])
+            found = adapt(site.rows(seen)).log_probabilities(site.rows(held))
+            right += (found.argmax(axis=1) == site.labels[held]).sum()
+        return right / len(site.labels)
 
-    most = round(np.mean([(~held).sum() for held in folds(site)]))
-    curve = {0: accuracy(site.logits)}
+    most = round(np.mean([(~held).sum() for held in held_out]))
+    curve = {0: float(np.mean(site.logits.argmax(axis=1) == site.labels))}
     for count in (count for count in _CURVE if 1.2 * count < most):
-        curve[count] = accuracy(*(out_of_fold(site, count, seed) for seed in range(_DRAWS)))
-    return curve | {most: accuracy(with_all)}
+        curve[count] = float(np.mean([accuracy(count, seed) for seed in range(_DRAWS)]))
+    return curve | {most: float(np.mean(with_all.argmax(axis=1) == site.labels))}
+
+
+def out_of_fold(site: Site) -> np.ndarray:
+    """Each image's probabilities, from a refit that was chosen and fitted without its group."""
+    log_probabilities = log_softmax(site.logits, 1)
+    for held in folds(site.labels, site.groups):
+        if not held.all():
+            log_probabilities[held] = adapt(site.rows(~held)).log_probabilities(site.rows(held))
+    return np.exp(log_probabilities)
 
 
 def fit(site: Site, level: Level) -> Refit:
@@ -124,10 +123,3 @@ def fit(site: Site, level: Level) -> Refit:
 
     gain = minimize_scalar(loss, bounds=(0, 4 * _USUAL_GAIN), method="bounded").x
     return Refit(level, slope, bias + gain * mend.bias, gain * mend.kernel)
-
-
-def folds(site: Site) -> Iterator[np.ndarray]:
-    """Masks of held-out images. Whole groups are dealt in turn, class by class."""
-    _, first, units = np.unique(site.groups, return_index=True, return_inverse=True)
-    turns = np.argsort(np.lexsort((-np.bincount(units), site.labels[first]))) % _FOLDS
-    return (turns[units] == fold for fold in np.unique(turns))

@@ -6,8 +6,8 @@ mean patch of a lesion. Boxes say where the lesions are. Without them, the locat
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import cv2
 import jax
@@ -17,9 +17,11 @@ from jax import Array
 from jax.scipy.linalg import cho_solve
 
 from attnjax.nn import descriptors, zoom
-from attnjax.nn.encoder import Encoder
+from attnjax.nn.descriptors import Descriptors
+from attnjax.nn.solved import Solved
 from attnjax.ops.arrays import matmul
 from attnjax.solving import ridge
+from attnjax.solving.examples import Examples, Features
 
 _PENALTY = 0.5  # Beside features of unit variance.
 _SAMPLE, _CELLS = 480, 32  # Images, and the cells of each that estimate the covariance.
@@ -29,36 +31,21 @@ _ROUNDS_WITH_NO_NEGATIVE = 2  # Nothing then holds the map back from drifting.
 _CENTRE = 0.2  # People frame a lesion: its deviation from the centre, as a share of the side.
 
 
-class Images(NamedTuple):
-    """One entry for each image."""
-
-    folds: np.ndarray
-    labels: np.ndarray
-    groups: np.ndarray
-    is_finding: np.ndarray
-    is_marked: np.ndarray
-
-
 def fit_locators(
-    encoder: Encoder,
-    images: Images,
-    learns_from: np.ndarray,
-    patches_of: Callable[[Sequence[int]], Iterable[np.ndarray]],
-    mask_of: Callable[[int], np.ndarray],
-    seed: int,
+    network: Solved, images: Examples, features: Features, learns_from: np.ndarray, seed: int
 ) -> np.ndarray:
     """[model, width, quarter]. `learns_from` is [model, fold]: no other fold reaches it."""
     sample, sizes = _sample(images), np.bincount(images.groups)[images.groups]
     weights = (learns_from[:, images.folds] * sizes**-0.5).astype(np.float32)
-    width, in_view = encoder.attended_width, encoder.in_view
+    width, in_view = network.attended_width, network.in_view
     boxes = weights @ images.is_marked
     from_labels = np.maximum(1 - boxes / _ENOUGH_BOXES, 0).astype(np.float32) ** 2
 
     moments = np.zeros((len(weights), width, descriptors.QUARTERS), np.float32)
     kept, cells, places = [], list[np.ndarray](), np.flatnonzero(in_view)
     rows = np.union1d(sample, np.flatnonzero(images.is_marked)).tolist()
-    for row, patches in zip(rows, patches_of(rows), strict=True):
-        shares = _shares(mask_of(row), encoder.cells)
+    for row, patches in zip(rows, features.patches(rows), strict=True):
+        shares = _shares(features.mask(row), network.cells)
         chosen = np.random.default_rng([seed, len(cells)]).permutation(places)[:_CELLS]
         moment, some = jax.device_get(_moment(patches[..., :width], in_view, shares, chosen))
         moments += (weights[:, row] * images.is_marked[row])[:, None, None] * moment
@@ -76,16 +63,16 @@ def fit_locators(
     )
     rounds = np.where(others.any(axis=1), _ROUNDS, _ROUNDS_WITH_NO_NEGATIVE)
     batch = ridge.padded(np.stack(kept)), ridge.padded((findings - others).T)
-    learned = np.asarray(_from_labels(*batch, in_view, covariances, rounds))
+    learned = np.asarray(_from_labels(network.descriptors, *batch, in_view, covariances, rounds))
     return locators + from_labels[:, None, None] * (learned[..., None] - locators)
 
 
-def _sample(images: Images) -> np.ndarray:
+def _sample(images: Examples) -> np.ndarray:
     """As many rows from each fold, within which the classes and then the groups take turns."""
     chosen, folds = [], np.unique(images.folds)
     for fold in folds:
         rows = np.flatnonzero(images.folds == fold)
-        for keys in (images.groups, images.labels):
+        for keys in (images.groups, images.truth):
             rows = rows[np.argsort(list(_turns(keys[rows])), kind="stable")]
         chosen.append(rows[: _SAMPLE // len(folds)])
     return np.sort(np.concatenate(chosen))
@@ -127,9 +114,14 @@ def _direction(covariance: Array, moment: Array) -> Array:
     return direction / _deviation(direction.mean(axis=1), covariance)
 
 
-@jax.jit
+@functools.partial(jax.jit, static_argnums=0)
 def _from_labels(
-    patches: Array, signs: Array, in_view: Any, covariances: Array, rounds: Array
+    recipe: Descriptors,
+    patches: Array,
+    signs: Array,
+    in_view: Any,
+    covariances: Array,
+    rounds: Array,
 ) -> Array:
     """[model, width]. `signs` is [images, model]: above 0 for a finding, and below for none."""
     factors = jnp.linalg.cholesky(covariances + _PENALTY * jnp.eye(patches.shape[-1])[None])
@@ -152,7 +144,7 @@ def _from_labels(
 
     def refine(number: Array, directions: Array) -> Array:
         def where_it_looks(image: Array) -> Array:
-            maps = jax.vmap(descriptors.heat, 2)(descriptors.locate(image, in_view, directions.T))
+            maps = jax.vmap(recipe.heat, 2)(descriptors.locate(image, in_view, directions.T))
             return standing_out(jax.nn.relu(maps - 0.5), image)
 
         # Half of the last direction stays, or it would swing between rounds.

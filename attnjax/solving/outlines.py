@@ -1,7 +1,7 @@
 """Fits the decoder of outlines, on stored features. It reads no label, and no seed."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -11,19 +11,17 @@ import optax
 import scipy.linalg
 from jax import Array
 
-from attnjax.data.images import marks
-from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Record
-from attnjax.model.features import FeatureStore
 from attnjax.nn import decoder, descriptors
 from attnjax.nn.classifier import visible
 from attnjax.nn.solved import Solved
 from attnjax.runtime import console
-from attnjax.runtime.cache import digest
 from attnjax.solving import ridge
+from attnjax.solving.examples import Features
 
-_VERSION = 2  # Raise it whenever the same features and marks give another decoder.
-_MOST_IMAGES, _CELLS_FOR_THE_COVARIANCE, _IMAGES_FOR_THE_LEVEL = 480, 12_000, 48
+VERSION = 2  # Raise it whenever the same features and marks give another decoder.
+MOST_IMAGES = 480
+_CELLS_FOR_THE_COVARIANCE = 12_000
+_IMAGES_FOR_THE_LEVEL = 48
 _ENOUGH_IMAGES = 100  # With fewer, the locator's map helps the decoder at home too.
 _WEIGHT_OF_A_BOX = 0.25  # Beside a true outline's 1.
 _PENALTY = 0.5
@@ -32,41 +30,32 @@ _MOST_STEPS, _BATCH, _LEARNING_RATE, _DROPOUT = 600, 8, 1e-2, 0.3
 _CONTRASTS, _GAINS = scipy.linalg.hadamard(descriptors.QUARTERS), np.array([2, 1, 1, 0.5])
 
 Weights = dict[str, np.ndarray]
-PatchesOf = Callable[[Sequence[Record]], Iterable[np.ndarray]]
 
 
 def fit_decoder(
-    network: Solved,
-    features: FeatureStore,
-    images: ImageStore,
-    marked: Sequence[Record],
-    locator: np.ndarray,
+    network: Solved, features: Features, shares: np.ndarray, is_outlined: np.ndarray
 ) -> Weights:
-    """The decoder's weights, and how to blend its logits with the locator's map."""
+    """From the [images, side, side] share of each pixel that an outline, or else a box, covers."""
+    rows = range(len(shares))
+    projection = _projection(features.patches(rows), shares, network.in_view)
+    examples = zip(features.patches(rows), map(features.image, rows), strict=True)
+    prepared = [jax.device_get(_inputs(network, projection, *each)) for each in examples]
+    projected, guides = map(np.stack, zip(*prepared, strict=True))
+    trust = np.where(is_outlined, 1, _WEIGHT_OF_A_BOX)
+    weights = _train(projected, guides, shares, trust / trust.sum(), network.width)
+    return weights | {"projection": projection}
 
-    def patches_of(records: Sequence[Record]) -> Iterable[np.ndarray]:
-        return (x for _, x in features.patches((None, images.image(r)) for r in records))
 
-    def shares_of(records: Sequence[Record]) -> np.ndarray:
-        return np.stack([marks.shares(record, decoder.FINER * network.cells) for record in records])
-
-    records = sorted(marked, key=lambda r: (not r.is_outlined, r.digest))[:_MOST_IMAGES]
-    drawn = [(r.digest, r.boxes, r.is_outlined and r.outline_digest) for r in records]
-    content = [_VERSION, features.fingerprint, images.decoding, drawn]
-    if not (weights := images.disk.get(key := f"decoder-{digest(repr(content))}")):
-        shares = shares_of(records)
-        trust = np.array([1 if record.is_outlined else _WEIGHT_OF_A_BOX for record in records])
-        projection = _projection(patches_of(records), shares, network.in_view)
-        examples = zip(patches_of(records), map(images.image, records), strict=True)
-        prepared = [jax.device_get(_inputs(network, projection, *each)) for each in examples]
-        projected, guides = map(np.stack, zip(*prepared, strict=True))
-        weights = _train(projected, guides, shares, trust / trust.sum(), network.width)
-        images.disk.put(key, weights := weights | {"projection": projection})
-    some = records[:_IMAGES_FOR_THE_LEVEL]
-    maps = np.stack([_located(network, locator, patches) for patches in patches_of(some)])
-    level = _best_level(maps, shares_of(some))
-    scarcity = max(1 - len(records) / _ENOUGH_IMAGES, 0)
-    return weights | {"blend": np.array([level, scarcity], np.float32)}
+def fit_blend(
+    network: Solved, features: Features, shares: np.ndarray, locator: np.ndarray
+) -> np.ndarray:
+    """How to blend the decoder's logits with the locator's map."""
+    some = shares[:_IMAGES_FOR_THE_LEVEL]
+    maps = np.stack(
+        [_located(network, locator, each) for each in features.patches(range(len(some)))]
+    )
+    scarcity = max(1 - len(shares) / _ENOUGH_IMAGES, 0)
+    return np.array([_best_level(maps, some), scarcity], np.float32)
 
 
 def _projection(
@@ -97,7 +86,7 @@ def _inputs(
     network: Solved, projection: Array, patches: Array, image: Array
 ) -> tuple[Array, Array]:
     projected = decoder.project(patches.astype(jnp.float32), network.in_view, projection)
-    pixels = visible(image[None], network.architecture.field_of_view)[0]
+    pixels = visible(image[None], network.field_of_view)[0]
     return projected.astype(jnp.float16), decoder.guide(pixels, network.cells)
 
 
@@ -140,7 +129,9 @@ def _step(steps: int, weights: Any, slots: Any, batch: tuple[Array, ...]) -> tup
 @functools.partial(jax.jit, static_argnums=0)
 def _located(network: Solved, locator: Array, patches: Array) -> Array:
     located = descriptors.locate(patches.astype(jnp.float32), network.in_view, locator)
-    return decoder.from_map(descriptors.attention(located), decoder.FINER * network.cells, 0)
+    return decoder.from_map(
+        network.descriptors.attention(located), decoder.FINER * network.cells, 0
+    )
 
 
 def _best_level(logits: np.ndarray, shares: np.ndarray) -> float:

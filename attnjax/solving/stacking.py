@@ -1,7 +1,6 @@
 """Joins the ridge regressions into one classifier, by their held-out predictions."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,20 +22,18 @@ _ROUNDING = 1024  # Of the rows. Compiling takes a hundred times as long as runn
 _LARGEST_WEIGHT_RATIO = 10
 
 
-class Examples(NamedTuple):
-    """What a head learns from: one entry for each of `rows`."""
-
-    rows: np.ndarray
-    labels: np.ndarray
-    groups: np.ndarray
-
-
 def fit_head(
-    described: Mapping[str, np.ndarray], examples: Examples, classes: int, *, balanced: bool = False
+    described: Mapping[str, np.ndarray],
+    rows: np.ndarray,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    classes: int,
+    *,
+    balanced: bool = False,
 ) -> tuple[Head, np.ndarray]:
     """The head, and its [rows, class] probabilities at home with each row's group held out."""
-    rows, labels, groups = examples
-    truth, names = np.eye(classes, dtype=np.float32)[labels], sorted(described)
+    truth = np.eye(classes, dtype=np.float32)[labels]
+    names = sorted(described)
     # Five hundred frames of one video are more than one case, but far fewer than five hundred.
     votes = 1 / np.bincount(groups)[groups]
     fits = [ridge.fit(described[name], rows, truth, np.sqrt(votes), groups) for name in names]

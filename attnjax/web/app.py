@@ -10,13 +10,13 @@ from attnjax.errors import InputError
 from attnjax.review.collection import DISAGREES
 from attnjax.review.queue import Reason
 from attnjax.web import guard, jobs, review_routes, trial_routes, trials
-from attnjax.web.desk import Desk
 from attnjax.web.messages import WHICH, field
+from attnjax.web.session import Session
 
 _MOST_JSON_BYTES = 2**18
 
 
-def create(desk: Desk, token: str) -> Flask:
+def create(session: Session, token: str) -> Flask:
     # Windows' registry may give other types, and a browser then refuses the files.
     mimetypes.add_type("text/javascript", ".js")
     mimetypes.add_type("text/css", ".css")
@@ -24,8 +24,8 @@ def create(desk: Desk, token: str) -> Flask:
     app.config["MAX_CONTENT_LENGTH"] = _MOST_JSON_BYTES
     app.json.sort_keys = False  # type: ignore[attr-defined]  # Classes keep their order.
     guard.protect(app, token)
-    app.register_blueprint(trial_routes.routes(desk), url_prefix="/api/trials")
-    app.register_blueprint(review_routes.routes(desk), url_prefix=f"/api/{WHICH}")
+    app.register_blueprint(trial_routes.routes(session), url_prefix="/api/trials")
+    app.register_blueprint(review_routes.routes(session), url_prefix=f"/api/{WHICH}")
     app.register_error_handler(Exception, _failure)
 
     @app.get("/")
@@ -35,57 +35,57 @@ def create(desk: Desk, token: str) -> Flask:
 
     @app.get("/api/state")
     def state() -> dict[str, Any]:
-        return _state(desk)
+        return _state(session)
 
     @app.put("/api/model")
     def use() -> dict[str, Any]:
-        desk.use(field("name"))
-        return _state(desk)
+        session.use(field("name"))
+        return _state(session)
 
     @app.put(f"/api/{WHICH}/folder")
     def locate(which: str) -> dict[str, Any]:
-        desk.locate(which, field("path"))
-        return _state(desk)
+        session.locate(which, field("path"))
+        return _state(session)
 
     @app.post(f"/api/{WHICH}/scoring")
     def score_again(which: str) -> dict[str, Any]:
-        desk.open(which)
-        return _state(desk)
+        session.open(which)
+        return _state(session)
 
     @app.post("/api/training")
     def train() -> dict[str, Any]:
-        desk.train()
-        return _state(desk)
+        session.train()
+        return _state(session)
 
     @app.delete("/api/jobs/<name>")
     def cancel(name: str) -> dict[str, Any]:
-        if job := desk.jobs.get(name):
+        if job := session.jobs.get(name):
             job.cancel()
-        return _state(desk)
+        return _state(session)
 
     return app
 
 
-def _state(desk: Desk) -> dict[str, Any]:
-    space, model, corrections = desk.space, desk.model, desk.space.journal.latest()
+def _state(session: Session) -> dict[str, Any]:
+    space, model, corrections = session.space, session.model, session.space.journal.latest()
     # In this order: a job that ends meanwhile is then called running once more, and not missed.
-    running = {name: job.described() for name, job in dict(desk.jobs).items()}
-    unfinished, finished = dict(desk.unfinished), desk.comparisons()
+    running = {name: job.described() for name, job in dict(session.jobs).items()}
+    unfinished, finished = dict(session.unfinished), session.comparisons()
     return {
         "workspace": space.key,
-        "synthetic": desk.is_synthetic,
+        "synthetic": session.is_synthetic,
         "served": space.title(""),
         "model": space.choices.model,
-        "classes": model.task.classes,
-        "negative": model.task.negative_classes,
-        "severe": model.task.severe_classes,
+        "classes": model.labels.classes,
+        "negative": model.labels.negative_classes,
+        "severe": model.labels.severe_classes,
         "is_rough": model.is_rough,
-        "can_outline": desk.remembering.store is not None,
-        "threshold": model.task.threshold,
+        "can_outline": model.architecture.is_solved,
+        "threshold": model.policy.threshold,
         "inputs": [{"name": c.name, "kind": c.kind, "values": c.categories} for c in model.inputs],
         "targets": [target.column for target in model.targets],
-        "has_records": desk.data is not None,
-        "lacking": desk.lacking,
+        "has_records": session.data is not None,
+        "lacking": session.lacking,
         "max_bytes": trials.MAX_BYTES,
         "jobs": running,
         "collections": {
@@ -96,7 +96,7 @@ def _state(desk: Desk) -> dict[str, Any]:
                 "left_out": sum(verdict.left_out for verdict in verdicts.values()),
                 "notes": images.notes,
             }
-            for which, images in dict(desk.collections).items()
+            for which, images in dict(session.collections).items()
         },
         "runs": [
             made._asdict()

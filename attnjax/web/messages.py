@@ -8,7 +8,7 @@ from typing import Any
 from flask import Response, abort, request
 
 from attnjax.runtime import storage
-from attnjax.web.desk import NEW, OWN
+from attnjax.web.session import NEW, OWN
 
 WHICH = f"<any({OWN}, {NEW}):which>"
 

@@ -9,33 +9,35 @@ from attnjax.data.images.store import is_intact
 from attnjax.data.records import Record
 from attnjax.errors import InputError
 from attnjax.model.clicks import Click, propose
-from attnjax.model.predictor import Predictor, Scored
+from attnjax.model.core import Answer
+from attnjax.model.scorer import Scorer
 from attnjax.review import corrections, manifest, queue
 from attnjax.review.collection import Case, Filter
 from attnjax.review.corrections import UNTOUCHED, Correction, Verdict
 from attnjax.web import messages, pictures
-from attnjax.web.desk import OWN, Desk
+from attnjax.web.session import OWN, Session
 
 _PAGE = 40
 _MOST_BOXES, _MOST_CLICKS = 1000, 100
 _LONGEST_NAME = 100
 
 
-def routes(desk: Desk) -> Blueprint:
-    api, journal = Blueprint("review", __name__), desk.space.journal
+def routes(session: Session) -> Blueprint:
+    api, journal = Blueprint("review", __name__), session.space.journal
 
     def find(which: str, key: str) -> Case:
-        found = desk.collection(which).get(key)
+        found = session.collection(which).get(key)
         return found or abort(404, "This image is not among those that are open.")
 
-    def score(model: Predictor, record: Record) -> Scored:
+    def score(scorer: Scorer, record: Record) -> Answer:
         _check_intact(record)
-        ((_, scored),) = model.score([(record, desk.store.pixels(record))], lambda r: r.metadata)
-        return scored
+        pixels = session.scorer.images.pixels(record)
+        ((_, answer),) = scorer.score([(record, pixels)], lambda r: r.metadata)
+        return answer
 
     @api.get("/images")
     def listing(which: str) -> dict[str, Any]:
-        images, latest = desk.collection(which), journal.latest()
+        images, latest = session.collection(which), journal.latest()
         wanted = Filter(*(request.args.get(name, "") for name in Filter._fields))
         after = request.args.get("after", "")
         cases, count, more = images.page(wanted, images.verdicts(latest), after, _PAGE)
@@ -44,54 +46,56 @@ def routes(desk: Desk) -> Blueprint:
 
     @api.get("/columns")
     def columns(which: str) -> dict[str, list[str]]:
-        return desk.collection(which).columns()
+        return session.collection(which).columns()
 
     @api.get("/images/<key>")
     def details(which: str, key: str) -> dict[str, Any]:
-        _, record, opinion, reasons = case = find(which, key)
+        _, record, prediction, reasons = case = find(which, key)
         found = _listed(case, journal.latest().get(record.digest, UNTOUCHED)) | {
             "size": (record.width, record.height),
             "boxes": record.boxes,
             "metadata": record.metadata,
-            "why": [(reason, queue.explained(reason, record, opinion)) for reason in reasons],
+            "why": [(reason, queue.explained(reason, record, prediction)) for reason in reasons],
         }
         try:
-            scored = score(desk.remembering, record)
-            found["heat"] = pictures.heat(scored.attention)
-            marked = desk.store.outline(record)
+            answer = score(session.scorer, record)
+            found["heat"] = pictures.heat(answer.reading.attention)
+            marked = session.scorer.images.outline(record)
             found["mask"] = None if marked is None else pictures.outline(marked)
         except InputError as error:  # It can still be left out.
             return found | {"error": str(error)}
-        now = dict(zip(desk.model.task.classes, scored.probabilities.tolist(), strict=True))
-        return found | {"probabilities": opinion.probabilities if opinion else now}
+        now = dict(
+            zip(session.model.labels.classes, answer.decisions.probabilities.tolist(), strict=True)
+        )
+        return found | {"probabilities": prediction.probabilities if prediction else now}
 
     @api.get("/images/<key>/picture")
     def picture(which: str, key: str) -> Response:
         _check_intact(record := find(which, key).record)
         with limits.naming(record.name):
-            content = pictures.original(record.path, desk.model.decoding)
+            content = pictures.original(record.path, session.model.decoding)
         return Response(content, mimetype="image/jpeg")
 
     @api.get("/images/<key>/heat")
     def heat(which: str, key: str) -> dict[str, str]:
-        if (name := request.args.get("model", "")) and name not in desk.comparisons():
+        if (name := request.args.get("model", "")) and name not in session.comparisons():
             abort(404, "There is no such run.")
-        scored = score(desk.space.model(name), find(which, key).record)
-        return {"heat": pictures.heat(scored.attention)}
+        answer = score(Scorer(session.space.model(name)), find(which, key).record)
+        return {"heat": pictures.heat(answer.reading.attention)}
 
     @api.post("/images/<key>/outline")
     def outline(which: str, key: str) -> dict[str, Any]:
         _check_intact(record := find(which, key).record)
-        if not desk.remembering.store:
+        if not session.model.architecture.is_solved:
             raise InputError("Only a model of the recipe fast or best can propose outlines.")
         clicks = _clicks(messages.field("clicks", list), size := (record.width, record.height))
-        found = propose(desk.remembering, desk.store.image(record), clicks)
+        found = propose(session.scorer, session.scorer.images.image(record), clicks)
         return {"outlines": pictures.rings(found, size)}
 
     @api.put("/images/<key>")
     def correct(which: str, key: str) -> tuple[dict[str, Any], int]:
         record, said = find(which, key).record, messages.field("verdict", dict | None)
-        verdict = None if said is None else _checked(said, record, desk.model.task.classes)
+        verdict = None if said is None else _checked(said, record, session.model.labels.classes)
         reviewer, edit = " ".join(messages.field("reviewer").split()), messages.field("edit")
         if not (0 < len(reviewer) <= _LONGEST_NAME and 0 < len(edit) <= _LONGEST_NAME):
             raise InputError(f"Give your name as the reviewer, in up to {_LONGEST_NAME} letters.")
@@ -104,13 +108,16 @@ def routes(desk: Desk) -> Blueprint:
 
     @api.get("/manifest.csv")
     def export(which: str) -> Response:
-        images, latest = desk.collection(which), journal.latest()
+        images, latest = session.collection(which), journal.latest()
         records, split = sorted((c.record for c in images.cases()), key=lambda r: r.name), {}
-        if which == OWN and desk.data:
-            records, split = desk.data.taught + desk.data.part("test"), dict(desk.data.split)
+        if which == OWN and session.data:
+            records, split = (
+                session.data.development + session.data.part("test"),
+                dict(session.data.split),
+            )
         own = {(d := case.record.digest): latest.get(d, UNTOUCHED) for case in images.cases()}
-        negative = desk.model.task.negative_classes
-        if not (rows := list(manifest.rows(records, split, own, negative, desk.space.folder))):
+        negative = session.model.labels.negative_classes
+        if not (rows := list(manifest.rows(records, split, own, negative, session.space.folder))):
             raise InputError("No image has a label yet. Give some in Review.")
         header = list(dict.fromkeys(name for row in rows for name in row))
         return messages.table("manifest.csv", header, rows)

@@ -22,13 +22,13 @@ _HOST, _USUAL_PORT = "127.0.0.1", 8642
 def serve(run: Path, port: int | None, *, open_browser: bool) -> None:
     """Returns after Ctrl-C, SIGTERM or a closed terminal."""
     waitress, _ = (require(module, "attnjax serve") for module in ("waitress", "flask"))
-    from attnjax.web import app, desk, trials
+    from attnjax.web import app, session, trials
 
     if not 0 <= (port or 0) < 2**16:
         raise InputError(f"--port is {port}; it must be from 0 to 65535.")
     os.environ["HF_HUB_OFFLINE"] = "1"  # No request leaves the machine, in a retraining either.
     space, token = Workspace(run), secrets.token_urlsafe(32)
-    with contextlib.closing(desk.Desk(space)) as opened:
+    with contextlib.closing(session.Session(space)) as opened:
         create = functools.partial(
             waitress.create_server,
             app.create(opened, token),

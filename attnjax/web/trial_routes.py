@@ -6,13 +6,13 @@ from flask import Blueprint, Response, abort, request
 
 from attnjax.model import rows
 from attnjax.web import messages, trials
-from attnjax.web.desk import Desk
+from attnjax.web.session import Session
 
 _PATIENCE = 0.5  # Seconds that an answer waits for its job, so that a photo needs no second ask.
 
 
-def routes(desk: Desk) -> Blueprint:
-    api, held = Blueprint("trials", __name__), desk.trials
+def routes(session: Session) -> Blueprint:
+    api, held = Blueprint("trials", __name__), session.trials
 
     def find(key: str) -> trials.Trial:
         return held.by_id.get(key) or abort(404, "This result was cleared. Drop the file again.")
@@ -24,9 +24,9 @@ def routes(desk: Desk) -> Blueprint:
     @api.post("")
     def upload() -> dict[str, Any]:
         request.max_content_length = trials.MAX_BYTES
-        cells = {c.name: request.args.get(f"input/{c.name}", "") for c in desk.model.inputs}
+        cells = {c.name: request.args.get(f"input/{c.name}", "") for c in session.model.inputs}
         name = request.args.get("name", "")[:255] or "upload"
-        return progress(held.start(desk.model, name, cells, request.stream).id)
+        return progress(held.start(session.uploads, name, cells, request.stream).id)
 
     @api.get("")
     def listing() -> list[dict[str, Any]]:
@@ -54,7 +54,7 @@ def routes(desk: Desk) -> Blueprint:
     @api.get("/predictions.csv")
     def download() -> Response:
         done = [trial for trial in list(held.by_id.values()) if trial.job.state == "done"]
-        header = rows.header(desk.model, clips=any(trial.is_clip for trial in done))
+        header = rows.header(session.model, clips=any(trial.is_clip for trial in done))
         return messages.table("predictions.csv", header, (r for t in done for r in t.table))
 
     return api

@@ -7,21 +7,25 @@ import shutil
 import tempfile
 import uuid
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import filelock
 
 from attnjax.data.columns import clinical
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 from attnjax.data.images import decode, limits
 from attnjax.data.records import Outline
 from attnjax.data.splitting import groups
+from attnjax.decisions import rule
+from attnjax.decisions.labels import Labels
+from attnjax.decisions.patients import Patient
+from attnjax.decisions.rule import Decisions
 from attnjax.errors import InputError
-from attnjax.metrics.classification import Task
-from attnjax.model import rows, video
-from attnjax.model.predictor import Predictor, Scored
+from attnjax.model import batching, rows, video
+from attnjax.model.core import Answer, Model
+from attnjax.model.scorer import Scorer
 from attnjax.runtime import cache, console, storage
 from attnjax.web import pictures
 from attnjax.web.jobs import Job
@@ -29,8 +33,7 @@ from attnjax.web.jobs import Job
 MAX_BYTES = limits.MAX_BYTES
 MAX_FILES = 500
 _LONGEST_SIDE = 2048  # Of the pictures, which are held in memory.
-_MOST_FINDINGS = 12  # Of a video, to show.
-_SUREST = "Shown is the frame of which the model is surest. The CSV has every frame."
+_MOST_STRETCHES = 12  # Of a video, to show.
 
 
 class View(NamedTuple):
@@ -43,9 +46,9 @@ class View(NamedTuple):
     outlines: list[Outline]
 
     @classmethod
-    def of(cls, item: rows.Item, scored: Scored, row: rows.Row, picture: bytes) -> "View":
+    def of(cls, item: rows.Item, answer: Answer, row: rows.Row, picture: bytes) -> "View":
         outlines = pictures.rings(item.outlined.mask, item.size) if item.outlined else []
-        return cls(row, item.size, picture, pictures.heat(scored.attention), outlines)
+        return cls(row, item.size, picture, pictures.heat(answer.reading.attention), outlines)
 
 
 @dataclasses.dataclass
@@ -57,6 +60,7 @@ class Trial:
     views: list[View] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
     is_clip: bool = False
+    headline: rows.Row | None = None  # Of a clip: what groups.csv would say of it.
     group: str | None = None
     severity: float | None = None  # Of its worst result. It only orders the list.
     job: Job = dataclasses.field(init=False)
@@ -71,7 +75,8 @@ class Trial:
             "job": job,
             "notes": self.notes,
             "severity": self.severity,
-            "group": None if self.is_clip else self.group,
+            "group": None if self.group == self.name else self.group,
+            "headline": self.headline,
             "error": table[-1].get("error", "") if table else "",
             "decisions": Counter(row["decision"] for row in table if "decision" in row),
             "views": [
@@ -90,19 +95,18 @@ class Trials:
         self._lock = storage.lock(self._folder)
         self._lock.acquire()
 
-    def start(
-        self, model: Predictor, name: str, cells: Mapping[str, str], body: IO[bytes]
-    ) -> Trial:
+    def start(self, scorer: Scorer, name: str, cells: Mapping[str, str], body: IO[bytes]) -> Trial:
         if len(self.by_id) >= MAX_FILES:
             raise InputError(f"The page holds {MAX_FILES} results. Download them, then clear them.")
         trial = Trial(name, cells)
-        trial.notes += [each.message for each in clinical.surprises(model.inputs, [(name, cells)])]
+        surprises = clinical.surprises(scorer.model.inputs, [(name, cells)])
+        trial.notes += [each.message for each in surprises]
         suffix = re.search(r"\.[A-Za-z0-9]{1,10}\Z", name)  # All that a name may decide.
         file = self._folder / f"{trial.id}{suffix[0] if suffix else ''}"
 
         def work() -> None:
             try:
-                _score(trial, file, model)
+                _score(trial, file, scorer)
             finally:
                 file.unlink(missing_ok=True)
 
@@ -137,51 +141,76 @@ def _clear_abandoned(uploads: Path) -> None:
         shutil.rmtree(marker.parent, ignore_errors=True)
 
 
-def _score(trial: Trial, file: Path, model: Predictor) -> None:
-    sources = inputs.gather([str(file)])._replace(cells={file: trial.cells})
+def _score(trial: Trial, file: Path, scorer: Scorer) -> None:
+    model = scorer.model
+    sources = given.gather([str(file)])._replace(cells={file: trial.cells})
     trial.is_clip = bool(sources.clips)
-    group = groups.of_inputs(sources).get(file)
+    group = groups.of_given_files(sources).get(file)
     trial.group = trial.name if group == str(file) else group
-    stream = console.track(rows.scored_rows(model, sources), None, "Scoring frames")
-    has_findings = bool(model.task.negative_classes)
-    review = video.Review(trial.name, model.task.threshold if has_findings else 0)
-    highest: tuple[float, Any] = -1, None
-    for item, scored, row in stream:
-        row["image"], row["group"] = trial.name, trial.group
+    clip = _Clip(trial.name, model)
+    for item, answer, row in console.track(
+        rows.scored_rows(scorer, sources), None, "Scoring frames"
+    ):
+        row |= {"image": trial.name, "group": trial.group}
         trial.table.append(row)
-        if item.picture is not None:
-            trial.severity = max(trial.severity or 0, _severity(model.task, row, scored))
-        if item.picture is None:
+        if item.error:
             row["error"] = item.error.replace(str(file), trial.name)
+            clip.patient.add_unreadable()
         elif item.time is None:
             picture = pictures.original(file, model.decoding, _LONGEST_SIDE)
-            trial.views.append(View.of(item, scored, row, picture))
+            trial.views.append(View.of(item, answer, row, picture))
+            trial.severity = _severity(model.labels, answer.decisions)
         else:
-            score, frame = row.get("finding_score", scored.probabilities.max()), (item, scored, row)
-            severity = model.task.ranks[model.likeliest_finding(scored)]
-            review.add(item.time, score, "", "", functools.partial(_frame, *frame), int(severity))
-            highest = max(highest, (score, frame), key=lambda pair: pair[0])
-    if highest[1]:
-        found = review.findings
-        shown = [review.pictures[finding.frame] for finding in found[:_MOST_FINDINGS]]
-        trial.views += shown or [_frame(*highest[1])]
-        trial.notes.append(_video_note(len(found), len(shown)) if has_findings else _SUREST)
+            clip.add(item, answer, row)
+    if clip.patient.images:
+        clip.conclude(trial)
 
 
-def _severity(task: Task, row: rows.Row, scored: Scored) -> float:
+class _Clip:
+    """One video's frames, gathered as they stream by."""
+
+    def __init__(self, name: str, model: Model) -> None:
+        self.patient = Patient(model.labels, model.pooling)
+        self._labels = model.labels
+        self._review = video.Review(name, model.labels)
+        self._closest: tuple[float, Callable[[], View]] | None = None
+
+    def add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
+        draw = functools.partial(_frame, item, answer, row)
+        self.patient.add(answer.decisions)
+        self._review.add(item.time or 0, answer.decisions, draw)
+        probabilities = answer.decisions.probabilities
+        score = self._review.scores[-1] if self._labels.can_clear else probabilities.max()
+        if not self._closest or score > self._closest[0]:
+            self._closest = score, draw
+
+    def conclude(self, trial: Trial) -> None:
+        assert self._closest
+        made = batching.rows(self.patient.decided(), 0)
+        trial.headline = rule.cells(self._labels, made)
+        trial.severity = _severity(self._labels, made)
+        stretches = self._review.stretches
+        shown = [self._review.pictures[each.frame] for each in stretches[:_MOST_STRETCHES]]
+        trial.views += shown or [self._closest[1]()]
+        if not self._labels.can_clear:
+            note = "Shown is the frame of which the model is surest. The CSV has every frame."
+        elif not stretches:
+            note = "No frame is flagged. Shown is the one that came closest."
+        else:
+            note = (
+                f"Flagged stretches: {len(stretches)}. Shown is the most severe frame of the top "
+                f"{len(shown)}."
+            )
+        trial.notes.append(note)
+
+
+def _severity(labels: Labels, made: Decisions) -> float:
     """By the decision's class, and then by the score. A review comes just after the most severe."""
-    is_class = row["decision"] in task.classes
-    rank = task.ranks[task.classes.index(row["decision"])] if is_class else task.ranks.max() - 0.5
-    return float(2 * rank + task.suspicion(scored.probabilities) / 2)
+    rank = labels.ranks[made.decision] if made.decision >= 0 else labels.ranks.max() - 0.5
+    return float(2 * rank + labels.suspicion(made.probabilities) / 2)
 
 
-def _video_note(found: int, shown: int) -> str:
-    if not found:
-        return "No frame is flagged. Shown is the one that came closest."
-    return f"Flagged stretches: {found}. Shown is the strongest frame of the top {shown}."
-
-
-def _frame(item: rows.Item, scored: Scored, row: rows.Row) -> View:
+def _frame(item: rows.Item, answer: Answer, row: rows.Row) -> View:
     assert item.picture is not None
     picture = pictures.jpeg(decode.shrink(item.picture, _LONGEST_SIDE))
-    return View.of(item, scored, row, picture)
+    return View.of(item, answer, row, picture)

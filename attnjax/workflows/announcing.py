@@ -17,7 +17,7 @@ from attnjax.runtime import console
 
 def announce(asked: Config, settings: Settings, backbone: Backbone, folder: Path) -> None:
     architecture, training = settings.architecture, settings.training
-    size, epochs, is_solved = architecture.image_size, training.epochs, bool(architecture.members)
+    size, epochs, is_solved = architecture.image_size, training.epochs, architecture.is_solved
     if not settings.data.source.path:
         console.say("No data.path is set: training on the built-in synthetic set.")
         budget = [

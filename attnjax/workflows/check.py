@@ -39,7 +39,7 @@ def check(
     usual_size = config.data.image_size or config.real.image_size
     store = ImageStore(usual_size, dataclasses.replace(settings.caching, memory_cache_mb=0))
     dataset = training_dataset(settings, store)
-    dataset = dataset.with_findings(dataset.shortcuts(store.disk))
+    dataset = dataset.with_notices(dataset.shortcuts(store.disk))
     negative = dataset.negative_classes
     severe = severity.severe_classes(dataset.classes, negative, settings.source)
     summary = _summary(dataset)
@@ -91,7 +91,7 @@ def _summary(data: Dataset) -> dict[str, Any]:
         else None,
         "findings": [
             dataclasses.asdict(f) | {"images": list(f.images), "details": list(f.details)}
-            for f in data.findings
+            for f in data.notices
         ],
         "near_duplicates": [names for names in alike.values() if len(names) > 1],
         "records": [

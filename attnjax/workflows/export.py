@@ -3,17 +3,15 @@
 import tempfile
 from pathlib import Path
 
-import numpy as np
-
 from attnjax import runs
 from attnjax.data.columns import clinical
 from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.records import Record
 from attnjax.errors import InputError
 from attnjax.model import int8, onnx_file, saved
+from attnjax.model.core import Model
 from attnjax.model.export import to_onnx
 from attnjax.model.features import NO_CACHING
-from attnjax.model.predictor import Predictor
 from attnjax.nn.backbones.vit import VisionTransformer
 from attnjax.runtime import console, storage
 
@@ -67,13 +65,13 @@ def _to_check(workdir: Path) -> list[Record]:
     return records
 
 
-def _check_rounding(exact: Path, rounded: Path, model: Predictor, records: list[Record]) -> None:
+def _check_rounding(exact: Path, rounded: Path, model: Model, records: list[Record]) -> None:
     store = ImageStore(model.image_size, NO_CACHING, model.decoding)
     examples = [{"images": store.image(record)[None]} for record in records]
-    if model.joint:
+    if model.fusion:
         for example, record in zip(examples, records, strict=True):
-            example["inputs"] = clinical.of_records(model.inputs, [record])
-    labels = np.array([model.task.classes.index(record.label) for record in records])
+            example["inputs"] = clinical.encode(model.inputs, [(record.name, record.metadata)])
+    labels = model.labels.indices(record.label for record in records)
     console.say(f"Checking int8 against float32, on {len(records)} of the run's images.")
     agreement = int8.agreement(
         int8.results(exact, examples), int8.results(rounded, examples), labels

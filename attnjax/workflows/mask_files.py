@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from attnjax.data.files.tree import Folder
 from attnjax.data.images import polygons
 from attnjax.model import lesions
 from attnjax.model.rows import Outlined
@@ -36,8 +37,7 @@ class MaskFiles:
         if file is None:
             return
         # CVAT matches no path that goes up.
-        below_root = Path(os.path.abspath(file)).parts[len(self._root.parts) :]
-        place = Path(*below_root).as_posix()
+        place = Folder(self._root).name(Path(os.path.abspath(file)))
         width, height = found.grid.size
         number = len(self._images) + 1
         self._images.append({"id": number, "file_name": place, "width": width, "height": height})

@@ -9,12 +9,12 @@ from attnjax.config import Config, DataConfig, applicability
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Source
 from attnjax.data.dataset import Dataset, read_dataset
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.images.store import ImageStore
-from attnjax.data.records import UNUSED, Catalogue, Finding, Record
+from attnjax.data.records import UNUSED, Catalogue, Notice, Record
 from attnjax.data.splitting import matching
+from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError, flag, some
-from attnjax.metrics.classification import Task
 
 # What a run knows about its labels and the machine holds for other data too. Its layout does not.
 _KEPT_FOR_OTHER_DATA = (
@@ -45,7 +45,7 @@ def labelled(
     if unknown := sorted({record.label for record in data.records} - set(classes)):
         raise InputError(
             f"{data.root} has the labels {some(unknown)}, and the model knows {some(classes, 20)}. "
-            f"{advice}Fold them, for example "
+            f"{advice}Map them to its classes, for example "
             + flag("data.label_map", [f"{unknown[0]}={classes[0]}"])
         )
     return data
@@ -64,13 +64,13 @@ def split_for(own: Catalogue | None, data: Dataset) -> tuple[Dataset, list[Recor
     digests, tested = ({r.digest for r in part} for part in (own.records, own.part("test")))
     unvetted = [record for record in data.part("all") if record.digest not in tested]
     if not matching.difference(own, data):
-        return dataclasses.replace(data, findings=own.findings), unvetted
+        return dataclasses.replace(data, notices=own.notices), unvetted
     new = tuple(record.name for record in data.records if record.digest not in digests)
     message = (
         f"{len(data.records) - len(new)} images are the run's own, and keep the split that they "
         f"had there. {len(new)} are new."
     )
-    return data.with_findings([Finding("own_images", "info", message, new)]), unvetted
+    return data.with_notices([Notice("own_images", "info", message, new)]), unvetted
 
 
 def _without_conflicts(data: Dataset) -> Dataset:
@@ -78,15 +78,15 @@ def _without_conflicts(data: Dataset) -> Dataset:
     return dataclasses.replace(data, split=split)
 
 
-def refuse_inert(reading: DataConfig, workdir: Path, task: Task) -> None:
+def refuse_inert(reading: DataConfig, workdir: Path, labels: Labels) -> None:
     """Raises for a setting that is neither the usual one nor the run's, and would be ignored."""
     asked, usual = flatten(Config(data=reading)), flatten(Config())
     own = flatten(runs.read_config(workdir) or Config())
     given = [name for name, value in asked.items() if value not in (usual[name], own[name], "auto")]
     applicability.refuse(set(given) - {"data.path"}, applicability.inert_for_a_trained_model())
     for field in ("negative_classes", "severe_classes"):
-        named, fitted = getattr(reading, field), getattr(task, field)
-        if named is not None and set(map(fold, named)) != set(map(fold, fitted)):
+        named, fitted = getattr(reading, field), getattr(labels, field)
+        if named is not None and set(map(casefold, named)) != set(map(casefold, fitted)):
             raise InputError(
                 f"config.data.{field} is {some(named) or 'empty'}, and the model's threshold was "
                 f"fitted for {some(fitted) or 'none'}. Leave it out, or train again with it."

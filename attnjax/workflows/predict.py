@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,109 +10,197 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from attnjax import runs
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.data.columns import clinical
-from attnjax.data.files import inputs
+from attnjax.data.files import given
+from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, pixel_size
 from attnjax.data.readers import listings
-from attnjax.data.splitting.groups import of_inputs
+from attnjax.data.splitting.groups import of_given_files
+from attnjax.decisions import rule
+from attnjax.decisions.patients import Patient
 from attnjax.errors import InputError
-from attnjax.evaluation.doubts import batch_findings
+from attnjax.evaluation.doubts import batch_notices
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS
-from attnjax.model import rows, video
-from attnjax.model.predictor import Predictor
+from attnjax.model import batching, rows, saved, video
+from attnjax.model.core import Answer, Model
+from attnjax.model.scorer import Scorer
 from attnjax.report import pictures, terminal
 from attnjax.report.titles import ROUGH
 from attnjax.runtime import console, outputs, storage
-from attnjax.workflows.group_files import GroupScores
 from attnjax.workflows.mask_files import COCO_FILE, MaskFiles
 
+Place = str | os.PathLike[str]
 
-def predict_files(
-    model: Predictor,
-    given: Sequence[str],
-    out: Path,
+
+def predict(
+    run: Place | runs.Run,
+    files: Place | Sequence[Place],
+    out: Place = "predictions",
     *,
     overlays: bool = False,
     masks: bool = False,
 ) -> dict[Path, str]:
-    """Writes the results to `out`, and returns why each unreadable file is so."""
-    source = resolve_data(DataConfig()).source
+    """Scores files into tables, as `attnjax predict` does. For arrays, use `Model.predict`.
+
+    Args:
+        run: A run folder, or its model/ folder alone.
+        files: Images, videos, folders, or tables that list them.
+        out: The folder for predictions.csv and the other results.
+        overlays: Save each image with its attention and its outline.
+        masks: Save each lesion's mask, and lesions.json in the COCO format.
+
+    Returns:
+        Each file that could not be read, with the cause.
+    """
+    model = saved.read(runs.folder_of(run))
+    paths = [os.fspath(f) for f in ([files] if isinstance(files, str | os.PathLike) else files)]
     sources = listings.gather(
-        given, source, wants_cells=bool(model.joint), pixel_column=model.pixel_column
+        paths,
+        resolve_data(DataConfig()).source,
+        wants_cells=bool(model.fusion),
+        pixel_column=model.provenance.pixel_column,
     )
+    out = Path(out).expanduser()
     if (out / "metrics.json").exists():
         raise InputError(f"{out} holds an evaluation. Choose another --out.")
     cells = [(file, sources.cells.get(file, {})) for file in sources.files]
-    terminal.print_findings(sources.account.findings() + clinical.surprises(model.inputs, cells))
-    reviewed = sources.clips if model.task.negative_classes else []
-    reviews = {file: video.Review(str(file), model.task.threshold) for file in reviewed}
-    names = ["predictions.csv", *(["findings.csv", "review.html"] if reviews else [])]
+    terminal.print_notices(sources.account.notices() + clinical.surprises(model.inputs, cells))
     if model.is_rough and (masks or overlays):
         console.say(f"The outlines are rough: {ROUGH}")
-    with outputs.renewed(out, names + [COCO_FILE] * masks) as output:
-        root = inputs.common_folder([*given, *sources.files])
-        files = MaskFiles(output, root, model.task.classes, rough=model.is_rough) if masks else None
-        failures = _write_rows(model, sources, reviews, output, overlays, files)
-        if files:
-            files.finish(model.task.negative_classes)
-        if reviews:
-            _write_review(reviews, failures, model, output)
-        elif sources.clips:
-            console.say(f"There are no findings to review: {NO_NEGATIVE_CLASS}.")
-    return failures
+    is_reviewed = bool(sources.clips) and model.labels.can_clear
+    names = [
+        "predictions.csv",
+        *["findings.csv", "review.html"] * is_reviewed,
+        *[COCO_FILE] * masks,
+    ]
+    with outputs.renewed(out, names) as output:
+        writer = _Writer(model, sources, output, overlays)
+        if masks:
+            root = given.folder_of([*paths, *sources.files])
+            writer.masks = MaskFiles(output, root, model.labels.classes, rough=model.is_rough)
+        writer.write()
+    if sources.clips and not is_reviewed:
+        console.say(f"There are no findings to review: {NO_NEGATIVE_CLASS}.")
+    console.say(f"Predictions: {out / 'predictions.csv'}")
+    return writer.failures
 
 
-def _write_rows(
-    model: Predictor,
-    sources: inputs.Inputs,
-    reviews: dict[Path, video.Review],
-    output: outputs.Output,
-    overlays: bool,
-    masks: MaskFiles | None,
-) -> dict[Path, str]:
-    task, failures = model.task, {}
-    header = rows.header(model, clips=bool(sources.clips), overlays=overlays, masks=bool(masks))
-    counts, groups, pooled = Counter[str](), of_inputs(sources), GroupScores(task)
-    total, copies = None if sources.clips else len(sources.files), Counter[str]()
-    noted: dict[str, pixel_size.Grid] = {}
-    with storage.csv_writer(output.claim("predictions.csv"), header) as write:
-        stream = rows.scored_rows(model, sources)
-        for item, scored, row in console.track(stream, total, "Predicting"):
-            row["group"] = groups.get(item.file)
-            if item.picture is None or (found := item.outlined) is None:
-                failures[item.file] = item.error
+class _Writer:
+    """Writes each image's results as it streams by, and then each patient's and each video's."""
+
+    def __init__(
+        self, model: Model, sources: given.GivenFiles, output: outputs.Output, overlays: bool
+    ) -> None:
+        self.masks: MaskFiles | None = None
+        self.failures: dict[Path, str] = {}
+        self._model = model
+        self._sources = sources
+        self._output = output
+        self._overlays = overlays
+        self._groups = of_given_files(sources)
+        self._patients: dict[str, tuple[str, Patient]] = {}  # By their names, in any letter case.
+        clips = sources.clips if model.labels.can_clear else []
+        self._reviews = {file: video.Review(str(file), model.labels) for file in clips}
+        self._counts = Counter[str]()
+        self._copies = Counter[str]()  # Of the pictures' names.
+        self._noted: dict[str, pixel_size.Grid] = {}
+
+    def write(self) -> None:
+        model, sources = self._model, self._sources
+        header = rows.header(
+            model, clips=bool(sources.clips), overlays=self._overlays, masks=bool(self.masks)
+        )
+        total = None if sources.clips else len(sources.files)
+        stream = console.track(rows.scored_rows(Scorer(model), sources), total, "Predicting")
+        with storage.csv_writer(self._output.claim("predictions.csv"), header) as write:
+            for item, answer, row in stream:
+                row["group"] = self._groups.get(item.file)
+                if item.error:
+                    self.failures[item.file] = item.error
+                    self._patient(item.file).add_unreadable()
+                else:
+                    self._add(item, answer, row)
                 write(row)
-                continue
-            counts.update(
-                images=1, unfamiliar=row["unfamiliar"] or 0, other_site=bool(scored.other_site)
+        if self.masks:
+            self.masks.finish(model.labels.negative_classes)
+        if self._groups:
+            by_group = (
+                {"group": name, "images": patient.images} | self._headline(patient)
+                for name, patient in self._patients.values()
             )
-            if found.size_note:
-                noted[str(item.file)] = found.grid
-            if groups:
-                pooled.add(row["group"] or str(item.file), scored)
-            is_saved = item.frame is None or row.get("finding")
-            if overlays and is_saved:
-                row["overlay"] = _free_name("overlays", item, output, copies)
-                drawn = _overlay(_full_picture(item, model), scored.attention, found.mask)
-                pictures.save(drawn, output.claim(row["overlay"]))
-            if masks and is_saved:
-                row["mask"] = _free_name("masks", item, output, copies)
-                masks.add(row["mask"], item.file if item.frame is None else None, found, row)
-            write(row)
-            if item.file in reviews:
-                likeliest = model.likeliest_finding(scored)
-                draw = functools.partial(
-                    _review_pictures, item.picture, scored.attention, found.mask
-                )
-                verdict = row["finding_score"], task.classes[likeliest], row["decision"]
-                reviews[item.file].add(item.time or 0, *verdict, draw, int(task.ranks[likeliest]))
-    if by_group := list(pooled.rows()):
-        storage.write_csv(output.claim("groups.csv"), by_group)
-    totals = (counts[key] for key in ("images", "unfamiliar", "other_site"))
-    terminal.print_findings(batch_findings(model, *totals) + pixel_size.findings(noted))
-    return failures
+            storage.write_csv(self._output.claim("groups.csv"), by_group)
+        totals = (self._counts[key] for key in ("images", "unfamiliar", "other_site"))
+        terminal.print_notices(batch_notices(model, *totals) + pixel_size.notices(self._noted))
+        if self._reviews:
+            self._write_review()
+
+    def _add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
+        assert item.picture is not None and item.outlined is not None
+        made, attention, outlined = answer.decisions, answer.reading.attention, item.outlined
+        self._counts.update(
+            images=1, unfamiliar=row["unfamiliar"] or 0, other_site=row["other_site"] or 0
+        )
+        if outlined.size_note:
+            self._noted[str(item.file)] = outlined.grid
+        if self._groups:
+            self._patient(item.file).add(made)
+        is_saved = item.frame is None or video.is_flagged(self._model.labels, made)
+        if self._overlays and is_saved:
+            row["overlay"] = self._free_name("overlays", item)
+            drawn = _overlay(_full_picture(item, self._model), attention, outlined.mask)
+            pictures.save(drawn, self._output.claim(row["overlay"]))
+        if self.masks and is_saved:
+            row["mask"] = self._free_name("masks", item)
+            self.masks.add(row["mask"], item.file if item.frame is None else None, outlined, row)
+        if item.file in self._reviews:
+            draw = functools.partial(_review_pictures, item.picture, attention, outlined.mask)
+            self._reviews[item.file].add(item.time or 0, made, draw)
+
+    def _patient(self, file: Path) -> Patient:
+        name = self._groups.get(file, str(file))
+        key = casefold(name) if name != str(file) else name
+        if key not in self._patients:
+            self._patients[key] = name, Patient(self._model.labels, self._model.pooling)
+        return self._patients[key][1]
+
+    def _headline(self, patient: Patient) -> rows.Row:
+        return rule.cells(self._model.labels, batching.rows(patient.decided(), 0))
+
+    def _free_name(self, folder: str, item: rows.Item) -> str:
+        """Counted by stem, since every patient's folder may use the same names."""
+        stem = f"{folder}/{item.file.stem[:60]}" + (
+            "" if item.frame is None else f"-{item.frame:06}"
+        )
+        while True:
+            self._copies[stem.casefold()] += 1
+            copy = self._copies[stem.casefold()]
+            name = f"{stem}-{copy}.png" if copy > 1 else f"{stem}.png"
+            if self._output.is_free(name):
+                return name
+
+    def _write_review(self) -> None:
+        from attnjax.report import page
+
+        header = ["video", "rank", *(field.name for field in dataclasses.fields(video.Stretch))]
+        videos = []
+        with storage.csv_writer(self._output.claim("findings.csv"), header) as write:
+            for file, review in self._reviews.items():
+                review.error = self.failures.get(file, "")
+                group = self._groups[file]
+                patient = "" if group == str(file) else group
+                videos.append((review, patient, self._headline(self._patient(file))))
+                for rank, stretch in enumerate(review.stretches, start=1):
+                    write({"video": review.name, "rank": rank, **dataclasses.asdict(stretch)})
+        file = self._output.claim("review.html")
+        model = self._model
+        page.write_page(
+            "review.html", file, videos=videos, labels=model.labels, policy=model.policy
+        )
+        count = sum(len(review.stretches) for review in self._reviews.values())
+        console.say(f"Findings: {count}. Review: {file}")
 
 
 def _overlay(picture: Image.Image, attention: np.ndarray, mask: np.ndarray) -> Image.Image:
@@ -125,41 +214,7 @@ def _review_pictures(
     return [tile, _overlay(tile, attention, mask)]
 
 
-def _full_picture(item: rows.Item, model: Predictor) -> Image.Image:
+def _full_picture(item: rows.Item, model: Model) -> Image.Image:
     if item.picture is not None and item.picture.size == item.size:
         return item.picture
     return decode.decode(item.file, max(item.size), model.decoding)[0]
-
-
-def _free_name(folder: str, item: rows.Item, output: outputs.Output, copies: Counter[str]) -> str:
-    """Counted by stem, since every patient's folder may use the same names."""
-    stem = f"{folder}/{item.file.stem[:60]}" + ("" if item.frame is None else f"-{item.frame:06}")
-    while True:
-        copies[stem.casefold()] += 1
-        copy = copies[stem.casefold()]
-        if output.is_free(name := f"{stem}{f'-{copy}' if copy > 1 else ''}.png"):
-            return name
-
-
-def _write_review(
-    reviews: dict[Path, video.Review],
-    failures: dict[Path, str],
-    model: Predictor,
-    output: outputs.Output,
-) -> None:
-    from attnjax.report import page
-
-    header = ["video", "rank", *(field.name for field in dataclasses.fields(video.Finding))]
-    with storage.csv_writer(output.claim("findings.csv"), header) as write:
-        for file, review in reviews.items():
-            review.error = failures.get(file, "")
-            for rank, finding in enumerate(review.findings, start=1):
-                write({"video": review.name, "rank": rank, **dataclasses.asdict(finding)})
-    page.write_page(
-        "review.html",
-        file := output.claim("review.html"),
-        videos=reviews.values(),
-        threshold=model.task.threshold,
-        negative_classes=model.task.negative_classes,
-    )
-    console.say(f"Findings: {sum(len(r.findings) for r in reviews.values())}. Review: {file}")

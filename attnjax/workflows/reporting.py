@@ -1,153 +1,187 @@
-"""From assessments to the files of an evaluation: metrics, tables and the report."""
+"""From tables of scores to the files of an evaluation: metrics, tables and the report."""
 
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from attnjax.data import synthetic
-from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Catalogue, Finding
+from attnjax.data.records import Catalogue, Notice
 from attnjax.data.splitting.folds import Folds
-from attnjax.evaluation import columns, groups, outlines, readers, scores, sharing
+from attnjax.evaluation import columns, outlines, readers, rows, sharing, summary
 from attnjax.evaluation.characteristics import characteristics
 from attnjax.evaluation.cross_validation import write_cross_validation
 from attnjax.evaluation.disclosure import Disclosure
-from attnjax.evaluation.doubts import batch_findings
+from attnjax.evaluation.doubts import batch_notices
 from attnjax.evaluation.gallery import gallery, outline_gallery
 from attnjax.evaluation.occlusion import with_occlusion
-from attnjax.evaluation.results import Adapted, Reader, Results
+from attnjax.evaluation.results import Adapted, Reader, Results, SizeBand
+from attnjax.evaluation.scores import Scores
 from attnjax.evaluation.subgroups import subgroups
 from attnjax.metrics import History, Metrics, intervals
-from attnjax.model.predictor import Predictor
+from attnjax.metrics.intervals import Estimate
+from attnjax.model.core import Model
+from attnjax.model.scorer import Scorer
 from attnjax.report import page, terminal
 from attnjax.runtime import console, storage
 
 
-def write_results(
-    model: Predictor,
-    data: Catalogue,
-    store: ImageStore,
-    assessed: Mapping[str, scores.Assessment],
-    out: Path,
-    *,
-    fields: Mapping[str, Any],
-    history: History,
-    folds: Folds | None = None,
-    by: Sequence[str] = (),
-    shareable: bool = False,
-    prevalence: float | None = None,
-    against: tuple[Predictor, scores.Assessment] | None = None,
-    adapted: Adapted | None = None,
-    reader_columns: Sequence[str] = (),
-) -> Metrics:
-    """Measures each assessed split, and reports on the last of them.
+class Request(NamedTuple):
+    """What a report holds besides the model's own figures."""
 
-    With `folds`, one of the splits is `cv`. `against` is another model, with what it said of the
-    last split's records.
-    """
-    split = list(assessed)[-1]
-    # Adapting leaves the maps as they are, and must be quick.
-    main = assessed[split] if adapted else with_occlusion(assessed[split], model, store)
-    metrics: Metrics = {
-        name: scores.summary(result, model)
-        | columns.column_scores(result, model)
-        | groups.group_scores(result, model)
-        for name, result in {**assessed, split: main}.items()
-    }
-    disclosure = Disclosure(data, main.records, shareable=shareable)
-    found = metrics[split] = sharing.without_small_targets(metrics[split], main, model, disclosure)
-    if prevalence:
-        found |= intervals.at_prevalence(found["sensitivity"], found["specificity"], prevalence)
-    if against:
-        found |= scores.compared(main, model.task, against[1], against[0].task)
-    graded = []
-    for asked in reader_columns:
-        reader, figures = readers.compared(asked, main, model.task)
-        if sharing.admits_reader(reader, main, disclosure):
-            graded.append(reader)
-            found |= figures
-    warnings = _few_groups(main, split) + columns.column_findings(main, model)
-    other_site = int(np.nansum(main.per_image["unlike_training_site"]))
-    warnings += batch_findings(model, len(main.records), int(main.unfamiliar.sum()), other_site)
-    terminal.print_findings(warnings)
+    fields: Mapping[str, Any] = MappingProxyType({})  # The run's config.
+    history: History | None = None
+    folds: Folds | None = None  # Those of the split `cv`.
+    by: Sequence[str] = ()
+    readers: Sequence[str] = ()
+    shareable: bool = False
+    prevalence: float | None = None
+    against: Scores | None = None  # Another model's, of the last split's images.
+    adapted: Adapted | None = None
+
+
+def figures(scores: Scores, model: Model) -> dict[str, Estimate]:
+    """One split's part of metrics.json."""
+    found = summary.summary(scores, model.policy) | columns.of_targets(scores, model)
+    return found | summary.of_patients(scores, model.pooling.policy)
+
+
+def write_results(
+    scorer: Scorer, data: Catalogue, splits: Mapping[str, Scores], out: Path, request: Request
+) -> Metrics:
+    """Measures each split, and reports on the last of them."""
+    model = scorer.model
+    split, scores = list(splits.items())[-1]
+    # Hiding a patch shows something only if this very model gave the scores. And adapting leaves
+    # the maps as they are.
+    if scores.sizes and not request.adapted:
+        scores = with_occlusion(scores, scorer)
+    metrics = {name: figures(each, model) for name, each in {**splits, split: scores}.items()}
+    disclosure = Disclosure(data, scores.records, shareable=request.shareable)
+    metrics[split] = sharing.without_small_targets(metrics[split], scores, model, disclosure)
+    graded = _add_requested(metrics[split], scores, request, disclosure)
+    warnings = _warnings(scores, split, model)
+    terminal.print_notices(warnings)
 
     console.say("Writing the report.")
     console.report("Writing the report")
     storage.mark_output(out)
-    if by_column := subgroups(main, model, by, disclosure):
-        storage.write_csv(out / "subgroups.csv", by_column)
-    storage.write_csv(out / "confusion.csv", scores.confusion_rows(main, model))
-    if not shareable:
-        _write_rows(main, model, graded, out)
+    by_column = subgroups(scores, request.by, disclosure)
+    tables = {"subgroups": by_column, "confusion": rows.confusion(scores)}
+    if not request.shareable:
+        tables["predictions"] = rows.predictions(scores, model)
+        tables["groups"] = rows.groups(scores)
+        tables["disagreements"] = [
+            r for each in graded for r in readers.disagreements(each, scores)
+        ]
+    for name, table in tables.items():
+        if table:
+            storage.write_csv(out / f"{name}.csv", table)
     cross_validated = None
-    if folds:
+    if request.folds:
         cross_validated = write_cross_validation(
-            assessed["cv"], metrics["cv"], folds, model, store, out
+            splits["cv"], metrics["cv"], request.folds, scorer, out
         )
-    made, task = main.decided(model.task), model.task
-    named = (made.decision >= 0) & task.is_severe[made.candidate]
-    severe = task.is_severe[main.labels]
-    bands = functools.partial(disclosure.coarsened, main.records, ordered=True)
     results = Results(
+        **_of_model(model),
+        **_of_data(data),
+        **_of_single_images(scores, scorer, request.shareable),
         split=split,
-        task=model.task,
-        labels=main.labels,
-        probabilities=main.probabilities,
-        unfamiliar=main.unfamiliar,
-        metrics=found,
+        truth=scores.truth,
+        decisions=scores.decisions,
+        metrics=metrics[split],
         subgroups=by_column,
-        cases=[] if shareable else gallery(main, model, store),
-        outline_cases=[] if shareable else outline_gallery(main, model, store),
-        # Their chart has a dot for each lesion.
-        sizes={} if shareable else outlines.as_decided(main.sizes, made.has_lesion),
-        rough=model.is_rough,
-        by_size=outlines.by_size(main.sizes, main.groups, severe, made.cleared(task), named, bands),
-        readers=[sharing.with_grades_joined(each, main, disclosure) for each in graded],
-        characteristics=characteristics(data, by, disclosure),
-        tolerated_miss=model.goals.tolerated_miss,
-        licence=model.backbone.licence * (model.architecture.weights != "random"),
+        by_size=_by_size(scores, disclosure),
+        readers=[sharing.with_grades_joined(each, scores, disclosure) for each in graded],
+        characteristics=characteristics(data, request.by, disclosure),
+        notices=disclosure.notices([*data.notices, *warnings]),
         cross_validated=cross_validated,
-        inputs=[column.name for column in model.inputs],
-        effects=columns.effects(model),
-        targets={target.column: target.classes for target in model.targets},
-        adapted=adapted,
-        history=history,
-        architecture=model.architecture,
-        fitted_dtype="",
-        fitted_version="",
-        adaptations=model.adaptations,
-        groups={name: len({r.cluster for r in data.part(name)}) for name in data.counts()},
-        patients={name: len({r.group for r in data.part(name)} - {None}) for name in data.counts()},
-        counts=data.counts(),
-        findings=disclosure.findings([*data.findings, *warnings]),
-        fields=fields,
-        synthetic=data.layout == synthetic.LAYOUT,
-        shareable=shareable,
+        adapted=request.adapted,
+        history=request.history or [],
+        fields=request.fields,
+        shareable=request.shareable,
     )
     page.write_report(results, out)
     storage.write_json(out / "metrics.json", metrics)
     return metrics
 
 
-def _write_rows(
-    result: scores.Assessment, model: Predictor, graded: Sequence[Reader], out: Path
-) -> None:
-    """The tables that name images or patients."""
-    storage.write_csv(out / "predictions.csv", scores.prediction_rows(result, model))
-    if by_group := sorted(groups.group_rows(result, model), key=lambda row: row["group"]):
-        storage.write_csv(out / "groups.csv", by_group)
-    if rows := [row for each in graded for row in readers.disagreements(each, result, model.task)]:
-        storage.write_csv(out / "disagreements.csv", rows)
+def _add_requested(
+    found: dict[str, Estimate], scores: Scores, request: Request, disclosure: Disclosure
+) -> list[Reader]:
+    """Adds to the figures, and returns the readers that may be shown."""
+    if request.prevalence:
+        found |= intervals.at_prevalence(
+            found["sensitivity"], found["specificity"], request.prevalence
+        )
+    if request.against:
+        found |= summary.compared(scores, request.against)
+    graded = []
+    for asked in request.readers:
+        reader, of_reader = readers.compared(asked, scores)
+        if sharing.admits_reader(reader, scores, disclosure):
+            graded.append(reader)
+            found |= of_reader
+    return graded
 
 
-def _few_groups(result: scores.Assessment, split: str) -> list[Finding]:
-    if (groups := len({record.cluster for record in result.records})) >= intervals.FEW_GROUPS:
-        return []
-    message = (
-        f"The {split} images hold only {groups} independent groups, so the intervals are wide, and "
-        "those that could be too narrow are left out."
+def _warnings(scores: Scores, split: str, model: Model) -> list[Notice]:
+    found = []
+    groups = len(set(scores.groups))
+    if groups < intervals.FEW_GROUPS:
+        message = (
+            f"The {split} images hold only {groups} independent groups, so the intervals are wide, "
+            "and those that could be too narrow are left out."
+        )
+        found.append(Notice("few_groups", "info", message))
+    doubted = (int((scores.doubt(name) == 1).sum()) for name in ("unfamiliar", "other_site"))
+    return (
+        found + columns.notices(scores, model) + batch_notices(model, len(scores.records), *doubted)
     )
-    return [Finding("few_groups", "info", message)]
+
+
+def _of_model(model: Model) -> dict[str, Any]:
+    return {
+        "labels": model.labels,
+        "policy": model.policy,
+        "pooling": model.pooling,
+        "architecture": model.architecture,
+        "rough": model.is_rough,
+        "licence": model.backbone.licence * (model.architecture.weights != "random"),
+        "inputs": [column.name for column in model.inputs],
+        "effects": columns.effects(model),
+        "targets": dict(model.targets),
+        "tolerated_miss": model.provenance.goals.tolerated_miss,
+        "fitted_version": model.provenance.version,
+        "fitted_dtype": model.provenance.dtype,
+        "adaptations": model.provenance.adaptations,
+    }
+
+
+def _of_data(data: Catalogue) -> dict[str, Any]:
+    parts = {name: data.part(name) for name in data.counts()}
+    return {
+        "counts": data.counts(),
+        "groups": {name: len({r.cluster for r in part}) for name, part in parts.items()},
+        "patients": {name: len({r.group for r in part} - {None}) for name, part in parts.items()},
+        "synthetic": data.layout == synthetic.LAYOUT,
+    }
+
+
+def _of_single_images(scores: Scores, scorer: Scorer, shareable: bool) -> dict[str, Any]:
+    if shareable:
+        return {"cases": [], "outline_cases": [], "sizes": {}}
+    return {
+        "cases": gallery(scores, scorer),
+        "outline_cases": outline_gallery(scores, scorer),
+        "sizes": outlines.as_decided(scores.sizes, scores.decisions.has_lesion),
+    }
+
+
+def _by_size(scores: Scores, disclosure: Disclosure) -> list[SizeBand]:
+    is_severe = scores.labels.is_severe
+    named = (scores.decisions.decision >= 0) & is_severe[scores.decisions.candidate]
+    bands = functools.partial(disclosure.coarsened, scores.records, ordered=True)
+    severe = is_severe[scores.truth]
+    return outlines.by_size(scores.sizes, scores.groups, severe, scores.cleared, named, bands)

@@ -24,12 +24,8 @@ def train(monkeypatch):
     [
         "model.frozen=10",
         "model.frozen=4 model.attention_layers=2,4",
-        "train.epochs=3",
-        "train.learning_rate=0.1",
         "train.map_weight=2",
-        "data.rotation=90",
         "data.flips=both",
-        "model.centring=0",
         "model.mirror=true data.flips=none",
         "real.image_size=140 data.image_size=70",
         "synthetic.image_size=70 data.path=mine",
@@ -58,7 +54,7 @@ def test_what_has_an_effect_is_accepted(train, flags):
 
 def test_a_begun_run_resumes_by_its_own_command(train, tmp_path):
     samples.write(tmp_path / "config.json", {})
-    assert train("fast", "train.epochs=3", f"--workdir={tmp_path}") == 0
+    assert train("fast", "model.frozen=10", f"--workdir={tmp_path}") == 0
 
 
 def settings(**fields):

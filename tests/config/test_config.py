@@ -7,7 +7,7 @@ from attnjax.config import recipes
 from attnjax.config.flags import overridden
 from attnjax.config.schema import flatten
 from attnjax.errors import require
-from attnjax.nn.building import settle
+from attnjax.nn.factory import settle
 from attnjax.workflows.train import announce
 from tests.samples import ROOT, command
 

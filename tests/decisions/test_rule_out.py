@@ -73,7 +73,7 @@ def test_a_videos_severe_finding_comes_before_a_surer_mild_one():
     frames = [(0.99, "benign", 1), *[(0, "benign", 1)] * 6, (0.95, "benign", 1), (0.6, "cancer", 2)]
     for time, (score, name, severity) in enumerate(frames):
         review.add(time, score, name, name, lambda: None, severity)
-    assert [(each.predicted, each.frame) for each in review.findings] == [
+    assert [(each.predicted, each.frame) for each in review.notices] == [
         ("cancer", 8),
         ("benign", 0),
     ]

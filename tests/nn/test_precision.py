@@ -8,7 +8,7 @@ from attnjax.config import recipes
 from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve
 from attnjax.model import saved
-from attnjax.nn import building, precision
+from attnjax.nn import factory, precision
 from attnjax.nn.backbones.base import Backbone
 from attnjax.workflows import train
 from tests import samples
@@ -17,8 +17,8 @@ from tests import samples
 def chosen(folder, **changes):
     config = overridden(attnjax.get_config("fast"), changes.items())
     config = overridden(config, train._begun_with(config, folder).items())
-    backbone = building.backbone_of(config)
-    return building.configured(backbone, resolve(config, backbone).architecture).dtype
+    backbone = factory.backbone_of(config)
+    return factory.configured(backbone, resolve(config, backbone).architecture).dtype
 
 
 @pytest.mark.parametrize(

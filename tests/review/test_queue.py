@@ -5,7 +5,7 @@ import numpy as np
 from attnjax.data.records import Record
 from attnjax.metrics.classification import Task
 from attnjax.review import queue
-from attnjax.review.queue import Opinion, Reason
+from attnjax.review.queue import ImagePrediction, Reason
 
 TASK, BOX = Task(("ill", "normal"), ("normal",)), ((0, 0, 1, 1),)
 
@@ -14,8 +14,8 @@ def case(number, label, ill, boxes=BOX, points=None, cluster=None):
     name, cluster = f"{number:03}", number if cluster is None else cluster
     known = {"digest": name, "identity": name, "width": 9, "height": 9, "cluster": cluster}
     record = Record(path=Path(name), name=name, label=label, boxes=boxes, **known)
-    opinion = Opinion({"ill": ill, "normal": 1 - ill}, points)
-    return record, queue.reasons(record, opinion, TASK)
+    prediction = ImagePrediction({"ill": ill, "normal": 1 - ill}, points)
+    return record, queue.reasons(record, prediction, TASK)
 
 
 def test_the_reasons_take_turns_with_the_most_urgent_first():

@@ -1,10 +1,10 @@
 import numpy as np
+from attnjax.solving.joint import fit_joint
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from attnjax.data.columns import clinical
 from attnjax.data.records import Record
-from attnjax.solving.joint import fit_joint
 
 COUNT, RANDOM = 400, np.random.default_rng(0)
 FOLDS = np.arange(COUNT) % 5

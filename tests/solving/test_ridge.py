@@ -21,8 +21,10 @@ def test_it_is_scikit_learns_ridge_with_each_group_held_out(most, monkeypatch):
     variance = np.cov(X.T, aweights=WEIGHTS, ddof=0).diagonal()
     z = X / np.sqrt(variance + 0.01 * variance.mean())
 
-    def predictions(penalty, taught):
-        return Ridge(40 * penalty).fit(z[taught], Y[taught], WEIGHTS[taught]).predict(z)
+    def predictions(penalty, development):
+        return (
+            Ridge(40 * penalty).fit(z[development], Y[development], WEIGHTS[development]).predict(z)
+        )
 
     def held_out(penalty):
         parts = GROUPS if most > 90 else np.unique(GROUPS, return_inverse=True)[1] % 5

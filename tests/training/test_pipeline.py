@@ -13,7 +13,7 @@ from attnjax.data.dataset import read_dataset
 from attnjax.data.images import decode
 from attnjax.data.images.augment import augment
 from attnjax.data.images.field_of_view import circle
-from attnjax.nn.building import settle
+from attnjax.nn.factory import settle
 from attnjax.training.pipeline import Pipeline, augmented_examples
 from tests import samples
 

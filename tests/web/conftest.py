@@ -8,7 +8,7 @@ from werkzeug.serving import make_server
 
 from attnjax.review.workspace import Workspace
 from attnjax.web import app
-from attnjax.web.desk import Desk
+from attnjax.web.session import Session
 
 TOKEN = "the-token"
 # It must reach nothing but the page.
@@ -20,8 +20,8 @@ class Served:
 
     def __init__(self, workdir):
         self.workdir = workdir
-        self.desk = Desk(Workspace(workdir))
-        self.app = app.create(self.desk, TOKEN)
+        self.session = Session(Workspace(workdir))
+        self.app = app.create(self.session, TOKEN)
         self.client = self.app.test_client()
         self.client.get(f"/?token={TOKEN}")
         self.settle()
@@ -32,7 +32,7 @@ class Served:
         return answer.json
 
     def settle(self):
-        for job in list(self.desk.jobs.values()):
+        for job in list(self.session.jobs.values()):
             job.wait()
         return self.ask("state")
 
@@ -49,7 +49,7 @@ class Served:
         return self.ask(f"{which}/images/{image['id']}", "PUT", status, **letter)
 
     def verdicts(self):
-        return [each.verdict for each in self.desk.space.journal.latest().values()]
+        return [each.verdict for each in self.session.space.journal.latest().values()]
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def serve(tmp_path):
         def start(workdir):
             if not workdir.is_relative_to(tmp_path):
                 workdir = shutil.copytree(workdir, tmp_path / workdir.name)
-            stack.callback((served := Served(workdir)).desk.close)
+            stack.callback((served := Served(workdir)).session.close)
             return served
 
         yield start

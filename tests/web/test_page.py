@@ -115,7 +115,7 @@ def test_typing_in_a_field_sets_off_no_shortcut(visit, served):
     expect(named(page, first).locator("#saving")).to_have_text("Not reviewed yet.")
     assert served.verdicts() == []
     save(page)
-    (correction,) = served.desk.space.journal.latest().values()
+    (correction,) = served.session.space.journal.latest().values()
     assert correction.reviewer == "ux Bo-m 120+"
     page.select_option("#source", "new")
     type_into(page.locator("#place input"), shortcuts)

@@ -73,7 +73,7 @@ def test_the_download_is_what_predict_writes(served, kinds, tmp_path, monkeypatc
         assert list(ours) == list(theirs)
         for name, value in theirs.items():
             assert ours[name] == value or float(ours[name]) == pytest.approx(float(value), abs=1e-6)
-    assert not list(served.desk.trials._folder.glob("*.mp4"))
+    assert not list(served.session.trials._folder.glob("*.mp4"))
 
 
 def test_bad_uploads_are_named_and_large_ones_refused_unread(served, tmp_path):
@@ -85,12 +85,12 @@ def test_bad_uploads_are_named_and_large_ones_refused_unread(served, tmp_path):
 
 def test_the_queue_holds_no_test_image_and_filters(served):
     data = runs.read_records(served.workdir)
-    assert sorted(i["name"] for i in served.images()) == sorted(r.name for r in data.taught)
+    assert sorted(i["name"] for i in served.images()) == sorted(r.name for r in data.development)
     tested = {"id": image_id(data.part("test")[0]), "label": "red"}
     served.correct(tested, status=404)
     served.ask(f"own/images/{tested['id']}/picture", "GET", 404)
     found = served.images(query="label=red&column=site&value=south")
-    wanted = [r for r in data.taught if (r.label, r.metadata["site"]) == ("red", "South")]
+    wanted = [r for r in data.development if (r.label, r.metadata["site"]) == ("red", "South")]
     assert sorted(i["name"] for i in found) == sorted(r.name for r in wanted) != []
 
 
@@ -98,7 +98,7 @@ def test_a_correction_is_checked_and_never_overwritten_unseen(served):
     image = served.images()[0]
     for wrong in ({"label": "green"}, {"boxes": [[0, 0, 49, 9]]}, {"boxes": [[5, 5, 5, 9]]}):
         served.correct(image, status=400, **wrong)
-    assert not served.desk.space.folder.exists()
+    assert not served.session.space.folder.exists()
     first = served.correct(image, label="red", boxes=[[1, 2, 30, 40]])
     assert served.correct(image, label="red", boxes=[[1, 2, 30, 40]]) == first  # Sent again.
     assert served.correct(image, status=409, edit="other tab", label="blue") == first
@@ -137,7 +137,7 @@ def test_retraining_is_scored_on_untouched_test_images(served, cv_run, kinds):
     tests = (runs.read_records(run.workdir).part("test") for run in (cv_run, new))
     then, now = ({(r.digest, r.label, r.boxes) for r in part} for part in tests)
     assert then == now
-    assert sum(r.label == "blue" for r in runs.read_records(new.workdir).taught) == 12
+    assert sum(r.label == "blue" for r in runs.read_records(new.workdir).development) == 12
     assert digests(served.workdir) | digests(kinds) == before
 
 

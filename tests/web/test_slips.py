@@ -59,7 +59,7 @@ def test_an_action_belongs_to_the_image_that_was_seen(visit, served):
     page.click("#skip")
     expect(page.locator("#case-name")).to_have_text(images[6]["name"])
     save(page)  # Enter does not press Skip again.
-    assert list(served.desk.space.journal.latest()) == [images[n]["digest"] for n in (0, 6)]
+    assert list(served.session.space.journal.latest()) == [images[n]["digest"] for n in (0, 6)]
     assert places == [page.locator(each).bounding_box() for each in ("#save", "#skip", "#add-box")]
 
 

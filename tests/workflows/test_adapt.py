@@ -4,6 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
+from attnjax.model.predictor import stacked
 from PIL import Image
 
 import attnjax
@@ -11,7 +12,6 @@ from attnjax import InputError
 from attnjax.data.images import decode
 from attnjax.model import adapted, saved
 from attnjax.model.features import NO_CACHING
-from attnjax.model.predictor import stacked
 from tests import samples
 from tests.samples import command, rows
 
@@ -91,9 +91,9 @@ def test_without_labels_the_features_are_shifted(cv_run, kinds, bare, tmp_path, 
             [x for _, x in model.remembering(NO_CACHING).store.patches(squares)], (0, 1, 2), float
         )
 
-    taught = [kinds / row["image"] for row in rows(cv_run.workdir / "cv_predictions.csv")]
+    development = [kinds / row["image"] for row in rows(cv_run.workdir / "cv_predictions.csv")]
     moved = mean_features(files) + model.variables["batch_stats"]["patches_bias"]
-    np.testing.assert_allclose(moved, mean_features(taught), atol=1e-3)
+    np.testing.assert_allclose(moved, mean_features(development), atol=1e-3)
     before, after = (attnjax.load(r.workdir).predict(files).probabilities for r in (cv_run, new))
     assert np.abs(after - before).max() > 1e-3
     (bare / "manifest.csv").write_text("image;site\n" + "".join(f"{f.name};x\n" for f in files))

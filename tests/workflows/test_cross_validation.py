@@ -133,13 +133,13 @@ def test_a_folds_labels_and_boxes_reach_nothing_that_scores_it(kinds, tmp_path):
         table = rows(run.workdir / "cv_predictions.csv")
         return [[row for row in table if row["fold"] == site] for site in ("north", "South")]
 
-    (north, south), (spoiled, taught) = (
+    (north, south), (spoiled, development) = (
         scores(kinds, "a"),
         scores(edited(kinds, tmp_path, spoil), "b"),
     )
     np.testing.assert_allclose(probabilities(spoiled), probabilities(north), atol=1e-5)
     assert [row["decision"] for row in spoiled] == [row["decision"] for row in north]
-    assert np.abs(probabilities(taught) - probabilities(south)).max() > 0.3
+    assert np.abs(probabilities(development) - probabilities(south)).max() > 0.3
 
 
 def test_a_stopped_run_ends_with_the_same_weights(cv_run, kinds, tmp_path, capsys):

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from attnjax.model.predictor import Goals
 from PIL import Image
 
 import attnjax
@@ -11,7 +12,6 @@ from attnjax import InputError
 from attnjax.decisions.calibration import soften
 from attnjax.evaluation import scores
 from attnjax.model import saved
-from attnjax.model.predictor import Goals
 from attnjax.workflows import refitting
 from tests import samples
 from tests.samples import command, rows

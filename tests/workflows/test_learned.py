@@ -54,7 +54,7 @@ def test_other_people_with_the_same_ids_can_be_scored(run, tmp_path):
 
 @pytest.mark.parametrize("count", [24, 70])  # The second is most of the run's data.
 def test_it_stops_if_nothing_is_left(run, tmp_path, count):
-    for record in runs.read_records(run.workdir).taught[:count]:
+    for record in runs.read_records(run.workdir).development[:count]:
         (folder := tmp_path / "data" / record.label).mkdir(parents=True, exist_ok=True)
         shutil.copy(record.path, folder)
     for split in ("test", "all"):

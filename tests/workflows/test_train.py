@@ -134,8 +134,8 @@ def test_repeating_a_finished_run_writes_nothing_unless_its_data_moved(data, run
         return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in found}
 
     folder = shutil.copytree(run.workdir, tmp_path / "run")
-    before, findings = files(), runs.read_records(folder).findings
+    before, notices = files(), runs.read_records(folder).notices
     assert attnjax.train(tiny_config(data), folder).metrics == run.metrics
     assert files() == before
     attnjax.train(tiny_config(moved := shutil.copytree(data, tmp_path / "moved")), folder)
-    assert (runs.read_records(folder).root, runs.read_records(folder).findings) == (moved, findings)
+    assert (runs.read_records(folder).root, runs.read_records(folder).notices) == (moved, notices)

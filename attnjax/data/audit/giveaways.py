@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from attnjax.data.columns import clinical
-from attnjax.data.files.tree import fold
-from attnjax.data.records import Finding, Record
+from attnjax.data.files.tree import casefold
+from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError, flag, suggestion
 from attnjax.metrics.classification import roc_auc
 
@@ -17,26 +17,26 @@ _FEWEST_FILLED = 30  # Of fewer, a harmless column may sort the classes by chanc
 
 def giveaways(
     columns: Sequence[clinical.Column], records: Sequence[Record], allowed: Sequence[str] = ()
-) -> list[Finding]:
+) -> list[Notice]:
     """An error for each column that tells the label, unless it is among the `allowed`."""
     names = [column.name for column in columns]
     for name in allowed:
-        if fold(name) not in map(fold, names):
+        if casefold(name) not in map(casefold, names):
             raise InputError(
                 f"config.data.allow_leaky_inputs names {name}, which is not in config.data.inputs. "
                 + (suggestion(name, names) if names else "")
             )
     leaks = {column.name: leak for column in columns if (leak := _leak(column, records))}
-    refused = [name for name in leaks if fold(name) not in map(fold, allowed)]
+    refused = [name for name in leaks if casefold(name) not in map(casefold, allowed)]
     mends = (
         f"To leave it out: {flag('data.inputs', [n for n in names if n not in refused])}",
         "If it is known before the diagnosis: "
         + flag("data.allow_leaky_inputs", [*allowed, *refused]),
     )
     return [
-        Finding("input_leak", "error", f"{leak}, so it gives the label away.", details=mends)
+        Notice("input_leak", "error", f"{leak}, so it gives the label away.", details=mends)
         if name in refused
-        else Finding("input_leak", "info", f"{leak}. config.data.allow_leaky_inputs allows it.")
+        else Notice("input_leak", "info", f"{leak}. config.data.allow_leaky_inputs allows it.")
         for name, leak in leaks.items()
     ]
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from attnjax.data.audit.duplicates import Likeness
-from attnjax.data.files.tree import fold
-from attnjax.data.records import SPLITS, UNUSED, Finding, Record, Split
+from attnjax.data.files.tree import casefold
+from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split
 from attnjax.errors import flag, some
 
 ALLOW_SHARED = flag("data.allow_shared_groups", "true")
@@ -13,17 +13,17 @@ NO_GROUPS = flag("data.columns.group", "")
 COPIES_ACROSS_SPLITS = ("duplicates_across_splits", "near_duplicates_across_splits")
 
 
-def conflicts(records: Sequence[Record], likeness: Likeness) -> tuple[set[str], list[Finding]]:
+def conflicts(records: Sequence[Record], likeness: Likeness) -> tuple[set[str], list[Notice]]:
     """The names of the pictures that have two labels, which are neither learned nor scored."""
     labels = {record.name: record.label for record in records}
     same, near = _copies_and_near_duplicates(records, likeness, labels)
-    findings = _finding(
+    notices = _notice(
         "conflicting_labels",
         "Pictures that appear under more than one label: {}. All their copies are left out, "
         "until they have one label.",
         same,
         labels,
-    ) + _finding(
+    ) + _notice(
         "near_duplicate_labels",
         "Sets of near-duplicates with more than one label: {}. Each image keeps its own, and "
         "each set stays in one split.",
@@ -32,13 +32,13 @@ def conflicts(records: Sequence[Record], likeness: Likeness) -> tuple[set[str], 
     )
     if alike := [members for members in _sets(records, likeness.near) if len(members) > 1]:
         message = f"{sum(map(len, alike))} images fall into {len(alike)} sets of near-duplicates."
-        findings.append(Finding("near_duplicates", "info", message))
-    return {record.name for members in same for record in members}, findings
+        notices.append(Notice("near_duplicates", "info", message))
+    return {record.name for members in same for record in members}, notices
 
 
 def without_copies(
     records: Sequence[Record], split: Split, likeness: Likeness
-) -> tuple[Split, list[Finding]]:
+) -> tuple[Split, list[Notice]]:
     """The split in which each set of near-duplicates stays only in the first split that has it."""
     used = {name: part for name, part in split.items() if part != UNUSED}
     same, near = _copies_and_near_duplicates(records, likeness, used)
@@ -50,17 +50,17 @@ def without_copies(
         "Those in validation or test are left out, so that nothing is scored twice or learned."
     )
     return cleaned, [
-        finding
+        notice
         for kind, what, sets in zip(
             COPIES_ACROSS_SPLITS, ("Pictures", "Sets of near-duplicates"), (same, near), strict=True
         )
-        for finding in _finding(kind, f"{what} in more than one split: {{}}. {outcome}", sets, used)
+        for notice in _notice(kind, f"{what} in more than one split: {{}}. {outcome}", sets, used)
     ]
 
 
-def shared_groups(records: Sequence[Record], split: Split, allowed: bool) -> list[Finding]:
+def shared_groups(records: Sequence[Record], split: Split, allowed: bool) -> list[Notice]:
     used = {name: part for name, part in split.items() if part != UNUSED}
-    sets = _disagreeing(records, [r.group and fold(r.group) for r in records], used)
+    sets = _disagreeing(records, [r.group and casefold(r.group) for r in records], used)
     if not sets:
         return []
     message = f"Groups (patients or videos) shared between splits: {len(sets)}. " + (
@@ -71,10 +71,10 @@ def shared_groups(records: Sequence[Record], split: Split, allowed: bool) -> lis
     )
     images = tuple(record.name for members in sets for record in members)
     lines = tuple(f"{m[0].group}: {', '.join(sorted({used[r.name] for r in m}))}" for m in sets)
-    return [Finding("shared_groups", "warning" if allowed else "error", message, images, lines)]
+    return [Notice("shared_groups", "warning" if allowed else "error", message, images, lines)]
 
 
-def ungrouped(records: Sequence[Record]) -> list[Finding]:
+def ungrouped(records: Sequence[Record]) -> list[Notice]:
     if not (count := sum(not record.group for record in records)):
         return []
     which = (
@@ -87,24 +87,24 @@ def ungrouped(records: Sequence[Record]) -> list[Finding]:
         "has several images, add a patient_id column or config.data.group_pattern: otherwise the "
         "scores are too high."
     )
-    return [Finding("no_groups", "info", message)]
+    return [Notice("no_groups", "info", message)]
 
 
-def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) -> list[Finding]:
+def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) -> list[Notice]:
     if len(classes) < 2:
         message = f"Every image has the class {classes[0]}; a classifier needs two or more."
-        return [Finding("one_class", "error", message)]
+        return [Notice("one_class", "error", message)]
     counts = Counter((split[record.name], record.label) for record in records)
     if set(split.values()) == {UNUSED}:
-        return [Finding("nothing_left", "error", "Every picture has more than one label.")]
+        return [Notice("nothing_left", "error", "Every picture has more than one label.")]
     consequences = {"train": "learned", "val": "validated", "test": "tested"}
     holds_out = bool({"val", "test"} & set(split.values()))
     message = (
         "There are too few independent groups to hold any out, so the model gets no scores. Add "
         "images of other patients, or score it on other data with attnjax evaluate --data."
     )
-    return [Finding("nothing_held_out", "warning", message)] * (not holds_out) + [
-        Finding(
+    return [Notice("nothing_held_out", "warning", message)] * (not holds_out) + [
+        Notice(
             "missing_class",
             "error" if part == "train" else "warning",
             f"The {part} split has no image of {some(missing, 20)}, "
@@ -125,12 +125,12 @@ def _copies_and_near_duplicates(
     return same, [members for members in near if sizes.get(members[0].name) != len(members)]
 
 
-def _finding(
+def _notice(
     kind: str, message: str, sets: list[list[Record]], values: Mapping[str, str]
-) -> list[Finding]:
+) -> list[Notice]:
     images = tuple(record.name for members in sets for record in members)
     lines = tuple(some(f"{r.name} ({values[r.name]})" for r in members) for members in sets)
-    return [Finding(kind, "warning", message.format(len(sets)), images, lines)] if sets else []
+    return [Notice(kind, "warning", message.format(len(sets)), images, lines)] if sets else []
 
 
 def _sets(records: Sequence[Record], keys: Iterable[object]) -> list[list[Record]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from attnjax.config.settings import DataSettings
 from attnjax.data.images.field_of_view import DARK, are_round, circle
-from attnjax.data.records import Finding, Record
+from attnjax.data.records import Notice, Record
 from attnjax.errors import flag
 from attnjax.runtime.cache import DiskCache
 
@@ -20,7 +20,7 @@ def field_of_view(
     near: np.ndarray,
     settings: DataSettings,
     disk: DiskCache,
-) -> tuple[str, list[Finding]]:
+) -> tuple[str, list[Notice]]:
     """The circle, where frames are round and the shape of their border gives the label away."""
     asked = settings.field_of_view
     if asked == "circle":
@@ -33,12 +33,12 @@ def field_of_view(
     cue = f"The frames are round, and their black border alone predicts the label (AUC {auc:.2f})."
     if asked == "auto":
         message = f"{cue} So the model sees only the circle within it."
-        return "circle", [Finding("field_of_view", "info", message)]
+        return "circle", [Notice("field_of_view", "info", message)]
     message = (
         f"{cue} Hide it with {flag('data.field_of_view', 'circle')} or, to accept scores that "
         f"are too high, add {flag('data.allow_border_shortcut', 'true')}"
     )
-    return "full", [Finding("field_of_view", "error", message)] * (
+    return "full", [Notice("field_of_view", "error", message)] * (
         not settings.allow_border_shortcut
     )
 
@@ -49,7 +49,7 @@ def shortcuts(
     near: np.ndarray,
     field_of_view: str,
     disk: DiskCache,
-) -> list[Finding]:
+) -> list[Notice]:
     """How well the label follows from things that are not the lesion.
 
     Only near-duplicates are held out together: a cue that tells which video a frame is from is one
@@ -72,7 +72,7 @@ def shortcuts(
     }
     if field_of_view == "circle":  # The model does not see it.
         del cues["border"]
-    findings = []
+    notices = []
     for name, (features, subject, advice) in cues.items():
         auc = _auc(disk, features, labels, near)
         message = f"{subject} alone predicts the label with AUC {auc:.2f}"
@@ -80,10 +80,10 @@ def shortcuts(
             message += f" ({_auc(disk, features, labels, clusters):.2f} on unseen groups)"
         message += "."
         if auc >= _SHORTCUT_AUC:
-            findings.append(Finding(f"shortcut_{name}", "warning", f"{message} {advice}"))
+            notices.append(Notice(f"shortcut_{name}", "warning", f"{message} {advice}"))
         else:
-            findings.append(Finding(f"{name}_auc", "info", message))
-    return findings
+            notices.append(Notice(f"{name}_auc", "info", message))
+    return notices
 
 
 def _sample(

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from attnjax.data.columns import headers
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.records import Record
 from attnjax.errors import InputError, suggestion
 
@@ -27,10 +27,14 @@ def cell(cells: Cells, column: str, *, signed: bool = False) -> str:
 
     A dash says so too, unless the column is `signed`.
     """
-    text = next((text for name, text in cells.items() if fold(name) == fold(column)), "")
-    if signed and _MINUS.fullmatch(fold(text)):
+    text = next((text for name, text in cells.items() if casefold(name) == casefold(column)), "")
+    if signed and _MINUS.fullmatch(casefold(text)):
         return "-"
-    return "" if headers.is_blank(fold(text)) or _MISSING.fullmatch(fold(text)) else text.strip()
+    return (
+        ""
+        if headers.is_blank(casefold(text)) or _MISSING.fullmatch(casefold(text))
+        else text.strip()
+    )
 
 
 def is_signed(column: str, records: Iterable[Record]) -> bool:
@@ -40,7 +44,7 @@ def is_signed(column: str, records: Iterable[Record]) -> bool:
 
 def answer(text: str, *, signed: bool = False) -> str | None:
     """`yes` or `no`, if it is a spelling of one."""
-    return _ANSWERS.get(fold(text)) or (_SIGNS.get(fold(text)) if signed else None)
+    return _ANSWERS.get(casefold(text)) or (_SIGNS.get(casefold(text)) if signed else None)
 
 
 def require_columns(field: str, names: Iterable[str], records: Sequence[Record]) -> None:

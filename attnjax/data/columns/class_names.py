@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 
 _DASHES = dict.fromkeys(map(ord, "‐‑‒–—−"), "-")
 _ACCENT = re.compile(r"(?<=[a-z])[\u0300-\u036f]+")
@@ -49,7 +49,7 @@ def key(name: str) -> str:
         are_digits = before[-1].isdigit() and word[0].isdigit()
         are_numerals = _ROMAN.fullmatch(before) and _ROMAN.match(word)
         joined += ["-", word] if are_digits or are_numerals else [word]
-    return "".join(joined) or fold(name)
+    return "".join(joined) or casefold(name)
 
 
 def is_plainly_negative(name: str) -> bool:
@@ -93,7 +93,7 @@ def several_findings(
     used = [*_SURE_SEPARATORS, *(s for s in _SEPARATORS if _parts_findings(s, labels, alone))]
     found = {}
     for label in written:
-        if (listed := _LIST.fullmatch(label)) and fold(label) not in map(fold, known):
+        if (listed := _LIST.fullmatch(label)) and casefold(label) not in map(casefold, known):
             quoted = re.findall(r"""(['"])(.+?)\1""", listed[1])
             found[label] = ",", [part for _, part in quoted] or _split(listed[1], ",")
         elif key(label) not in whole:
@@ -105,7 +105,7 @@ def several_findings(
 
 
 def _words(name: str) -> str:
-    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", fold(name)).casefold())
+    plain = _ACCENT.sub("", unicodedata.normalize("NFKD", casefold(name)).casefold())
     return " ".join(_GAP.sub(" ", _INVISIBLE.sub("", plain.translate(_DASHES))).split())
 
 

@@ -6,18 +6,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from attnjax.data.columns import class_names, quantities
 from attnjax.data.columns.cells import Cells, answer, cell, is_signed, require_columns
-from attnjax.data.files.tree import fold
-from attnjax.data.records import Finding, Record
+from attnjax.data.files.tree import casefold
+from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError, some
 
 FEWEST_GROUPS = 5  # What fewer share could name a patient, and is pooled with the missing.
 NUMBER, YES_NO, CATEGORIES = "numbers", "yes or no", "categories"
 _MOST_CATEGORIES = 100
+_NO_LIMITS = (np.finfo(np.float32).min, np.finfo(np.float32).max)
 
 Rows = Sequence[tuple[object, Cells]]  # Each image's name for a message, and its cells.
 
@@ -31,7 +33,7 @@ class Column:
     signed: bool = False  # Whether a dash is a minus, and not a blank.
     unit: str = ""
     needs_unit: bool = False  # Whether a number alone could be in another unit.
-    limits: tuple[float, float] | None = None  # A number beyond them counts as missing.
+    limits: tuple[float, float] | None = None  # A number beyond them is not to be trusted.
 
     @property
     def slots(self) -> list[str]:
@@ -46,7 +48,7 @@ class Column:
     def encode(self, text: str) -> list[float]:
         """NaN where nothing is known."""
         missing = [math.nan] * len(self.slots)
-        if not text or self.is_outlier(text):
+        if not text or self._is_code_for_unknown(text):
             return missing
         if self.kind == CATEGORIES:
             named = set(map(self._category, _tokens(text)))
@@ -79,13 +81,18 @@ class Column:
     def is_outlier(self, text: str) -> bool:
         if not (text and self.limits):
             return False
-        return not self.limits[0] <= self.number(text) <= self.limits[1]
+        is_within = self.limits[0] <= self.number(text) <= self.limits[1]
+        return not (is_within or self._is_code_for_unknown(text))
 
     def unknown(self, text: str) -> set[str]:
         if self.kind == CATEGORIES:
             return {token for token in _tokens(text) if not self._category(token)}
         is_unknown = self.kind == YES_NO and text and not answer(text, signed=self.signed)
         return {text} if is_unknown else set()
+
+    def _is_code_for_unknown(self, text: str) -> bool:
+        """Such as -1, in a column that holds no negative number."""
+        return bool(self.limits and self.limits[0] >= 0 > self.number(text))
 
     def _category(self, token: str) -> str | None:
         if token in self.categories:
@@ -112,19 +119,28 @@ def encode(columns: Sequence[Column], rows: Iterable[tuple[object, Cells]]) -> n
 
 
 def of_records(columns: Sequence[Column], records: Iterable[Record]) -> np.ndarray:
-    return encode(columns, ((record.name, record.metadata) for record in records))
+    """`encode`, with NaN for the numbers that are out of range too."""
+    values = encode(columns, ((record.name, record.metadata) for record in records))
+    return np.where(out_of_range(columns, values), np.float32(np.nan), values)
 
 
-def described(columns: Sequence[Column], records: Sequence[Record]) -> list[Finding]:
+def out_of_range(columns: Sequence[Column], values: Any) -> Any:
+    """[row, slot], in NumPy or in JAX."""
+    limits = [column.limits or _NO_LIMITS for column in columns for _ in column.slots]
+    low, high = np.array(limits, np.float32).reshape(-1, 2).T
+    return (values < low[None]) | (values > high[None])
+
+
+def described(columns: Sequence[Column], records: Sequence[Record]) -> list[Notice]:
     """How each column was understood, and how much of it is missing."""
-    findings = []
+    notices = []
     for column in columns:
         if not column.slots:
             message = (
                 f"The input {column.name} is not used: none of its values occurs in "
                 f"{FEWEST_GROUPS} or more groups."
             )
-            findings.append(Finding("input", "warning", message))
+            notices.append(Notice("input", "warning", message))
             continue
         kind = "+ or -" if column.signed and column.kind == YES_NO else column.kind
         kind += f" ({some(column.categories, 12)})" if column.categories else ""
@@ -133,44 +149,44 @@ def described(columns: Sequence[Column], records: Sequence[Record]) -> list[Find
         message = f"The input {column.name} holds {kind}; {missing:.0%} missing."
         if rare := set().union(*(column.unknown(column.text(r.metadata)) for r in records)):
             message += f" Rare values that are pooled with the missing: {len(rare)}."
-        findings.append(Finding("input", "info", message))
-    return findings + _outliers(columns, [(record.name, record.metadata) for record in records])
+        notices.append(Notice("input", "info", message))
+    return notices + _outliers(columns, [(record.name, record.metadata) for record in records])
 
 
-def surprises(columns: Sequence[Column], rows: Rows) -> list[Finding]:
+def surprises(columns: Sequence[Column], rows: Rows) -> list[Notice]:
     """What a trained model cannot use of these rows. Raises for a number that is none."""
     if not columns:
         return []
     bare = int(np.isnan(encode(columns, rows)).all(axis=1).sum())
-    findings = _outliers(columns, rows)
+    notices = _outliers(columns, rows)
     if bare:
         message = (
             f"{bare} of {len(rows)} images have no value for {some(c.name for c in columns)}, "
             "and are judged by the image alone."
         )
-        findings.append(Finding("no_inputs", "warning", message))
+        notices.append(Notice("no_inputs", "warning", message))
     for column in columns:
         texts = [column.text(cells) for _, cells in rows]
         if unknown := sorted(set().union(*map(column.unknown, texts))):
             message = f"Values of {column.name} that are new or rare count as missing."
-            findings.append(Finding("new_values", "warning", message, details=tuple(unknown)))
+            notices.append(Notice("new_values", "warning", message, details=tuple(unknown)))
         elif bare < len(rows) and not any(texts):
             message = f"No image has a value for {column.name}, so it counts as missing."
-            findings.append(Finding("no_inputs", "warning", message))
-    return findings
+            notices.append(Notice("no_inputs", "warning", message))
+    return notices
 
 
-def _outliers(columns: Sequence[Column], rows: Rows) -> list[Finding]:
-    findings = []
+def _outliers(columns: Sequence[Column], rows: Rows) -> list[Notice]:
+    notices = []
     for column in columns:
         texts = ((source, column.text(cells)) for source, cells in rows)
         if far := tuple(f"{source}: {text}" for source, text in texts if column.is_outlier(text)):
             message = (
-                f"Values of {column.name} that lie far outside the training range count as "
-                f"missing: {len(far)}."
+                f"Values of {column.name} that lie far outside the training range: {len(far)}. "
+                "They are not used, and their images go to review."
             )
-            findings.append(Finding("out_of_range", "warning", message, details=far))
-    return findings
+            notices.append(Notice("out_of_range", "warning", message, details=far))
+    return notices
 
 
 def _column(name: str, records: Sequence[Record]) -> Column:
@@ -179,7 +195,7 @@ def _column(name: str, records: Sequence[Record]) -> Column:
     texts = [text for text, _ in filled]
     answers = {answer(text, signed=signed) for text in texts}
     has_dashes = any(cell(r.metadata, name, signed=True) == "-" for r in records)
-    is_one_word = len(set(map(fold, texts))) == 1 and not quantities.parse(texts[0])
+    is_one_word = len(set(map(casefold, texts))) == 1 and not quantities.parse(texts[0])
     if len(texts) < len(records) and (answers == {"yes"} or (is_one_word and has_dashes)):
         raise InputError(
             f"{name} holds only {texts[0]!r}, so its other cells may mean no, or that nobody "
@@ -241,5 +257,5 @@ def _common(filled: Sequence[tuple[str, Record]]) -> tuple[str, ...]:
 
 
 def _tokens(text: str) -> set[str]:
-    parts = filter(None, map(fold, re.split(r"[&;|\n]|,(?!\d)", text)))
+    parts = filter(None, map(casefold, re.split(r"[&;|\n]|,(?!\d)", text)))
     return {part if part.isdigit() else answer(part) or part for part in parts}

@@ -9,7 +9,7 @@ import numpy as np
 
 from attnjax.data.columns import headers
 from attnjax.data.columns.cells import answer, cell, is_signed
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.records import Record
 from attnjax.errors import InputError, some, suggestion
 
@@ -60,14 +60,14 @@ def read(asked: str, records: Sequence[Record], class_ranks: Mapping[str, int]) 
 
 def _incomplete(column: str, stated: str, written: Sequence[str]) -> list[str]:
     """BI-RADS 0 asks for more imaging, and is not below 1. On other scales, 0 is the lowest."""
-    zeros = [text for text in written if _INCOMPLETE.fullmatch(fold(text))]
+    zeros = [text for text in written if _INCOMPLETE.fullmatch(casefold(text))]
     if all(map(answer, written)) or "cadrads" in headers.key(" ".join([column, *written])):
         return []
     if _names_rads(column, written):
         return zeros
     if stated:
-        listed = [fold(text) for text in stated.split(",")]
-        return [text for text in zeros if fold(text) not in listed]
+        listed = [casefold(text) for text in stated.split(",")]
+        return [text for text in zeros if casefold(text) not in listed]
     if _is_rads(column, written):
         return zeros
     if zeros and max(_categories(written), default="") >= "5":
@@ -81,24 +81,24 @@ def _incomplete(column: str, stated: str, written: Sequence[str]) -> list[str]:
 
 
 def _stated(column: str, stated: str, written: Sequence[str]) -> dict[str, tuple[float, str]]:
-    places = {fold(text.strip()): place for place, text in enumerate(stated.split(","))}
-    if missing := [text for text in written if fold(text) not in places]:
+    places = {casefold(text.strip()): place for place, text in enumerate(stated.split(","))}
+    if missing := [text for text in written if casefold(text) not in places]:
         raise InputError(f"The order given for {column} lacks {some(missing)}. List every grade.")
-    return {text: (places[fold(text)], "") for text in written}
+    return {text: (places[casefold(text)], "") for text in written}
 
 
 def _told(
     column: str, written: Sequence[str], class_ranks: Mapping[str, int], signed: bool
 ) -> dict[str, tuple[float, str]]:
     scales = (
-        {fold(t): int(said == "yes") for t in written if (said := answer(t, signed=signed))},
-        {fold(name): rank for name, rank in class_ranks.items()},
+        {casefold(t): int(said == "yes") for t in written if (said := answer(t, signed=signed))},
+        {casefold(name): rank for name, rank in class_ranks.items()},
         {word: place for place, word in enumerate(_WORDS)},
     )
     for scale in scales:
-        if all(fold(text) in scale for text in written):
-            return {text: (scale[fold(text)], "") for text in written}
-    found = {text: match for text in written if (match := _GRADE.fullmatch(fold(text)))}
+        if all(casefold(text) in scale for text in written):
+            return {text: (scale[casefold(text)], "") for text in written}
+    found = {text: match for text in written if (match := _GRADE.fullmatch(casefold(text)))}
     if (
         len(found) < len(written)
         or len({headers.key(m["scale"]) for m in found.values()} - {""}) > 1
@@ -123,7 +123,9 @@ def _is_rads(column: str, written: Sequence[str]) -> bool:
     is_assessment = "assessment" in headers.key(column) and max(categories, default="") >= "4"
     is_lettered = {text[0] for text in categories if text[1:]} == {"4"}
     is_named = _names_rads(column, written) or is_assessment or is_lettered
-    return is_named and all(_GRADE.fullmatch(fold(text)) for text in written) and len(written) > 2
+    return (
+        is_named and all(_GRADE.fullmatch(casefold(text)) for text in written) and len(written) > 2
+    )
 
 
 def _names_rads(column: str, written: Sequence[str]) -> bool:
@@ -132,7 +134,9 @@ def _names_rads(column: str, written: Sequence[str]) -> bool:
 
 def _categories(written: Sequence[str]) -> list[str]:
     """Empty unless each could be a category of BI-RADS."""
-    found = [match[1] + match[3] for text in written if (match := _CATEGORY.fullmatch(fold(text)))]
+    found = [
+        match[1] + match[3] for text in written if (match := _CATEGORY.fullmatch(casefold(text)))
+    ]
     return found if len(found) == len(written) else []
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.errors import InputError, suggestion
 
 
@@ -84,7 +84,7 @@ def roles(header: list[str], columns: Mapping[str, str]) -> dict[str, int]:
 
 
 def key(header: str) -> str:
-    return re.sub(r"[\W_]|\((px|pixels?)\)", "", fold(header))
+    return re.sub(r"[\W_]|\((px|pixels?)\)", "", casefold(header))
 
 
 def is_usual(header: str, role: str) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from attnjax.config.settings import Source
 from attnjax.data.columns import class_names, diagnoses
-from attnjax.data.files.tree import fold
-from attnjax.data.records import Annotation, Finding, Record
+from attnjax.data.files.tree import casefold
+from attnjax.data.records import Annotation, Notice, Record
 from attnjax.errors import InputError, flag, some, suggestion
 
 _RESERVED = "review"  # The decision to leave an image to a person.
@@ -41,10 +41,10 @@ def negative_classes(
 
 def named_classes(field: str, names: Iterable[str], classes: Sequence[str]) -> tuple[str, ...]:
     """The classes that a field names, in any spelling."""
-    known = {spelled(name): name for spelled in (class_names.key, fold) for name in classes}
+    known = {spelled(name): name for spelled in (class_names.key, casefold) for name in classes}
     named = set()
     for name in names:
-        if not (found := known.get(fold(name)) or known.get(class_names.key(name))):
+        if not (found := known.get(casefold(name)) or known.get(class_names.key(name))):
             raise InputError(
                 f"config.{field} names {name}, which is no class. {suggestion(name, classes)}"
             )
@@ -52,26 +52,26 @@ def named_classes(field: str, names: Iterable[str], classes: Sequence[str]) -> t
     return tuple(name for name in classes if name in named)
 
 
-def guess_findings(
+def guess_notices(
     classes: Sequence[str], source: Source, marked: Collection[str] = ()
-) -> list[Finding]:
+) -> list[Notice]:
     """Says which classes were taken for "no finding" by their names, and asks where in doubt."""
     if not source.guess_negative or len(classes) < 2:
         return []
-    findings = []
+    notices = []
     negative = negative_classes(classes, source, marked)
     if overruled := [name for name in class_names.negative(classes) if name in marked]:
         message = (
             f"Images of {some(overruled)} carry masks or boxes, so it is taken for a finding. If "
             f'it means "no finding", add {flag("data.negative_classes", [*negative, *overruled])}'
         )
-        findings.append(Finding("negative_marked", "info", message))
+        notices.append(Notice("negative_marked", "info", message))
     if negative:
         message = (
             f'Going by the name, "no finding" is guessed to be {some(negative)}. '
             "If that is wrong, set config.data.negative_classes."
         )
-        findings.append(Finding("negative_guess", "info", message))
+        notices.append(Notice("negative_guess", "info", message))
     unsettled = (name for name in classes if name not in negative and name not in marked)
     doubtful = [name for name in unsettled if class_names.may_be_negative(name, classes)]
     if doubtful:
@@ -84,8 +84,8 @@ def guess_findings(
             if len(names) < len(classes)
         ]
         message = f'{some(doubtful)} may or may not mean "no finding". Say which.'
-        findings.append(Finding("negative_doubt", "error", message, details=tuple(lines)))
-    return findings
+        notices.append(Notice("negative_doubt", "error", message, details=tuple(lines)))
+    return notices
 
 
 class Labeller:
@@ -128,9 +128,9 @@ class Labeller:
         if not tied <= set(self._rank):  # Any finding is more severe than none.
             tied = tied - self._negative or tied
         name = self._spelling[self._most_severe(tied, annotations)]
-        if fold(name) == _RESERVED and name not in self._classes:
+        if casefold(name) == _RESERVED and name not in self._classes:
             renamed = {name: "needs review"} | {
-                grade: "needs review" if fold(to) == _RESERVED else to
+                grade: "needs review" if casefold(to) == _RESERVED else to
                 for grade, to in self._config.label_map.items()
             }
             raise InputError(
@@ -139,41 +139,41 @@ class Labeller:
             )
         return name
 
-    def findings(self) -> list[Finding]:
+    def notices(self) -> list[Notice]:
         """What was joined, what was split, and what the label map names in vain."""
-        findings, spellings = [], defaultdict[str, dict[str, str]](dict)
+        notices, spellings = [], defaultdict[str, dict[str, str]](dict)
         for name in self._written:
-            spellings[self._key(name)][fold(name)] = name
+            spellings[self._key(name)][casefold(name)] = name
         if joined := [
             f"{self._spelling[key]}: {', '.join(names.values())}"
             for key, names in spellings.items()
-            if names.keys() != {fold(self._spelling[key])}
+            if names.keys() != {casefold(self._spelling[key])}
         ]:
             message = "Labels that differ only in punctuation or accents are read as one class."
-            findings.append(Finding("label_spellings", "info", message, details=tuple(joined)))
+            notices.append(Notice("label_spellings", "info", message, details=tuple(joined)))
         if separators := sorted({mark for mark, parts in self._several.values() if parts[1:]}):
             message = (
                 f"Labels that list findings are split at {some(map(repr, separators))}, and each "
                 "image takes its most severe."
             )
-            findings.append(Finding("several_findings", "info", message))
-        return findings + ([self._unused_grades()] if self.unused_grades else [])
+            notices.append(Notice("several_findings", "info", message))
+        return notices + ([self._unused_grades()] if self.unused_grades else [])
 
-    def _unused_grades(self) -> Finding:
+    def _unused_grades(self) -> Notice:
         """A grade may be misspelled if a label is left that no setting names."""
         config, unused = self._config, self.unused_grades
         message = f"config.data.label_map names {some(unused)}, which no image has."
         named = {*self._map, *self._map.values(), *self._negative}
         left = [name for name in self._written if self._key(name) not in named]
         if self._classes or not left:
-            return Finding("unused_grades", "info", message)
+            return Notice("unused_grades", "info", message)
         rest = {grade: name for grade, name in config.label_map.items() if grade not in unused}
         lines = [f"To leave it out: {_map_flag(rest)}"]
         if meant := difflib.get_close_matches(unused[0], left, n=1):
             mended = rest | {meant[0]: config.label_map[unused[0]]}
             lines.append(f"If it stands for {meant[0]}: {_map_flag(mended)}")
         message += f" It does not name {some(left)}."
-        return Finding("unused_grades", "error", message, details=tuple(lines))
+        return Notice("unused_grades", "error", message, details=tuple(lines))
 
     def _verdict(self, annotations: list[Annotation]) -> str:
         grades = {self._key(part) for row in annotations for part in self._parts(row.label or "")}
@@ -224,7 +224,7 @@ class Labeller:
 
     def _key(self, name: str) -> str:
         key = class_names.key(name)
-        return fold(name) if key in self._apart else key
+        return casefold(name) if key in self._apart else key
 
     def _folded(self, grade: str) -> str:
         return self._map.get(grade, grade)
@@ -233,7 +233,7 @@ class Labeller:
 def by_annotator(annotations: Iterable[Annotation]) -> list[list[Annotation]]:
     grouped = defaultdict(list)
     for annotation in annotations:
-        grouped[fold(annotation.annotator or "")].append(annotation)
+        grouped[casefold(annotation.annotator or "")].append(annotation)
     return list(grouped.values())
 
 
@@ -243,7 +243,7 @@ def _told_apart(config: Source, classes: Collection[str]) -> set[str]:
     for named in ({name: name for name in classes}, config.label_map):
         meanings = defaultdict(set)
         for name, meaning in named.items():
-            meanings[class_names.key(name)].add(fold(meaning))
+            meanings[class_names.key(name)].add(casefold(meaning))
         apart |= {key for key, each in meanings.items() if len(each) > 1}
     return apart
 

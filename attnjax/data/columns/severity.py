@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from attnjax.config.settings import Source
 from attnjax.data.columns import class_names, diagnoses, labels
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some
 
 # A part of a word settles nothing about new data, but is a reason to ask.
@@ -52,14 +52,14 @@ def guessed(
 ) -> tuple[str, ...]:
     """For a stored model or run, where nobody can be asked, and so any doubt counts as severe."""
     known, doubtful = _known_and_doubtful(classes, negative, order)
-    candidates = _findings(classes, negative)
+    candidates = _notices(classes, negative)
     likely = [name for name in candidates if _sounds_like_cancer(name) or name in order[-1:]]
     possible = [name for name in candidates if name in (*likely, *known, *doubtful)]
     choices = (_unless_all(severe, classes) for severe in (possible, likely, known))
     return next(filter(None, choices), ())
 
 
-def findings(classes: Sequence[str], negative: Sequence[str], source: Source) -> list[Finding]:
+def notices(classes: Sequence[str], negative: Sequence[str], source: Source) -> list[Notice]:
     """Says what was guessed."""
     if not source.guess_severe or len(classes) < 2:
         return []
@@ -75,10 +75,10 @@ def findings(classes: Sequence[str], negative: Sequence[str], source: Source) ->
         )
     if not source.severity and (order := ranked(classes, source)):
         message += f" From least to most severe, the grades are {', '.join(order)}."
-    return [Finding("severe_classes", "info", message)]
+    return [Notice("severe_classes", "info", message)]
 
 
-def questions(classes: Sequence[str], negative: Sequence[str], source: Source) -> list[Finding]:
+def questions(classes: Sequence[str], negative: Sequence[str], source: Source) -> list[Notice]:
     """The errors that stop a new run: an order that seems reversed, or a class in doubt."""
     order = ranked(classes, source)
     pairs = (*itertools.combinations(source.severity, 2), *itertools.combinations(order, 2))
@@ -91,19 +91,19 @@ def questions(classes: Sequence[str], negative: Sequence[str], source: Source) -
                 f"below {higher}. Put {lower} after it. If the order is meant, name {higher} in "
                 "config.data.severe_classes."
             )
-            return [Finding("severity_order", "error", message)]
+            return [Notice("severity_order", "error", message)]
     _, doubtful = _known_and_doubtful(classes, negative, order)
     if not (source.guess_severe and doubtful):
         return []
     message = f"It is not known whether {some(doubtful, 20)} must not be missed."
-    return [Finding("severe_doubt", "error", f"{message} {_choice(classes, negative)}")]
+    return [Notice("severe_doubt", "error", f"{message} {_choice(classes, negative)}")]
 
 
 def _known_and_doubtful(
     classes: Sequence[str], negative: Sequence[str], order: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """The classes that are severe, and the unknown ones that may be so beside a cancer."""
-    candidates = _findings(classes, negative)
+    candidates = _notices(classes, negative)
     # A finding's denial, such as non-neoplastic, does not count as a second finding.
     affirmed = [name for name in candidates if name not in class_names.negative(classes)]
     if len(candidates) == 1 or (len(affirmed) == 1 and not diagnoses.is_severe(affirmed[0])):
@@ -115,7 +115,7 @@ def _known_and_doubtful(
     return known, unknown if is_at_stake else []
 
 
-def _findings(classes: Sequence[str], negative: Sequence[str]) -> list[str]:
+def _notices(classes: Sequence[str], negative: Sequence[str]) -> list[str]:
     return [name for name in classes if name not in negative]
 
 
@@ -127,7 +127,7 @@ def _unless_all(severe: Sequence[str], classes: Sequence[str]) -> tuple[str, ...
 def _choice(classes: Sequence[str], negative: Sequence[str]) -> str:
     return (
         f"Name every severe class in {flag('data.severe_classes', 'CLASS,CLASS')} and choose "
-        f"from: {', '.join(_findings(classes, negative))}."
+        f"from: {', '.join(_notices(classes, negative))}."
     )
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from attnjax.data.columns.cells import answer, cell, is_signed, require_columns
 from attnjax.data.columns.class_names import key
-from attnjax.data.files.tree import fold
-from attnjax.data.records import Finding, Record
+from attnjax.data.files.tree import casefold
+from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError, some
 
 BLANK = -1
@@ -20,8 +20,6 @@ _SIGNS = ("+", "-")
 class Target(NamedTuple):
     column: str
     classes: tuple[str, ...]
-    temperature: float = 1.0
-    threshold: float = 0.5
 
     @property
     def negative_classes(self) -> tuple[str, ...]:
@@ -29,15 +27,17 @@ class Target(NamedTuple):
             return ("-",)
         return ("no",) if self.classes == ("no", "yes") else ()
 
-    def labels(self, records: Sequence[Record]) -> np.ndarray:
+    def indices(self, records: Sequence[Record]) -> np.ndarray:
         """Each record's class index; BLANK for a blank cell or an unknown class."""
         signed = "-" in self.classes
-        places = {form(name): at for form in (key, fold) for at, name in enumerate(self.classes)}
+        places = {
+            form(name): at for form in (key, casefold) for at, name in enumerate(self.classes)
+        }
         if self.classes == _SIGNS:
             places |= {"yes": 0, "no": 1}
 
         def place(text: str) -> int:
-            forms = fold(text), key(text), answer(text, signed=signed)
+            forms = casefold(text), key(text), answer(text, signed=signed)
             return next((places[form] for form in forms if form in places), BLANK)
 
         texts = (cell(record.metadata, self.column, signed=signed) for record in records)
@@ -50,26 +50,26 @@ def understand(names: Sequence[str], records: Sequence[Record]) -> tuple[Target,
     return tuple(Target(name, _classes(name, records)) for name in names)
 
 
-def described(targets: Sequence[Target], records: Sequence[Record]) -> list[Finding]:
-    findings = []
+def described(targets: Sequence[Target], records: Sequence[Record]) -> list[Notice]:
+    notices = []
     for target in targets:
-        blank, *counts = np.bincount(target.labels(records) + 1)
+        blank, *counts = np.bincount(target.indices(records) + 1)
         classes = ", ".join(f"{name}: {n}" for name, n in zip(target.classes, counts, strict=True))
         message = (
             f"The target {target.column} has the classes {classes}; left out as blank: {blank}."
         )
-        findings.append(Finding("target", "info", message))
-    return findings
+        notices.append(Notice("target", "info", message))
+    return notices
 
 
-def surprises(targets: Sequence[Target], records: Sequence[Record]) -> list[Finding]:
-    findings = []
+def surprises(targets: Sequence[Target], records: Sequence[Record]) -> list[Notice]:
+    notices = []
     for target in targets:
-        unread = (r for r, k in zip(records, target.labels(records), strict=True) if k == BLANK)
+        unread = (r for r, k in zip(records, target.indices(records), strict=True) if k == BLANK)
         if unknown := sorted({cell(record.metadata, target.column) for record in unread} - {""}):
             message = f"Classes of {target.column} that the model lacks are left out of its scores."
-            findings.append(Finding("new_values", "warning", message, details=tuple(unknown)))
-    return findings
+            notices.append(Notice("new_values", "warning", message, details=tuple(unknown)))
+    return notices
 
 
 def _classes(name: str, records: Sequence[Record]) -> tuple[str, ...]:

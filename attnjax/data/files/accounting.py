@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 
 
 class Reason(enum.Enum):
@@ -80,12 +80,12 @@ class Account:
     def counts(self) -> dict[str, int]:
         return {reason.words: len(names) for reason, names in self.passed_over.items()}
 
-    def findings(self) -> list[Finding]:
+    def notices(self) -> list[Notice]:
         counts = self.counts()
         reasons = "; ".join(f"{words}: {count}" for words, count in counts.items())
         rest = f"{sum(counts.values())} passed over ({reasons})" if counts else "none passed over"
-        return [Finding("files", "info", f"Files: {self.used} used, {rest}.")] + [
-            Finding(
+        return [Notice("files", "info", f"Files: {self.used} used, {rest}.")] + [
+            Notice(
                 reason.warning,
                 "warning",
                 f"Passed over {reason.words}: {len(names)}.{_MENDS.get(reason, '')}",

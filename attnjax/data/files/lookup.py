@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from attnjax.data.files import uploads
-from attnjax.data.files.tree import Folder, fold, is_container
+from attnjax.data.files.tree import Folder, casefold, is_container
 from attnjax.errors import InputError, some
 
 Ending = tuple[str, ...]  # The last parts of a path, folded.
@@ -43,7 +43,7 @@ class Index:
 
     def named_like(self, file: Path) -> Path | None:
         """The image that has an annotation file's stem."""
-        names = [stem := fold(file.stem), *uploads.originals(stem)]
+        names = [stem := casefold(file.stem), *uploads.originals(stem)]
         found = (self.namesakes((name,)).nearest(file, None, str(file)) for name in names)
         image = next(filter(None, found), None)
         return None if image is None or self.lie_apart(file, image) else image
@@ -51,28 +51,28 @@ class Index:
     def lie_apart(self, annotation: Path, image: Path) -> bool:
         """Whether each is in a folder of images that the other is not in, such as a patient's."""
         ours, theirs = (
-            {fold(name) for name in self.folder.parents(file) if not is_container(name)}
+            {casefold(name) for name in self.folder.parents(file) if not is_container(name)}
             for file in (annotation, image)
         )
         return bool(theirs - ours) and not self.folder_names.isdisjoint(ours - theirs)
 
     def has_sibling(self, name: str, namesakes: "Namesakes") -> bool:
         """Whether they lie in a folder whose name differs from this one only by its number."""
-        folders = (fold(part) for part in self.folder.parents(namesakes.files[0]))
+        folders = (casefold(part) for part in self.folder.parents(namesakes.files[0]))
         pattern = _NUMBER.sub("#", name)
         return pattern != "#" and any(_NUMBER.sub("#", part) == pattern for part in folders)
 
     @functools.cached_property
     def folder_names(self) -> set[str]:
         images = (file for file in self.folder.pictures if not self.folder.is_mask(file))
-        return {fold(name) for file in images for name in self.folder.parents(file)}
+        return {casefold(name) for file in images for name in self.folder.parents(file)}
 
     @functools.cached_property
     def _by_ending(self) -> dict[Ending, list[Path]]:
         index: dict[Ending, list[Path]] = defaultdict(list)
         for file in self.folder.pictures:
-            folders = tuple(map(fold, self.folder.parents(file)))
-            names = {fold(file.name), fold(file.stem)}
+            folders = tuple(map(casefold, self.folder.parents(file)))
+            names = {casefold(file.name), casefold(file.stem)}
             if number := _WHOLE_NUMBER.fullmatch(file.stem):
                 names.add(_as_number(number))
             for name in {uploads.key(file.name), uploads.key(file.stem)}:
@@ -108,7 +108,7 @@ class Finder:
             if found := self._by_longest_ending(ending, text, subject, mask):
                 exact = ending[-1] == name
                 return self._claim(
-                    found, (*parts[:-1], fold(found.name)) if exact else parts, subject
+                    found, (*parts[:-1], casefold(found.name)) if exact else parts, subject
                 )
         refuse_rounded(parts[-1], source)
         return direct
@@ -171,7 +171,7 @@ class Namesakes:
 
     def closest(self, annotation: Path) -> list[Path]:
         """Those that share the most folders with it."""
-        names = {fold(name) for name in self._folder.parents(annotation)}
+        names = {casefold(name) for name in self._folder.parents(annotation)}
         groups = sorted((self._by_folder.get(name, set()) for name in names), key=len)
         shared: dict[Path, int] = {}
         # The rarest folder first: it mostly decides, and the common ones need not be gone through.
@@ -199,7 +199,7 @@ class Namesakes:
         index = defaultdict(set)
         for file in self.files:
             for name in self._folder.parents(file):
-                index[fold(name)].add(file)
+                index[casefold(name)].add(file)
         return index
 
     @functools.cached_property
@@ -228,7 +228,7 @@ def _as_path(written: str) -> str:
 
 
 def _parts(path: str) -> Ending:
-    return tuple(fold(part) for part in path.split("/") if part not in ("", ".", ".."))
+    return tuple(casefold(part) for part in path.split("/") if part not in ("", ".", ".."))
 
 
 def _as_number(number: re.Match[str]) -> str:

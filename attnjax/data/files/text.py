@@ -6,7 +6,7 @@ from pathlib import Path
 
 import charset_normalizer
 
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag
 
 MAX_TEXT_BYTES = 256 * 2**20
@@ -53,10 +53,10 @@ class TextReader:
             self._assumed.append(file)
         return str(match)
 
-    def findings(self, used: Collection[Path]) -> list[Finding]:
+    def notices(self, used: Collection[Path]) -> list[Notice]:
         names = tuple(dict.fromkeys(file.name for file in self._assumed if file in used))
         message = f"The encoding Windows-1252 (cp1252) was assumed. If letters look wrong, {_MEND}"
-        return [Finding("encoding", "warning", message, names)] if names else []
+        return [Notice("encoding", "warning", message, names)] if names else []
 
 
 def read_bytes(file: Path) -> bytes:

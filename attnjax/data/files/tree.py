@@ -38,7 +38,7 @@ _UNUSED = {
 
 
 @functools.lru_cache(2**16)
-def fold(text: str) -> str:
+def casefold(text: str) -> str:
     """What two spellings share if they differ only in case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFC", text).split()).casefold()
 
@@ -46,7 +46,7 @@ def fold(text: str) -> str:
 @functools.lru_cache(2**16)
 def split_named(word: str) -> str | None:
     """The split that a whole word, such as `Valid`, `train2017` or `test_set`, stands for."""
-    match = re.fullmatch(r"([a-z]+?)[ _-]?(\d{4}|set|data|images)?", fold(word))
+    match = re.fullmatch(r"([a-z]+?)[ _-]?(\d{4}|set|data|images)?", casefold(word))
     return _SPLIT_WORDS.get(match[1]) if match else None
 
 
@@ -58,7 +58,7 @@ def split_within(stem: str) -> str | None:
 
 def is_container(name: str) -> bool:
     """Whether a folder's name says only that it holds images, or which split they are."""
-    return fold(name) in _CONTAINERS or bool(split_named(name))
+    return casefold(name) in _CONTAINERS or bool(split_named(name))
 
 
 class Folder:
@@ -127,7 +127,7 @@ class Folder:
         if kind is Kind.IMAGE:
             return Reason.MASK if self.is_mask(file) else Reason.UNLISTED
         if kind is Kind.TEXT and (
-            fold(file.stem) in self._stems or kinds.looks_like_annotation(file)
+            casefold(file.stem) in self._stems or kinds.looks_like_annotation(file)
         ):
             return Reason.ANNOTATION
         return _UNUSED.get(kind, Reason.OTHER)
@@ -142,20 +142,22 @@ class Folder:
 
     @functools.cached_property
     def _stems(self) -> set[str]:
-        return {fold(name) for file in self.pictures for name in (file.stem, file.name)}
+        return {casefold(name) for file in self.pictures for name in (file.stem, file.name)}
 
     def _places(self, file: Path) -> list[tuple[str, ...]]:
         parents = self.parents(file)
         return [parents[: depth + 1] for depth in range(len(parents))]
 
     def _is_named_for_masks(self, place: tuple[str, ...]) -> bool:
-        return bool(mask_names.FOLDER.fullmatch(fold(place[-1]))) and place not in self._lookalikes
+        return (
+            bool(mask_names.FOLDER.fullmatch(casefold(place[-1]))) and place not in self._lookalikes
+        )
 
     @functools.cached_property
     def _unnamed(self) -> dict[Path, str]:
         """The pictures that lie in no folder named for masks, with their stems."""
         return {
-            file: fold(file.stem)
+            file: casefold(file.stem)
             for file in self.pictures
             if not any(map(self._is_named_for_masks, self._places(file)))
         }
@@ -179,7 +181,9 @@ class Folder:
     @functools.cached_property
     def _by_products(self) -> set[Path]:
         def is_named(file: Path, pattern: re.Pattern[str]) -> bool:
-            return any(pattern.fullmatch(fold(name)) for name in (file.stem, *self.parents(file)))
+            return any(
+                pattern.fullmatch(casefold(name)) for name in (file.stem, *self.parents(file))
+            )
 
         return {
             file
@@ -187,7 +191,7 @@ class Folder:
             if is_named(file, mask_names.SUPERPIXELS)
             or (
                 is_named(file, mask_names.BY_PRODUCT)
-                and self._search.is_named_after_another(file, fold(file.stem))
+                and self._search.is_named_after_another(file, casefold(file.stem))
             )
         }
 
@@ -197,7 +201,7 @@ class Folder:
         names, members = defaultdict(set), defaultdict(list)
         for file in self._unnamed:
             for name in self.parents(file):
-                names[family := mask_names.unnumbered(fold(name))].add(name)
+                names[family := mask_names.unnumbered(casefold(name))].add(name)
                 members[family].append(file)
         drawn = (family for family, files in members.items() if self._search.are_all_masks(files))
         return {name for family in drawn for name in names[family]}
@@ -215,11 +219,11 @@ class Folder:
             for depth, name in enumerate(parents):
                 if is_container(name):
                     beside_images.add(parents[:depth])
-                elif mask_names.FOLDER.fullmatch(fold(name)):
+                elif mask_names.FOLDER.fullmatch(casefold(name)):
                     named[parents[: depth + 1]].append(file)
 
         def holds_photographs(place: tuple[str, ...]) -> bool:
-            if _IMAGES_AND_MASKS.fullmatch(fold(place[-1])):
+            if _IMAGES_AND_MASKS.fullmatch(casefold(place[-1])):
                 return any(map(masks.is_photograph, named[place]))
             is_apart = place[:-1] not in beside_images
             return is_apart and all(map(masks.is_photograph, named[place][:3]))

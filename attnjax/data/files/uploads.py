@@ -3,7 +3,7 @@
 import re
 import urllib.parse
 
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 
 # Eight random digits. A date is no such prefix, and belongs to the name.
 _PREFIX = re.compile(r"^(?!(19|20)\d\d[01]\d[0-3]\d)[0-9a-f]{8}(-|__)")
@@ -13,7 +13,7 @@ _EXPORTED = re.compile(r"(.*/)?images/\d+/[^/]+")  # The number is the project's
 
 def key(name: str) -> str:
     """What `benign (1).png` shares with its upload. The slashes keep it apart from every name."""
-    return "//" + re.sub(r"[^-\w.]", "", fold(name).replace(" ", "_"))
+    return "//" + re.sub(r"[^-\w.]", "", casefold(name).replace(" ", "_"))
 
 
 def originals(name: str) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from attnjax.data.images import decode, dicom, dicom_spacing
 from attnjax.data.images.dicom_spacing import Sides
-from attnjax.data.records import Finding, Record
+from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError
 
 COLUMN = "pixel_mm"
@@ -77,19 +77,19 @@ def unit_in_words(unit: str, at_detector: np.ndarray) -> str:
     return "mm at the detector" if at_detector.all() else "mm, some at the detector"
 
 
-def findings(grids: Mapping[str, Grid]) -> list[Finding]:
+def notices(grids: Mapping[str, Grid]) -> list[Notice]:
     """Says which of these images' sizes do not hold in the body, and why any is withheld."""
     at_detector = tuple(name for name, each in grids.items() if each.is_at_detector)
     withheld = {name: each.note for name, each in grids.items() if each.note and not each.pixel_mm}
     both = [
-        Finding(
+        Notice(
             "sizes_at_detector",
             "warning",
             f"X-rays whose sizes are, or may be, at the detector: {len(at_detector)}. "
             "A lesion is smaller in the body, by a magnification that the file does not give.",
             at_detector,
         ),
-        Finding(
+        Notice(
             "sizes_withheld",
             "warning",
             f"Images that get no size in millimetres: {len(withheld)}. "
@@ -98,7 +98,7 @@ def findings(grids: Mapping[str, Grid]) -> list[Finding]:
             tuple(f"{name}: {note}" for name, note in withheld.items()),
         ),
     ]
-    return [finding for finding in both if finding.images]
+    return [notice for notice in both if notice.images]
 
 
 def _of_header(header: Any) -> Grid:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from attnjax.data.images import masks
 from attnjax.data.images.masks import Marks
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 
 _FULL = 0.9  # Of its image.
 _EXCEPTIONS = 0.1  # A lesion along the border looks as if it were drawn the other way.
@@ -15,7 +15,7 @@ _EXCEPTIONS = 0.1  # A lesion along the border looks as if it were drawn the oth
 class Polarity(NamedTuple):
     # For each mask that marks a lesion, the file from which `decode_mask` gives that lesion.
     lesions: dict[Path, Path]
-    findings: list[Finding]
+    notices: list[Notice]
 
 
 def settle(marks: Mapping[Path, Marks], name: Callable[[Path], str]) -> Polarity:
@@ -32,26 +32,26 @@ def settle(marks: Mapping[Path, Marks], name: Callable[[Path], str]) -> Polarity
             file: file if each.is_inverted else _turned(file) for file, each in drawn.items()
         }
         message = f"The masks are black on white, so black is the lesion: {len(drawn)} masks."
-        return Polarity(lesions, [Finding("inverted_masks", "info", message)])
+        return Polarity(lesions, [Notice("inverted_masks", "info", message)])
     doubtful = (light if 2 * len(light) > len(drawn) else inverted) if drawn else list(users)
     lesions = {file: file for file in filled.keys() - doubtful}
     full = sorted(file for file in lesions if filled[file].area > _FULL)
-    findings = [
-        Finding(
+    notices = [
+        Notice(
             "unread_masks",
             "warning",
             f"Masks in which either white or black could be the lesion: {len(doubtful)}. "
             "Save every mask white on black.",
             tuple(map(name, doubtful)),
         ),
-        Finding(
+        Notice(
             "full_masks",
             "info",
             f"Lesions that fill nearly their whole image: {len(full)}.",
             tuple(map(name, full)),
         ),
     ]
-    return Polarity(lesions, [finding for finding in findings if finding.images])
+    return Polarity(lesions, [notice for notice in notices if notice.images])
 
 
 def _turned(file: Path) -> Path:

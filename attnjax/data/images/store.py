@@ -1,7 +1,6 @@
 """Decodes each image once: small squares stay in memory, and shrunk photos on disk."""
 
 import hashlib
-import threading
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from attnjax.config.settings import Caching
 from attnjax.data.images import decode, limits, marks, masks
 from attnjax.data.records import Record
 from attnjax.runtime.cache import DiskCache
+from attnjax.runtime.memory_cache import MemoryCache
 
 THUMBNAIL, SKETCH = 32, 64
 
@@ -28,20 +28,18 @@ class ImageStore:
 
     def __init__(self, size: int, caching: Caching, decoding: int = decode.VERSION) -> None:
         self.size = size
+        self.caching = caching
         self.decoding = decoding
         self._side = decode.working_side(size)
         self.disk = DiskCache(caching.disk_cache_mb * 2**20)
-        # Filled once and never evicted: under shuffling, eviction would gain nothing.
-        self._memory: dict[object, np.ndarray] = {}
+        self._memory = MemoryCache(caching.memory_cache_mb * 2**20)
         self._sketches: dict[str, np.ndarray] = {}
-        self._room = caching.memory_cache_mb * 2**20
-        self._lock = threading.Lock()
 
     def inspect(self, file: Path) -> Inspection:
         """Reads a file for the first time. Raises `UnreadableError`."""
         digest = file_digest(file)
         image, (width, height) = self._decoded(file, digest)
-        if self._room > 0:
+        if self._memory.room:
             self._keep(digest, decode.square(image, self.size))
         self._sketches[digest] = _sketch(image)
         return Inspection(digest, width, height, decode.square(image, THUMBNAIL))
@@ -97,10 +95,7 @@ class ImageStore:
         return image, size
 
     def _keep(self, key: object, pixels: np.ndarray) -> np.ndarray:
-        with self._lock:
-            if key not in self._memory and self._room > 0:
-                self._memory[key] = pixels
-                self._room -= pixels.nbytes
+        self._memory.put(key, pixels)
         return pixels
 
 

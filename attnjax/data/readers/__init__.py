@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from attnjax.config.settings import Source
-from attnjax.data.files.tree import Folder, fold
+from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.readers import (
     arrays,
     folders,
@@ -57,7 +57,7 @@ def _root(path: Path, config: Source) -> Path:
     if path.suffix.lower() in yolo_config.SUFFIXES:
         return yolo_config.read(Context(path.parent, config), path).root
     # COCO keeps annotations/ beside the images.
-    return path.parents[1] if fold(path.parent.name) == "annotations" else path.parent
+    return path.parents[1] if casefold(path.parent.name) == "annotations" else path.parent
 
 
 def _read_folder(context: Context) -> Found:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from attnjax.data.columns import diagnoses
 from attnjax.data.files import tree
-from attnjax.data.files.tree import Folder, fold
+from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.readers.reading import Context
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some
 
 OUTER, INNER = LEVELS = "folders", "subfolders"  # As values of data.columns.label.
@@ -83,7 +83,7 @@ def is_class_word(name: str) -> bool:
 
 def is_id(name: str) -> bool:
     """Whether a folder's name could be a patient's or a video's number."""
-    return bool(_ID.fullmatch(name)) and not _NO_ID.fullmatch(fold(name))
+    return bool(_ID.fullmatch(name)) and not _NO_ID.fullmatch(casefold(name))
 
 
 def are_classes(
@@ -93,7 +93,7 @@ def are_classes(
     config = context.config
     if config.columns.get("label") in LEVELS:
         return True
-    names = {fold(chain[0]) for chain in found.values() if chain}
+    names = {casefold(chain[0]) for chain in found.values() if chain}
     if len(names) < 2 or not all(found[image] for image in drawn_on):
         return False
     if names & labels:
@@ -114,7 +114,7 @@ def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
         "The layout is read as PATIENT/CLASS: the inner folders are the classes, and the outer "
         f"ones the groups. If the outer ones are the classes, add {_BY_OUTER}"
     )
-    context.note(Finding("patient_folders", "info", message))
+    context.note(Notice("patient_folders", "info", message))
     is_grouped = context.config.columns.get("group") != ""
     return {
         image: Place(chain[-1], chain[0] if is_grouped else None)
@@ -126,11 +126,11 @@ def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
 def _class_is_inner(context: Context, found: list[Chain]) -> bool:
     if (named := context.config.columns.get("label")) in LEVELS:
         return named == INNER
-    pairs = {(fold(chain[0]), fold(chain[-1])) for chain in found if len(chain) > 1}
-    outer, inner = {fold(chain[0]) for chain in found}, Counter(name for _, name in pairs)
+    pairs = {(casefold(chain[0]), casefold(chain[-1])) for chain in found if len(chain) > 1}
+    outer, inner = {casefold(chain[0]) for chain in found}, Counter(name for _, name in pairs)
     if len(inner) < 2 or 2 * len({name for name, _ in pairs}) <= len(outer):
         return False
-    known = set(map(fold, (*context.classes, *context.config.label_map)))
+    known = set(map(casefold, (*context.classes, *context.config.label_map)))
     for is_class in (known.__contains__, _CLASS_WORD.fullmatch):
         if any(map(is_class, outer)):
             return False
@@ -151,7 +151,7 @@ def _class_is_inner(context: Context, found: list[Chain]) -> bool:
 
 
 def _refuse_doubtful_folders(context: Context, found: list[Chain]) -> None:
-    config, names = context.config, {fold(chain[0]) for chain in found}
+    config, names = context.config, {casefold(chain[0]) for chain in found}
     if are_patients(names) and config.columns.get("label") != OUTER and not context.classes:
         message = (
             "The class folders are named like patients. If they are patients, give the labels in "
@@ -159,7 +159,9 @@ def _refuse_doubtful_folders(context: Context, found: list[Chain]) -> None:
         )
         context.refuse("patient_folders", message)
     # Numbered subfolders become groups. Those that recur in the classes, as views do, are none.
-    worded = {(fold(c[0]), fold(c[1])) for c in found if c[1:] and not any(map(is_id, c[1:]))}
+    worded = {
+        (casefold(c[0]), casefold(c[1])) for c in found if c[1:] and not any(map(is_id, c[1:]))
+    }
     inner = {name for _, name in worded if not _NO_ID.fullmatch(name)}
     is_settled = config.group_pattern or "group" in config.columns
     if len(inner) > len(names) and 3 * len(inner) > 2 * len(worded) and not is_settled:

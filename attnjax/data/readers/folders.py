@@ -7,7 +7,7 @@ from pathlib import Path
 from attnjax.data.files import kinds, mask_names
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.kinds import Kind
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers import arrays, class_folders, mask_files, split_lists, table_search
 from attnjax.data.readers.class_folders import Chain
 from attnjax.data.readers.reading import Context, Found
@@ -72,12 +72,12 @@ def _refuse_lost_folders(context: Context, images: list[Path]) -> None:
     """A folder from which nothing can be read may be a whole class."""
     folder = context.folder
     read = {place for image in images for place in image.parents}
-    stems = {fold(image.stem) for image in images}
+    stems = {casefold(image.stem) for image in images}
     foreign = (
         file.parent
         for file, kind in folder.files.items()
         if kind is Kind.FOREIGN_IMAGE and not folder.in_mask_folder(file)
-        if file.parent not in read and stems.isdisjoint(mask_names.cores(fold(file.stem)))
+        if file.parent not in read and stems.isdisjoint(mask_names.cores(casefold(file.stem)))
         if file.suffix.lower() not in kinds.FIGURES
     )
     lost = sorted({*folder.locked(), *foreign})
@@ -101,11 +101,13 @@ def _refuse_disputes(
         f"{flag('data.columns.label', level)} and to go by the annotations, "
         + flag("data.columns.label", SHAPES)
     )
-    by_folder = {row.image: fold(row.label or "") for row in annotations}
+    by_folder = {row.image: casefold(row.label or "") for row in annotations}
     classes = set(by_folder.values())
     for markup in drawings.markups:
         image = markup.base.image
-        drawn = {fold(label) for name in markup.fields() for label in markup.labels(name)} & classes
+        drawn = {
+            casefold(label) for name in markup.fields() for label in markup.labels(name)
+        } & classes
         if drawn and image in by_folder and by_folder[image] not in drawn:
             context.refuse("label_source", message, context.folder.name(image))
 
@@ -135,9 +137,9 @@ def _unread_annotations(context: Context, images: list[Path]) -> dict[Path, Path
     for file in _unread_files(context) if images else ():
         has_shapes = kinds.holds_shapes(file)
         if has_shapes or file in context.failures or file.suffix.lower() in suffixes:
-            by_name[fold(file.stem)].append(file)
+            by_name[casefold(file.stem)].append(file)
         for name in kinds.images_named_in(file) if has_shapes else ():
-            by_name[fold(name)].append(file)
+            by_name[casefold(name)].append(file)
     doubts: dict[Path, Path] = {}
     for stem, found in by_name.items():
         namesakes = context.index.namesakes((stem,))

@@ -13,7 +13,7 @@ from attnjax.data.images.masks import Marks, is_copy, marked_pixels
 from attnjax.data.images.store import ImageStore, Inspection, file_digest
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import rescaling
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError
 from attnjax.runtime import console
 
@@ -33,7 +33,7 @@ class Inspected(NamedTuple):
     opened: dict[Path, Opened]
     unreadable: dict[str, str]  # An image's name, to the cause.
     account: Account
-    findings: list[Finding]
+    notices: list[Notice]
 
 
 def inspect(
@@ -50,7 +50,7 @@ def inspect(
                 opened[image] = result
     boxed = {image for image, rows in by_image.items() if any(row.box for row in rows)}
     faults = [f"{folder.name(image)}: {each.fault}" for image, each in opened.items() if each.fault]
-    findings = []
+    notices = []
     for has_boxes in (False, True):
         images = [image for image in opened if (image in boxed) == has_boxes]
         marks = {file: mask.marks for image in images for file, mask in opened[image].masks.items()}
@@ -58,15 +58,15 @@ def inspect(
         for image in images:
             used = {lesions[f]: mask for f, mask in opened[image].masks.items() if f in lesions}
             opened[image] = opened[image]._replace(masks=used)
-        unread = [finding for finding in found if has_boxes and finding.kind == "unread_masks"]
+        unread = [notice for notice in found if has_boxes and notice.kind == "unread_masks"]
         faults += [
             f"{name}: white or black could be the lesion" for f in unread for name in f.images
         ]
-        findings += [finding for finding in found if finding not in unread]
+        notices += [notice for notice in found if notice not in unread]
     if faults:
         message = f"Masks that cannot be used, so that boxes stand in for them: {len(faults)}."
-        findings.append(Finding("unused_masks", "warning", message, details=tuple(faults)))
-    return Inspected(opened, unreadable, _account(reading, opened, boxed), findings)
+        notices.append(Notice("unused_masks", "warning", message, details=tuple(faults)))
+    return Inspected(opened, unreadable, _account(reading, opened, boxed), notices)
 
 
 def _in_chunks(

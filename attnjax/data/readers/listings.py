@@ -7,9 +7,9 @@ from pathlib import Path
 
 from attnjax.config.settings import Source
 from attnjax.data.columns import headers
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 from attnjax.data.files.accounting import Account, Reason
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers import manifest, tables
 from attnjax.data.readers.reading import Context
 from attnjax.errors import InputError
@@ -18,21 +18,21 @@ _NOT_NEEDED = dict.fromkeys(("label", "group", "split", "mask", "annotator"), ""
 
 
 def gather(
-    given: Sequence[str], source: Source, *, wants_cells: bool, pixel_column: str = ""
-) -> inputs.Inputs:
-    """`inputs.gather`, where a table stands for the images that it lists.
+    names: Sequence[str], source: Source, *, wants_cells: bool, pixel_column: str = ""
+) -> given.GivenFiles:
+    """`given.gather`, where a table stands for the images that it lists.
 
     With `wants_cells`, so does a folder's manifest.csv. A table need not have `pixel_column`.
     """
-    paths = [Path(text).expanduser() for text in given]
+    paths = [Path(text).expanduser() for text in names]
     paths = [_manifest_or_itself(path) for path in paths] if wants_cells else paths
     parts = [_listed(path, source, pixel_column) for path in paths if _is_table(path)]
     if rest := [str(path) for path in paths if not _is_table(path)]:
-        found = inputs.gather(rest)
+        found = given.gather(rest)
         for table in _tables_of_sizes(paths, source, pixel_column):
             found = _with_cells(found, table, _listed(table, source, pixel_column))
         parts.append(found)
-    return inputs.Inputs(
+    return given.GivenFiles(
         list(dict.fromkeys(file for part in parts for file in part.files)),
         [file for part in parts for file in part.clips],
         Account.joined([part.account for part in parts]),
@@ -40,18 +40,20 @@ def gather(
     )
 
 
-def unlabelled_images(source: Source, classes: Sequence[str]) -> inputs.Inputs | None:
+def unlabelled_images(source: Source, classes: Sequence[str]) -> given.GivenFiles | None:
     """The images of one bare folder, or of a table that names no class; otherwise None."""
     path = _manifest_or_itself(Path(os.path.abspath(Path(source.path).expanduser())))
-    names = {fold(name) for name in (*classes, *source.label_map)}
+    names = {casefold(name) for name in (*classes, *source.label_map)}
     if _is_table(path):
         return _listed(path, source) if _names_no_class(path, source, names) else None
     if not path.is_dir():
         return None
-    found = inputs.gather([str(path)])
+    found = given.gather([str(path)])
     folders = {file.parent for file in found.files}
     may_hold_labels = {Reason.TABLE, Reason.ANNOTATION} & found.account.passed_over.keys()
-    is_bare = len(folders) == 1 and fold(folders.pop().name) not in names and not may_hold_labels
+    is_bare = (
+        len(folders) == 1 and casefold(folders.pop().name) not in names and not may_hold_labels
+    )
     return found if is_bare else None
 
 
@@ -59,14 +61,16 @@ def _names_no_class(file: Path, source: Source, names: set[str]) -> bool:
     sheets = manifest.tables_with(Context(file.parent, source), file, "image")
     for table in sheets:
         label = headers.roles(table.header, source.columns).get("label")
-        cells = {fold(cell) for _, row in table.rows for cell in row} | set(map(fold, table.header))
+        cells = {casefold(cell) for _, row in table.rows for cell in row} | set(
+            map(casefold, table.header)
+        )
         is_filled = label is not None and not all(map(headers.is_blank, table.column(label)))
         if is_filled or cells & names or "label" in source.columns:
             return False
     return bool(sheets)
 
 
-def _listed(file: Path, source: Source, pixel_column: str = "") -> inputs.Inputs:
+def _listed(file: Path, source: Source, pixel_column: str = "") -> given.GivenFiles:
     file = Path(os.path.abspath(file))
     # With these roles off, their columns are plain cells: an input may be called grade.
     context = Context(
@@ -87,7 +91,7 @@ def _listed(file: Path, source: Source, pixel_column: str = "") -> inputs.Inputs
         cells.setdefault(row.image, {})
     unused = context.folder.why_unused({file, *cells})
     account = Account.of([file, *filter(Path.exists, cells)], unused, context.folder.name)
-    return inputs.Inputs(list(cells), list(filter(inputs.is_clip, cells)), account, cells)
+    return given.GivenFiles(list(cells), list(filter(given.is_clip, cells)), account, cells)
 
 
 def _tables_of_sizes(paths: Sequence[Path], source: Source, pixel_column: str) -> Iterator[Path]:
@@ -104,7 +108,7 @@ def _tables_of_sizes(paths: Sequence[Path], source: Source, pixel_column: str) -
                 yield file
 
 
-def _with_cells(found: inputs.Inputs, table: Path, listed: inputs.Inputs) -> inputs.Inputs:
+def _with_cells(found: given.GivenFiles, table: Path, listed: given.GivenFiles) -> given.GivenFiles:
     """The images that the table does not list are kept."""
     places = {file: Path(os.path.abspath(file)) for file in found.files}
     cells = {file: listed.cells[place] for file, place in places.items() if place in listed.cells}

@@ -16,7 +16,7 @@ from attnjax.data.readers.table_boxes import BoxColumns
 from attnjax.data.readers.table_masks import MaskColumns
 from attnjax.data.readers.tables import Table
 from attnjax.data.readers.tools import label_studio, labelling, markup
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError, flag, some, suggestion
 
 _ROLES = ("image", "label", "group", "split", "annotator")
@@ -196,11 +196,11 @@ class _Layout:
         table, label = self._table, self._at.get("label")
         if self._one_hot and (others := other_findings(table, named, self._one_hot)):
             classes = [self._header[at] for at in self._one_hot]
-            findings = [self._header[at] for at in others]
+            notices = [self._header[at] for at in others]
             raise InputError(
-                f"{table.name}: {some(findings)} may be a finding beside {some(classes)}, and an "
+                f"{table.name}: {some(notices)} may be a finding beside {some(classes)}, and an "
                 "image has one class. To give each image its most severe finding, add "
-                f"{flag('data.columns.label', '+'.join(classes + findings))} and to learn only "
+                f"{flag('data.columns.label', '+'.join(classes + notices))} and to learn only "
                 f"the others, {flag('data.columns.label', '+'.join(classes))}"
             )
         if label is None or headers.key(self._header[label]) == "label":  # That leaves no doubt.
@@ -281,7 +281,7 @@ class _Layout:
                     "Other columns could be the label.",
                     flag("data.columns.label", name),
                 )
-                context.note(Finding("label_source", "info", message, details=(mend,)), file)
+                context.note(Notice("label_source", "info", message, details=(mend,)), file)
 
 
 def _annotated(context: Context, table: Table) -> Table:
@@ -295,7 +295,7 @@ def _annotated(context: Context, table: Table) -> Table:
         raise InputError(f"{table.name} lists no annotated images.")
     if skipped := len(table.rows) - len(rows):
         message = f"Tasks that nobody annotated are left out: {skipped}."
-        context.note(Finding("unannotated", "info", message), table.file)
+        context.note(Notice("unannotated", "info", message), table.file)
     return table._replace(rows=rows)
 
 

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from attnjax.data.files import mask_names
 from attnjax.data.files.accounting import Reason
-from attnjax.data.files.tree import Folder, fold
+from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.images import formats, masks
 from attnjax.data.readers import class_folders
 from attnjax.data.readers.reading import Context, Found
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import flag
 
 Key = tuple[object, ...]
@@ -45,7 +45,7 @@ def with_masks(context: Context, found: Found) -> Found:
         f"Images that have masks named after them: {len(paired)}. If these mark no lesions, add "
         + flag("data.columns.mask", "")
     )
-    context.note(Finding("paired_masks", "info", message))
+    context.note(Notice("paired_masks", "info", message))
     first, separator, splits = found.layout.partition(", split by ")
     return Found(f"{first} with masks{separator}{splits}", rows)
 
@@ -99,7 +99,7 @@ def note_folders(context: Context) -> None:
     if names:
         message = "Folders with these names are taken for masks. If one is a class, rename it."
         context.note(
-            Finding("mask_folders", "info", message, (), (*(f"{n}/" for n in sorted(names)),))
+            Notice("mask_folders", "info", message, (), (*(f"{n}/" for n in sorted(names)),))
         )
 
 
@@ -107,7 +107,7 @@ class _Pairing:
     """Finds the image of each mask that surely has one."""
 
     def __init__(self, folder: Folder, images: Iterable[Path], loose: list[Path]) -> None:
-        self._folder, stems = folder, {image: fold(image.stem) for image in images}
+        self._folder, stems = folder, {image: casefold(image.stem) for image in images}
         self._places = {file: self._place(file) for file in (*stems, *loose)}
         self._image_folders = {name for image in stems for name in self._places[image]}
         self._mask_folders = {name for mask in loose for name in self._places[mask]}
@@ -157,11 +157,11 @@ class _Pairing:
     def _place(self, file: Path) -> tuple[str, ...]:
         """Its folders that may be classes or patients. benign_masks/ stands for benign/."""
         parents = self._folder.parents(file)
-        names = tuple(_MASK_ENDING.sub("", fold(name)) for name in parents)
+        names = tuple(_MASK_ENDING.sub("", casefold(name)) for name in parents)
         renamed = tuple(
-            old if new == fold(old) else new for old, new in zip(parents, names, strict=True)
+            old if new == casefold(old) else new for old, new in zip(parents, names, strict=True)
         )
-        return tuple(map(fold, class_folders.meaningful(self._folder, renamed)))
+        return tuple(map(casefold, class_folders.meaningful(self._folder, renamed)))
 
     def _lie_apart(self, mask: Path, image: Path) -> bool:
         """Whether their folders give them different classes, patients or splits."""
@@ -173,4 +173,4 @@ class _Pairing:
 
 
 def _stem(file: Path) -> str:
-    return fold(Path(file.name.removesuffix(".gz")).stem)
+    return casefold(Path(file.name.removesuffix(".gz")).stem)

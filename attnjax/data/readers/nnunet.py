@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from attnjax.data.files.accounting import Reason
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, limits, masks
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools.markup import parsing
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError, flag, listed
 
 _MASK_FOLDERS = {"imagesTr": "labelsTr", "imagesTs": "labelsTs"}
@@ -46,7 +46,7 @@ def read(context: Context) -> Found | None:
     rows = [row for mask, images in cases.items() for row in _rows(context, mask, images)]
     if any(len(images) > 1 for images in cases.values()):
         message = "Each channel of a case is read as an image, and the case as their group."
-        context.note(Finding("channels", "info", message))
+        context.note(Notice("channels", "info", message))
     return Found("nnU-Net's folders", rows)
 
 
@@ -96,7 +96,7 @@ def _lesion(context: Context, classes: list[str], mask: Path) -> Path:
         drawn = _drawn(context, mask, labels)
     except limits.UnreadableError:  # Inspecting it reports that.
         return mask
-    is_settled = not set(map(fold, context.config.label_map)).isdisjoint(map(fold, labels))
+    is_settled = not set(map(casefold, context.config.label_map)).isdisjoint(map(casefold, labels))
     if len(drawn.names) > 1 and not is_settled:
         raise _which_is_the_lesion(context, mask, drawn.names, classes)
     # Regions overlap: a tumour's value belongs to its organ too.
@@ -140,7 +140,7 @@ def _drawn(context: Context, mask: Path, labels: Labels) -> Drawn:
     values = np.atleast_3d(np.asarray(picture))[..., 0]
     present = set(np.unique(values).tolist()) - {0}
     shown = [name for name in labels if present.intersection(labels[name])]
-    mapped = {fold(name): fold(to) for name, to in context.config.label_map.items()}
-    meanings = {name: mapped.get(fold(name), fold(name)) for name in shown}
+    mapped = {casefold(name): casefold(to) for name, to in context.config.label_map.items()}
+    meanings = {name: mapped.get(casefold(name), casefold(name)) for name in shown}
     names = [name for name in shown if meanings[name] not in (_BACKGROUND, _IGNORE)]
     return Drawn(values, names, _IGNORE in meanings.values())

@@ -12,8 +12,8 @@ from attnjax.data.files import kinds
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.lookup import Finder, Index
 from attnjax.data.files.text import TextReader
-from attnjax.data.files.tree import Folder, fold
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.files.tree import Folder, casefold
+from attnjax.data.records import Annotation, Notice
 
 
 class Found(NamedTuple):
@@ -30,7 +30,7 @@ class Reading:
     root: Path
     layout: str
     annotations: tuple[Annotation, ...]
-    findings: tuple[Finding, ...] = ()
+    notices: tuple[Notice, ...] = ()
     sources: frozenset[Path] = frozenset()  # The tables and annotation files that were used.
     passed_over: Mapping[Path, Reason] = field(default_factory=dict)
 
@@ -46,7 +46,7 @@ class Context:
         self.sources: set[Path] = set()
         self.passed_over: dict[Path, Reason] = {}
         self.failures: dict[Path, str] = {}  # Files that were tried in vain, and why.
-        self._notes: list[tuple[Path | None, Finding]] = []
+        self._notes: list[tuple[Path | None, Notice]] = []
 
     def with_columns(self, columns: Mapping[str, str]) -> Self:
         """The same reading, as if `data.columns` also named these."""
@@ -57,16 +57,16 @@ class Context:
     def finder(self, file: Path, split: str | None = None) -> Finder:
         return Finder(self.index, file, split)
 
-    def note(self, finding: Finding, about: Path | None = None) -> None:
+    def note(self, notice: Notice, about: Path | None = None) -> None:
         """A note about a file is reported only if that file is used in the end."""
-        self._notes.append((about, finding))
+        self._notes.append((about, notice))
 
     def warn(self, kind: str, message: str, *details: str, about: Path | None = None) -> None:
-        self.note(Finding(kind, "warning", message, details=details), about)
+        self.note(Notice(kind, "warning", message, details=details), about)
 
     def refuse(self, kind: str, message: str, *details: str, about: Path | None = None) -> None:
         """Reading goes on, so that `check` shows every fault at once. Nothing else does."""
-        self.note(Finding(kind, "error", message, details=details), about)
+        self.note(Notice(kind, "error", message, details=details), about)
 
     def pass_over(self, files: Iterable[Path], reason: Reason) -> None:
         self.passed_over |= dict.fromkeys(files, reason)
@@ -81,7 +81,7 @@ class Context:
             self.folder.root,
             found.layout,
             tuple(found.annotations),
-            (*self.text.findings(self.sources), *self._findings()),
+            (*self.text.notices(self.sources), *self._notices()),
             frozenset(self.sources),
             {file: self.passed_over.get(file, reason) for file, reason in unused.items()},
         )
@@ -98,16 +98,16 @@ class Context:
 
     def _is_sidecar(self, file: Path) -> bool:
         """Whether it is named after an image. It may be cut short before its first shape."""
-        return bool(file.stat().st_size and self.index.namesakes((fold(file.stem),)).files)
+        return bool(file.stat().st_size and self.index.namesakes((casefold(file.stem),)).files)
 
-    def _findings(self) -> list[Finding]:
+    def _notices(self) -> list[Notice]:
         """The notes, with those that say the same joined into one."""
-        details: dict[Finding, dict[str, None]] = defaultdict(dict)
+        details: dict[Notice, dict[str, None]] = defaultdict(dict)
         for about, note in self._notes:
             if about is None or about in self.sources:
-                heading = Finding(note.kind, note.severity, note.message, note.images)
+                heading = Notice(note.kind, note.severity, note.message, note.images)
                 details[heading] |= dict.fromkeys(note.details)
         return [
-            Finding(note.kind, note.severity, note.message, note.images, tuple(lines))
+            Notice(note.kind, note.severity, note.message, note.images, tuple(lines))
             for note, lines in details.items()
         ]

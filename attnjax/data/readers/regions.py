@@ -7,7 +7,7 @@ import numpy as np
 
 from attnjax.data.columns.labels import by_annotator
 from attnjax.data.images import polygons
-from attnjax.data.records import Annotation, Box, Finding, Outline
+from attnjax.data.records import Annotation, Box, Notice, Outline
 from attnjax.errors import InputError
 
 
@@ -29,24 +29,24 @@ class BoxCleaner:
         union = tuple(dict.fromkeys(box for boxes in drawn for box in boxes))
         return union if len(drawn) == 1 or not union else _majority(drawn) or union
 
-    def findings(self) -> list[Finding]:
-        findings = []
+    def notices(self) -> list[Notice]:
+        notices = []
         if self._total and self._fractional == self._total:
             message = "Every box lies within 0 to 1. Boxes must be in pixels, not in fractions."
-            return [Finding("fractional_boxes", "error", message)]
+            return [Notice("fractional_boxes", "error", message)]
         if self._far_off >= max(3, self._total / 4):
             message = (
                 f"{self._far_off} of {self._total} boxes have no area or lie well outside their "
                 "image. Check the order of the columns, and whether the images were resized."
             )
             images = tuple(dict.fromkeys(self._clipped + self._dropped))
-            findings.append(Finding("bad_boxes", "error", message, images))
+            notices.append(Notice("bad_boxes", "error", message, images))
         changes = {
             "boxes_clipped": ("Boxes clipped to their image", self._clipped),
             "boxes_dropped": ("Boxes dropped for having no area", self._dropped),
         }
-        return findings + [
-            Finding(kind, "warning", f"{what}: {len(names)}.", tuple(dict.fromkeys(names)))
+        return notices + [
+            Notice(kind, "warning", f"{what}: {len(names)}.", tuple(dict.fromkeys(names)))
             for kind, (what, names) in changes.items()
             if names
         ]

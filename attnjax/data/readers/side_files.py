@@ -10,11 +10,11 @@ from attnjax.data.columns import headers
 from attnjax.data.files import kinds, mask_names
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.kinds import Kind
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.images import pixel_size
 from attnjax.data.readers import manifest, table_boxes, tables, tools
 from attnjax.data.readers.reading import Context, Found
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError
 
 _NOT_JOINED = {"label": "", "split": ""}
@@ -61,7 +61,7 @@ def with_tables(context: Context, found: Found) -> Found:
         if joined:
             context.sources.add(file)
             message = f"Another table gives the {' and the '.join(joined)}."
-            context.note(Finding("side_table", "info", message, (), (context.folder.name(file),)))
+            context.note(Notice("side_table", "info", message, (), (context.folder.name(file),)))
     return found._replace(annotations=rows)
 
 
@@ -160,8 +160,10 @@ def _has_shape_columns(context: Context, file: Path) -> bool:
 def _subjects(context: Context, file: Path) -> set[Path]:
     """The images that a file is named after, or names."""
     own = (
-        core for core in mask_names.cores(fold(file.stem)) if context.index.namesakes((core,)).files
+        core
+        for core in mask_names.cores(casefold(file.stem))
+        if context.index.namesakes((core,)).files
     )
     names = [next(own, "")]
-    names += map(fold, kinds.images_named_in(file))
+    names += map(casefold, kinds.images_named_in(file))
     return {image for name in names for image in context.index.namesakes((name,)).closest(file)}

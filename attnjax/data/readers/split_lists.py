@@ -9,7 +9,7 @@ from attnjax.data.files.accounting import Reason
 from attnjax.data.readers import manifest, tables
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools.yolo_config import YoloConfig
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError
 
 Placed = dict[Path, str]  # An image, to its split.
@@ -43,7 +43,7 @@ def with_yolo_splits(context: Context, found: Found, described: YoloConfig) -> F
         )
         if {placed.setdefault(image, split) for image in members} - {split}:
             message = "YOLO's data file puts images in two splits. They stay in the first."
-            context.note(Finding("yolo_splits", "info", message, details=(f"{split}: {entry}",)))
+            context.note(Notice("yolo_splits", "info", message, details=(f"{split}: {entry}",)))
     if absent:
         context.note(_absent_places(context, absent, images.keys() - placed.keys(), bool(placed)))
     if images.keys().isdisjoint(placed):
@@ -54,15 +54,15 @@ def with_yolo_splits(context: Context, found: Found, described: YoloConfig) -> F
 
 def _absent_places(
     context: Context, absent: dict[str, str], rest: set[Path], any_placed: bool
-) -> Finding:
+) -> Notice:
     """An error if the `rest`, which no other entry holds, may be the images of these entries."""
     message = "YOLO's data file names places that do not exist."
     is_all_train = set(absent.values()) == {"train"}
     is_told = not any_placed and all(map(context.folder.split_of, rest))
     if not rest or is_all_train or is_told:
-        return Finding("yolo_splits", "info", message, details=tuple(absent))
+        return Notice("yolo_splits", "info", message, details=tuple(absent))
     message += f" {len(rest)} images are in no other, so mend or remove these entries."
-    return Finding("yolo_splits", "error", message, details=tuple(absent))
+    return Notice("yolo_splits", "error", message, details=tuple(absent))
 
 
 def _configured_lists(context: Context) -> dict[Path, str]:
@@ -111,7 +111,7 @@ def _place(
     images = {row.image for row in annotations}
     if absent := tuple(context.folder.name(image) for image in placed if image not in images):
         message = f"{len(absent)} images are on a split list but not in the data, and are left out."
-        context.note(Finding("unlisted", "warning", message, absent))
+        context.note(Notice("unlisted", "warning", message, absent))
     if has_train:
         context.pass_over(images - placed.keys(), Reason.NO_SPLIT)
         annotations = [row for row in annotations if row.image in placed]

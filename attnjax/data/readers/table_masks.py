@@ -9,12 +9,12 @@ import numpy as np
 
 from attnjax.data.columns import headers
 from attnjax.data.files.lookup import Finder
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, formats, masks, run_lengths
 from attnjax.data.images.limits import UnreadableError
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError, flag, suggestion
 
 _MASK_HEADER = re.compile(
@@ -104,8 +104,8 @@ class MaskColumns:
 
     def _names_only_masks(self, written: Path) -> bool:
         folder = self._context.folder
-        found = self._context.index.namesakes((fold(written.name),), mask=True).files
-        is_shared = self._context.index.namesakes((fold(written.name),)).files
+        found = self._context.index.namesakes((casefold(written.name),), mask=True).files
+        is_shared = self._context.index.namesakes((casefold(written.name),)).files
         return bool(found) and not is_shared and not any(map(folder.is_by_product, found))
 
     def _decoded(
@@ -138,7 +138,7 @@ class MaskColumns:
             return {}
         way = "down the columns" if order == "columns" else "along the rows"
         message = f"The column {name} holds masks as run lengths, which are read {way}."
-        self._context.note(Finding("run_lengths", "info", message), self._table.file)
+        self._context.note(Notice("run_lengths", "info", message), self._table.file)
         return {n: masks.write_copy(run_lengths.draw(*each, order)) for n, each in sized.items()}
 
     def _unread(self, message: str, *details: str) -> None:

@@ -9,12 +9,12 @@ from attnjax.data.columns import headers
 from attnjax.data.files import kinds, tree
 from attnjax.data.files.kinds import Kind
 from attnjax.data.files.text import UndecodableError
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers import class_folders, column_search, manifest, tables
 from attnjax.data.readers.one_hot import switches
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tables import Table
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some
 
 _NUMBERED_PART = re.compile(r"(?:split|fold)[ _-]?(\d+)", re.IGNORECASE)
@@ -32,7 +32,7 @@ def read_indirect_tables(context: Context) -> Found | None:
     """From the tables whose labels are one-hot columns or drawn regions."""
     candidates = _with_indirect_labels(context)
     if found := _read(context, candidates):
-        labels = {fold(row.label) for row in found.annotations if row.label}
+        labels = {casefold(row.label) for row in found.annotations if row.label}
         if labels.isdisjoint(_folder_names(context)):
             _refuse_rival_folders(context, found, next(iter(candidates)))
     return found
@@ -81,7 +81,7 @@ def refuse_near_misses(context: Context) -> None:
 def refuse_dropped_labels(context: Context) -> None:
     """Before the folders give the classes: stops if a table may have been meant to."""
     names = _folder_names(context)
-    is_known = names and names <= set(map(fold, (*context.classes, *context.config.label_map)))
+    is_known = names and names <= set(map(casefold, (*context.classes, *context.config.label_map)))
     if is_known or context.config.columns.get("label") in class_folders.LEVELS:
         return
     is_evident = any(map(class_folders.is_class_word, names))
@@ -99,7 +99,7 @@ def refuse_dropped_labels(context: Context) -> None:
 def _lists_folders(table: Table, names: set[str]) -> bool:
     """Whether it has the folders' names for classes, and so agrees with them."""
     columns = (at for at, name in enumerate(table.header) if not headers.is_circumstance(name))
-    return any(not names.isdisjoint(map(fold, table.column(at))) for at in columns)
+    return any(not names.isdisjoint(map(casefold, table.column(at))) for at in columns)
 
 
 def _unread_tables(context: Context, understood: list[Table]) -> Iterator[Path]:
@@ -144,7 +144,7 @@ def _choose(context: Context, candidates: dict[Path, list[Table]]) -> dict[Path,
     splits = {file: tree.split_within(file.stem) or folder.split_of(file) for file in candidates}
     numbered = [file for file in candidates if _NUMBERED_PART.fullmatch(file.stem)]
     whole = [file for file in candidates if not splits[file] and file not in numbered]
-    whole = [file for file in whole if fold(file.stem) == "manifest"] or whole
+    whole = [file for file in whole if casefold(file.stem) == "manifest"] or whole
     if not whole:
         pair = zip(numbered, ("train", "test"), strict=True) if len(numbered) == 2 else ()
         return splits | dict(pair)
@@ -161,7 +161,7 @@ def _choose(context: Context, candidates: dict[Path, list[Table]]) -> dict[Path,
         example = f"train={folder.name(numbered[0])},test={folder.name(numbered[-1])}"
         message = "Numbered split files are not used unless you name them, for example:"
         context.note(
-            Finding("split_files", "info", message, (), (flag("data.split_files", example),))
+            Notice("split_files", "info", message, (), (flag("data.split_files", example),))
         )
     return {whole[0]: None}
 
@@ -169,7 +169,7 @@ def _choose(context: Context, candidates: dict[Path, list[Table]]) -> dict[Path,
 def _images(context: Context, sheets: list[Table]) -> set[str]:
     """The stems of the images that a file lists."""
     return {
-        fold(Path(cell.replace("\\", "/")).stem)
+        casefold(Path(cell.replace("\\", "/")).stem)
         for table in sheets
         for cell in table.column(headers.roles(table.header, context.config.columns)["image"])
     }
@@ -234,7 +234,7 @@ def _folder_labels(context: Context) -> dict[Path, str]:
     images = [file for file in context.folder.pictures if not context.folder.is_mask(file)]
     chains = class_folders.chains(context.folder, images)
     return {
-        image: fold(chain[0])
+        image: casefold(chain[0])
         for image, chain in chains.items()
         if chain and not tree.split_within(chain[0])
     }
@@ -247,7 +247,7 @@ def _folder_names(context: Context) -> set[str]:
 def _refuse_rival_folders(context: Context, found: Found, file: Path) -> None:
     """Beside class folders, such a table may as well hold the sex, or a second opinion."""
     by_folder = _folder_labels(context)
-    by_table = {row.image: fold(row.label) for row in found.annotations if row.label}
+    by_table = {row.image: casefold(row.label) for row in found.annotations if row.label}
     names = set(by_folder.values())
     is_settled = "label" in context.config.columns or by_table == by_folder
     if class_folders.may_be_classes(names) and not is_settled:

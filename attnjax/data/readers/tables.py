@@ -10,7 +10,7 @@ from typing import NamedTuple
 from attnjax.data.readers import workbooks
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.workbooks import Row
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.errors import InputError, suggestion
 from attnjax.runtime import storage
 
@@ -94,7 +94,7 @@ def _cuts(context: Context, file: Path) -> list[tuple[str, Iterator[Row]]]:
             raise InputError(f"{file} has no sheet {name}. {suggestion(name, known)}")
     elif hidden := tuple(f"{file.name}: {s.name}" for s in sheets if not s.is_visible):
         context.note(
-            Finding("hidden_sheets", "info", "Hidden sheets are not read.", (), hidden), file
+            Notice("hidden_sheets", "info", "Hidden sheets are not read.", (), hidden), file
         )
     return [(sheet.name if len(sheets) > 1 else "", iter(sheet.rows)) for sheet in used]
 

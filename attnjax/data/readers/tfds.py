@@ -12,7 +12,7 @@ from attnjax.config.settings import Source
 from attnjax.data.columns import headers
 from attnjax.data.files import tree
 from attnjax.data.readers.reading import Reading
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError, flag, suggestion
 from attnjax.runtime import cache, storage
 
@@ -83,9 +83,9 @@ def read_tfds(source: str | Path, config: Source) -> Reading:
     message = "A feature that is named like a mask is not read."
     mends = tuple(f"To read it: {flag('data.columns.mask', key)}" for key in unread)
     is_unread = unread and "mask" not in roles
-    findings = (Finding("unread_masks", "warning", message, details=mends),) if is_unread else ()
+    notices = (Notice("unread_masks", "warning", message, details=mends),) if is_unread else ()
     layout = f"the TFDS data set {builder.info.full_name}"
-    return Reading(root, layout, tuple(annotations), findings)
+    return Reading(root, layout, tuple(annotations), notices)
 
 
 def _builder(tfds: Any, source: str | Path) -> Any:

@@ -2,7 +2,7 @@
 
 import re
 
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers.reading import Context, Found
 from attnjax.errors import flag, some
 
@@ -14,13 +14,13 @@ def left_out(context: Context, found: Found) -> Found:
     """-1 is a class in a pair such as -1 and 1, on a scale that goes lower, or if it is named."""
     config = context.config
     named = (*config.label_map, *config.severity, *config.negative_classes, *config.severe_classes)
-    written = {fold(row.label) for row in found.annotations if row.label}
-    known = set(map(fold, (*named, *context.classes)))
+    written = {casefold(row.label) for row in found.annotations if row.label}
+    known = set(map(casefold, (*named, *context.classes)))
     blanks = set(filter(_NO_LABEL.fullmatch, written - known))
     others = written - blanks
     if not blanks or len(others) < 2 or any(map(_NEGATIVE_NUMBER.fullmatch, others)):
         return found
-    kept = [row for row in found.annotations if fold(row.label or "") not in blanks]
+    kept = [row for row in found.annotations if casefold(row.label or "") not in blanks]
     lost = {row.image for row in found.annotations} - {row.image for row in kept}
     mapped = {**config.label_map, **dict.fromkeys(sorted(blanks), "uncertain")}
     message = (

@@ -5,11 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from attnjax.config.settings import Splitting
 from attnjax.data.audit.leaks import ALLOW_SHARED
 from attnjax.data.columns.cells import cell
-from attnjax.data.files.tree import fold
-from attnjax.data.records import Catalogue, Finding, Record
+from attnjax.data.files.tree import casefold
+from attnjax.data.records import Catalogue, Notice, Record
 from attnjax.data.splitting import splits
 from attnjax.errors import InputError, some, suggestion
 
@@ -20,7 +22,7 @@ _FOLDS, _MOST_VALUES = 5, 20
 class Folds:
     parts: Mapping[str, tuple[Record, ...]]  # By name: a number from 1, or a value of the column.
     column: str  # Empty if they were dealt.
-    findings: tuple[Finding, ...]
+    notices: tuple[Notice, ...]
 
     def __len__(self) -> int:
         return len(self.parts)
@@ -29,10 +31,18 @@ class Folds:
     def records(self) -> list[Record]:
         return [record for part in self.parts.values() for record in part]
 
-    @property
-    def index(self) -> dict[str, int]:
-        """Each record's name, to its fold's position."""
-        return {r.name: place for place, part in enumerate(self.parts.values()) for r in part}
+    def indices(self, records: Sequence[Record]) -> np.ndarray:
+        """Each record's fold, by its position."""
+        places = {r.name: place for place, part in enumerate(self.parts.values()) for r in part}
+        return np.array([places[record.name] for record in records])
+
+    def places_for(self, others: Sequence[Record]) -> list[list[Record]]:
+        """Shares further records out, each to a fold whose model never saw its group."""
+        places = {r.cluster: place for place, part in enumerate(self.parts.values()) for r in part}
+        parts: list[list[Record]] = [[] for _ in self.parts]
+        for record in others:
+            parts[places.get(record.cluster, record.cluster % len(self))].append(record)
+        return parts
 
 
 def make_folds(data: Catalogue, settings: Splitting) -> Folds:
@@ -42,9 +52,9 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
     val = list(splits.thin_boxes(val, {r.name: "train" for r in val}, settings.box_fraction))
     pool = sorted(data.part("train") + val, key=lambda record: record.identity)
     if settings.fold_by:
-        parts, findings = _by_column(pool, settings.fold_by), list[Finding]()
+        parts, notices = _by_column(pool, settings.fold_by), list[Notice]()
     else:
-        parts, findings = _dealt(pool, settings.split_seed)
+        parts, notices = _dealt(pool, settings.split_seed)
     lonely = [
         name
         for name in data.classes
@@ -55,17 +65,17 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
             f"All images of {some(lonely)} lie in one fold, so no head that has seen such a class "
             "can be scored on it. Its cross-validated scores are too low."
         )
-        findings.append(Finding("class_in_one_fold", "warning", message))
+        notices.append(Notice("class_in_one_fold", "warning", message))
     frozen = {name: tuple(part) for name, part in parts.items()}
-    return Folds(frozen, settings.fold_by, tuple(findings))
+    return Folds(frozen, settings.fold_by, tuple(notices))
 
 
-def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Finding]:
+def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Notice]:
     """Folds by a column may part a patient's images, or a picture from its copy."""
     if not settings.fold_by:
         return []
     places: dict[int, dict[str, Record]] = defaultdict(dict)
-    for name, part in _by_column(data.taught, settings.fold_by).items():
+    for name, part in _by_column(data.development, settings.fold_by).items():
         for record in part:
             places[record.cluster].setdefault(name, record)
     if not (shared := [each for each in places.values() if len(each) > 1]):
@@ -86,11 +96,13 @@ def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Finding]:
         for each in shared
     )
     severity: Literal["warning", "error"] = "warning" if allowed else "error"
-    return [Finding("groups_across_folds", severity, message, images, lines)]
+    return [Notice("groups_across_folds", severity, message, images, lines)]
 
 
-def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], list[Finding]]:
-    places = splits.deal(pool, [(place, 1 / _FOLDS) for place in range(_FOLDS)], seed)
+def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], list[Notice]]:
+    shares = [(place, 1 / _FOLDS) for place in range(_FOLDS)]
+    # By their pixels, so that the same pictures give the same model in any format.
+    places = splits.deal(pool, shares, seed, order=lambda record: record.order)
     parts = {
         str(number): [record for record in pool if places[record.name] == place]
         for number, place in enumerate(sorted(set(places.values())), start=1)
@@ -102,7 +114,7 @@ def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], 
         outcome = "nothing is cross-validated"
     groups = len({record.cluster for record in pool})
     message = f"Independent groups outside the test split: only {groups}. So {outcome}."
-    return parts, [Finding("few_folds", "warning", message)]
+    return parts, [Notice("few_folds", "warning", message)]
 
 
 def _by_column(pool: Sequence[Record], column: str) -> dict[str, list[Record]]:
@@ -110,7 +122,7 @@ def _by_column(pool: Sequence[Record], column: str) -> dict[str, list[Record]]:
     parts = defaultdict(list)
     for record in pool:
         value = cell(record.metadata, column)
-        name = spellings.setdefault(fold(value), value)
+        name = spellings.setdefault(casefold(value), value)
         parts[name].append(record)
     if set(parts) == {""}:
         columns = {key for record in pool for key in record.metadata}

@@ -17,11 +17,11 @@ from attnjax.data.audit.leaks import NO_GROUPS
 from attnjax.data.columns import headers
 from attnjax.data.columns.cells import cell
 from attnjax.data.files import tree
-from attnjax.data.files.inputs import Inputs, common_folder
-from attnjax.data.files.tree import Folder, fold
+from attnjax.data.files.given import GivenFiles, folder_of
+from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.images import dicom, formats
 from attnjax.data.readers import class_folders
-from attnjax.data.records import Finding, Record
+from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError
 
 _ROBOFLOW = re.compile(r"(.+?)(_[a-z]{3,4})?\.rf\.[0-9a-z]{16,}", re.IGNORECASE)
@@ -41,7 +41,7 @@ class Grouping(NamedTuple):
     names: list[str | None]  # For each record.
 
 
-def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], list[Finding]]:
+def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], list[Notice]]:
     """The records with their groups, and a finding that says where those came from."""
     stated = Grouping("the data", [record.group for record in records])
     if (named := config.columns.get("group")) and not any(stated.names):
@@ -72,17 +72,17 @@ def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], li
     )
     records = [dataclasses.replace(r, group=name) for r, name in zip(records, names, strict=True)]
     example = next(f"{r.name} is in the group {r.group}" for r in records if r.group)
-    return records, [Finding("groups", "info", message, details=(example,))]
+    return records, [Notice("groups", "info", message, details=(example,))]
 
 
-def of_inputs(sources: Inputs, *, guess: bool = False) -> dict[Path, str]:
+def of_given_files(sources: GivenFiles, *, guess: bool = False) -> dict[Path, str]:
     """The groups of images and clips that have no labels. A clip of no known patient is its own.
 
     Without `guess`, only what is sure counts: a wrong guess would give two patients one answer.
     """
     if not (files := [Path(os.path.abspath(file)) for file in sources.files]):
         return {}
-    folder = Folder(common_folder(files))
+    folder = Folder(folder_of(files))
     blank: Any = {"digest": "", "identity": "", "width": 0, "height": 0, "label": ""}
     records = [
         Record(path=file, name=folder.name(file), metadata=sources.cells.get(given, {}), **blank)
@@ -152,11 +152,11 @@ def _patient_id(record: Record) -> str | None:
         tag = dicom.patient_id(record.path)
     except Exception:  # Decoding the file says what is wrong with it.
         return None
-    return None if _PLACEHOLDER.fullmatch(fold(tag)) else tag
+    return None if _PLACEHOLDER.fullmatch(casefold(tag)) else tag
 
 
 def _patient_number(record: Record) -> str | None:
-    match = _PATIENT.search(fold(_path(record)))
+    match = _PATIENT.search(casefold(_path(record)))
     return f"patient {int(match['number'])}" if match else None
 
 
@@ -166,13 +166,13 @@ def _roboflow_original(record: Record) -> str | None:
 
 
 def _id_folder(record: Record) -> str | None:
-    names = (name for name in _folders(record) if fold(name) != fold(record.label))
+    names = (name for name in _folders(record) if casefold(name) != casefold(record.label))
     return next(filter(class_folders.is_id, names), None)
 
 
 def _stem(record: Record) -> str:
     match = _ROBOFLOW.fullmatch(record.path.stem)
-    return fold(match[1] if match else record.path.stem)
+    return casefold(match[1] if match else record.path.stem)
 
 
 def _path(record: Record) -> str:
@@ -196,7 +196,7 @@ def _are_the_classes(names: Sequence[str | None], records: Sequence[Record]) -> 
 
 def _count(names: Sequence[str | None]) -> int:
     """Of independent units: an image with no group is one by itself."""
-    return len({fold(name) for name in names if name}) + sum(not name for name in names)
+    return len({casefold(name) for name in names if name}) + sum(not name for name in names)
 
 
 def _merged(first: Sequence[str | None], second: Sequence[str | None]) -> list[str | None]:
@@ -213,5 +213,5 @@ def _merged(first: Sequence[str | None], second: Sequence[str | None]) -> list[s
 def numbered(groups: Sequence[str | None], sets: np.ndarray) -> np.ndarray:
     """The numbers of the images' sets, after joining those that share a group."""
     leaders: dict[str, int] = {}
-    first = [leaders.setdefault(fold(name), i) if name else i for i, name in enumerate(groups)]
+    first = [leaders.setdefault(casefold(name), i) if name else i for i, name in enumerate(groups)]
     return join(sets, np.array(first), np.arange(len(groups)))

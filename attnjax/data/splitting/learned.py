@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from attnjax.data.audit import duplicates, leaks
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.images.store import SKETCH, ImageStore
-from attnjax.data.records import UNUSED, Finding, Record
+from attnjax.data.records import UNUSED, Notice, Record
 from attnjax.data.splitting.matching import Data
 from attnjax.errors import InputError
 
@@ -27,7 +27,7 @@ class Learned:
     def of(cls, records: Sequence[Record], sketches: Sequence[np.ndarray] = ()) -> "Learned":
         return cls(
             frozenset(record.digest for record in records),
-            frozenset(fold(record.group) for record in records if record.group),
+            frozenset(casefold(record.group) for record in records if record.group),
             np.array(sketches, np.uint8).reshape(-1, SKETCH, SKETCH),
         )
 
@@ -61,9 +61,9 @@ def without_learned(
 
 def with_clean_test_split(data: Data, allow_shared_groups: bool) -> Data:
     """A stored split, less any test images that an earlier release should not have put there."""
-    learned, test = Learned.of(data.taught), data.part("test")
-    named = {n for f in data.findings if f.kind in leaks.COPIES_ACROSS_SPLITS for n in f.images}
-    clusters = {record.cluster for record in data.taught if record.name in named}
+    learned, test = Learned.of(data.development), data.part("test")
+    named = {n for f in data.notices if f.kind in leaks.COPIES_ACROSS_SPLITS for n in f.images}
+    clusters = {record.cluster for record in data.development if record.name in named}
     images = [
         record
         for record in test
@@ -74,7 +74,7 @@ def with_clean_test_split(data: Data, allow_shared_groups: bool) -> Data:
 
 def require_some(data: Data, split: str, purpose: str) -> None:
     """Raises if the split is empty because its images were learned from."""
-    causes = [f.message for f in data.findings if f.kind in _CAUSES]
+    causes = [f.message for f in data.notices if f.kind in _CAUSES]
     if causes and not data.part(split):
         raise InputError(f"{data.root}: no image is left {purpose}. {' '.join(causes)}")
 
@@ -84,7 +84,7 @@ def _left_out(
 ) -> Data:
     seen = dict.fromkeys(record.name for record in images)
     related = [
-        r.name for r in records if r.group and fold(r.group) in groups and r.name not in seen
+        r.name for r in records if r.group and casefold(r.group) in groups and r.name not in seen
     ]
     reasons = {
         "trained_images": (tuple(seen), "the model learned from them, or from copies of them."),
@@ -95,8 +95,8 @@ def _left_out(
         ),
     }
     split = {**data.split, **dict.fromkeys((*seen, *related), UNUSED)}
-    return dataclasses.replace(data, split=split).with_findings(
-        Finding(kind, "warning", f"{len(names)} images are left out, because {why}", names)
+    return dataclasses.replace(data, split=split).with_notices(
+        Notice(kind, "warning", f"{len(names)} images are left out, because {why}", names)
         for kind, (names, why) in reasons.items()
         if names
     )

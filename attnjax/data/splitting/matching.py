@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from attnjax.data.columns.cells import cell
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.records import Catalogue, Record
 from attnjax.errors import some
 
@@ -42,7 +42,7 @@ def with_stored_split(stored: Catalogue, data: Data) -> Data:
     Any other image is in the split that the data names, or else a test image.
     """
     twins = _twins(stored.records, data.records)
-    spelling = {fold(name): name for name in stored.classes}
+    spelling = {casefold(name): name for name in stored.classes}
     first_free = 1 + max(record.cluster for record in stored.records)
     clusters = {r.cluster: twins[r.name].cluster for r in data.records if r.name in twins}
     records, split = [], {}
@@ -52,7 +52,7 @@ def with_stored_split(stored: Catalogue, data: Data) -> Data:
         else:
             split[record.name] = data.split.get(record.name, "test")
             cluster = clusters.get(record.cluster, first_free + record.cluster)
-        label = spelling[fold(record.label)]
+        label = spelling[casefold(record.label)]
         records.append(dataclasses.replace(record, label=label, cluster=cluster))
     return dataclasses.replace(data, classes=stored.classes, records=tuple(records), split=split)
 

@@ -3,14 +3,14 @@
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
 from attnjax.config import DataConfig
 from attnjax.config.settings import Splitting
-from attnjax.data.records import SPLITS, UNUSED, Finding, Record, Split
+from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split
 from attnjax.errors import InputError
 
 Place = TypeVar("Place")
@@ -18,11 +18,11 @@ Place = TypeVar("Place")
 
 def complete(
     records: Sequence[Record], named: Split, settings: Splitting
-) -> tuple[Split, list[Finding]]:
+) -> tuple[Split, list[Notice]]:
     """Carves the missing splits out of the training images. Those that are named never change."""
-    split, findings = named, list[Finding]()
+    split, notices = named, list[Notice]()
     if settings.folds > 1:
-        split, findings = _hold_out_fold(records, named, settings)
+        split, notices = _hold_out_fold(records, named, settings)
     pool = [record for record in records if split.get(record.name, "train") == "train"]
     shares = {"test": settings.test_fraction, "val": settings.val_fraction}
     wanted = {name: share for name, share in shares.items() if name not in set(split.values())}
@@ -32,15 +32,15 @@ def complete(
             f"config.data.{name}_fraction would have no effect, since the {name} split is already "
             "given. Leave it out."
         )
-        findings.append(Finding("inert_flag", "error", message))
+        notices.append(Notice("inert_flag", "error", message))
     if not pool or not wanted:
-        return split, findings
+        return split, notices
     dealt = deal(pool, [("train", 1 - sum(wanted.values())), *wanted.items()], settings.split_seed)
     made = " and ".join(name for name in SPLITS if name in wanted)
     source = "From the training images," if split else "The data names no split, so"
     whole = ", keeping each group whole" if any(record.group for record in pool) else ""
     message = f"{source} {made} images were drawn by class{whole}."
-    return {**split, **dealt}, [*findings, Finding("split_made", "info", message)]
+    return {**split, **dealt}, [*notices, Notice("split_made", "info", message)]
 
 
 def thin_boxes(records: Sequence[Record], split: Split, fraction: float) -> tuple[Record, ...]:
@@ -58,7 +58,7 @@ def thin_boxes(records: Sequence[Record], split: Split, fraction: float) -> tupl
 
 def _hold_out_fold(
     records: Sequence[Record], named: Split, settings: Splitting
-) -> tuple[Split, list[Finding]]:
+) -> tuple[Split, list[Notice]]:
     """Makes one fold the test split. The data's own is kept for a final figure."""
     folds, pool = settings.folds, [record for record in records if named.get(record.name) != "test"]
     if (groups := len({record.cluster for record in pool})) < folds:
@@ -68,16 +68,19 @@ def _hold_out_fold(
     message = f"The test images are fold {settings.fold} of {folds}, counted from 0."
     if len(pool) < len(records):
         message += f" The data's own {len(records) - len(pool)} test images are left out."
-    return split, [Finding("fold", "info", message)]
+    return split, [Notice("fold", "info", message)]
 
 
 def deal(
-    pool: Sequence[Record], shares: Sequence[tuple[Place, float]], seed: int
+    pool: Sequence[Record],
+    shares: Sequence[tuple[Place, float]],
+    seed: int,
+    order: Callable[[Record], Any] = lambda record: record.digest,
 ) -> dict[str, Place]:
     """A place for each record's name. Clusters stay whole, and each class keeps to the shares."""
     clusters = defaultdict(list)
     # Ordered by content, so that neither the names of the files nor their order decide anything.
-    for record in sorted(pool, key=lambda record: record.digest):
+    for record in sorted(pool, key=order):
         clusters[record.cluster].append(record)
     classes = sorted({record.label for record in pool})
     counts = np.array(

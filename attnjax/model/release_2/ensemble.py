@@ -1,6 +1,7 @@
 """Each fold's heads on a frozen backbone, and their mean."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,12 +13,11 @@ from attnjax.config.settings import Architecture
 from attnjax.model.release_2 import locator
 from attnjax.model.release_2.members import Features, Heads
 from attnjax.nn.backbones.base import Backbone
-from attnjax.nn.classifier import visible
-from attnjax.nn.solved import Reading
+from attnjax.nn.classifier import Network, Outputs, visible
 from attnjax.ops.arrays import straight_through
 
 
-class Ensemble(nn.Module):
+class Ensemble(Network):
     """look -> locate -> look again -> each fold's members -> their fusion -> the folds' mean."""
 
     architecture: Architecture
@@ -35,12 +35,16 @@ class Ensemble(nn.Module):
     def zooms(self) -> bool:
         return "zoom" in self.architecture.members
 
+    @nn.nowrap
+    def constants(self) -> dict[str, Any]:
+        return {"ensemble": {"folds": self.folds, "boxed": self.boxed}}
+
     def setup(self) -> None:
         self.heads = Heads(
             self.architecture, self._channels, self.classes, self.folds, self.targets
         )
 
-    def __call__(self, images: Array) -> Reading:
+    def __call__(self, images: Array) -> Outputs:
         patches, located, zoomed = self.look(images), None, None
         weights = self._fitted("locator_readout", jnp.zeros(patches.shape[-1]))
         if self.locates:
@@ -58,7 +62,7 @@ class Ensemble(nn.Module):
         crops = jax.vmap(locator.crop)(visible(images, self.architecture.field_of_view), regions)
         return jax.vmap(locator.pool_centre)(self._patches(crops))
 
-    def read(self, features: Features) -> Reading:
+    def read(self, features: Features) -> Outputs:
         patches = features.patches.astype(jnp.float32)
         vectors = self._describe(patches, features.zoomed)
         # These offsets stay at zero, unless the model is adapted to a site without labels.
@@ -77,7 +81,7 @@ class Ensemble(nn.Module):
         if features.located is not None:
             maps["locator"] = jax.nn.relu(features.located)
         targets = tuple((_over_folds(own), seen.mean(axis=1)) for own, seen in outputs.targets)
-        return Reading({"main": _over_folds(fused)}, maps, vectors=vectors, targets=targets)
+        return Outputs({"main": _over_folds(fused)}, maps, vectors=vectors, targets=targets)
 
     @nn.nowrap
     def fuse(self, logits: Mapping[str, Array], weights: Array, biases: Array) -> Array:

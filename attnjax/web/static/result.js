@@ -22,7 +22,8 @@ function because(row) {
     const lead = state.severe.includes(row.predicted) ? "The" : `The model leans to ${row.predicted}, but the`;
     return `${lead} chance of ${state.severe.join(" or ")} is ${percent(row.severe_score)}, which is too high to clear the image.`;
   }
-  if (row.decision === REVIEW) return `It is a close call. The model leans to ${row.predicted}.`;
+  if (row.reason === "close call") return `It is a close call. The model leans to ${row.predicted}.`;
+  if (row.reason) return `The model leans to ${row.predicted}, but ${row.reason}.`;
   if (!state.negative.length) return `Its chance of ${percent(row[`p_${row.decision}`])} is the highest.`;
   const side = row.finding ? "at or above" : "below";
   const despite = row.decision === row.predicted ? "" : ` That counts, although ${row.predicted} is the likeliest single class.`;
@@ -41,7 +42,7 @@ export function headline(trial) {
   if (!trial.views.length) return "Not scored";
   if (!isVideo(trial)) return decided(trial.views[0].row);
   const frames = Object.values(trial.decisions).reduce((sum, count) => sum + count);
-  return `Video, ${counted(frames, "frame")}${failure(trial) ? ", damaged" : ""}`;
+  return `${decided(trial.headline)} (video, ${counted(frames, "frame")}${failure(trial) ? ", damaged" : ""})`;
 }
 
 /** All that is said of a file, at its view `number`. */
@@ -56,7 +57,9 @@ export function described(trial, number, showView) {
     el("h2", { className: "file" }, trial.name),
     failure(trial) && notice("error", el("b", {}, row ? "Scored only in part: " : "Not scored: "), failure(trial)),
     row && [
-      el("h2", {}, frames && el("small", {}, `The frame at ${clock(row.time)}`), decided(row)),
+      frames && el("h2", {}, el("small", {}, "The whole video"), decided(trial.headline)),
+      frames && trial.headline.reason && el("p", {}, `Reason: ${trial.headline.reason}.`),
+      frames ? el("h3", {}, `The frame at ${clock(row.time)}. ${decided(row)}`) : el("h2", {}, decided(row)),
       row.unfamiliar ? notice("warning", el("b", {}, "Unfamiliar. "), UNFAMILIAR) : el("p", {}, because(row)),
       row.diameter_px && part("The outlined lesion", size(row)),
       part("Probabilities", chances(state.classes.map((name) => [name, row[`p_${name}`]]))),

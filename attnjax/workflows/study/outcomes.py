@@ -1,8 +1,10 @@
 """What a study keeps of each run: its test images' scores, so that tables need no model."""
 
+import dataclasses
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,45 +14,44 @@ from attnjax.config.resolution import resolve_data
 from attnjax.config.settings import Caching
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
-from attnjax.decisions.calibration import soften
-from attnjax.decisions.rule import decide
+from attnjax.decisions.labels import Labels
+from attnjax.decisions.policy import Policy
+from attnjax.decisions.rule import Cuts, Decisions, Doubts, decide
 from attnjax.errors import InputError
-from attnjax.evaluation.scores import assess
-from attnjax.metrics import classification, severe
+from attnjax.evaluation import summary
+from attnjax.evaluation.scores import score
+from attnjax.metrics import classification
 from attnjax.model import saved
+from attnjax.model.scorer import Scorer
 from attnjax.runtime import storage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has thresholds in place of decisions.
 _PICTURED, _MAP_SIDE = 6, 56
 
 
 @dataclass(frozen=True)
 class Outcome:
     records: list[Record]
-    task: classification.Task
-    probabilities: dict[str, np.ndarray]  # By branch; "" is their mean.
+    labels: Labels
+    decisions: dict[str, Decisions]  # By branch; "" is their mean.
     pointing: np.ndarray  # NaN for an image without boxes.
-    doubts: np.ndarray  # [2, images]: unfamiliar, and like another site's.
     maps: dict[str, np.ndarray]  # Of a few images, by digest.
     store: ImageStore
 
     def measure(self, branch: str, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric under [resamples, images] weights."""
-        labels, probabilities, task = self._labels, self.probabilities[branch], self.task
-        made = decide(task, probabilities, *self.doubts)
-        found = classification.classification(labels, probabilities, weights, task)
-        found |= severe.severe(labels, made.severe_score, made.cleared(task), weights, task)
+        found = summary.measure_decisions(self.labels, self._truth, self.decisions[branch], weights)
         found["pointing"] = classification.mean(self.pointing, weights, "")
         return {key: metric.values for key, metric in found.items()}
 
     def missed(self) -> tuple[int, int]:
         """How many severe images were decided as a milder class, and how many there are."""
-        cleared = decide(self.task, self.probabilities[""], *self.doubts).cleared(self.task)
-        return int(cleared[is_severe := self.task.is_severe[self._labels]].sum()), is_severe.sum()
+        is_severe = self.labels.is_severe[self._truth]
+        return int(self.decisions[""].cleared(self.labels)[is_severe].sum()), is_severe.sum()
 
     @property
-    def _labels(self) -> np.ndarray:
-        return np.array([self.task.classes.index(record.label) for record in self.records])
+    def _truth(self) -> np.ndarray:
+        return self.labels.indices(record.label for record in self.records)
 
 
 def record(workdir: Path) -> None:
@@ -59,15 +60,16 @@ def record(workdir: Path) -> None:
         return
     if not (records := runs.read_records(workdir).part("test")):
         raise InputError("The data has too few groups for a test split.")
-    model = saved.read(workdir).remembering(caching := _caching(workdir))
-    store = ImageStore(model.image_size, caching, model.decoding)
-    result = assess(model, records, store)
-    branches = {name: soften(p, model.temperature) for name, p in result.branches.items()}
+    result = score(Scorer(saved.read(workdir), _caching(workdir)), records)
+    ablations = result.ablations.items()
+    branches = {k.removeprefix("branch/"): v for k, v in ablations if k.startswith("branch/")}
     content = {
-        "task": model.task._asdict(),
-        "probabilities": {k: p.tolist() for k, p in {"": result.probabilities, **branches}.items()},
-        "pointing": [None if np.isnan(hit) else hit for hit in result.per_image["pointing"]],
-        "doubts": [result.unfamiliar.tolist(), result.other_site.tolist()],
+        "labels": dataclasses.asdict(result.labels),
+        "decisions": {
+            name: [column.tolist() for column in made[:-1]]  # All but the doubts.
+            for name, made in {"": result.decisions, **branches}.items()
+        },
+        "pointing": [None if np.isnan(hit) else hit for hit in result.measures["pointing"]],
         "maps": {
             r.digest: (255 * result.attention(result.records.index(r), _MAP_SIDE))
             .astype(int)
@@ -101,13 +103,27 @@ def read(workdir: Path) -> Outcome | None:
     records = sorted(runs.read_records(workdir).part("test"), key=lambda record: record.identity)
     return Outcome(
         records,
-        classification.Task(**content["task"]),
-        {name: np.array(values) for name, values in content["probabilities"].items()},
+        *(_decisions(content) if "decisions" in content else _decided_again(content)),
         np.array(content["pointing"], float),
-        np.array(content.get("doubts", [[False], [False]])),
         {digest: np.array(values) for digest, values in content["maps"].items()},
         _store(workdir),
     )
+
+
+def _decisions(content: dict[str, Any]) -> tuple[Labels, dict[str, Decisions]]:
+    return Labels(**content["labels"]), {
+        name: Decisions._make([*map(np.array, columns), Doubts()])
+        for name, columns in content["decisions"].items()
+    }
+
+
+def _decided_again(content: dict[str, Any]) -> tuple[Labels, dict[str, Decisions]]:
+    task = content["task"]
+    labels = Labels(task["classes"], task["negative_classes"], task.get("severe_classes", ()))
+    cuts = Policy(**{name: task[name] for name in Cuts._fields if name in task}).cuts
+    doubts = Doubts(*np.array(content.get("doubts", [[False], [False]])))
+    probabilities = content["probabilities"].items()
+    return labels, {name: decide(labels, cuts, np.array(p), doubts) for name, p in probabilities}
 
 
 def _store(workdir: Path) -> ImageStore:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from attnjax.config import Config, StudyConfig
 from attnjax.config.flags import overridden
 from attnjax.errors import InputError, suggestion
-from attnjax.nn import building
+from attnjax.nn import factory
 
 
 class Trial(NamedTuple):
@@ -48,7 +48,7 @@ def _configured(study: StudyConfig, variant: str, seed: int, fold: int) -> Confi
     try:
         changes = [change.partition("=")[::2] for change in shlex.split(study.variants[variant])]
         config = overridden(study.base, [*repeat.items(), *changes])
-        building.settle(config)
+        factory.settle(config)
     except ValueError as error:
         raise InputError(f"In the variant {variant}: {error}") from None
     return config

@@ -26,10 +26,10 @@ def write_tables(
     study: StudyConfig, finished: dict[str, Repeats], missing: list[str], out: Path
 ) -> None:
     baseline = next(iter(finished))
-    task = next(o for repeats in finished.values() for o in repeats.values()).task
-    compared = (*_OF_SEVERE_CLASSES, *_COMPARED) if task.severe_classes else _COMPARED
+    labels = next(o for repeats in finished.values() for o in repeats.values()).labels
+    compared = (*_OF_SEVERE_CLASSES, *_COMPARED) if labels.severe_classes else _COMPARED
     titles = {key: ALL_TITLES[key][0] for key in (*compared, *_AT_THRESHOLD)}
-    titles |= {f"recall/{name}": f"Recall of {name}" for name in task.classes}
+    titles |= {f"recall/{name}": f"Recall of {name}" for name in labels.classes}
     rows: list[dict[str, Any]] = [
         {"variant": name, "runs": len(repeats)}
         | _scores(repeats, branch, list(titles))
@@ -57,7 +57,7 @@ def write_tables(
     counts = [
         _missed(name, repeats)
         for name, repeats in finished.items()
-        if repeats and task.severe_classes
+        if repeats and labels.severe_classes
     ]
     pages = [
         f"# {study.name}",
@@ -84,7 +84,7 @@ def _missed(name: str, repeats: Repeats) -> str:
 
 def _rows(study: StudyConfig, finished: dict[str, Repeats]) -> Iterator[tuple[str, Repeats, str]]:
     for name, repeats in finished.items():
-        branches = list(next(iter(repeats.values())).probabilities) if repeats else []
+        branches = list(next(iter(repeats.values())).decisions) if repeats else []
         for branch in branches if name in study.branches else branches[:1]:
             yield f"{name}, {branch} branch" if branch else name, repeats, branch
 

@@ -13,7 +13,7 @@ from tests import samples
 
 
 def kinds(folder):
-    return {finding["kind"]: finding for finding in attnjax.check(folder)["findings"]}
+    return {notice["kind"]: notice for notice in attnjax.check(folder)["findings"]}
 
 
 def view(seed, shift=0):
@@ -86,7 +86,7 @@ def test_a_telling_border_of_round_frames_is_hidden_or_refused(tmp_path):
     def settled(**fields):
         settings = samples.data_settings(path=str(tmp_path), **fields)
         data = training_dataset(settings, samples.store())
-        return data.field_of_view, [f.kind for f in data.findings if f.severity == "error"]
+        return data.field_of_view, [f.kind for f in data.notices if f.severity == "error"]
 
     assert attnjax.get_config("fast").data.field_of_view == "auto"
     assert settled(field_of_view="auto") == settled(field_of_view="circle") == ("circle", [])

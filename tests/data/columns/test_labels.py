@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from attnjax import InputError, ops
-from attnjax.data.columns.labels import guess_findings, negative_classes
+from attnjax.data.columns.labels import guess_notices, negative_classes
 from tests.samples import data_settings, image, read
 
 GRADES = {
@@ -73,6 +73,6 @@ def test_a_guess_at_the_negative_class_is_said_and_a_doubtful_one_is_not_made(
 ):
     source = data_settings().source
     assert negative_classes(classes, source) == negative
-    said = {finding.kind: finding.message for finding in guess_findings(classes, source)}
+    said = {notice.kind: notice.message for notice in guess_notices(classes, source)}
     assert ("negative_guess" in said, "negative_doubt" in said) == (bool(negative), bool(doubtful))
     assert not doubtful or doubtful in said["negative_doubt"]

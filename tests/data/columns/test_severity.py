@@ -37,8 +37,8 @@ def test_what_must_not_be_missed(classes, fields, expected):
 
 def test_where_it_cannot_be_told_the_flag_is_printed_and_no_class_is_picked():
     classes, source = ["normal", "polyp", "ulcer"], samples.data_settings().source
-    (finding,) = severity.findings(classes, ["normal"], source)
-    assert "severe_classes=CLASS,CLASS and choose from: polyp, ulcer." in finding.message
+    (notice,) = severity.notices(classes, ["normal"], source)
+    assert "severe_classes=CLASS,CLASS and choose from: polyp, ulcer." in notice.message
 
 
 @pytest.mark.parametrize(
@@ -71,7 +71,7 @@ def test_an_unknown_class_beside_a_cancer_stops_a_new_run_and_is_severe_in_a_sto
 def test_an_order_that_ranks_a_cancer_below_a_mild_class_is_questioned(severe, is_questioned):
     source = samples.data_settings(severity=("carcinoma", "polyp"), severe_classes=severe).source
     asked = severity.questions(["carcinoma", "normal", "polyp"], ["normal"], source)
-    assert [finding.kind for finding in asked] == ["severity_order"] * is_questioned
+    assert [notice.kind for notice in asked] == ["severity_order"] * is_questioned
 
 
 def test_named_grades_have_their_order():

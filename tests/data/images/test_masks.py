@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from attnjax.data.images import masks
-from tests.samples import findings, image, noise, read, warned
+from tests.samples import image, noise, notices, read, warned
 
 ROWS, COLUMNS = np.mgrid[:40, :48]
 DISC = np.hypot(ROWS - 20, COLUMNS - 24) <= 7
@@ -63,7 +63,7 @@ def test_a_set_shows_which_way_its_doubtful_masks_are_drawn(tmp_path, is_inverte
     truth = [DISC, DISC, AT_THE_EDGE, FILLING, NOTHING]
     data, found = lesions(tmp_path, *(mask ^ is_inverted for mask in truth))
     np.testing.assert_array_equal(found, truth)
-    assert (warned(data), "inverted_masks" in findings(data)) == ("", is_inverted)
+    assert (warned(data), "inverted_masks" in notices(data)) == ("", is_inverted)
 
 
 def test_lesions_that_all_fill_the_frame_are_not_inverted(tmp_path):
@@ -74,9 +74,9 @@ def test_lesions_that_all_fill_the_frame_are_not_inverted(tmp_path):
 
 def test_a_mask_that_is_drawn_unlike_the_others_is_not_guessed_at(tmp_path):
     data, _ = lesions(tmp_path, DISC, DISC, ~DISC)
-    assert findings(data)["unread_masks"].images == ("x/2_mask.png",)
+    assert notices(data)["unread_masks"].images == ("x/2_mask.png",)
 
 
 def test_a_picture_is_refused_as_a_mask(tmp_path):
     data, _ = lesions(tmp_path, DISC, noise(0))
-    assert "many shades" in findings(data)["unreadable"].details[0]
+    assert "many shades" in notices(data)["unreadable"].details[0]

@@ -139,7 +139,7 @@ def test_what_a_dicom_file_says(fields, expected, note, tmp_path):
     grid = pixel_size.grid(samples.write(tmp_path / "a.dcm", dicom(**fields)), (9, 9), {})
     assert (grid.size, grid.pixel_mm) == ((48, 40), expected and pytest.approx(expected))
     assert re.fullmatch(note, grid.note)
-    assert len(pixel_size.findings({"a.dcm": grid})) == bool(note)
+    assert len(pixel_size.notices({"a.dcm": grid})) == bool(note)
 
 
 def enhanced(*sides, frame=GREY):

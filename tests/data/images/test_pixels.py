@@ -11,7 +11,7 @@ import pydicom
 import pytest
 from PIL import Image, ImageCms
 
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 from attnjax.data.images import decode, limits, masks
 from tests import samples
 from tests.samples import noise, write
@@ -107,7 +107,7 @@ def test_low_labels_in_a_mask_are_no_noise(tmp_path):
 
 def test_a_mask_that_covers_its_image_is_named(tmp_path):
     Image.fromarray(~DISC | True).save(samples.image(tmp_path / "x/a.png").with_stem("a_mask"))
-    assert samples.findings(samples.read(tmp_path))["unread_masks"].images == ("x/a_mask.png",)
+    assert samples.notices(samples.read(tmp_path))["unread_masks"].images == ("x/a_mask.png",)
 
 
 def dicom(values=GREY, **fields):
@@ -126,7 +126,7 @@ def test_dicom_is_known_by_its_content(tmp_path, name, start):
     meta_end = 144 + struct.unpack_from("<I", content, 140)[0]
     offset = {"preamble": 0, "prefix": 128, "file meta": 132, "data set": meta_end}[start]
     file = write(tmp_path / name, content[offset:])
-    assert inputs.gather([str(tmp_path)]).files == [file]
+    assert given.gather([str(tmp_path)]).files == [file]
     assert (pixels(file)[..., 0] == GREY).all()
 
 
@@ -167,9 +167,9 @@ def test_a_cine_loop_and_an_animation_are_clips(tmp_path):
     write(tmp_path / "cine.dcm", dicom(loop, FrameTime=50))
     first, *rest = map(Image.fromarray, loop)
     first.save(tmp_path / "loop.gif", save_all=True, append_images=rest, duration=50)
-    clips = inputs.gather([str(tmp_path)]).clips
+    clips = given.gather([str(tmp_path)]).clips
     assert len(clips) == 2
     for file in clips:
-        times, frames = zip(*inputs.frames(file, decode.VERSION), strict=True)
+        times, frames = zip(*given.frames(file, decode.VERSION), strict=True)
         assert times == pytest.approx([0, 0.05, 0.1])
         assert (np.stack(frames)[..., 0] == loop).all()

@@ -9,7 +9,7 @@ import pydicom
 import pytest
 from PIL import Image, TiffImagePlugin
 
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 from attnjax.data.files.accounting import Reason
 from attnjax.data.images import decode, limits, video
 from attnjax.data.readers.square_pixels import stored_boxes
@@ -46,7 +46,7 @@ def test_a_frames_own_window_comes_first_and_stays_its_own(tmp_path):
         SharedFunctionalGroupsSequence=window(1064, 400),
         PerFrameFunctionalGroupsSequence=item() + window(3000, 10) + item(),
     )
-    frames = inputs.frames(write(tmp_path / "a.dcm", content), decode.VERSION)
+    frames = given.frames(write(tmp_path / "a.dcm", content), decode.VERSION)
     assert [np.asarray(frame)[0, 2, 0] for _, frame in frames] == [128, 0, 128]
 
 

@@ -2,7 +2,7 @@ import av
 import numpy as np
 import pytest
 
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 from attnjax.data.images import video
 from attnjax.data.images.limits import UnreadableError
 from tests.samples import noise, write
@@ -139,6 +139,6 @@ def test_a_folder_gives_every_clip_whatever_its_name(tmp_path):
         clip(tmp_path / f"a.{suffix}", 3)
     (tmp_path / "a.mkv").rename(tmp_path / "recording.dat")
     write(tmp_path / "list.m3u8", "#EXTM3U\n#EXTINF:1,\na.ts\n")
-    found = inputs.gather([str(tmp_path)])
-    assert [len(list(inputs.frames(file, 2))) for file in found.clips] == [3] * 5
+    found = given.gather([str(tmp_path)])
+    assert [len(list(given.frames(file, 2))) for file in found.clips] == [3] * 5
     assert (found.account.used, sum(found.account.counts().values())) == (5, 1)

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from attnjax import InputError
-from tests.samples import findings, image, read, store
+from tests.samples import image, notices, read, store
 
 BOX = (12, 10, 36, 30)  # In an image of 48×40.
 
@@ -29,7 +29,7 @@ def test_class_folders_with_splits_litter_and_any_script(tmp_path):
         ("val", "良性"),
         ("test", "normal"),
     ]
-    assert [f.message for f in data.findings] == [
+    assert [f.message for f in data.notices] == [
         "Files: 3 used, 3 passed over (system files and thumbnails: 3)."
     ]
 
@@ -136,4 +136,4 @@ def test_xml_entities_are_refused(pair):
 def test_the_source_of_boxes_is_said_when_there_are_two(pair):
     voc(pair, False)
     yolo(pair, False)
-    assert "from the Pascal VOC" in findings(read(pair, **ORDER))["box_source"].message
+    assert "from the Pascal VOC" in notices(read(pair, **ORDER))["box_source"].message

@@ -7,7 +7,7 @@ from PIL import Image
 
 from attnjax import InputError
 from attnjax.data import readers
-from tests.samples import data_settings, findings, image, images, labels, read, warned, write
+from tests.samples import data_settings, image, images, labels, notices, read, warned, write
 
 VOC = (
     "<annotation><object><name>{}</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax>"
@@ -30,7 +30,7 @@ def nested(folder, outer, inner):
 def test_patient_then_class(tmp_path, patients, classes):
     data = read(nested(tmp_path, patients, classes))
     assert (data.classes, {record.group for record in data.records}) == (classes, set(patients))
-    assert "PATIENT/CLASS" in findings(data)["patient_folders"].message
+    assert "PATIENT/CLASS" in notices(data)["patient_folders"].message
 
 
 @pytest.mark.parametrize(
@@ -53,14 +53,14 @@ def test_a_class_that_is_named_like_a_folder_of_masks(tmp_path):
     images(tmp_path, "GT/1.png", "normal/1.png", "ulcer/u.png")
     assert read(tmp_path).classes == ("GT", "normal", "ulcer")
     Image.new("1", (48, 40)).save(tmp_path / "GT/1.png")
-    assert findings(read(tmp_path))["mask_folders"].details == ("GT/",)
+    assert notices(read(tmp_path))["mask_folders"].details == ("GT/",)
 
 
 def test_a_network_drives_thumbnails_are_counted_and_not_read(tmp_path):
     images(tmp_path, "a/1.png", "b/2.png", "a/@eaDir/1.png/THUMB_M.jpg", "b/.@__thumb/s2.png")
     data = read(tmp_path)
     assert (len(data.records), warned(data)) == (2, "")
-    assert "2 used, 2 passed over (system files and thumb" in findings(data)["files"].message
+    assert "2 used, 2 passed over (system files and thumb" in notices(data)["files"].message
 
 
 def test_a_stray_image_beside_the_class_folders_is_named_and_left_out(tmp_path):
@@ -68,7 +68,7 @@ def test_a_stray_image_beside_the_class_folders_is_named_and_left_out(tmp_path):
     write(tmp_path / "bleeding/Bounding boxes/XML/1.xml", VOC.format("Bleeding"))
     data = read(tmp_path)
     assert [(r.label, len(r.boxes)) for r in data.records] == [("bleeding", 1), ("non-bleeding", 0)]
-    assert findings(data)["unlisted"].images == ("poster.png",)
+    assert notices(data)["unlisted"].images == ("poster.png",)
 
 
 def test_images_with_no_label_are_refused_with_the_files_that_were_not_read(tmp_path):
@@ -79,7 +79,7 @@ def test_images_with_no_label_are_refused_with_the_files_that_were_not_read(tmp_
 
 def test_a_box_that_names_another_class_than_its_folder_is_reported(tmp_path):
     write(images(tmp_path, "polyp/a.png", "ulcer/b.png") / "polyp/a.xml", VOC.format("ulcer"))
-    assert findings(read(tmp_path))["label_source"].details == ("polyp/a.png",)
+    assert notices(read(tmp_path))["label_source"].details == ("polyp/a.png",)
 
 
 def test_whatever_pillow_opens_is_read_and_other_images_are_named(tmp_path):
@@ -88,7 +88,7 @@ def test_whatever_pillow_opens_is_read_and_other_images_are_named(tmp_path):
     write(tmp_path / "b/scan.nii.gz", b"\x1f\x8b")
     data = read(tmp_path)
     assert list(labels(data)) == [*names, "b/no-suffix"]
-    assert findings(data)["unlisted"].images == ("b/scan.nii.gz",)
+    assert notices(data)["unlisted"].images == ("b/scan.nii.gz",)
 
 
 def calls(function):

@@ -2,7 +2,7 @@ import openpyxl
 import pytest
 
 from attnjax import InputError
-from tests.samples import findings, image, read
+from tests.samples import image, notices, read
 
 TABLE = [
     ["image", "label", "group", "split", "xmin", "ymin", "xmax", "ymax", "site"],
@@ -138,20 +138,20 @@ def test_all_unreadable_images_are_listed_and_skipped_only_on_request(table, tmp
     with pytest.raises(InputError, match=r"(?s)skip_unreadable.*img/d\.png.*other/a\.png.*row 4"):
         read(file).refuse()
     data = read(file, skip_unreadable=True)
-    assert (len(data.records), findings(data)["unreadable"].severity) == (1, "warning")
+    assert (len(data.records), notices(data)["unreadable"].severity) == (1, "warning")
 
 
 def test_boxes_are_clipped_or_dropped_and_counted(table):
     header = "image,label,xmin,ymin,xmax,ymax\n"
     data = read(table(header + "a.png,x,40,-2,60,9\nd.png,x,5,5,5,9\n"))
     assert [record.boxes for record in data.records] == [((40, 0, 48, 9),), ()]
-    assert {k: f.images for k, f in findings(data).items() if "boxes" in k} == {
+    assert {k: f.images for k, f in notices(data).items() if "boxes" in k} == {
         "boxes_clipped": ("img/a.png",),
         "boxes_dropped": ("img/d.png",),
     }
     faults = {"bad_boxes": "a.png,x,90,2,99,9\n" * 3, "fractional_boxes": "a.png,x,.1,.1,.5,.9\n"}
     for kind, rows in faults.items():
-        assert findings(read(table(header + rows)))[kind].severity == "error"
+        assert notices(read(table(header + rows)))[kind].severity == "error"
 
 
 def test_splits_from_lists_and_groups_from_a_pattern(table):

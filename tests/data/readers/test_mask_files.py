@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from attnjax.data.dataset import UNREAD_REGIONS
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 from tests.data.images.test_masks import DISC
 from tests.samples import image, images, labels, noise, read, warned, write
 
@@ -22,7 +22,7 @@ def masks_of(data):
 
 
 def stops(data):
-    return {f.kind: f.images or f.details for f in data.findings if f.kind in UNREAD_REGIONS}
+    return {f.kind: f.images or f.details for f in data.notices if f.kind in UNREAD_REGIONS}
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_mask_is_known_and_paired_whatever_its_name(tmp_path, picture, mask):
     draw(images(tmp_path, *expected), *(own for (own,) in expected.values()))
     data = read(tmp_path)
     assert (masks_of(data), data.classes, warned(data)) == (expected, ("ill", "well"), "")
-    assert set(inputs.gather([str(tmp_path)]).files) == {tmp_path / name for name in expected}
+    assert set(given.gather([str(tmp_path)]).files) == {tmp_path / name for name in expected}
 
 
 def test_a_mask_may_share_only_its_number_with_its_image(tmp_path):

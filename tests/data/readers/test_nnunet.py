@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from attnjax import InputError
-from attnjax.data.files import inputs
+from attnjax.data.files import given
 from attnjax.data.images import masks
 from tests import samples
 
@@ -38,7 +38,7 @@ def test_the_masks_give_the_classes_and_the_folders_the_split(tmp_path, labels):
     assert list(data.split.values()) == ["train", "train", "train", "test"]
     assert data.account.used == 9
     assert all(name in samples.warned(data) for name in ("d_0000.png", "f_0000.png"))
-    assert len(inputs.gather([str(root)]).files) == 6
+    assert len(given.gather([str(root)]).files) == 6
 
 
 def test_the_channels_of_a_case_share_its_mask_and_stay_together(tmp_path):

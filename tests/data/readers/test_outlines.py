@@ -92,5 +92,5 @@ def test_a_mask_beside_a_box_is_its_outline_and_a_broken_one_stops_nothing(tmp_p
     first, second = (data := samples.read(tmp_path)).records
     np.testing.assert_array_equal(marks.outlined(first, SIZE), DISC)
     assert not second.is_outlined
-    assert "b.png" in samples.findings(data)["unused_masks"].details[0]
+    assert "b.png" in samples.notices(data)["unused_masks"].details[0]
     data.refuse()

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import attnjax
-from tests.samples import findings, read, rows
+from tests.samples import notices, read, rows
 
 BLOOD = {"severity": ("RBC", "Platelets", "WBC")}
 
@@ -15,7 +15,7 @@ BLOOD = {"severity": ("RBC", "Platelets", "WBC")}
 def test_voc(shared):
     data = read(shared / "formats" / "voc", **BLOOD)
     assert len(data.records) == 2
-    (name,) = findings(data)["boxes_dropped"].images
+    (name,) = notices(data)["boxes_dropped"].images
     assert "BloodImage_00338" in name
 
 
@@ -23,7 +23,7 @@ def test_roboflow_csv(shared):
     data = read(shared / "formats" / "roboflow-csv", **BLOOD)
     assert list(data.split.values()) == ["test", "test"]
     assert all(record.boxes for record in data.records)
-    assert "bad_boxes" not in findings(data)
+    assert "bad_boxes" not in notices(data)
 
 
 def test_coco(shared):
@@ -38,7 +38,7 @@ def test_wcebleedgen(shared):
     assert (len(data.records), len(data.classes)) == (6, 2)
     assert all("img-" in record.name for record in data.records)
     assert all(bool(r.boxes) == (r.label == "bleeding") for r in data.records)
-    assert "from the Pascal VOC" in findings(data)["box_source"].message
+    assert "from the Pascal VOC" in notices(data)["box_source"].message
 
 
 def test_kvasir_capsule(shared, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 from attnjax.data.readers import listings
 from tests.data.readers.test_layouts import VOC
 from tests.data.readers.test_mask_files import stops
-from tests.samples import data_settings, findings, images, labels, read, warned, write
+from tests.samples import data_settings, images, labels, notices, read, warned, write
 
 BOXES = "image,xmin,ymin,xmax,ymax\na.png,1,1,5,5"
 UNKNOWN = {
@@ -92,7 +92,7 @@ def test_where_folders_and_shapes_disagree_each_flag_gives_its_reading(tmp_path)
     images(tmp_path, "polyp/a.png", "ulcer/b.png")
     write(tmp_path / "polyp/a.xml", VOC.format("ulcer"))
     write(tmp_path / "ulcer/b.xml", VOC.format("polyp"))
-    dispute = findings(read(tmp_path))["label_source"]
+    dispute = notices(read(tmp_path))["label_source"]
     for source, expected in {"folders": ["polyp", "ulcer"], "shapes": ["ulcer", "polyp"]}.items():
         assert (dispute.severity, f"label={source}" in dispute.message) == ("error", True)
         found = read(tmp_path, columns={"label": source})
@@ -101,5 +101,5 @@ def test_where_folders_and_shapes_disagree_each_flag_gives_its_reading(tmp_path)
 
 def test_a_class_in_a_format_that_is_not_read_is_an_error(tmp_path):
     write(images(tmp_path, "ill/a.png", "well/b.png") / "worse/c.svs", b"slide")
-    assert findings(read(tmp_path))["unreadable_folders"].details == ("worse/",)
-    assert "unreadable_folders" not in findings(read(tmp_path, skip_unreadable=True))
+    assert notices(read(tmp_path))["unreadable_folders"].details == ("worse/",)
+    assert "unreadable_folders" not in notices(read(tmp_path, skip_unreadable=True))

@@ -9,7 +9,7 @@ from PIL import Image
 
 from attnjax import InputError
 from attnjax.data.files.text import TextReader
-from tests.samples import findings, image, images, labels, read, store, warned, write
+from tests.samples import image, images, labels, notices, read, store, warned, write
 
 RIGHT = [["image", "label"], ["a.png", "ulcer"], ["b.png", "normal"]]
 WRONG = [["image", "label"], ["a.png", "normal"], ["b.png", "ulcer"]]
@@ -116,7 +116,7 @@ def test_a_number_that_may_hold_thousands_needs_others_to_show_the_decimal_mark(
 
 def test_an_assumed_encoding_is_named_and_can_be_overruled(folder):
     write(folder / "t.csv", "image,label\ra.png,lésion\rb.png,normal".encode("mac_roman"))
-    assert "Windows-1252" in findings(read(folder))["encoding"].message
+    assert "Windows-1252" in notices(read(folder))["encoding"].message
     data = read(folder, encoding="mac_roman")
     assert (data.classes, warned(data)) == (("lésion", "normal"), "")
     with pytest.raises(InputError, match="no known encoding"):
@@ -139,7 +139,7 @@ def test_a_contests_answer_form_is_no_table_of_labels(folder):
     write(folder / "sample_submission.csv", "image_name,target\nc,0")
     data = read(folder)
     assert (labels(data), "sample_submission.csv" in warned(data)) == (LABELS, True)
-    assert findings(data)["label_source"].details == ("--config.data.columns.label=target",)
+    assert notices(data)["label_source"].details == ("--config.data.columns.label=target",)
     (folder / "sample_submission.csv").rename(folder / "guesses.csv")
     with pytest.raises(InputError, match=r"several tables of labels: guesses\.csv, train\.csv"):
         read(folder)

@@ -6,7 +6,7 @@ import math
 import pytest
 
 from attnjax import InputError
-from tests.samples import findings, image, images, labels, read, warned, write
+from tests.samples import image, images, labels, notices, read, warned, write
 
 NORMAL = {"unboxed_class": "normal"}
 UPRIGHT = (22, 4, 26, 36)  # A box of 32×4 about (24, 20), after a quarter turn.
@@ -97,8 +97,8 @@ def test_a_shape_with_no_box_is_named_and_keeps_its_label(folder, content):
     write(folder / ("x.xml" if isinstance(content, str) else "x.json"), content)
     data = read(folder, **NORMAL)
     assert labels(data) == {"images/a.png": "polyp"}
-    assert "x." in findings(data)["unread_shapes"].details[0]
-    assert "images/b.png" in findings(data)["unlisted"].images
+    assert "x." in notices(data)["unread_shapes"].details[0]
+    assert "images/b.png" in notices(data)["unlisted"].images
 
 
 def test_a_repeated_coco_id_is_refused(folder):
@@ -158,7 +158,7 @@ def test_a_copied_labelme_file_belongs_to_its_namesake(folder):
     write(folder / "images/b.json", labelme("ulcer", "a.png"))
     data = read(folder, **NORMAL)
     assert labels(data) == {"images/a.png": "polyp", "images/b.png": "ulcer"}
-    assert findings(data)["stale_paths"].details == ("images/b.json names a.png",)
+    assert notices(data)["stale_paths"].details == ("images/b.json names a.png",)
 
 
 @pytest.mark.parametrize(
@@ -175,7 +175,7 @@ def test_a_flag_is_the_label_only_where_it_can_be(folder, shapes, flags, expecte
         write(folder / f"images/{stem}.json", labelme(shape, f"{stem}.png", **{str(flag): flag}))
     data = read(folder, **NORMAL)
     assert list(labels(data).values()) == expected
-    assert "--config.data.columns.label=flags" in "".join(findings(data)["label_source"].details)
+    assert "--config.data.columns.label=flags" in "".join(notices(data)["label_source"].details)
 
 
 def test_where_shapes_and_flags_could_both_be_the_label_the_user_chooses(folder):

@@ -9,8 +9,8 @@ import pytest
 
 import attnjax
 from attnjax.config.flags import overridden
-from attnjax.data.files import inputs
-from attnjax.data.splitting.groups import of_inputs
+from attnjax.data.files import given
+from attnjax.data.splitting.groups import of_given_files
 from tests import samples
 from tests.data.images.test_pixels import GREY, dicom
 
@@ -133,10 +133,10 @@ def test_a_dicom_loop_keeps_its_patient_beside_the_images(tmp_path):
         "d.dcm": dicom(loop),
     }
     files = [samples.write(tmp_path / name, content) for name, content in contents.items()]
-    found = inputs.gather([str(tmp_path)])
-    assert list(map(of_inputs(found).get, files)) == ["H1", "H1", "H2", str(files[3])]
+    found = given.gather([str(tmp_path)])
+    assert list(map(of_given_files(found).get, files)) == ["H1", "H1", "H2", str(files[3])]
     listed = found._replace(cells={files[0]: {"group": "Ann"}})
-    assert list(map(of_inputs(listed).get, files)) == ["Ann", "Ann", "H2", str(files[3])]
+    assert list(map(of_given_files(listed).get, files)) == ["Ann", "Ann", "H2", str(files[3])]
 
 
 def test_worded_subfolders_are_refused_with_a_flag_for_each_reading(tmp_path):

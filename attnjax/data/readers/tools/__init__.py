@@ -12,13 +12,13 @@ from defusedxml import ElementTree
 
 from attnjax.data.files import kinds
 from attnjax.data.files.accounting import Reason
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.images import formats
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import coco, cvat, label_studio, labelling, labelme, via, voc, yolo
 from attnjax.data.readers.tools.markup import Markup, parsing
 from attnjax.data.readers.tools.yolo_config import YoloConfig
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError
 
 SUFFIXES = (".json", ".xml")
@@ -153,12 +153,12 @@ def _most_trusted(context: Context, found: dict[str, list[Markup]]) -> Drawings:
     context.sources.update(markup.file for markups in used.values() for markup in markups)
     if unused:
         message = f"Boxes come from the {_counted(used)}. Not used: {_counted(unused)}."
-        context.note(Finding("box_source", "info", message))
+        context.note(Notice("box_source", "info", message))
     return Drawings(dict(used), {m.base.image: m.file for m in spare if m.shapes})
 
 
 def _labels(markups: list[Markup]) -> set[str]:
-    return {fold(label) for m in markups for name in m.fields() for label in m.labels(name)}
+    return {casefold(label) for m in markups for name in m.fields() for label in m.labels(name)}
 
 
 def _boxes(markups: list[Markup]) -> int:

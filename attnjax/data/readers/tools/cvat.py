@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from attnjax.data.files import tree
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import cvat_tasks, geometry, markup, run_lengths
 from attnjax.data.readers.tools.cvat_tasks import Task
@@ -34,14 +34,14 @@ def read(context: Context, file: Path, root: Any) -> Iterator[Markup]:
     for identifier, entry in (*images, *tracks):
         task = tasks.get(identifier, Task(identifier, is_video=entry.tag == "track"))
         tasks[identifier] = task._replace(subset=entry.get("subset", task.subset))
-    labels = {fold(entry.attrib["label"]) for entry in root.findall(".//*[@label]")}
+    labels = {casefold(entry.attrib["label"]) for entry in root.findall(".//*[@label]")}
     counts = Counter(identifier for identifier, _ in images)
     groups = cvat_tasks.groups(context, file, tasks.values(), counts, labels)
     yield from _images(context, file, [(tasks[key], entry) for key, entry in images], groups)
     if tracks or not images:
         by_subset = defaultdict(list)
         for task in tasks.values():
-            by_subset[fold(task.subset or "default")].append(task)
+            by_subset[casefold(task.subset or "default")].append(task)
         for subset, members in by_subset.items():
             on_disk = cvat_tasks.frames_on_disk(context, file, subset, by_subset.keys() - {subset})
             own = [(tasks[key], track) for key, track in tracks if tasks[key] in members]

@@ -8,10 +8,10 @@ from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import markup
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some
 
 TASK = "task"  # As a value of data.columns.group.
@@ -70,7 +70,7 @@ def groups(
     cut = {task.name for task in tasks if task.is_video and task.start and task.name}
     if grouped:
         message = "The images of one CVAT task, such as a video's frames, are one group."
-        context.note(Finding("task_groups", "info", message), file)
+        context.note(Notice("task_groups", "info", message), file)
     return {
         task.id: task.name
         if task.name in cut
@@ -86,11 +86,11 @@ def frames_on_disk(context: Context, file: Path, subset: str, others: set[str]) 
     top = file.parents[1] if is_apart else file.parent
     for picture in folder.pictures:
         match = _FRAME.fullmatch(picture.stem) if picture.is_relative_to(top) else None
-        if match and not folder.is_mask(picture) and fold(picture.parent.name) not in others:
+        if match and not folder.is_mask(picture) and casefold(picture.parent.name) not in others:
             found[picture.parent][int(match[1])] = picture
     places = list(found)
     for name in (subset or "default", file.stem):
-        named = [p for p in places if fold(name) in map(fold, p.relative_to(top).parts)]
+        named = [p for p in places if casefold(name) in map(casefold, p.relative_to(top).parts)]
         places = named or places
     places = [place for place in places if place in (top, top / "images")] or places
     if len(places) > 1:
@@ -123,7 +123,7 @@ def _are_patients(
     context: Context, file: Path, tasks: Sequence[Task], images: Counter[str], labels: set[str]
 ) -> bool:
     """A task of still images may as well be a batch of unrelated ones."""
-    names = [fold(task.name) for task in tasks]
+    names = [casefold(task.name) for task in tasks]
     if len(tasks) > 1 and all(map(_PATIENT.fullmatch, names)):
         return True
     if len(tasks) <= len({task.subset for task in tasks}):
@@ -132,7 +132,7 @@ def _are_patients(
     is_large = statistics.median(images[task.id] for task in tasks) > _MOST_OF_A_PATIENT
     if is_large or all(name in labels or _BATCH.fullmatch(name) for name in names):
         message = f"CVAT's tasks are read as batches. If each is one patient, add {each}"
-        context.note(Finding("task_groups", "info", message), file)
+        context.note(Notice("task_groups", "info", message), file)
         return False
     if len(tasks) < _MANY_TASKS:
         context.refuse(

@@ -8,7 +8,7 @@ from attnjax.data.columns import headers
 from attnjax.data.columns.class_names import key
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools.markup import SHAPES, Markup
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some, suggestion
 
 Values = dict[str, set[str]]  # By field.
@@ -45,7 +45,7 @@ def of_label(context: Context, markups: Sequence[Markup], group: str | None) -> 
             for name in sorted(values, key=lambda name: name != chosen)
         ]
         message = f"The annotations have several fields. The label is read from {chosen}."
-        context.note(Finding("label_source", "info", message, details=(*lines,)), markups[0].file)
+        context.note(Notice("label_source", "info", message, details=(*lines,)), markups[0].file)
     return chosen
 
 

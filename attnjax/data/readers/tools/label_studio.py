@@ -9,7 +9,7 @@ from typing import Any
 
 from attnjax.data.columns import headers
 from attnjax.data.files import tree
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
 from attnjax.data.readers.tools import geometry, markup, run_lengths
@@ -125,7 +125,7 @@ def _from_fields(context: Context, file: Path, base: Annotation, fields: dict[st
 
 
 def _is_named(context: Context, field: str) -> bool:
-    return fold(field) == fold(context.config.columns.get("label", ""))
+    return casefold(field) == casefold(context.config.columns.get("label", ""))
 
 
 def _answers(value: Any) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from attnjax.data.columns.class_names import key
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import fields
 from attnjax.data.readers.tools.markup import SHAPES, Markup
-from attnjax.data.records import Annotation, Finding
+from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError, flag, some
 
 _POOLS = ("tags", "flags")  # Fields that hold all manner of remarks side by side.
@@ -55,7 +55,7 @@ def _without_landmarks(context: Context, markups: Sequence[Markup]) -> Sequence[
     if not any(shape.is_point for markup in markups for shape in markup.shapes):
         return markups
     message = "Key points give no box. Their labels count unless they only accompany other shapes."
-    context.note(Finding("key_points", "info", message), markups[0].file)
+    context.note(Notice("key_points", "info", message), markups[0].file)
     classes = set[str]()
     for markup in markups:
         for shape in [shape for shape in markup.shapes if not shape.is_point] or markup.shapes:

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from attnjax.data.files.tree import fold
+from attnjax.data.files.tree import casefold
 from attnjax.data.images import limits
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
 from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.readers.tools.markup import Labels, Markup, Shape
-from attnjax.data.records import Annotation, Finding, Outline
+from attnjax.data.records import Annotation, Notice, Outline
 
 
 def recognises(document: Any) -> bool:
@@ -47,13 +47,13 @@ def _flags(holder: dict[str, Any]) -> Labels:
 def _image(context: Context, file: Path, written: str) -> Path:
     """imagePath goes stale when a file is copied or renamed, so the file's own name comes first."""
     written_stem = PureWindowsPath(written).stem
-    if fold(written_stem) == fold(file.stem):
+    if casefold(written_stem) == casefold(file.stem):
         if (beside := file.with_name(PureWindowsPath(written).name)).is_file():
             return beside
         if (image := context.finder(file).find_own(written)).is_file():
             return image
     if namesake := context.index.named_like(file):
-        if fold(written_stem) != fold(namesake.stem):
+        if casefold(written_stem) != casefold(namesake.stem):
             _note_stale_path(context, file, written)
         return namesake
     return context.finder(file).find_own(written)
@@ -71,7 +71,7 @@ def _note_stale_path(context: Context, file: Path, written: str) -> None:
         context.refuse("stale_paths", message, detail, about=file)
     else:
         message = "Some LabelMe files name another image. Each is used for its namesake."
-        context.note(Finding("stale_paths", "info", message, details=(detail,)), file)
+        context.note(Notice("stale_paths", "info", message, details=(detail,)), file)
 
 
 def _figure(shape: dict[str, Any]) -> Figure:

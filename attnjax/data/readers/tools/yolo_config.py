@@ -132,7 +132,7 @@ def _agreed(configs: list[YoloConfig]) -> YoloConfig:
     for config in configs:
         for index, name in config.names.items():
             other = first.setdefault(index, config)
-            if tree.fold(other.names[index]) != tree.fold(name):
+            if tree.casefold(other.names[index]) != tree.casefold(name):
                 raise InputError(
                     f"{other.file} calls class {index} {other.names[index]}, and {config.file} "
                     f"calls it {name}. Give the path of the data.yaml to use, or remove one."

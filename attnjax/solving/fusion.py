@@ -1,28 +1,25 @@
 """Fits how clinical inputs add to the image's out-of-fold predictions."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.special import log_softmax
 
 from attnjax.data.columns import clinical
-from attnjax.data.records import Record
 from attnjax.decisions.calibration import fit_temperature
-from attnjax.model.joint import Joint, standardised
+from attnjax.model.fusion import FARTHEST, TabularFusion, standardised
 from attnjax.solving.regression import regress
 
 _PENALTIES = (1000.0, 100.0, 10.0, 1.0)  # The strongest leaves a column of noise no say.
 
 
-def fit_joint(
+def fit_fusion(
     columns: tuple[clinical.Column, ...],
-    records: Sequence[Record],
+    values: np.ndarray,
     probabilities: np.ndarray,
     labels: np.ndarray,
-) -> Joint:
-    """`probabilities` are each record's from the image alone, with its group held out."""
-    values, logits = clinical.of_records(columns, records), np.log(probabilities + 1e-37)
-    groups = np.array([record.cluster for record in records])
+    groups: np.ndarray,
+) -> TabularFusion:
+    """`probabilities` are each row's from the image alone, with its group held out."""
+    logits = np.log(probabilities + 1e-37)
     is_number = np.array([c.kind == clinical.NUMBER for c in columns for _ in c.slots], bool)
     is_category = np.array([bool(c.categories) for c in columns for _ in c.slots], bool)
     own, inner = np.ma.masked_invalid(values), np.unique(groups, return_inverse=True)[1] % 4
@@ -32,7 +29,7 @@ def fit_joint(
     # Switches share one scale, so that a rare one is held back the most.
     spread = np.where(is_number, own.std(axis=0).filled(0), 0.5)
     scale = np.divide(is_common, spread, out=np.zeros(len(spread)), where=spread > 0)
-    inputs = standardised(values, centre, scale)
+    inputs = standardised(values, centre, scale, FARTHEST)
     slope, bias, matrix = _best(logits, inputs, labels, inner)
     _, alone_bias, alone_matrix = _best(0 * logits, inputs, labels, inner)
     fitted = {
@@ -45,7 +42,9 @@ def fit_joint(
         "alone_matrix": alone_matrix,
         "temperature": fit_temperature(labels, probabilities).value,
     }
-    return Joint(columns, {name: np.array([value], np.float32) for name, value in fitted.items()})
+    return TabularFusion(
+        columns, {name: np.array([value], np.float32) for name, value in fitted.items()}
+    )
 
 
 def _best(

@@ -13,10 +13,12 @@ from attnjax.nn.backbones.base import Backbone
 from attnjax.nn.backbones.vit import VisionTransformer
 from attnjax.nn.backbones.vit_configs import described
 from attnjax.nn.classifier import Classifier
+from attnjax.nn.descriptors import Descriptors
 from attnjax.nn.guided_attention import GuidedAttention
 from attnjax.nn.plain import Plain
 from attnjax.nn.solved import Solved
 from attnjax.nn.tala import TalaNet
+from attnjax.nn.zoom import Zoom
 
 _ANY_TRANSFORMER = "vit"
 _NOT_ITS_SHAPE = ("weights", "revision", "dtype", "parent", "name")
@@ -69,16 +71,24 @@ def configured(backbone: Backbone, architecture: Architecture) -> Backbone:
 
 
 def network(
-    architecture: Architecture,
-    backbone: Backbone,
-    classes: int,
-    targets: tuple[int, ...] = (),
-    outlines: bool = False,
+    architecture: Architecture, backbone: Backbone, classes: int, targets: tuple[int, ...] = ()
 ) -> Classifier | Solved:
-    """`targets` has the number of classes of each further column. `outlines` adds a decoder."""
-    backbone, chosen = configured(backbone, architecture), architecture
-    if chosen.members:
-        return Solved(architecture, backbone, classes, targets, outlines)
+    """`targets` has the number of classes of each further column."""
+    backbone = configured(backbone, architecture)
+    chosen = architecture
+    if chosen.is_solved:
+        return Solved(
+            backbone=backbone,
+            image_size=chosen.image_size,
+            attention_layers=chosen.attention_layers,
+            context_layers=chosen.context_layers,
+            field_of_view=chosen.field_of_view,
+            mirror=chosen.mirror,
+            zoom=Zoom(),
+            descriptors=Descriptors.of_members(chosen.members),
+            classes=classes,
+            targets=targets,
+        )
     shared = classes, backbone, chosen.frozen, chosen.field_of_view, chosen.dtype
     if chosen.head == "tala":
         return TalaNet(*shared, chosen.attention, chosen.zoom, chosen.sigma, chosen.floor)

@@ -1,6 +1,5 @@
 """The model's opinions of the images under review: stored by its run, or scored now."""
 
-import csv
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -16,38 +15,39 @@ from attnjax.data.images.decode import Pixels
 from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import listings
 from attnjax.data.records import Record
-from attnjax.data.splitting.groups import of_inputs
+from attnjax.data.splitting.groups import of_given_files
+from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError, some
-from attnjax.model.predictor import Predictor
+from attnjax.evaluation import stored
+from attnjax.model import migration
+from attnjax.model.scorer import Scorer
 from attnjax.review.collection import Collection
-from attnjax.review.queue import Opinion
-from attnjax.runtime import console, storage
+from attnjax.review.queue import ImagePrediction
+from attnjax.runtime import console
 
 
-def out_of_fold(workdir: Path, classes: Iterable[str]) -> dict[str, Opinion]:
+def out_of_fold(workdir: Path, labels: Labels) -> dict[str, ImagePrediction]:
     """By the image's digest. Empty for a run that was not cross-validated."""
-    if not (file := workdir / "cv_predictions.csv").is_file():
-        return {}
-    digests = {record.name: record.digest for record in runs.read_records(workdir).records}
-    try:
-        with file.open(encoding="utf-8", newline="") as stream:
-            return {
-                digests[name]: Opinion(
-                    {each: float(row[f"p_{each}"]) for each in classes},
-                    {"0": False, "1": True}.get(row.get("pointing", "")),
-                    row["unfamiliar"] == "1",
-                )
-                for row in csv.DictReader(stream)
-                if (name := storage.unguarded(row["image"])) in digests
-            }
-    except (KeyError, TypeError, ValueError, csv.Error):
-        return {}  # It was saved again from a spreadsheet, and the images are scored instead.
+    scores = stored.read(workdir, runs.read_records(workdir), labels)
+    if not scores:
+        return {
+            row["digest"]: ImagePrediction(
+                dict(zip(labels.classes, row["probabilities"], strict=True)),
+                row["pointing"],
+                row["unfamiliar"],
+            )
+            for row in migration.out_of_fold(workdir, labels.classes)
+        }
+    points = (None if np.isnan(hit) else bool(hit) for hit in scores.measures["pointing"])
+    return {
+        record.digest: ImagePrediction.of(labels, scores.decision(row), hit)
+        for row, (record, hit) in enumerate(zip(scores.records, points, strict=True))
+    }
 
 
-def score_into(
-    images: Collection, records: Iterable[Record], total: int, model: Predictor, store: ImageStore
-) -> None:
+def score_into(images: Collection, records: Iterable[Record], total: int, scorer: Scorer) -> None:
     """Each record joins the collection as soon as it has its opinion."""
+    store = scorer.images
     unreadable = []
 
     def readable() -> Iterator[tuple[tuple[Record, np.ndarray], Pixels]]:
@@ -57,24 +57,21 @@ def score_into(
             except InputError as error:
                 unreadable.append(str(error))
 
-    for (record, mask), scored in model.score(readable(), lambda tag: tag[0].metadata):
-        chances = dict(zip(model.task.classes, scored.probabilities.tolist(), strict=True))
-        points = bool(mask.flat[scored.attention.argmax()]) if record.is_localized else None
-        images.put(record, Opinion(chances, points, bool(scored.unfamiliar)))
+    for (record, mask), answer in scorer.score(readable(), lambda tag: tag[0].metadata):
+        points = bool(mask.flat[answer.reading.attention.argmax()]) if record.is_localized else None
+        images.put(record, ImagePrediction.of(scorer.model.labels, answer.decisions, points))
     if unreadable:
         images.notes.append(f"Could not read {len(unreadable)} images. {some(unreadable, 3)}")
 
 
-def read_folder_into(
-    images: Collection, model: Predictor, store: ImageStore, barred: set[str]
-) -> None:
+def read_folder_into(images: Collection, scorer: Scorer, barred: set[str]) -> None:
     """Finds, reads and scores new images. Those whose digest is `barred` stay out."""
     source = resolve_data(DataConfig()).source
     found = listings.gather([str(images.root)], source, wants_cells=True)
     cells = [(file, found.cells.get(file, {})) for file in found.files]
-    findings = found.account.findings() + clinical.surprises(model.inputs, cells)
-    images.notes += [finding.message for finding in findings if finding.severity != "info"]
-    groups, clusters = of_inputs(found, guess=True), dict[object, int]()
+    notices = found.account.notices() + clinical.surprises(scorer.model.inputs, cells)
+    images.notes += [notice.message for notice in notices if notice.severity != "info"]
+    groups, clusters = of_given_files(found, guess=True), dict[object, int]()
     clips, folder = set(found.clips), Folder(images.root)
     left: dict[str, list[str]] = {}
 
@@ -85,7 +82,7 @@ def read_folder_into(
                 left.setdefault("Videos, which belong in Try,", []).append(name)
                 continue
             try:
-                record = _unlabelled(file, name, metadata, store)
+                record = _unlabelled(file, name, metadata, scorer.images)
             except InputError as error:
                 left.setdefault("Unreadable files", []).append(f"{name} ({error})")
                 continue
@@ -96,7 +93,7 @@ def read_folder_into(
                 cluster = clusters.setdefault(group or number, len(clusters))
                 yield dataclasses.replace(record, group=group, cluster=cluster)
 
-    score_into(images, records(), len(cells), model, store)
+    score_into(images, records(), len(cells), scorer)
     images.notes += [f"{what} are left out: {some(names, 3)}." for what, names in left.items()]
 
 

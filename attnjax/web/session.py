@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from attnjax.data import synthetic
+from attnjax.data.images.decode import Pixels
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue
 from attnjax.errors import InputError
 from attnjax.model.clicks import Click, propose
-from attnjax.model.predictor import Predictor
-from attnjax.review import comparison, opinions, workspace
+from attnjax.model.scorer import Scorer
+from attnjax.review import comparison, predictions, workspace
 from attnjax.review.collection import Collection
 from attnjax.review.comparison import Comparison
 from attnjax.review.workspace import Workspace
@@ -28,7 +29,7 @@ _IN_SAMPLE = (
 )
 
 
-class Desk:
+class Session:
     def __init__(self, space: Workspace) -> None:
         self.space = space
         self.collections: dict[str, Collection] = {}
@@ -40,9 +41,9 @@ class Desk:
         self._take_up_model()
         # It compiles now, and not for the first image.
         blank = np.zeros((self.model.image_size,) * 2 + (3,), np.uint8)
-        list(self.model.score([(None, blank)]))
-        if self.remembering.store:
-            propose(self.remembering, blank, [Click(0.5, 0.5, True)])
+        list(self.uploads.score([(None, Pixels(blank))]))
+        if self.model.architecture.is_solved:
+            propose(self.scorer, blank, [Click(0.5, 0.5, True)])
         self.trials = Trials()
         self._open_all()
 
@@ -87,10 +88,10 @@ class Desk:
             if which == OWN:
                 self._open_own()
             elif place := self.space.choices.new_images:
-                images = self.collections[NEW] = Collection(Path(place), self.model.task)
+                images = self.collections[NEW] = Collection(Path(place), self.model.labels)
                 barred = {r.digest for r in self.data.part("test")} if self.data else set()
-                reading = self.remembering, self.store, barred
-                self.jobs[NEW] = Job(lambda: opinions.read_folder_into(images, *reading))
+                reading = self.scorer, barred
+                self.jobs[NEW] = Job(lambda: predictions.read_folder_into(images, *reading))
 
     def train(self) -> None:
         with self._lock:
@@ -127,11 +128,11 @@ class Desk:
             job.wait()
 
     def _take_up_model(self) -> None:
-        # Uploads get the model that remembers nothing, so they leave no features in the cache.
-        self.model: Predictor = self.space.model(self.space.choices.model)
-        self.remembering = self.model.remembering(self.space.caching)
+        self.model = self.space.model(self.space.choices.model)
+        self.uploads = Scorer(self.model)  # It leaves no features of them in the cache.
         caching = dataclasses.replace(self.space.caching, memory_cache_mb=256)
-        self.store = ImageStore(self.model.image_size, caching, self.model.decoding)
+        images = ImageStore(self.model.image_size, caching, self.model.decoding)
+        self.scorer = Scorer(self.model, self.space.caching, images=images)
 
     def _open_all(self) -> None:
         for which in (OWN, NEW):
@@ -147,14 +148,14 @@ class Desk:
             self.lacking = f"The run's images are no longer in {data.root}."
             return
         teacher = self.space.path(self.space.unadapted(self.space.choices.model))
-        stored = opinions.out_of_fold(teacher, data.classes)
-        images, tested = Collection(data.root, self.model.task), data.part("test")
+        stored = predictions.out_of_fold(teacher, self.model.labels)
+        images, tested = Collection(data.root, self.model.labels), data.part("test")
         barred = {record.digest for record in tested}  # A copy of a test image is one too.
-        records = [record for record in data.taught if record.digest not in barred]
+        records = [record for record in data.development if record.digest not in barred]
         for record in records:
             images.put(record, stored.get(record.digest))
         self.collections[OWN], self.lacking = images, ""
         if not stored:
             images.notes.append(_IN_SAMPLE)
-            scoring = records, len(records), self.remembering, self.store
-            self.jobs[OWN] = Job(lambda: opinions.score_into(images, *scoring))
+            scoring = records, len(records), self.scorer
+            self.jobs[OWN] = Job(lambda: predictions.score_into(images, *scoring))

@@ -5,15 +5,13 @@ from itertools import compress
 
 import numpy as np
 
-from attnjax.data.records import Finding
+from attnjax.data.records import Notice
 from attnjax.decisions.familiarity import MOST_OUTLIERS, Vectors
 from attnjax.errors import InputError, some
-from attnjax.model.predictor import Predictor
+from attnjax.model.core import Model
 
 
-def screen(
-    model: Predictor, names: Sequence[str], vectors: Vectors
-) -> tuple[np.ndarray, list[Finding]]:
+def screen(model: Model, names: Sequence[str], vectors: Vectors) -> tuple[np.ndarray, list[Notice]]:
     """A mask of the images to adapt to, and what to say of the rest. Raises if many are wrong."""
     if not model.familiarity:
         return np.ones(len(names), bool), []
@@ -28,13 +26,13 @@ def screen(
             f"{found}: {some(left_out)}. A model cannot be adapted to such unfamiliar images. "
             "Take them out, or train a new model on them."
         )
-    findings = []
+    notices = []
     if left_out:
-        findings.append(Finding("adaptation", "info", f"{found}, and were left out.", left_out))
+        notices.append(Notice("adaptation", "info", f"{found}, and were left out.", left_out))
     if distant := int((model.familiarity.is_unfamiliar(vectors) & ~outliers).sum()):
         message = (
             f"{distant} images seem to be the right kind of picture, but are unfamiliar. Adapting "
             "makes no image familiar: for decisions on such images, train a model on them too."
         )
-        findings.append(Finding("adaptation", "info", message))
-    return ~outliers, findings
+        notices.append(Notice("adaptation", "info", message))
+    return ~outliers, notices

@@ -1,6 +1,5 @@
 """The images and videos among the files and folders that are given for prediction."""
 
-import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,16 +13,17 @@ from attnjax.data.files.kinds import Kind
 from attnjax.data.files.tree import Folder
 from attnjax.data.images import decode, video
 from attnjax.errors import InputError, some
+from attnjax.runtime.paths import common_folder
 
 
-class Inputs(NamedTuple):
+class GivenFiles(NamedTuple):
     files: list[Path]
     clips: list[Path]  # Those that are videos, cine loops or animations.
     account: Account
     cells: Mapping[Path, Mapping[str, str]]  # The rows of those files that a table lists.
 
 
-def gather(given: Sequence[str]) -> Inputs:
+def gather(given: Sequence[str]) -> GivenFiles:
     """A file that is named is always tried. In a folder, masks and other files are passed over."""
     found: dict[Path, None] = {}
     passed_over: dict[Path, Reason] = {}
@@ -43,17 +43,15 @@ def gather(given: Sequence[str]) -> Inputs:
     present = [file for file in found if file.exists()]
     if not present:
         raise InputError(f"{next(iter(found))}: no such file or folder.")
-    return Inputs(
+    return GivenFiles(
         list(found), list(filter(is_clip, found)), Account.of(present, passed_over, str), {}
     )
 
 
-def common_folder(paths: Iterable[str | Path]) -> Path:
-    """The deepest that holds these files and folders. For two drives it has no parts."""
-    places = (Path(os.path.abspath(Path(path).expanduser())) for path in paths)
-    folders = [(place if place.is_dir() else place.parent).parts for place in places]
-    shared = itertools.takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))
-    return Path(*(names[0] for names in shared))
+def folder_of(given: Iterable[str | Path]) -> Path:
+    """The deepest that holds these files and folders."""
+    places = (Path(os.path.abspath(Path(path).expanduser())) for path in given)
+    return common_folder([place if place.is_dir() else place.parent for place in places])
 
 
 def frames(file: Path, decoding: int) -> Iterator[tuple[float, Image.Image]]:

@@ -1,0 +1,38 @@
+"""What the solver is given: arrays, with a row for each image."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+
+class Examples(NamedTuple):
+    truth: np.ndarray  # The class indices.
+    groups: np.ndarray  # Images that share a number are not independent.
+    is_finding: np.ndarray
+    is_marked: np.ndarray  # Whether a box or a mask guides the locator.
+    folds: np.ndarray  # Counted from 0. A model may leave one out.
+    inner_folds: np.ndarray  # Dealt at random. Each model holds these out of its own images.
+    aspects: np.ndarray  # The originals' width over their height.
+    sharpness: np.ndarray  # [images, 1]
+    targets: tuple[np.ndarray, ...]  # Each further column's class indices, or -1 if unknown.
+    inputs: np.ndarray  # [images, slot], with NaN for what is missing.
+
+
+class Features(Protocol):
+    """The arrays that are too large to hold at once. Each is asked for by its image's row."""
+
+    def patches(self, rows: Iterable[int]) -> Iterator[np.ndarray]:
+        """[cells, cells, width] for each."""
+
+    def zoomed(self, aims: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.ndarray]]:
+        """[regions, width], for each row with its [regions, axis, 2]."""
+
+    def image(self, row: int) -> np.ndarray:
+        """uint8 [size, size, 3]."""
+
+    def mask(self, row: int) -> np.ndarray:
+        """[size, size]: above 0 on the marked lesions."""
+
+    def table(self, *shape: int) -> np.ndarray:
+        """Zeros in float16, for the solver to fill."""

@@ -1,0 +1,1 @@
+"""Fits a stored model to a new site, with labels or without."""

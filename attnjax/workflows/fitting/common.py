@@ -1,0 +1,91 @@
+"""What both ways to fit start from, and end in."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+import attnjax
+from attnjax.config.settings import Settings
+from attnjax.data.columns.targets import BLANK
+from attnjax.data.images import pixel_size
+from attnjax.data.records import Catalogue, Record
+from attnjax.data.splitting.folds import Folds
+from attnjax.decisions import calibration, patients
+from attnjax.decisions.held_out import HeldOut
+from attnjax.decisions.policy import Goals, fit_policy
+from attnjax.evaluation.scores import Scores, patient_rows
+from attnjax.metrics import History
+from attnjax.model.core import MAIN, Model, Provenance
+from attnjax.model.fusion import INPUTS_ONLY
+from attnjax.model.scorer import Scorer
+from attnjax.nn import precision
+from attnjax.nn.backbones.base import Backbone
+
+Probabilities = Mapping[str, np.ndarray]  # By the keys of `Model.probabilities` and `.ablations`.
+Decides = Callable[[Scorer], None]  # Gets a model as soon as its decisions are final.
+
+
+class Fitted(NamedTuple):
+    scorer: Scorer
+    held_out: dict[str, Scores]  # By split.
+    history: History
+    folds: Folds | None = None
+
+
+def provenance(settings: Settings, backbone: Backbone, data: Catalogue) -> Provenance:
+    is_sized = any(pixel_size.COLUMN in record.metadata for record in data.records)
+    column = settings.data.source.columns.get(pixel_size.COLUMN, pixel_size.COLUMN)
+    return Provenance(
+        goals=Goals(*(getattr(settings.training, name) for name in Goals._fields)),
+        version=attnjax.__version__,
+        dtype=precision.resolved(settings.architecture.dtype, backbone),
+        pixel_column=column if is_sized else "",
+    )
+
+
+def probabilities_in(scores: Scores) -> Probabilities:
+    questions = {MAIN: scores.decisions, **scores.targets, **scores.ablations}
+    return {name: decisions.probabilities for name, decisions in questions.items()}
+
+
+def held_out(model: Model, records: Sequence[Record], probabilities: np.ndarray) -> HeldOut:
+    truth = model.labels.indices(record.label for record in records)
+    groups = np.array([record.cluster for record in records], int)
+    return HeldOut(model.labels, truth, probabilities, groups)
+
+
+def with_policies(
+    model: Model,
+    records: Sequence[Record],
+    probabilities: Probabilities,
+    *,
+    temperature: float | None = None,
+) -> Model:
+    """With all its policies, from the records' held-out probabilities at a temperature of 1."""
+    goals = model.provenance.goals
+    nothing = np.zeros((0, len(model.labels.classes)))
+    scores = held_out(model, records, probabilities.get(MAIN, nothing))
+    policy = fit_policy(scores, goals, temperature=temperature)
+    others = {
+        name: fit_policy(held_out(model, records, each), goals, temperature=policy.temperature)
+        for name, each in with_inputs_missing(model, probabilities).items()
+    }
+    for target, (name, labels) in zip(model.targets, model.target_labels.items(), strict=True):
+        of_target = HeldOut(labels, target.indices(records), probabilities[name], scores.groups)
+        known = of_target.rows(of_target.truth != BLANK)
+        others[name] = fit_policy(known, Goals(), temperature=temperature)
+    calibrated = held_out(
+        model, records, calibration.soften(scores.probabilities, policy.temperature)
+    )
+    pooling = patients.fit_pooling(calibrated, patient_rows(records), goals, policy)
+    return dataclasses.replace(model, policy=policy, pooling=pooling, other_policies=others)
+
+
+def with_inputs_missing(model: Model, probabilities: Probabilities) -> Probabilities:
+    """Those that an image gets if it lacks one clinical input, or all of them."""
+    others = (MAIN, INPUTS_ONLY, *model.target_labels)
+    return {
+        name: each for name, each in probabilities.items() if model.fusion and name not in others
+    }
