@@ -12,7 +12,7 @@ class Examples(NamedTuple):
     is_finding: np.ndarray
     is_marked: np.ndarray  # Whether a box or a mask guides the locator.
     folds: np.ndarray  # Counted from 0. A model may leave one out.
-    inner_folds: np.ndarray  # Dealt at random. Each model holds these out of its own images.
+    inner_folds: np.ndarray  # Not by site. Each model holds these out of its own images.
     aspects: np.ndarray  # The originals' width over their height.
     sharpness: np.ndarray  # [images, 1]
     targets: tuple[np.ndarray, ...]  # Each further column's class indices, or -1 if unknown.

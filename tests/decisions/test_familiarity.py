@@ -13,7 +13,12 @@ def vectors(count, seed, shift=0, sharpness=10):
     return named | {"sharpness": np.full((count, 1), sharpness)}
 
 
-KNOWN = familiarity.summarise(vectors(400, 0), np.arange(400) % 5)[0]
+def summary_of(images):
+    count = len(images["texture"])
+    return familiarity.summarise(images, np.arange(count) % 5, np.ones((1, count), bool))[0]
+
+
+KNOWN = summary_of(vectors(400, 0))
 
 
 def test_the_distance_is_that_of_scikit_learns_probabilistic_pca():
@@ -63,7 +68,15 @@ def test_outliers_are_other_kinds_and_blurred_images_but_not_a_distant_scanner()
 
 
 def test_too_few_images_leave_no_summary():
-    assert familiarity.summarise(vectors(19, 0), np.arange(19) % 5) == []
+    assert summary_of(vectors(19, 0)) is None
+
+
+def test_a_held_out_site_has_no_say_in_the_limits_that_judge_it():
+    site = vectors(100, 1, shift=3)
+    images = joined(vectors(400, 0), site)
+    (without,) = familiarity.summarise(images, np.arange(500) % 5, np.arange(500)[None] < 400)
+    np.testing.assert_equal(without.limits, KNOWN.limits)
+    assert without.is_other_site(site).all()
 
 
 def test_a_site_that_release_2_stored_stands_only_if_its_mean_is_familiar():

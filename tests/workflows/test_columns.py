@@ -5,7 +5,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import attnjax
-from attnjax import InputError
+from attnjax import InputError, runs
+from attnjax.evaluation import stored
+from attnjax.model import saved
 from tests import samples
 from tests.samples import command, ensemble_config, rows
 
@@ -104,3 +106,41 @@ def test_a_changed_input_is_other_data(case_run, cases, tmp_path):
     config.data.path = str(manifest)
     with pytest.raises(InputError, match="1 images are new or changed"):
         attnjax.train(config, shutil.copytree(case_run.workdir, tmp_path / "run"))
+
+
+def test_a_value_far_out_of_range_goes_to_review_and_a_code_for_unknown_does_not(case_run, cases):
+    model = attnjax.load(case_run.workdir)
+    given = {"smoker": "no", "ward": "east", "age": [40, 750, -1]}
+    with pytest.warns(UserWarning, match="far outside the training range: 1"):
+        found = model.predict([cases / "000.png"] * 3, given)
+    assert found.decision[:2] == ["normal", "review"]
+    assert ["far outside" in reason for reason in found.reason] == [False, True, False]
+
+
+def test_ill_patients_whose_inputs_are_missing_are_not_cleared(case_run, cases):
+    """Only with `smoker` is the model sure, so the threshold that was fitted with it is high."""
+    model = attnjax.load(case_run.workdir)
+    ill = [
+        cases / row["image"]
+        for row in rows(case_run.workdir / "predictions.csv")
+        if row["label"] == "ill"
+    ]
+    for given in (None, {"age": 40, "ward": "east"}):
+        with pytest.warns(UserWarning):
+            found = model.predict(ill, given)
+        assert "normal" not in found.decision
+
+
+def test_cv_figures_of_targets_and_of_the_image_alone_follow_their_own_folds(case_run):
+    """They are counted again from the stored decisions, which the shipped policy did not make."""
+    model = saved.read(case_run.workdir)
+    scores = stored.read(case_run.workdir, runs.read_records(case_run.workdir), model.labels)
+    cv = case_run.metrics["cv"]
+    is_ill = model.labels.is_finding[scores.truth]
+    alone = scores.ablations["image_only"]
+    assert cv["image_only/sensitivity"]["value"] == pytest.approx(alone.finding[is_ill].mean())
+    with_shipped = alone.probabilities[:, 0] >= model.other_policies["image_only"].threshold
+    assert (alone.finding != with_shipped).any()
+    has_bar = model.targets[0].indices(scores.records) == 1
+    flagged = scores.targets["target/bar"].finding
+    assert cv["target/bar/sensitivity"]["value"] == pytest.approx(flagged[has_bar].mean())

@@ -65,8 +65,23 @@ def test_shuffled_labels_score_at_chance_and_reuse_every_feature(cv_run, kinds, 
     held_out = run.metrics["cv"]["auc"]["value"]
     assert abs(held_out - 0.5) < 0.12
     # Such images score clearly higher with heads that saw them, so a leak would show.
-    seen = attnjax.evaluate(run, split="train").metrics["train"]["auc"]["value"]
-    assert seen > held_out + 0.15
+    table = rows(run.workdir / "cv_predictions.csv")
+    seen = attnjax.load(run.workdir).predict([manifest.parent / row["image"] for row in table])
+    truth = [row["label"] for row in table]
+    assert roc_auc_score(truth, seen.probabilities, multi_class="ovr") > held_out + 0.15
+
+    # Evaluating the run's own images gives the out-of-fold scores, and never those.
+    val = attnjax.evaluate(run, split="val").metrics["val"]
+    for key in ("auc", "loss", "sensitivity", "review"):
+        assert val[key]["value"] == pytest.approx(run.metrics["val"][key]["value"])
+    whole = attnjax.evaluate(run, split="all")
+    everything = {row["image"]: row for row in rows(whole.workdir / "predictions.csv")}
+    assert len(everything) == 108
+    again = [everything[row["image"]] for row in table]
+    np.testing.assert_allclose(probabilities(again), probabilities(table))
+    (run.workdir / "cv_scores.msgpack").unlink()
+    with pytest.raises(InputError, match="stores no out-of-fold scores"):
+        attnjax.evaluate(run, split="train")
 
 
 def test_sites_are_held_out_in_turn_and_a_wrong_label_is_listed(kinds, tmp_path):
@@ -87,6 +102,15 @@ def test_sites_are_held_out_in_turn_and_a_wrong_label_is_listed(kinds, tmp_path)
     assert "Each Site, held out in turn" in page
     suspects = page.partition("Labels worth a second look")[2]
     assert suspects.partition('alt="')[2].startswith(f"{samples.PLANTED}-001.png")
+
+
+def test_folds_by_site_change_nothing_in_the_model(cv_run, kinds, tmp_path):
+    config = ensemble_config(kinds, data__fold_by="site", data__severe_classes="red")
+    run = attnjax.train(config, tmp_path)
+    for name in ("model.json", "model.safetensors"):
+        assert (run.workdir / "model" / name).read_bytes() == (
+            cv_run.workdir / "model" / name
+        ).read_bytes()
 
 
 def test_few_groups_and_a_class_in_one_fold_are_said(kinds, tmp_path, capsys):
@@ -129,17 +153,18 @@ def test_a_folds_labels_and_boxes_reach_nothing_that_scores_it(kinds, tmp_path):
         return table
 
     def scores(data, name):
-        run = attnjax.train(ensemble_config(data, data__fold_by="site"), tmp_path / name)
+        config = ensemble_config(data, data__fold_by="site", data__negative_classes="normal")
+        run = attnjax.train(config, tmp_path / name)
         table = rows(run.workdir / "cv_predictions.csv")
         return [[row for row in table if row["fold"] == site] for site in ("north", "South")]
 
-    (north, south), (spoiled, development) = (
+    (north, south), (spoiled, misled) = (
         scores(kinds, "a"),
         scores(edited(kinds, tmp_path, spoil), "b"),
     )
     np.testing.assert_allclose(probabilities(spoiled), probabilities(north), atol=1e-5)
     assert [row["decision"] for row in spoiled] == [row["decision"] for row in north]
-    assert np.abs(probabilities(development) - probabilities(south)).max() > 0.3
+    assert np.abs(probabilities(misled) - probabilities(south)).max() > 0.3
 
 
 def test_a_stopped_run_ends_with_the_same_weights(cv_run, kinds, tmp_path, capsys):

@@ -70,6 +70,14 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
     return Folds(frozen, settings.fold_by, tuple(notices))
 
 
+def unstratified(records: Sequence[Record]) -> np.ndarray:
+    """A fold for each record, which no label decides. Clusters stay whole."""
+    places: dict[int, int] = {}
+    for record in sorted(records, key=lambda record: record.order):
+        places.setdefault(record.cluster, int(record.picture, 16) % _FOLDS)
+    return np.array([places[record.cluster] for record in records])
+
+
 def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Notice]:
     """Folds by a column may part a patient's images, or a picture from its copy."""
     if not settings.fold_by:

@@ -10,7 +10,7 @@ from attnjax.data.columns import clinical, targets
 from attnjax.data.images import marks
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Record
-from attnjax.data.splitting.folds import Folds, make_folds
+from attnjax.data.splitting.folds import Folds, make_folds, unstratified
 from attnjax.decisions import familiarity
 from attnjax.decisions.labels import Labels
 from attnjax.evaluation.scores import Scores, score
@@ -52,7 +52,7 @@ def fit(
     if not hosts.is_leader():
         return None
     terminal.print_notices(reported.notices)
-    fitter = _Fitter(settings, network, variables, labels, data, features, dealt)
+    fitter = _Fitter(settings, network, variables, labels, data, features)
     with StoredFeatures(data.part("test"), images, store).encoding_meanwhile():
         shipped, *of_folds = fitter.solve(dealt, with_whole=True)
     scores = _out_of_fold(of_folds, dealt.parts.values())
@@ -84,7 +84,6 @@ class _Fitter:
     labels: Labels
     data: Catalogue
     features: StoredFeatures
-    dealt: Folds
 
     def solve(self, folds: Folds, *, with_whole: bool) -> list[Scorer]:
         """Each fold's model, after that of all images if it is wanted."""
@@ -120,7 +119,7 @@ class _Fitter:
             is_finding=self.labels.is_finding[truth],
             is_marked=np.array([is_guided and record.is_localized for record in records]),
             folds=folds.indices(records),
-            inner_folds=self.dealt.indices(records),
+            inner_folds=unstratified(records) if folds.column else folds.indices(records),
             aspects=np.array([record.width / record.height for record in records], np.float32),
             sharpness=np.concatenate([familiarity.sharpness(each[None]) for each in pictures]),
             targets=tuple(target.indices(records) for target in further),
