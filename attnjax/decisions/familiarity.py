@@ -63,7 +63,8 @@ class Familiarity(NamedTuple):
         A very different scanner makes many images unfamiliar too. But those still differ from
         each other in the ways that the training images do, and other kinds of picture do not.
         """
-        unfamiliar, blurred = self.is_unfamiliar(vectors), self._is_blurred(vectors)[:, 0]
+        unfamiliar = self.is_unfamiliar(vectors)
+        blurred = self._is_blurred(vectors)[:, 0]
         distant = vectors["subject"][unfamiliar & ~blurred]
         if unfamiliar.mean() <= MOST_OUTLIERS or len(distant) < _FEWEST_TO_COMPARE:
             return unfamiliar
@@ -74,8 +75,10 @@ class Familiarity(NamedTuple):
 
     def with_site(self, vectors: Vectors) -> Self:
         """Also knows the site of these images, which changes only `is_other_site`."""
-        alone, count = self._replace(centres=_centres(vectors)), len(vectors["texture"])
-        centre, distances = alone.centres["texture"], alone.measures(vectors)["elsewhere"]
+        alone = self._replace(centres=_centres(vectors))
+        count = len(vectors["texture"])
+        centre = alone.centres["texture"]
+        distances = alone.measures(vectors)["elsewhere"]
         # An image lies nearer to a mean that it is part of.
         limit = np.quantile(count / (count - 1) * distances, [0.95]).astype(np.float32)
         return self._replace(
@@ -144,7 +147,9 @@ def summarise(
 
 def _clouds(vectors: Vectors) -> Familiarity:
     """Probabilistic PCA: a variance along each of a few axes, and one for all the rest."""
-    centres, scales, axes = _centres(vectors), {}, {}
+    centres = _centres(vectors)
+    scales = {}
+    axes = {}
     for name in _CLOUDS:
         offsets = vectors[name] - centres[name]
         count, width = offsets.shape
@@ -163,7 +168,8 @@ def _main_axes(offsets: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]
     gram = offsets @ offsets.T if is_wide else offsets.T @ offsets
     largest = len(gram) - max(count, 1), len(gram) - 1
     values, vectors = scipy.linalg.eigh(gram, subset_by_index=largest)
-    values, vectors = np.maximum(values[::-1][:count], 1e-12), vectors[:, ::-1][:, :count]
+    values = np.maximum(values[::-1][:count], 1e-12)
+    vectors = vectors[:, ::-1][:, :count]
     return values / len(offsets), offsets.T @ vectors / np.sqrt(values) if is_wide else vectors
 
 

@@ -62,7 +62,8 @@ class Patient:
 
     def decided(self) -> Decisions:
         """As a batch of one."""
-        labels, counts = self._labels, self._counts
+        labels = self._labels
+        counts = self._counts
         probabilities = np.reshape(self._probabilities, (-1, len(labels.classes)))
         pooled = pool(labels, self._pooling, probabilities)[None]
         of_most = {

@@ -17,7 +17,9 @@ _CASES_OF_EACH_KIND = 4
 
 def gallery(scores: Scores, scorer: Scorer) -> list[Case]:
     """Right cases of each class at random, the most confident errors, and the least sure."""
-    labels, truth, images = scores.labels, scores.truth, scorer.images
+    labels = scores.labels
+    truth = scores.truth
+    images = scorer.images
     confidence = scores.probabilities.max(axis=1)
     predicted = scores.probabilities.argmax(axis=1)
     by_confidence = np.argsort(confidence, kind="stable")

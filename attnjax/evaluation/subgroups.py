@@ -14,7 +14,8 @@ from attnjax.evaluation.disclosure import Disclosure, Partition
 from attnjax.evaluation.scores import Scores
 from attnjax.evaluation.summary import estimates
 
-_MOST_AUTOMATIC_VALUES, _MOST_VALUES = 12, 100
+_MOST_AUTOMATIC_VALUES = 12
+_MOST_VALUES = 100
 _SUBGROUP_KEYS = (
     "accuracy",
     "balanced_accuracy",

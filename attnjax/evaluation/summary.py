@@ -76,7 +76,9 @@ def of_patients(scores: Scores, policy: Policy) -> dict[str, Estimate]:
 
 def estimates(scores: Scores, *, brief: bool = True) -> dict[str, Estimate]:
     """The metrics with their intervals. `brief` leaves out the slowest."""
-    labels, truth, made = scores.labels, scores.truth, scores.decisions
+    labels = scores.labels
+    truth = scores.truth
+    made = scores.decisions
     sizes = outlines.as_decided(scores.sizes, made.has_lesion)
     risk = labels.risk(truth, scores.probabilities)
 

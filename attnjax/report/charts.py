@@ -86,7 +86,9 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
 
 def _sides(results: Results) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """For each curve: its name, and its true and false positives at every threshold."""
-    labels, truth, probabilities = results.labels, results.truth, results.decisions.probabilities
+    labels = results.labels
+    truth = results.truth
+    probabilities = results.decisions.probabilities
     sides = []
     if labels.negative_classes:
         sides.append(("Any finding", labels.is_finding[truth], labels.finding_score(probabilities)))
@@ -190,7 +192,8 @@ def _review(axes: Axes, results: Results) -> None:
 def _decision_curve(axes: Axes, results: Results) -> None:
     found = results.labels.risk(results.truth, results.decisions.probabilities)
     assert found is not None
-    (events, risks), thresholds = found, np.linspace(0.01, 0.99, 99)
+    (events, risks) = found
+    thresholds = np.linspace(0.01, 0.99, 99)
     for name, acted in (("Model", risks), ("Act on all", risks + 1), ("Act on none", risks - 1)):
         axes.plot(thresholds, clinical.net_benefit(events, acted, thresholds), label=name)
     top = max(events.mean(), 0.05)
@@ -207,8 +210,10 @@ def _bland_altman(axes: Axes, results: Results) -> None:
     if (rows & np.isfinite(sizes["dice"])).sum() > 2:  # Masks are a better truth than boxes.
         rows &= np.isfinite(sizes["dice"])
     unit = "mm" if np.isfinite(sizes["true_mm"][rows]).all() else "px"
-    found, true = sizes[f"diameter_{unit}"][rows], sizes[f"true_{unit}"][rows]
-    bias, reach = (found - true).mean(), 1.96 * (found - true).std(ddof=1)
+    found = sizes[f"diameter_{unit}"][rows]
+    true = sizes[f"true_{unit}"][rows]
+    bias = (found - true).mean()
+    reach = 1.96 * (found - true).std(ddof=1)
     axes.scatter((found + true) / 2, found - true, s=12, alpha=0.6, linewidths=0)
     axes.axhline(bias, color="black", linewidth=1, label=f"Bias {bias:+.1f}")
     limits = f"Limits {bias - reach:+.1f} to {bias + reach:+.1f}"
@@ -231,7 +236,8 @@ def _labels_needed(axes: Axes, results: Results) -> None:
 def _confusion(axes: Axes, results: Results) -> None:
     counts = classification.confusion_matrix(results.truth, results.decisions.probabilities)
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    names, font = [_short(name, 14) for name in results.labels.classes], min(10, 70 / len(counts))
+    names = [_short(name, 14) for name in results.labels.classes]
+    font = min(10, 70 / len(counts))
     axes.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1)
     for (row, column), count in np.ndenumerate(counts if len(counts) <= 20 else counts[:0]):
         colour = "white" if shares[row, column] > 0.55 else "black"

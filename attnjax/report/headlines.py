@@ -34,7 +34,8 @@ def against_readers(found: Found) -> list[str]:
     for key in found:
         if not (key.startswith("reader/") and key.endswith("/difference")):
             continue
-        prefix, gap = key.removesuffix("difference"), found[key]
+        prefix = key.removesuffix("difference")
+        gap = found[key]
         name = prefix.removeprefix("reader/").removesuffix("/")
         if gap["value"] is None:
             sentences.append(f"The grades in {name} cannot be compared: {gap['reason']}.")

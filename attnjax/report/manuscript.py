@@ -38,8 +38,10 @@ def by_size(results: Results) -> Table:
 
 
 def model_card(results: Results) -> str:
-    labels, text = results.labels, tables.as_text
-    kind, metrics = "synthetic " * results.synthetic, results.metrics
+    labels = results.labels
+    text = tables.as_text
+    kind = "synthetic " * results.synthetic
+    metrics = results.metrics
     purpose = f"The model sorts {kind}images into the classes {listed(labels.classes)}."
     if labels.severe_classes:
         purpose += (

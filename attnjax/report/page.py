@@ -155,7 +155,8 @@ def _views(case: Case) -> list[tuple[Image.Image, str]]:
         for number, pair in enumerate(
             zip(case.zoom["before"], case.zoom["after"], strict=True), start=1
         ):
-            low, high = np.min(pair), np.max(pair)
+            low = np.min(pair)
+            high = np.max(pair)
             for when, features in zip(("before", "after"), pair, strict=True):
                 scaled = (features - low) / max(high - low, 1e-12)
                 views.append(

@@ -46,7 +46,8 @@ def with_boxes(
 ) -> Image.Image:
     """`size` is that of the image on which the boxes were drawn."""
     picture = bare(picture)
-    draw, scale = ImageDraw.Draw(picture), np.tile(np.divide(picture.size, size), 2)
+    draw = ImageDraw.Draw(picture)
+    scale = np.tile(np.divide(picture.size, size), 2)
     for box in boxes:
         left, top, right, bottom = np.multiply(box, scale).tolist()
         corners = left, top, max(left, right - 1), max(top, bottom - 1)
@@ -63,7 +64,8 @@ def marked(picture: Image.Image, record: Record, mask: np.ndarray | None) -> Ima
 
 def with_outline(picture: Image.Image, mask: np.ndarray, colour: tuple[int, ...]) -> Image.Image:
     """The mask covers the whole picture, at any size."""
-    pixels, width = np.array(picture), max(2, max(picture.size) // 300)
+    pixels = np.array(picture)
+    width = max(2, max(picture.size) // 300)
     inside = cv2.resize((mask > 0) * np.uint8(255), picture.size) > 127
     contours, _ = cv2.findContours(inside.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     cv2.drawContours(pixels, contours, -1, colour, width, cv2.LINE_AA)
@@ -93,14 +95,16 @@ def zoomed(picture: Image.Image, grid: np.ndarray) -> Image.Image:
 
 def sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int) -> Image.Image:
     """Tiles in rows, each above a caption of up to two lines."""
-    width, height = TILE + 8, max(picture.height for picture, _ in tiles) + 46
+    width = TILE + 8
+    height = max(picture.height for picture, _ in tiles) + 46
     columns = min(columns, len(tiles))
     page = Image.new("RGB", (columns * width + 8, -(-len(tiles) // columns) * height + 8), "white")
     import matplotlib  # For its font. A prediction draws no sheet, and need not wait for it.
 
     font = ImageFont.truetype(f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf", 13)
     for index, (picture, caption) in enumerate(tiles):
-        left, top = 8 + index % columns * width, 8 + index // columns * height
+        left = 8 + index % columns * width
+        top = 8 + index // columns * height
         page.paste(picture, (left, top))
         lines = [
             line if len(line) <= 34 else f"{line[:12]}…{line[-21:]}"

@@ -12,9 +12,14 @@ from attnjax.decisions.held_out import folds, is_clear_gain
 from attnjax.solving import ridge
 from attnjax.solving.regression import regress
 
-_USUAL_GAIN, _PULL = 4.0, 0.5  # The gain turns errors in probability into logits.
-_EVIDENCE, _HARM = 0.5, 2.0  # In standard errors: what a refit must gain, and what it may lose.
-_CURVE, _DRAWS = (10, 20, 50, 100, 200, 400), 4
+# The gain turns errors in probability into logits.
+_USUAL_GAIN = 4.0
+_PULL = 0.5
+# In standard errors: what a refit must gain, and what it may lose.
+_EVIDENCE = 0.5
+_HARM = 2.0
+_CURVE = (10, 20, 50, 100, 200, 400)
+_DRAWS = 4
 
 
 class Level(enum.IntEnum):
@@ -62,7 +67,8 @@ def adapt(site: Site) -> Refit:
         levels = levels[:1]
     losses = np.zeros((len(levels), len(site.labels)))
     for held in folds(site.labels, site.groups) if len(levels) > 1 else ():
-        seen, scored = site.rows(~held), site.rows(held)
+        seen = site.rows(~held)
+        scored = site.rows(held)
         for row, level in enumerate(levels):
             found = fit(seen, level).log_probabilities(scored)
             losses[row, held] = -found[np.arange(len(found)), scored.labels]
@@ -104,7 +110,8 @@ def out_of_fold(site: Site) -> np.ndarray:
 
 
 def fit(site: Site, level: Level) -> Refit:
-    classes, width = site.logits.shape[1], site.vectors.shape[1]
+    classes = site.logits.shape[1]
+    width = site.vectors.shape[1]
     if level == Level.NOTHING:
         return Refit(level, 1.0, np.zeros(classes), np.zeros((width, classes)))
     slopes = (0.2, 5) if level >= Level.CALIBRATION else (1, 1)
@@ -112,9 +119,11 @@ def fit(site: Site, level: Level) -> Refit:
     if level < Level.CLASSIFIER:
         return Refit(level, slope, bias, np.zeros((width, classes)))
     # A ridge regression on what the model still gets wrong, so the stored weights are its prior.
-    logits, truth = slope * site.logits + bias, np.eye(classes)[site.labels]
+    logits = slope * site.logits + bias
+    truth = np.eye(classes)[site.labels]
     errors = (truth - softmax(logits, 1)).astype(np.float32)
-    rows, weights = np.arange(len(truth)), np.bincount(site.groups)[site.groups] ** -0.5
+    rows = np.arange(len(truth))
+    weights = np.bincount(site.groups)[site.groups] ** -0.5
     mend = ridge.fit(site.vectors, rows, errors, weights, site.groups)
 
     def loss(gain: float) -> float:

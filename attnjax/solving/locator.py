@@ -24,7 +24,9 @@ from attnjax.solving import ridge
 from attnjax.solving.examples import Examples, Features
 
 _PENALTY = 0.5  # Beside features of unit variance.
-_SAMPLE, _CELLS = 480, 32  # Images, and the cells of each that estimate the covariance.
+# Images, and the cells of each that estimate the covariance.
+_SAMPLE = 480
+_CELLS = 32
 _ENOUGH_BOXES = 50  # From so many marked images on, by their weights, the labels add nothing.
 _ROUNDS = 8
 _ROUNDS_WITH_NO_NEGATIVE = 2  # Nothing then holds the map back from drifting.
@@ -35,14 +37,18 @@ def fit_locators(
     network: Solved, images: Examples, features: Features, learns_from: np.ndarray, seed: int
 ) -> np.ndarray:
     """[model, width, quarter]. `learns_from` is [model, fold]: no other fold reaches it."""
-    sample, sizes = _sample(images), np.bincount(images.groups)[images.groups]
+    sample = _sample(images)
+    sizes = np.bincount(images.groups)[images.groups]
     weights = (learns_from[:, images.folds] * sizes**-0.5).astype(np.float32)
-    width, in_view = network.attended_width, network.in_view
+    width = network.attended_width
+    in_view = network.in_view
     boxes = weights @ images.is_marked
     from_labels = np.maximum(1 - boxes / _ENOUGH_BOXES, 0).astype(np.float32) ** 2
 
     moments = np.zeros((len(weights), width, descriptors.QUARTERS), np.float32)
-    kept, cells, places = [], list[np.ndarray](), np.flatnonzero(in_view)
+    kept = []
+    cells = list[np.ndarray]()
+    places = np.flatnonzero(in_view)
     rows = np.union1d(sample, np.flatnonzero(images.is_marked)).tolist()
     for row, patches in zip(rows, features.patches(rows), strict=True):
         shares = _shares(features.mask(row), network.cells)
@@ -69,7 +75,8 @@ def fit_locators(
 
 def _sample(images: Examples) -> np.ndarray:
     """As many rows from each fold, within which the classes and then the groups take turns."""
-    chosen, folds = [], np.unique(images.folds)
+    chosen = []
+    folds = np.unique(images.folds)
     for fold in folds:
         rows = np.flatnonzero(images.folds == fold)
         for keys in (images.groups, images.truth):

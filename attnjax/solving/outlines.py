@@ -25,9 +25,13 @@ _IMAGES_FOR_THE_LEVEL = 48
 _ENOUGH_IMAGES = 100  # With fewer, the locator's map helps the decoder at home too.
 _WEIGHT_OF_A_BOX = 0.25  # Beside a true outline's 1.
 _PENALTY = 0.5
-_MOST_STEPS, _BATCH, _LEARNING_RATE, _DROPOUT = 600, 8, 1e-2, 0.3
+_MOST_STEPS = 600
+_BATCH = 8
+_LEARNING_RATE = 1e-2
+_DROPOUT = 0.3
 # The mean of a cell's quarters, and their three contrasts; each with its gain.
-_CONTRASTS, _GAINS = scipy.linalg.hadamard(descriptors.QUARTERS), np.array([2, 1, 1, 0.5])
+_CONTRASTS = scipy.linalg.hadamard(descriptors.QUARTERS)
+_GAINS = np.array([2, 1, 1, 0.5])
 
 Weights = dict[str, np.ndarray]
 
@@ -62,8 +66,12 @@ def _projection(
     patches: Iterable[np.ndarray], shares: np.ndarray, in_view: np.ndarray
 ) -> np.ndarray:
     """[width, channel]: ridge regressions to the outlines, and then the patches' main axes."""
-    random, cells, sample, moment = np.random.default_rng(0), len(in_view), [], np.float32(0)
-    places, half = np.flatnonzero(in_view), decoder.FINER // 2
+    random = np.random.default_rng(0)
+    cells = len(in_view)
+    sample = []
+    moment = np.float32(0)
+    places = np.flatnonzero(in_view)
+    half = decoder.FINER // 2
     quarters = shares.reshape(-1, cells, 2, half, cells, 2, half).mean(axis=(3, 6)).swapaxes(2, 3)
     for image, lesion in zip(patches, quarters.reshape(len(shares), cells**2, -1), strict=True):
         x = image.reshape(cells**2, -1)[places].astype(np.float32)
@@ -93,7 +101,8 @@ def _inputs(
 def _train(
     projected: np.ndarray, guides: np.ndarray, shares: np.ndarray, chances: np.ndarray, width: int
 ) -> Weights:
-    random, steps = np.random.default_rng(0), min(100 + len(shares), _MOST_STEPS)
+    random = np.random.default_rng(0)
+    steps = min(100 + len(shares), _MOST_STEPS)
     weights = {
         name: (random.normal(0, shape[0] ** -0.5, shape) * (name != "output")).astype(np.float32)
         for name, shape in decoder.shapes(width).items()
@@ -136,7 +145,8 @@ def _located(network: Solved, locator: Array, patches: Array) -> Array:
 
 def _best_level(logits: np.ndarray, shares: np.ndarray) -> float:
     """The share of its peak at which the locator's map best overlaps the lesions."""
-    levels, peaks = np.linspace(0.1, 0.7, 13), logits.max(axis=(1, 2), keepdims=True)
+    levels = np.linspace(0.1, 0.7, 13)
+    peaks = logits.max(axis=(1, 2), keepdims=True)
 
     def dice(level: float) -> float:
         cut = logits > level * peaks

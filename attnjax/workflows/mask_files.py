@@ -26,7 +26,9 @@ class MaskFiles:
         self, output: outputs.Output, root: Path, classes: Sequence[str], *, rough: bool
     ) -> None:
         self._root = root
-        self._output, self._classes, self._rough = output, list(classes), rough
+        self._output = output
+        self._classes = list(classes)
+        self._rough = rough
         self._images: list[dict[str, Any]] = []
         self._annotations: list[dict[str, Any]] = []
 

@@ -109,7 +109,8 @@ class _Writer:
         self._noted: dict[str, pixel_size.Grid] = {}
 
     def write(self) -> None:
-        model, sources = self._model, self._sources
+        model = self._model
+        sources = self._sources
         header = rows.header(
             model, clips=bool(sources.clips), overlays=self._overlays, masks=bool(self.masks)
         )
@@ -139,7 +140,9 @@ class _Writer:
 
     def _add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
         assert item.picture is not None and item.outlined is not None
-        made, attention, outlined = answer.decisions, answer.reading.attention, item.outlined
+        made = answer.decisions
+        attention = answer.reading.attention
+        outlined = item.outlined
         self._counts.update(
             images=1, unfamiliar=row["unfamiliar"] or 0, other_site=row["other_site"] or 0
         )

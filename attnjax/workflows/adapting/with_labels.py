@@ -136,7 +136,8 @@ def _obstacle(model: Model, site: Site) -> str | None:
 
 
 def _changes(old: Model, before: Scores, new: Model, after: Scores) -> list[str]:
-    then, now = old.policy, new.policy
+    then = old.policy
+    now = new.policy
     said = []
     if old.labels.negative_classes:
         verb = (

@@ -26,7 +26,8 @@ from attnjax.model.scorer import Scorer
 from attnjax.runtime import storage
 
 FORMAT_VERSION = 2  # Version 1 has thresholds in place of decisions.
-_PICTURED, _MAP_SIDE = 6, 56
+_PICTURED = 6
+_MAP_SIDE = 56
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,10 @@ def record(workdir: Path) -> None:
 
 def pictured(records: list[Record]) -> list[Record]:
     """A few images, marked ones first, that spread over the groups and then over the classes."""
-    rest, chosen = list(records), list[Record]()
-    groups, classes = Counter[int](), Counter[str]()
+    rest = list(records)
+    chosen = list[Record]()
+    groups = Counter[int]()
+    classes = Counter[str]()
     while rest and len(chosen) < _PICTURED:
         best = min(
             rest, key=lambda r: (not r.is_localized, groups[r.cluster], classes[r.label], r.digest)

@@ -118,7 +118,8 @@ def _differences(
         gaps = []
         for ours, theirs in pairs:
             own = weights[:, [column[identity] for identity in _images(ours)]]
-            new, old = ours.measure(branch, own), theirs.measure("", own)
+            new = ours.measure(branch, own)
+            old = theirs.measure("", own)
             gaps.append([new[key] - old[key] for key in keys])
         return {key: Metric(gap, "") for key, gap in zip(keys, np.mean(gaps, 0), strict=True)}
 
