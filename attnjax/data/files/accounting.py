@@ -24,6 +24,7 @@ class Reason(enum.Enum):
     UNLISTED = "images that no table or annotation lists", "unlisted"
     NO_CLASS = "images outside the class folders", "unlisted"
     UNLABELLED = "images whose mask is missing, or marks only what to ignore", "unlisted"
+    NO_LABEL = "images whose label says that they have none", ""  # They have a finding too.
     NO_SPLIT = "images that are in no listed split", "unlisted"
     BY_PRODUCT = "overlays, superpixels and other pictures made from an image", ""
     MASK = "files that look like masks", "unread_masks"
@@ -40,7 +41,8 @@ class Reason(enum.Enum):
     SECOND_FORMAT = "annotations of the same images in a second format", "unread_files"
 
     def __init__(self, words: str, warning: str) -> None:
-        self.words, self.warning = words, warning
+        self.words = words
+        self.warning = warning
 
 
 _MENDS = {
@@ -61,7 +63,8 @@ class Account:
         cls, used: Iterable[Path], passed_over: Mapping[Path, Reason], name: Callable[[Path], str]
     ) -> "Account":
         """A file that is among both was used."""
-        used, names = set(used), defaultdict(list)
+        used = set(used)
+        names = defaultdict(list)
         for file, reason in passed_over.items():
             if file not in used:
                 names[reason].append(name(file))
@@ -71,11 +74,6 @@ class Account:
     def joined(cls, parts: Sequence["Account"]) -> "Account":
         names = {r: sum((part.passed_over.get(r, ()) for part in parts), ()) for r in Reason}
         return cls(sum(part.used for part in parts), {r: each for r, each in names.items() if each})
-
-    def with_used(self, name: str) -> "Account":
-        """After a file that was passed over has been used."""
-        left = {r: tuple(n for n in names if n != name) for r, names in self.passed_over.items()}
-        return Account(self.used + 1, {reason: names for reason, names in left.items() if names})
 
     def counts(self) -> dict[str, int]:
         return {reason.words: len(names) for reason, names in self.passed_over.items()}

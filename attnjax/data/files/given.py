@@ -23,8 +23,11 @@ class GivenFiles(NamedTuple):
     cells: Mapping[Path, Mapping[str, str]]  # The rows of those files that a table lists.
 
 
-def gather(given: Sequence[str]) -> GivenFiles:
-    """A file that is named is always tried. In a folder, masks and other files are passed over."""
+def gather(given: Sequence[str], tables: Iterable[Path] = ()) -> GivenFiles:
+    """A file that is named is always tried. In a folder, all but images and clips is passed over.
+
+    `tables` are those in the folders that the caller reads.
+    """
     found: dict[Path, None] = {}
     passed_over: dict[Path, Reason] = {}
     for path in (Path(text).expanduser() for text in given):
@@ -43,9 +46,8 @@ def gather(given: Sequence[str]) -> GivenFiles:
     present = [file for file in found if file.exists()]
     if not present:
         raise InputError(f"{next(iter(found))}: no such file or folder.")
-    return GivenFiles(
-        list(found), list(filter(is_clip, found)), Account.of(present, passed_over, str), {}
-    )
+    account = Account.of([*present, *tables], passed_over, str)
+    return GivenFiles(list(found), list(filter(is_clip, found)), account, {})
 
 
 def folder_of(given: Iterable[str | Path]) -> Path:

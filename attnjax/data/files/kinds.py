@@ -4,18 +4,21 @@ import enum
 import re
 from pathlib import Path
 
+from attnjax.data.files.accounting import Reason
 from attnjax.data.files.text import MAX_TEXT_BYTES
 from attnjax.data.images import formats
 
 
 class Kind(enum.Enum):
-    IMAGE = enum.auto()
-    FOREIGN_IMAGE = enum.auto()  # In a format that attnjax does not read.
-    DICOM_DOCUMENT = enum.auto()  # Such as a structured report.
-    VIDEO = enum.auto()
-    TABLE = enum.auto()
-    TEXT = enum.auto()  # May hold annotations.
-    OTHER = enum.auto()
+    """The value of each is the reason that such a file gets if nothing reads it."""
+
+    IMAGE = Reason.UNLISTED
+    FOREIGN_IMAGE = Reason.FOREIGN_IMAGE
+    DICOM_DOCUMENT = Reason.DICOM_DOCUMENT
+    VIDEO = Reason.VIDEO
+    TABLE = Reason.TABLE
+    TEXT = Reason.ANNOTATION  # It may hold annotations.
+    OTHER = Reason.OTHER
 
 
 FIGURES = (".svg", ".eps", ".wmf", ".emf")

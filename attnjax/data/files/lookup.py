@@ -5,13 +5,14 @@ import os
 import re
 import urllib.parse
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 from attnjax.data.files import uploads
 from attnjax.data.files.tree import Folder, casefold, is_container
 from attnjax.errors import InputError, some
 
-Ending = tuple[str, ...]  # The last parts of a path, folded.
+Ending = tuple[str, ...]  # The last parts of a path, case-folded.
 
 _FOREIGN = re.compile(r"/|~|\.\./|[A-Za-z][\w+]*:/")
 _URL = re.compile(r"(https?|file)://|/data/local-files/")
@@ -35,15 +36,24 @@ class Index:
             self._groups[ending, mask] = Namesakes(self.folder, fitting or found * mask)
         return self._groups[ending, mask]
 
+    def named(self, name: str, *, mask: bool = False) -> list[Path]:
+        """The pictures with this name or stem, in whatever folder."""
+        return self.namesakes((casefold(name),), mask=mask).files
+
+    def meant_by(self, file: Path, names: Iterable[str]) -> set[Path]:
+        """Of the images with each of these names, those that share the most folders with a file."""
+        groups = (self.namesakes((casefold(name),)) for name in names)
+        return {image for namesakes in groups for image in namesakes.closest(file)}
+
     def names_image(self, written: str) -> bool:
         """Whether some image has this name or number, in whatever folder."""
         name = "".join(_parts(_as_path(written))[-1:])
-        number = _WHOLE_NUMBER.fullmatch(name)
-        return bool(self.namesakes((_as_number(number) if number else name,)).files)
+        return bool(self.named(_number_key(name) or name))
 
     def named_like(self, file: Path) -> Path | None:
         """The image that has an annotation file's stem."""
-        names = [stem := casefold(file.stem), *uploads.originals(stem)]
+        stem = casefold(file.stem)
+        names = [stem, *uploads.originals(stem)]
         found = (self.namesakes((name,)).nearest(file, None, str(file)) for name in names)
         image = next(filter(None, found), None)
         return None if image is None or self.lie_apart(file, image) else image
@@ -64,8 +74,7 @@ class Index:
 
     @functools.cached_property
     def folder_names(self) -> set[str]:
-        images = (file for file in self.folder.pictures if not self.folder.is_mask(file))
-        return {casefold(name) for file in images for name in self.folder.parents(file)}
+        return {casefold(name) for file in self.folder.images for name in self.folder.parents(file)}
 
     @functools.cached_property
     def _by_ending(self) -> dict[Ending, list[Path]]:
@@ -73,8 +82,8 @@ class Index:
         for file in self.folder.pictures:
             folders = tuple(map(casefold, self.folder.parents(file)))
             names = {casefold(file.name), casefold(file.stem)}
-            if number := _WHOLE_NUMBER.fullmatch(file.stem):
-                names.add(_as_number(number))
+            if number := _number_key(file.stem):
+                names.add(number)
             for name in {uploads.key(file.name), uploads.key(file.stem)}:
                 index[name,].append(file)
             for depth in range(len(folders) + 1):
@@ -87,29 +96,31 @@ class Finder:
     """Follows the paths that one file writes, and never lets two of them lead to one image."""
 
     def __init__(self, index: Index, file: Path, split: str | None = None) -> None:
-        self._index, self._file, self._split = index, file, split
+        self._index = index
+        self._file = file
+        self._split = split
         self._claims: dict[Path, tuple[Ending, str]] = {}
 
     def find(self, written: str, source: str, *, mask: bool = False) -> Path:
         """If there is no such file, the path as written, to be reported with the missing ones."""
-        text, subject = _as_path(written), f"{source}: {written}"
+        text = _as_path(written)
+        subject = f"{source}: {written}"
         direct = Path(os.path.normpath(self._file.parent / text))
         if os.path.isfile(direct):
             return self._claim(direct, _parts(self._index.folder.name(direct)), subject)
-        if not (parts := _parts(text)):
+        parts = _parts(text)
+        if not parts:
             return direct
-        name, number = parts[-1], _WHOLE_NUMBER.fullmatch(parts[-1])
-        endings = [parts, (*parts[:-1], _as_number(number))] if number else [parts]
+        number = _number_key(parts[-1])
+        endings = [parts, (*parts[:-1], number)] if number else [parts]
         if uploads.is_stored(parts):
             endings = uploads.endings(parts)
         elif self._index.folder_names.isdisjoint(n for n in parts[:-1] if not is_container(n)):
             endings += uploads.endings(parts)
         for ending in endings:
             if found := self._by_longest_ending(ending, text, subject, mask):
-                exact = ending[-1] == name
-                return self._claim(
-                    found, (*parts[:-1], casefold(found.name)) if exact else parts, subject
-                )
+                name = casefold(found.name) if ending[-1] == parts[-1] else parts[-1]
+                return self._claim(found, (*parts[:-1], name), subject)
         refuse_rounded(parts[-1], source)
         return direct
 
@@ -159,7 +170,8 @@ class Namesakes:
     """Pictures whose paths end alike."""
 
     def __init__(self, folder: Folder, files: list[Path]) -> None:
-        self._folder, self.files = folder, files
+        self._folder = folder
+        self.files = files
 
     def nearest(self, annotation: Path, split: str | None, subject: str) -> Path | None:
         """The one in the annotation's own split and folders. A tie is an error."""
@@ -231,5 +243,7 @@ def _parts(path: str) -> Ending:
     return tuple(casefold(part) for part in path.split("/") if part not in ("", ".", ".."))
 
 
-def _as_number(number: re.Match[str]) -> str:
-    return f"/{number[1]}"  # The slash keeps it apart from every file's name.
+def _number_key(name: str) -> str | None:
+    """What 007 shares with 7.0. The slash keeps it apart from every file's name."""
+    number = _WHOLE_NUMBER.fullmatch(name)
+    return f"/{number[1]}" if number else None

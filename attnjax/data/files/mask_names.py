@@ -1,4 +1,4 @@
-"""How masks are named after their images. All names here are folded."""
+"""How masks are named after their images. All names here are case-folded."""
 
 import re
 

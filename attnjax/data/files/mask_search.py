@@ -15,16 +15,18 @@ _SAMPLE = 5  # Of the files that are named alike. Opening all would double the t
 
 
 class MaskSearch:
-    """Among pictures, each given with its folded stem."""
+    """Among pictures, each given with its case-folded stem."""
 
     def __init__(self, stems: Mapping[Path, str]) -> None:
-        self._stems, self._look = stems, functools.cache(masks.look)
+        self._stems = stems
+        self._look = functools.cache(masks.look)
         self._named: dict[tuple[Path | None, str], list[Path]] = defaultdict(list)
         self._numbered: dict[tuple[Path, str], list[Path]] = defaultdict(list)
         for file, stem in stems.items():
             for key in itertools.product((file.parent, None), mask_names.image_names(stem)):
                 self._named[key].append(file)
-            if (number := stem.removeprefix(mask_names.opening(stem))) != stem:
+            number = stem.removeprefix(mask_names.opening(stem))
+            if number != stem:
                 self._numbered[file.parent, number].append(file)
 
     def is_named_after_another(self, file: Path, stem: str) -> bool:
@@ -65,7 +67,8 @@ class MaskSearch:
             for other in self._namesakes(file, core)
             if other not in inside
         )
-        if (first := next(pairs, None)) is None or not all(map(self._is_drawn, _spread(files))):
+        first = next(pairs, None)
+        if first is None or not all(map(self._is_drawn, _spread(files))):
             return False
         return any(
             self._is_mask_of(*pair) and not any(map(self._is_solid, pair))
@@ -74,7 +77,8 @@ class MaskSearch:
 
     def _namesakes(self, file: Path, core: str) -> Iterator[Path]:
         """A few, the nearest first."""
-        near, far = (self._named.get((place, core), [])[:3] for place in (file.parent, None))
+        near = self._named.get((file.parent, core), [])[:3]
+        far = self._named.get((None, core), [])[:3]
         return (other for other in dict.fromkeys(near + far) if other != file)
 
     def _is_mask_of(self, file: Path, image: Path) -> bool:
@@ -82,10 +86,12 @@ class MaskSearch:
         return self._is_drawn(file) and self._look(image) is not None and not self._is_drawn(image)
 
     def _is_drawn(self, file: Path) -> bool:
-        return bool((look := self._look(file)) and look.is_drawn)
+        look = self._look(file)
+        return bool(look and look.is_drawn)
 
     def _is_solid(self, file: Path) -> bool:
-        return bool((look := self._look(file)) and look.is_solid)
+        look = self._look(file)
+        return bool(look and look.is_solid)
 
 
 def _spread(items: Sequence[T]) -> Sequence[T]:

@@ -29,12 +29,6 @@ _LITTER = re.compile(
     r"|system volume information|\.wdmc|\.trash.*|\.git|\.ipynb_checkpoints|lost\+found",
     re.IGNORECASE,
 )
-_UNUSED = {
-    Kind.FOREIGN_IMAGE: Reason.FOREIGN_IMAGE,
-    Kind.DICOM_DOCUMENT: Reason.DICOM_DOCUMENT,
-    Kind.VIDEO: Reason.VIDEO,
-    Kind.TABLE: Reason.TABLE,
-}
 
 
 @functools.lru_cache(2**16)
@@ -77,12 +71,13 @@ class Folder:
         """Images and masks."""
         return [file for file, kind in self.files.items() if kind is Kind.IMAGE]
 
+    @functools.cached_property
+    def images(self) -> list[Path]:
+        return [file for file in self.pictures if not self.is_mask(file)]
+
     def with_suffix(self, *suffixes: str) -> list[Path]:
-        return [
-            file
-            for file, kind in self.files.items()
-            if kind is not Kind.IMAGE and file.suffix.lower() in suffixes
-        ]
+        others = (file for file, kind in self.files.items() if kind is not Kind.IMAGE)
+        return [file for file in others if file.suffix.lower() in suffixes]
 
     def name(self, file: Path) -> str:
         return "/".join(self._below(file)) or file.as_posix()
@@ -106,8 +101,9 @@ class Folder:
         """Whether the last of these folders is for masks or annotations."""
         return self._is_named_for_masks(place) or place[-1] in self._drawn_folders
 
-    def in_mask_folder(self, file: Path) -> bool:
-        return any(map(self.is_mask_folder, self._places(file)))
+    def mask_folders(self, file: Path) -> list[str]:
+        """The names of those that a file lies in."""
+        return [place[-1] for place in self._places(file) if self.is_mask_folder(place)]
 
     def locked(self) -> list[Path]:
         return [file for file, reason in self._listing.items() if reason is Reason.LOCKED]
@@ -124,13 +120,11 @@ class Folder:
         kind = self.files[file]
         if self.is_by_product(file):
             return Reason.BY_PRODUCT
-        if kind is Kind.IMAGE:
-            return Reason.MASK if self.is_mask(file) else Reason.UNLISTED
-        if kind is Kind.TEXT and (
-            casefold(file.stem) in self._stems or kinds.looks_like_annotation(file)
-        ):
-            return Reason.ANNOTATION
-        return _UNUSED.get(kind, Reason.OTHER)
+        if self.is_mask(file):
+            return Reason.MASK
+        if kind is Kind.TEXT and casefold(file.stem) not in self._stems:
+            return kind.value if kinds.looks_like_annotation(file) else Reason.OTHER
+        return kind.value
 
     def _below(self, file: Path) -> tuple[str, ...]:
         depth = len(self.root.parts)
@@ -149,9 +143,8 @@ class Folder:
         return [parents[: depth + 1] for depth in range(len(parents))]
 
     def _is_named_for_masks(self, place: tuple[str, ...]) -> bool:
-        return (
-            bool(mask_names.FOLDER.fullmatch(casefold(place[-1]))) and place not in self._lookalikes
-        )
+        is_named = mask_names.FOLDER.fullmatch(casefold(place[-1]))
+        return bool(is_named) and place not in self._lookalikes
 
     @functools.cached_property
     def _unnamed(self) -> dict[Path, str]:
@@ -175,15 +168,14 @@ class Folder:
             if mask_names.SUFFIX.search(stem)
             and (self._search.is_named_after_another(file, stem) or not masks.is_photograph(file))
         }
-        placed = filter(self.in_mask_folder, self.pictures)
+        placed = filter(self.mask_folders, self.pictures)
         return {*named, *placed, *self._by_products, *self._search.by_affix(named)}
 
     @functools.cached_property
     def _by_products(self) -> set[Path]:
         def is_named(file: Path, pattern: re.Pattern[str]) -> bool:
-            return any(
-                pattern.fullmatch(casefold(name)) for name in (file.stem, *self.parents(file))
-            )
+            names = (file.stem, *self.parents(file))
+            return any(pattern.fullmatch(casefold(name)) for name in names)
 
         return {
             file
@@ -198,10 +190,12 @@ class Folder:
     @functools.cached_property
     def _drawn_folders(self) -> set[str]:
         """The names of folders, such as outlines/, that only their content shows to hold masks."""
-        names, members = defaultdict(set), defaultdict(list)
+        names = defaultdict(set)
+        members = defaultdict(list)
         for file in self._unnamed:
             for name in self.parents(file):
-                names[family := mask_names.unnumbered(casefold(name))].add(name)
+                family = mask_names.unnumbered(casefold(name))
+                names[family].add(name)
                 members[family].append(file)
         drawn = (family for family, files in members.items() if self._search.are_all_masks(files))
         return {name for family in drawn for name in names[family]}
@@ -212,7 +206,8 @@ class Folder:
 
         GT/ may be a class, and scans_images_and_masks/ holds both kinds.
         """
-        named, beside_images = defaultdict(list), set()
+        named = defaultdict(list)
+        beside_images = set()
         for file in self.pictures:
             parents = self.parents(file)
             beside_images.add(parents or None)
@@ -236,7 +231,8 @@ def _walk(root: Path) -> Iterator[tuple[Path, Reason | None]]:
     errors: list[OSError] = []
     ruled_out: dict[str, Reason | None] = {}
     for parent, folders, names in os.walk(root, onerror=errors.append, followlinks=True):
-        here, inherited = Path(parent), ruled_out.pop(parent, None)
+        here = Path(parent)
+        inherited = ruled_out.pop(parent, None)
         if here.is_symlink() and (inherited or here.resolve() in map(Path.resolve, here.parents)):
             folders.clear()
             continue
@@ -245,7 +241,8 @@ def _walk(root: Path) -> Iterator[tuple[Path, Reason | None]]:
         folders.sort()
         ruled_out |= {os.path.join(parent, name): _by_name(name, inherited) for name in folders}
         for name in sorted(names):
-            file, reason = here / name, _by_name(name, inherited)
+            file = here / name
+            reason = _by_name(name, inherited)
             is_image = reason is Reason.HIDDEN and file.suffix.lower() in formats.suffixes()
             yield file, Reason.HIDDEN_IMAGE if is_image else reason
     for error in errors:

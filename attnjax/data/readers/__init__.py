@@ -35,15 +35,16 @@ def read(source: str, config: Source, classes: Sequence[str] = ()) -> Reading:
         reading = tfds.read_tfds(source.removeprefix("tfds:"), config)
     elif not path.exists():
         raise InputError(f"{source}: no such file or folder.")
-    elif path.is_dir() and (prepared := tfds.prepared_folder(path)):
+    elif prepared := tfds.prepared_folder(path):
         reading = tfds.read_tfds(prepared, config)
     else:
-        path = path / "manifest.csv" if (path / "manifest.csv").is_file() else path
+        path = manifest.within(path)
         context = Context(_root(path, config), config, classes)
         found = _read_folder(context) if path.is_dir() else _read_file(context, path)
         searched = path.is_dir() or path.suffix.lower() in yolo_config.SUFFIXES
         found = split_lists.with_splits(context, found, search=searched)
-        found = unlabelled.left_out(context, side_files.with_tables(context, found))
+        found = side_files.with_tables(context, found)
+        found = unlabelled.left_out(context, found)
         found = mask_files.with_masks(context, found)
         found = nnunet.with_lesions(context, found)
         side_files.note_unread_shapes(context, found)
@@ -64,10 +65,12 @@ def _read_folder(context: Context) -> Found:
     if found := table_search.read_tables(context):
         return side_files.with_tools(context, found)
     drawings = tools.read_folder(context)
-    if not drawings.markups and (found := table_search.read_indirect_tables(context)):
-        return found
-    # Shapes of several kinds are the labels themselves.
-    if len(drawings.labels()) < 2 and (found := table_search.read_unusual_tables(context)):
+    found = None if drawings.markups else table_search.read_indirect_tables(context)
+    if not found and len(drawings.labels()) < 2:  # Shapes of several kinds are the labels.
+        found = table_search.read_unusual_tables(context)
+    if found:
+        # The tools' files count as read only if they give the table its regions.
+        context.sources -= {markup.file for markup in drawings.markups}
         return side_files.with_tools(context, found)
     if not drawings.markups:
         table_search.refuse_near_misses(context)

@@ -11,10 +11,11 @@ from attnjax.data.columns import diagnoses
 from attnjax.data.files import tree
 from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.readers.reading import Context
-from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some
 
-OUTER, INNER = LEVELS = "folders", "subfolders"  # As values of data.columns.label.
+OUTER = "folders"
+INNER = "subfolders"
+LEVELS = (OUTER, INNER)  # As values of data.columns.label.
 _CLASS_WORD = re.compile(
     r"(non?[ _-]?)?(normal|abnormal|healthy|negative|positive|benign|malignant|lesion|tumou?r"
     r"|cancer|polyp|ulcer|bleeding|melanoma)s?"
@@ -29,7 +30,8 @@ _NO_ID = re.compile(
 )
 _NUMBERED_CLASS = re.compile(r"(class|label|grade|type|stage|level|birads|kl)?[ _-]*\d\d?")
 _MOST_NUMBERED_CLASSES = 10
-_BY_OUTER, _BY_INNER = (flag("data.columns.label", level) for level in LEVELS)
+BY_OUTER = flag("data.columns.label", OUTER)
+_BY_INNER = flag("data.columns.label", INNER)
 _BY_LAST_FOLDER = flag("data.group_pattern", "([^/]+)/[^/]+$")
 
 Chain = list[str]  # An image's folders, from the outermost that tells images apart.
@@ -112,10 +114,10 @@ def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
         return {image: Place(chain[0]) for image, chain in filled.items()}
     message = (
         "The layout is read as PATIENT/CLASS: the inner folders are the classes, and the outer "
-        f"ones the groups. If the outer ones are the classes, add {_BY_OUTER}"
+        f"ones the groups. If the outer ones are the classes, add {BY_OUTER}"
     )
-    context.note(Notice("patient_folders", "info", message))
-    is_grouped = context.config.columns.get("group") != ""
+    context.inform("patient_folders", message)
+    is_grouped = context.columns.get("group") != ""
     return {
         image: Place(chain[-1], chain[0] if is_grouped else None)
         for image, chain in filled.items()
@@ -124,13 +126,15 @@ def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
 
 
 def _class_is_inner(context: Context, found: list[Chain]) -> bool:
-    if (named := context.config.columns.get("label")) in LEVELS:
+    named = context.columns.get("label")
+    if named in LEVELS:
         return named == INNER
     pairs = {(casefold(chain[0]), casefold(chain[-1])) for chain in found if len(chain) > 1}
-    outer, inner = {casefold(chain[0]) for chain in found}, Counter(name for _, name in pairs)
+    outer = {casefold(chain[0]) for chain in found}
+    inner = Counter(name for _, name in pairs)
     if len(inner) < 2 or 2 * len({name for name, _ in pairs}) <= len(outer):
         return False
-    known = set(map(casefold, (*context.classes, *context.config.label_map)))
+    known = set(map(casefold, context.known_labels))
     for is_class in (known.__contains__, _CLASS_WORD.fullmatch):
         if any(map(is_class, outer)):
             return False
@@ -146,16 +150,17 @@ def _class_is_inner(context: Context, found: list[Chain]) -> bool:
     raise InputError(
         f"{context.folder.root}: the layout may be CLASS/PART, with the classes "
         f"{some(sorted(outer))}, or PATIENT/CLASS, with {some(sorted(inner))}. For the first add "
-        f"{_BY_OUTER} and for the second {_BY_INNER}"
+        f"{BY_OUTER} and for the second {_BY_INNER}"
     )
 
 
 def _refuse_doubtful_folders(context: Context, found: list[Chain]) -> None:
-    config, names = context.config, {casefold(chain[0]) for chain in found}
+    config = context.config
+    names = {casefold(chain[0]) for chain in found}
     if are_patients(names) and config.columns.get("label") != OUTER and not context.classes:
         message = (
             "The class folders are named like patients. If they are patients, give the labels in "
-            f"a table. If they are the classes, add {_BY_OUTER}"
+            f"a table. If they are the classes, add {BY_OUTER}"
         )
         context.refuse("patient_folders", message)
     # Numbered subfolders become groups. Those that recur in the classes, as views do, are none.

@@ -1,10 +1,13 @@
-"""Finds the columns of images and of labels where their headers are not the usual ones."""
+"""Finds the columns of images and of labels by their content, where no usual header names them."""
 
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from attnjax.data.columns import diagnoses, headers
+import numpy as np
+
+from attnjax.data.columns import class_names, diagnoses, headers
+from attnjax.data.columns.headers import MOSTLY, is_on
 from attnjax.data.readers import tables
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
@@ -14,36 +17,35 @@ _MOST_CATEGORIES = 20
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
-def likeliest_table(context: Context, file: Path) -> Table | None:
-    """Below a header that names the images or the label, or else below the widest line."""
+def likeliest_tables(context: Context, file: Path) -> list[Table]:
+    """At most one: below a header that names the images or the label, or else the widest line."""
 
     def has_role(cells: list[str]) -> bool:
-        return bool({"image", "label"} & headers.roles(cells, context.config.columns).keys())
+        return bool({"image", "label"} & headers.roles(cells, context.columns).keys())
 
     found = tables.read_tables(context, file, lambda cells: len(cells) > 1 and has_role(cells))
     if not found:
         header = tables.first_row(context, file)
         found = tables.read_tables(context, file, lambda cells: cells == header)
-    return next((table for table in found if table.rows), None)
+    return [table for table in found if table.rows][:1]
 
 
-def unusual_columns(context: Context, table: Table) -> dict[str, str]:
-    """What `data.columns` would have to say for this table, as far as its content tells."""
-    named, found = context.config.columns, {}
-    roles = headers.roles(table.header, named)
+def with_unusual_columns(context: Context, table: Table) -> Context:
+    """As if `data.columns` named the table's images and labels, as far as its content tells."""
+    roles = headers.roles(table.header, context.columns)
     if "image" not in roles:
-        if "image" in named or (at := _image_column(context, table)) is None:
-            return {}
-        found["image"] = table.header[at]
-        if roles.get("group") == at:  # Each image is named after its patient.
-            found["group"] = table.header[at]
-    if "label" not in roles and "label" not in named:
-        candidates = label_columns(table, {**named, **found})
-        if len(candidates) > 1:
-            raise which_label(table, candidates)
-        if candidates:
-            found["label"] = table.header[candidates[0]]
-    return found
+        at = None if "image" in context.columns else _image_column(context, table)
+        if at is None:
+            return context
+        # Each image may be named after its patient.
+        filled = ("image", "group") if roles.get("group") == at else ("image",)
+        context = context.with_columns(dict.fromkeys(filled, table.header[at]))
+    if "label" in roles or "label" in context.columns:
+        return context
+    candidates = label_columns(table, context.columns)
+    if len(candidates) > 1:
+        raise which_column(table, candidates)
+    return context.with_columns({"label": table.header[candidates[0]]}) if candidates else context
 
 
 def label_columns(table: Table, named: Mapping[str, str]) -> list[int]:
@@ -69,45 +71,90 @@ def category_columns(table: Table, named: Mapping[str, str]) -> list[int]:
     ]
 
 
+def switches(table: Table, named: Mapping[str, str], share: float = 1) -> list[int]:
+    """The columns with no role that hold 0 or 1 in at least this share of their cells."""
+
+    def is_switched(at: int) -> bool:
+        fitting = list(filter(headers.is_switch, table.column(at)))
+        return any(fitting) and len(fitting) >= share * len(table.rows)
+
+    return list(filter(is_switched, _without_role(table, named)))
+
+
+def class_columns(table: Table, named: Mapping[str, str]) -> list[int]:
+    """The columns that stand for a class each: those named as A+B, or else the only
+    neighbouring ones of which every row has exactly one switched on.
+    """
+    candidates = switches(table, named)
+    if "label" in named:
+        by_key = {headers.key(table.header[at]): at for at in candidates}
+        wanted = list(map(headers.key, named["label"].split("+")))
+        return [by_key[name] for name in wanted] if set(wanted) <= set(by_key) else []
+    on = np.array([list(map(is_on, table.column(at))) for at in candidates], int)
+    runs: dict[frozenset[int], list[int]] = {}  # The longest, by its columns that are ever on.
+    for start in range(len(candidates)):
+        totals = on[start:].cumsum(axis=0)
+        for last in start + np.flatnonzero((totals == 1).all(axis=1)):
+            used = frozenset(index for index in range(start, last + 1) if on[index].any())
+            runs[used] = max(runs.get(used, []), candidates[start : last + 1], key=len)
+    # One column that is always on says nothing, unless all others are classes that are absent.
+    telling = [run for used, run in runs.items() if len(used) > 1 or 1 < len(run) == len(on)]
+    return telling[0] if len(telling) == 1 else []
+
+
+def other_findings(table: Table, named: Mapping[str, str], classes: list[int]) -> list[int]:
+    """The columns of 0 and 1 beside those of the `classes` that may be findings too."""
+    negative = [at for at in classes if class_names.is_plainly_negative(table.header[at])]
+    is_normal = [any(is_on(cells[at]) for at in negative) for _, cells in table.rows]
+
+    def may_be_finding(at: int) -> bool:
+        on = np.array(list(map(is_on, table.column(at))))
+        is_telling = 0 < on.sum() < len(on) and not on[is_normal].any()
+        return is_telling and not headers.is_circumstance(table.header[at])
+
+    return [at for at in switches(table, named, MOSTLY) if at not in classes and may_be_finding(at)]
+
+
 def is_recoding(table: Table, first: int, second: int) -> bool:
     """Whether two columns say the same, perhaps one in words and the other in numbers."""
-    ours, theirs = table.column(first), table.column(second)
+    ours = table.column(first)
+    theirs = table.column(second)
     pairs = set(zip(ours, theirs, strict=True))
     is_numbered = [all(map(_NUMBER.fullmatch, column)) for column in (ours, theirs)]
     is_one_to_one = len(pairs) == len(set(ours)) == len(set(theirs))
     return ours == theirs or (is_one_to_one and sum(is_numbered) == 1)
 
 
-def which_label(table: Table, candidates: list[int]) -> InputError:
-    return _which(table, candidates, "label", "could be the label")
-
-
-def _which(table: Table, candidates: list[int], role: str, claim: str) -> InputError:
-    names = [table.header[at] for at in candidates]
+def which_column(table: Table, candidates: list[int], role: str = "label") -> InputError:
+    names = table.names(candidates)
+    claim = "could be the label" if role == "label" else "could name the images"
     flags = "".join(f"\n  {flag(f'data.columns.{role}', name)}" for name in names)
     return InputError(f"{table.name}: each of {listed(names)} {claim}. Say which:{flags}")
 
 
+def _without_role(table: Table, named: Mapping[str, str]) -> list[int]:
+    taken = headers.roles(table.header, named).values()
+    return [at for at, name in enumerate(table.header) if name and at not in taken]
+
+
 def _free_columns(table: Table, named: Mapping[str, str]) -> dict[int, set[str]]:
     """The values of each column that has no role, and is not the same throughout."""
-    taken = headers.roles(table.header, named).values()
-    free = (at for at, name in enumerate(table.header) if name and at not in taken)
+    free = _without_role(table, named)
     values = {at: {cell for cell in table.column(at) if not headers.is_blank(cell)} for at in free}
     return {at: each for at, each in values.items() if len(each) > 1}
 
 
 def _image_column(context: Context, table: Table) -> int | None:
-    pictures = sum(not context.folder.is_mask(file) for file in context.folder.pictures)
     found = []
     for at in (at for at, name in enumerate(table.header) if name):
         cells = set(filter(None, table.column(at)))
         matches = sum(map(context.index.names_image, cells))
         # Ages and class numbers may well be the names of some images, but not of most.
         is_number = all(map(_NUMBER.fullmatch, cells))
-        if 2 * matches > (max(pictures, len(cells)) if is_number else len(cells)):
+        if 2 * matches > (max(len(context.folder.images), len(cells)) if is_number else len(cells)):
             found.append(at)
-    if any(context.index.names_image(table.header[at]) for at in found):
+    if any(map(context.index.names_image, table.names(found))):
         raise InputError(f"{table.name} has no header. Add a first row, such as image,label.")
     if len({tuple(Path(cell).stem for cell in table.column(at)) for at in found}) > 1:
-        raise _which(table, found, "image", "could name the images")
+        raise which_column(table, found, "image")
     return found[0] if found else None

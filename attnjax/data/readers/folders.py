@@ -1,6 +1,5 @@
 """Folders of images, with labels from the folders' names or from the shapes drawn on them."""
 
-from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from attnjax.data.files import kinds, mask_names
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.kinds import Kind
 from attnjax.data.files.tree import casefold
-from attnjax.data.readers import arrays, class_folders, mask_files, split_lists, table_search
+from attnjax.data.readers import arrays, class_folders, split_lists, table_search
 from attnjax.data.readers.class_folders import Chain
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools import Drawings
@@ -22,7 +21,7 @@ def read_folder(context: Context, drawings: Drawings, described: YoloConfig | No
     """`described` is a data.yaml, whose splits' folders are no classes."""
     folder = context.folder
     drawn_on = dict.fromkeys(markup.base.image for markup in drawings.markups)
-    plain = [file for file in folder.pictures if file not in drawn_on and not folder.is_mask(file)]
+    plain = [file for file in folder.images if file not in drawn_on]
     if not drawn_on and not plain:
         if packed := folder.with_suffix(".npz"):
             raise InputError(arrays.how_to_unpack(packed[0]))
@@ -32,7 +31,7 @@ def read_folder(context: Context, drawings: Drawings, described: YoloConfig | No
     chains = class_folders.chains(folder, [*drawn_on, *plain], of_splits)
     labels = drawings.labels()
     by_folder = not drawn_on or (
-        context.config.columns.get("label") != SHAPES
+        context.columns.get("label") != SHAPES
         and class_folders.are_classes(context, chains, drawn_on, labels)
     )
     if by_folder:
@@ -43,7 +42,9 @@ def read_folder(context: Context, drawings: Drawings, described: YoloConfig | No
         _refuse_lost_folders(context, [*drawn_on, *plain])
     else:
         annotations = _by_shapes(context, drawings, plain)
-    mask_files.note_folders(context)
+    if names := {name for file in folder.pictures for name in folder.mask_folders(file)}:
+        message = "Folders with these names are taken for masks. If one is a class, rename it."
+        context.inform("mask_folders", message, *(f"{name}/" for name in sorted(names)))
     parts = ["class folders" * by_folder, drawings.layout]
     found = Found(" with ".join(filter(None, parts)), annotations)
     return split_lists.with_yolo_splits(context, found, described) if described else found
@@ -62,9 +63,9 @@ def _by_folder(
         )
     context.pass_over(strays, Reason.NO_CLASS)
     return [
-        replace(row, label=place.label, group=row.group or place.group)
+        replace(row, label=places[row.image].label, group=row.group or places[row.image].group)
         for row in annotations
-        if (place := places.get(row.image))
+        if row.image in places
     ]
 
 
@@ -76,7 +77,7 @@ def _refuse_lost_folders(context: Context, images: list[Path]) -> None:
     foreign = (
         file.parent
         for file, kind in folder.files.items()
-        if kind is Kind.FOREIGN_IMAGE and not folder.in_mask_folder(file)
+        if kind is Kind.FOREIGN_IMAGE and not folder.mask_folders(file)
         if file.parent not in read and stems.isdisjoint(mask_names.cores(casefold(file.stem)))
         if file.suffix.lower() not in kinds.FIGURES
     )
@@ -92,7 +93,7 @@ def _refuse_lost_folders(context: Context, images: list[Path]) -> None:
 def _refuse_disputes(
     context: Context, drawings: Drawings, annotations: list[Annotation], chains: dict[Path, Chain]
 ) -> None:
-    if context.config.columns.get("label") in class_folders.LEVELS:
+    if context.columns.get("label") in class_folders.LEVELS:
         return
     is_inner = any(row.label != chains[row.image][0] for row in annotations)
     level = class_folders.INNER if is_inner else class_folders.OUTER
@@ -105,15 +106,14 @@ def _refuse_disputes(
     classes = set(by_folder.values())
     for markup in drawings.markups:
         image = markup.base.image
-        drawn = {
-            casefold(label) for name in markup.fields() for label in markup.labels(name)
-        } & classes
+        drawn = markup.all_labels() & classes
         if drawn and image in by_folder and by_folder[image] not in drawn:
             context.refuse("label_source", message, context.folder.name(image))
 
 
 def _by_shapes(context: Context, drawings: Drawings, plain: list[Path]) -> list[Annotation]:
-    folder, annotations = context.folder, drawings.annotations(context)
+    folder = context.folder
+    annotations = drawings.annotations(context)
     if drawings.lists_images:
         plain = []
     elif all(folder.parents(row.image) for row in annotations):  # Beside the folders: a poster.
@@ -133,27 +133,14 @@ def _by_shapes(context: Context, drawings: Drawings, plain: list[Path]) -> list[
 def _unread_annotations(context: Context, images: list[Path]) -> dict[Path, Path]:
     """For each image that may have one, a file that is named after it or gives it shapes."""
     suffixes = {file.suffix.lower() for file in context.sources}
-    by_name: dict[str, list[Path]] = defaultdict(list)
-    for file in _unread_files(context) if images else ():
-        has_shapes = kinds.holds_shapes(file)
-        if has_shapes or file in context.failures or file.suffix.lower() in suffixes:
-            by_name[casefold(file.stem)].append(file)
-        for name in kinds.images_named_in(file) if has_shapes else ():
-            by_name[casefold(name)].append(file)
     doubts: dict[Path, Path] = {}
-    for stem, found in by_name.items():
-        namesakes = context.index.namesakes((stem,))
-        for file in found:
-            doubts |= dict.fromkeys(namesakes.closest(file), file)
+    for file in context.unread(Kind.TEXT, Kind.TABLE) if images else ():
+        if kinds.holds_shapes(file):
+            names = [file.stem, *kinds.images_named_in(file)]
+            doubts |= dict.fromkeys(context.index.meant_by(file, names), file)
+        elif file in context.failures or file.suffix.lower() in suffixes:
+            doubts |= dict.fromkeys(context.index.meant_by(file, [file.stem]), file)
     return {image: doubts[image] for image in images if image in doubts}
-
-
-def _unread_files(context: Context) -> list[Path]:
-    return [
-        file
-        for file, kind in context.folder.files.items()
-        if kind in (Kind.TEXT, Kind.TABLE) and file not in context.sources
-    ]
 
 
 def _unread(context: Context) -> str:

@@ -39,7 +39,9 @@ class Inspected(NamedTuple):
 def inspect(
     reading: Reading, by_image: Mapping[Path, list[Annotation]], store: ImageStore
 ) -> Inspected:
-    folder, opened, unreadable = Folder(reading.root), {}, {}
+    folder = Folder(reading.root)
+    opened = {}
+    unreadable = {}
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         results = _in_chunks(pool, store, list(by_image.values()))
         tracked = console.track(results, len(by_image), "Reading")
@@ -59,9 +61,8 @@ def inspect(
             used = {lesions[f]: mask for f, mask in opened[image].masks.items() if f in lesions}
             opened[image] = opened[image]._replace(masks=used)
         unread = [notice for notice in found if has_boxes and notice.kind == "unread_masks"]
-        faults += [
-            f"{name}: white or black could be the lesion" for f in unread for name in f.images
-        ]
+        doubtful = (name for notice in unread for name in notice.images)
+        faults += [f"{name}: white or black could be the lesion" for name in doubtful]
         notices += [notice for notice in found if notice not in unread]
     if faults:
         message = f"Masks that cannot be used, so that boxes stand in for them: {len(faults)}."
@@ -89,7 +90,8 @@ def _inspect(store: ImageStore, rows: list[Annotation]) -> Opened | str:
     for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
         try:
             digest = file_digest(mask)
-            if (pixels := marked_pixels(mask)).any():
+            pixels = marked_pixels(mask)
+            if pixels.any():
                 _check_size(mask, (pixels.shape[1], pixels.shape[0]), rows[0].image, inspection)
                 used[mask] = Mask(digest, Marks.of(pixels))
         except InputError as error:
@@ -111,7 +113,8 @@ def _check_size(mask: Path, size: decode.Size, image: Path, shown: Inspection) -
 
 def _account(reading: Reading, readable: Mapping[Path, Opened], boxed: set[Path]) -> Account:
     """Completes the reader's account with what the pixels showed."""
-    used, passed_over = set(reading.sources), dict(reading.passed_over)
+    used = set(reading.sources)
+    passed_over = dict(reading.passed_over)
     for row in reading.annotations:
         if row.image not in readable:
             present = filter(os.path.lexists, (row.image, *row.masks))

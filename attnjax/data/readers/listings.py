@@ -1,8 +1,8 @@
 """Tables that list images with no label: for predicting, and for adapting without labels."""
 
-import dataclasses
+import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from attnjax.config.settings import Source
@@ -10,7 +10,7 @@ from attnjax.data.columns import headers
 from attnjax.data.files import given
 from attnjax.data.files.accounting import Account, Reason
 from attnjax.data.files.tree import casefold
-from attnjax.data.readers import manifest, tables
+from attnjax.data.readers import column_search, manifest, tables
 from attnjax.data.readers.reading import Context
 from attnjax.errors import InputError
 
@@ -25,13 +25,17 @@ def gather(
     With `wants_cells`, so does a folder's manifest.csv. A table need not have `pixel_column`.
     """
     paths = [Path(text).expanduser() for text in names]
-    paths = [_manifest_or_itself(path) for path in paths] if wants_cells else paths
+    paths = [manifest.within(path) for path in paths] if wants_cells else paths
     parts = [_listed(path, source, pixel_column) for path in paths if _is_table(path)]
     if rest := [str(path) for path in paths if not _is_table(path)]:
-        found = given.gather(rest)
-        for table in _tables_of_sizes(paths, source, pixel_column):
-            found = _with_cells(found, table, _listed(table, source, pixel_column))
-        parts.append(found)
+        of_sizes = list(_tables_of_sizes(paths, source, pixel_column))
+        found = given.gather(rest, of_sizes)
+        listed: dict[Path, Mapping[str, str]] = {}
+        for table in reversed(of_sizes):  # An image's first table counts.
+            listed |= _listed(table, source, pixel_column).cells
+        places = {file: Path(os.path.abspath(file)) for file in found.files}
+        cells = {file: listed[place] for file, place in places.items() if place in listed}
+        parts.append(found._replace(cells=cells))
     return given.GivenFiles(
         list(dict.fromkeys(file for part in parts for file in part.files)),
         [file for part in parts for file in part.clips],
@@ -42,7 +46,7 @@ def gather(
 
 def unlabelled_images(source: Source, classes: Sequence[str]) -> given.GivenFiles | None:
     """The images of one bare folder, or of a table that names no class; otherwise None."""
-    path = _manifest_or_itself(Path(os.path.abspath(Path(source.path).expanduser())))
+    path = manifest.within(Path(os.path.abspath(Path(source.path).expanduser())))
     names = {casefold(name) for name in (*classes, *source.label_map)}
     if _is_table(path):
         return _listed(path, source) if _names_no_class(path, source, names) else None
@@ -58,14 +62,12 @@ def unlabelled_images(source: Source, classes: Sequence[str]) -> given.GivenFile
 
 
 def _names_no_class(file: Path, source: Source, names: set[str]) -> bool:
-    sheets = manifest.tables_with(Context(file.parent, source), file, "image")
+    sheets = tables.with_images(Context(file.parent, source), file)
     for table in sheets:
         label = headers.roles(table.header, source.columns).get("label")
-        cells = {casefold(cell) for _, row in table.rows for cell in row} | set(
-            map(casefold, table.header)
-        )
+        cells = [*table.header, *(cell for _, row in table.rows for cell in row)]
         is_filled = label is not None and not all(map(headers.is_blank, table.column(label)))
-        if is_filled or cells & names or "label" in source.columns:
+        if is_filled or names.intersection(map(casefold, cells)) or "label" in source.columns:
             return False
     return bool(sheets)
 
@@ -73,22 +75,19 @@ def _names_no_class(file: Path, source: Source, names: set[str]) -> bool:
 def _listed(file: Path, source: Source, pixel_column: str = "") -> given.GivenFiles:
     file = Path(os.path.abspath(file))
     # With these roles off, their columns are plain cells: an input may be called grade.
-    context = Context(
-        file.parent, dataclasses.replace(source, columns={**source.columns, **_NOT_NEEDED})
-    )
-    if not manifest.tables_with(context, file, "image"):
-        context = manifest.with_unusual_columns(context, file)
-    if not (sheets := manifest.tables_with(context, file, "image")):
+    context = Context(file.parent, source).with_columns(_NOT_NEEDED)
+    sheets = tables.with_images(context, file)
+    for table in () if sheets else column_search.likeliest_tables(context, file):
+        context = column_search.with_unusual_columns(context, table)
+        sheets = tables.with_images(context, file)
+    if not sheets:
         raise InputError(f"{file} has no column of images. Call that column image.")
-    if pixel_column and headers.key(pixel_column) in map(headers.key, sheets[0].header):
-        columns = {**context.config.columns, "pixel_mm": pixel_column}
-        context = Context(file.parent, dataclasses.replace(source, columns=columns))
+    if _has_column(sheets[0].header, pixel_column):
+        context = context.with_columns({"pixel_mm": pixel_column})
     cells: dict[Path, dict[str, str]] = {}
     for row in manifest.read_sheets(context, sheets).annotations:
-        for name, text in row.metadata.items():
-            if text:  # As in training, an image's first value counts.
-                cells.setdefault(row.image, {}).setdefault(name, text)
-        cells.setdefault(row.image, {})
+        filled = {name: text for name, text in row.metadata.items() if text}
+        cells[row.image] = filled | cells.get(row.image, {})  # As in training, the first counts.
     unused = context.folder.why_unused({file, *cells})
     account = Account.of([file, *filter(Path.exists, cells)], unused, context.folder.name)
     return given.GivenFiles(list(cells), list(filter(given.is_clip, cells)), account, cells)
@@ -98,26 +97,15 @@ def _tables_of_sizes(paths: Sequence[Path], source: Source, pixel_column: str) -
     """Those in these folders that give the size of their images' pixels."""
     for context in (Context(path, source) for path in paths if path.is_dir()):
         for file in context.folder.with_suffix(*tables.SUFFIXES):
-            try:
-                sheets = manifest.tables_with(context, file, "image")
-            except InputError:  # It may be mere notes, and is counted as not read.
-                continue
-            header = [name for table in sheets for name in table.header if name]
-            is_named = headers.key(pixel_column) in filter(None, map(headers.key, header))
-            if is_named or "pixel_mm" in headers.roles(header, {}):
-                yield file
+            with contextlib.suppress(InputError):  # It may be mere notes, and counts as not read.
+                sheets = tables.with_images(context, file)
+                header = [name for table in sheets for name in table.header]
+                if _has_column(header, pixel_column) or "pixel_mm" in headers.roles(header, {}):
+                    yield file
 
 
-def _with_cells(found: given.GivenFiles, table: Path, listed: given.GivenFiles) -> given.GivenFiles:
-    """The images that the table does not list are kept."""
-    places = {file: Path(os.path.abspath(file)) for file in found.files}
-    cells = {file: listed.cells[place] for file, place in places.items() if place in listed.cells}
-    account = found.account.with_used(str(table))
-    return found._replace(account=account, cells={**cells, **found.cells})
-
-
-def _manifest_or_itself(path: Path) -> Path:
-    return path / "manifest.csv" if (path / "manifest.csv").is_file() else path
+def _has_column(header: list[str], name: str) -> bool:
+    return headers.key(name) in filter(None, map(headers.key, header))
 
 
 def _is_table(path: Path) -> bool:

@@ -10,14 +10,14 @@ from attnjax.data.columns.cells import cell
 from attnjax.data.files import lookup, tree
 from attnjax.data.images import pixel_size
 from attnjax.data.readers import column_search, tables, workbooks
-from attnjax.data.readers.one_hot import class_columns, other_findings, switches
+from attnjax.data.readers.column_search import class_columns, other_findings, switches
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.table_boxes import BoxColumns
 from attnjax.data.readers.table_masks import MaskColumns
 from attnjax.data.readers.tables import Table
 from attnjax.data.readers.tools import label_studio, labelling, markup
-from attnjax.data.records import Annotation, Notice
-from attnjax.errors import InputError, flag, some, suggestion
+from attnjax.data.records import Annotation
+from attnjax.errors import InputError, flag, some
 
 _ROLES = ("image", "label", "group", "split", "annotator")
 _FAILED_FORMULA = re.compile(rf"#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|{workbooks.UNCALCULATED}")
@@ -28,37 +28,34 @@ _DASHES = ("-", "–", "—", "\u2212")
 _POSITIVE = re.compile(r"\d?\++")
 
 
-def tables_with(context: Context, file: Path, *roles: str) -> list[Table]:
-    """The file's tables that have a column for each of these roles."""
-    named = context.config.columns
-    return tables.read_tables(
-        context, file, lambda cells: set(roles) <= set(headers.roles(cells, named))
-    )
+def within(path: Path) -> Path:
+    """A folder's manifest.csv, or else the path itself."""
+    return path / "manifest.csv" if (path / "manifest.csv").is_file() else path
 
 
-def has_indirect_labels(table: Table, named: Mapping[str, str]) -> bool:
-    """Whether its labels are in one-hot columns, or in Label Studio's regions."""
-    is_drawn = "label" not in named and label_studio.region_columns(table)
-    return bool(is_drawn or class_columns(table, named))
+def with_label_column(context: Context, file: Path) -> list[Table]:
+    return tables.with_images(context, file, "label")
 
 
-def labelled_tables(context: Context, file: Path) -> list[Table]:
-    """The file's tables that give images a label, in a column or indirectly."""
-    if found := tables_with(context, file, "image", "label"):
-        return found
-    named = context.config.columns
+def with_indirect_labels(context: Context, file: Path) -> list[Table]:
+    """The file's tables whose labels are in one-hot columns, or in Label Studio's regions."""
     return [
-        each for each in tables_with(context, file, "image") if has_indirect_labels(each, named)
+        table
+        for table in tables.with_images(context, file)
+        if ("label" not in context.columns and label_studio.region_columns(table))
+        or class_columns(table, context.columns)
     ]
 
 
 def read_manifest(context: Context, file: Path) -> Found:
-    if not labelled_tables(context, file):
-        context = with_unusual_columns(context, file)
-    if found := labelled_tables(context, file):
+    found = with_label_column(context, file) or with_indirect_labels(context, file)
+    for table in () if found else column_search.likeliest_tables(context, file):
+        context = column_search.with_unusual_columns(context, table)
+        found = with_label_column(context, file) or with_indirect_labels(context, file)
+    if found:
         return read_sheets(context, found)
-    if unlabelled := tables_with(context, file, "image"):
-        raise no_labels(unlabelled[0], context.config.columns)
+    if unlabelled := tables.with_images(context, file):
+        raise no_labels(unlabelled[0], context.columns)
     raise InputError(
         f"{file} needs a column of images and one of labels; its header is "
         f"{', '.join(tables.first_row(context, file))[:200] or 'empty'}. Name them, for example "
@@ -66,16 +63,12 @@ def read_manifest(context: Context, file: Path) -> Found:
     )
 
 
-def with_unusual_columns(context: Context, file: Path) -> Context:
-    table = column_search.likeliest_table(context, file)
-    return context.with_columns(column_search.unusual_columns(context, table) if table else {})
-
-
 def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
     positions = switches(table, named, headers.MOSTLY)
-    names, name = [table.header[at] for at in positions], named.get("label", "")
+    names = table.names(positions)
+    name = named.get("label", "")
     if name and "+" not in name:
-        return InputError(f"{table.name} has no column {name}. {suggestion(name, table.header)}")
+        return table.no_column(name)
     for number, cells in table.rows if len(names) > 1 else ():
         for at in positions:
             if not headers.is_switch(cells[at]):
@@ -91,7 +84,7 @@ def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
             "exactly one 1. Name those that are classes, for example "
             + flag("data.columns.label", "+".join(names))
         )
-    candidates = [table.header[at] for at in column_search.category_columns(table, named)]
+    candidates = table.names(column_search.category_columns(table, named))
     return InputError(
         f"{table.name} needs a column of labels; its header is {', '.join(table.header)[:200]}. "
         "Name it:"
@@ -101,7 +94,8 @@ def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
 
 def read_sheets(context: Context, sheets: list[Table]) -> Found:
     """One file's table, or its sheets if each is named after a split."""
-    file, filled = sheets[0].file, [table for table in sheets if table.rows]
+    file = sheets[0].file
+    filled = [table for table in sheets if table.rows]
     if not filled:
         raise InputError(f"{file} has a header but no rows.")
     splits = [tree.split_within(table.sheet) for table in filled]
@@ -123,17 +117,23 @@ class _Layout:
     """What each column of one table means."""
 
     def __init__(self, context: Context, table: Table) -> None:
-        self._context, self._table, self._header = context, table, table.header
-        self._finder, named = context.finder(table.file), context.config.columns
+        named = context.columns
+        self._context = context
+        self._table = table
+        self._header = table.header
+        self._finder = context.finder(table.file)
         self._regions = label_studio.region_columns(table)
         plain = ["" if at in self._regions else name for at, name in enumerate(table.header)]
-        self._at = {role: at for role, at in headers.roles(plain, named).items() if role in _ROLES}
+        roles = headers.roles(plain, named)
+        self._at = {role: at for role, at in roles.items() if role in _ROLES}
+        self._pixel_mm = roles.get("pixel_mm")
         self._one_hot = [] if "label" in self._at or self._regions else class_columns(table, named)
         self._check_header(named)
         if "label" not in named and not self._has_known_classes():
             self._refuse_other_labels(named)
         if named.get("label") != "":  # Tasks with no annotation can still be predicted on.
-            self._table = table = _annotated(context, table)
+            table = _annotated(context, table)
+            self._table = table
         self._boxes = BoxColumns(table, named)
         taken = {*self._at.values(), *self._one_hot, *self._regions, *self._boxes.positions}
         self._masks = MaskColumns(context, self._table, self._finder, taken)
@@ -141,7 +141,6 @@ class _Layout:
         labels = table.column(self._at["label"]) if "label" in self._at else []
         self._has_signs = any(map(_POSITIVE.fullmatch, labels))  # Beside +, a dash is a label.
         self._metadata = [at for at, name in enumerate(table.header) if name and at not in taken]
-        self._pixel_mm = headers.roles(plain, named).get("pixel_mm")
         self._note_unused_columns(named)
 
     def annotations(self) -> list[Annotation]:
@@ -150,6 +149,7 @@ class _Layout:
         rows = [(replace(row, masks=masks), cells) for row, masks, (_, cells) in masked]
         if self._regions:
             markups = [self._markup(row, cells) for row, cells in rows]
+            markup.note_unread_shapes(self._context, markups)
             return labelling.annotations(self._context, markups)
         return [
             replace(row, label=label or None)
@@ -160,9 +160,9 @@ class _Layout:
     def describe(self) -> str:
         names = {role: self._header[at] for role, at in self._at.items()}
         if self._one_hot:
-            names["label"] = "one-hot " + "+".join(self._header[at] for at in self._one_hot)
+            names["label"] = "one-hot " + "+".join(self._table.names(self._one_hot))
         if self._masks.positions:
-            names["mask"] = "+".join(self._header[at] for at in self._masks.positions)
+            names["mask"] = "+".join(self._table.names(self._masks.positions))
         shown = ("image", "label", "group", "mask", "annotator")
         return ", ".join(f"{role}={names[role]}" for role in shown if role in names)
 
@@ -171,9 +171,7 @@ class _Layout:
         exempt = ("sheet", "mask", "label") if self._one_hot else ("sheet", "mask")
         for role, name in named.items():
             if name and role not in (*filled, *exempt):
-                raise InputError(
-                    f"{self._table.name} has no column {name}. {suggestion(name, self._header)}"
-                )
+                raise self._table.no_column(name)
         keys = list(map(headers.key, self._header))
         for at in filled.values():
             if keys.count(keys[at]) > 1:
@@ -181,35 +179,30 @@ class _Layout:
 
     def _has_known_classes(self) -> bool:
         """Whether the labels are those of the model that the data is read for."""
-        labels = {self._header[at] for at in self._one_hot}
+        labels = self._table.names(self._one_hot)
         if "label" in self._at:
-            labels = set(self._table.column(self._at["label"]))
-        known = {*self._context.classes, *self._context.config.label_map}
-        keys = {
-            class_names.key(_identifier(name) or "")
-            for name in labels
-            if not headers.is_blank(name)
-        }
-        return bool(self._context.classes) and keys <= set(map(class_names.key, known))
+            labels = self._table.column(self._at["label"])
+        filled = (_identifier(name) or "" for name in set(labels) if not headers.is_blank(name))
+        known = set(map(class_names.key, self._context.known_labels))
+        return bool(self._context.classes) and known.issuperset(map(class_names.key, filled))
 
     def _refuse_other_labels(self, named: Mapping[str, str]) -> None:
-        table, label = self._table, self._at.get("label")
-        if self._one_hot and (others := other_findings(table, named, self._one_hot)):
-            classes = [self._header[at] for at in self._one_hot]
-            notices = [self._header[at] for at in others]
+        table = self._table
+        label = self._at.get("label")
+        classes = table.names(self._one_hot)
+        findings = table.names(other_findings(table, named, self._one_hot)) if classes else []
+        if findings:
             raise InputError(
-                f"{table.name}: {some(notices)} may be a finding beside {some(classes)}, and an "
+                f"{table.name}: {some(findings)} may be a finding beside {some(classes)}, and an "
                 "image has one class. To give each image its most severe finding, add "
-                f"{flag('data.columns.label', '+'.join(classes + notices))} and to learn only "
+                f"{flag('data.columns.label', '+'.join(classes + findings))} and to learn only "
                 f"the others, {flag('data.columns.label', '+'.join(classes))}"
             )
         if label is None or headers.key(self._header[label]) == "label":  # That leaves no doubt.
             return
-        candidates = (
-            at for at in column_search.label_columns(table, named) if at not in self._regions
-        )
-        if rivals := [at for at in candidates if not column_search.is_recoding(table, label, at)]:
-            raise column_search.which_label(table, [label, *rivals])
+        others = (at for at in column_search.label_columns(table, named) if at not in self._regions)
+        if rivals := [at for at in others if not column_search.is_recoding(table, label, at)]:
+            raise column_search.which_column(table, [label, *rivals])
 
     def _annotation(self, number: int, cells: list[str]) -> Annotation:
         source = f"{self._table.name}, row {number}"
@@ -261,15 +254,17 @@ class _Layout:
     def _markup(self, row: Annotation, cells: list[str]) -> markup.Markup:
         drawn = {self._header[at]: cells[at] for at in self._regions}
         tags = {self._header[self._at["label"]]: self._labels(row, cells)} if row.label else {}
-        return label_studio.from_cells(self._context, self._table.file, row, drawn, tags)
+        return label_studio.from_cells(self._table.file, row, drawn, tags)
 
     def _note_unused_columns(self, named: Mapping[str, str]) -> None:
-        context, file = self._context, self._table.file
+        context = self._context
+        file = self._table.file
         if self._boxes.has_boxes or not self._masks.positions:  # Masks stand in for boxes.
             for message, name in self._boxes.unread(self._metadata):
                 context.warn("unread_boxes", message, name, about=file)
         for at in self._metadata:
-            name, values = self._header[at], set(self._table.column(at)) - {""}
+            name = self._header[at]
+            values = set(self._table.column(at)) - {""}
             if values == {workbooks.UNCALCULATED}:
                 message = "A column's formulas have no stored value, and are read as empty."
                 context.warn("formulas", message, name, about=file)
@@ -277,11 +272,9 @@ class _Layout:
                 message = f"Some of a column's formulas have no stored value. {_SAVE_AGAIN}"
                 context.refuse("formulas", message, name, about=file)
             if headers.may_be_label(name) and "label" not in named:
-                message, mend = (
-                    "Other columns could be the label.",
-                    flag("data.columns.label", name),
-                )
-                context.note(Notice("label_source", "info", message, details=(mend,)), file)
+                mend = flag("data.columns.label", name)
+                message = "Other columns could be the label."
+                context.inform("label_source", message, mend, about=file)
 
 
 def _annotated(context: Context, table: Table) -> Table:
@@ -295,7 +288,7 @@ def _annotated(context: Context, table: Table) -> Table:
         raise InputError(f"{table.name} lists no annotated images.")
     if skipped := len(table.rows) - len(rows):
         message = f"Tasks that nobody annotated are left out: {skipped}."
-        context.note(Notice("unannotated", "info", message), table.file)
+        context.inform("unannotated", message, about=table.file)
     return table._replace(rows=rows)
 
 

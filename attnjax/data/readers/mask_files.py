@@ -12,7 +12,7 @@ from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.images import formats, masks
 from attnjax.data.readers import class_folders
 from attnjax.data.readers.reading import Context, Found
-from attnjax.data.records import Annotation, Notice
+from attnjax.data.records import Annotation
 from attnjax.errors import flag
 
 Key = tuple[object, ...]
@@ -21,7 +21,8 @@ _MASK_ENDING = re.compile(r"[ _-](masks?|gt|seg|segmentations?|labels?)$")
 
 def with_masks(context: Context, found: Found) -> Found:
     """Gives each image its masks, unless a table did, and says why any other mask is left."""
-    folder, rows = context.folder, found.annotations
+    folder = context.folder
+    rows = found.annotations
     named = {mask for row in rows for mask in row.masks}
     listed = {row.image for row in rows}
     loose = [
@@ -30,11 +31,11 @@ def with_masks(context: Context, found: Found) -> Found:
         if (folder.is_mask(file) and not folder.is_by_product(file)) or masks.is_foreign(file)
         if file not in named and file not in listed
     ]
-    images = {*listed, *(file for file in folder.pictures if not folder.is_mask(file))}
+    images = {*listed, *folder.images}
     pairing = _Pairing(folder, images if loose else (), loose)
     owners = {mask: pairing.owner(mask) for mask in loose}
     paired = defaultdict(list)
-    for mask, image in () if named or _column(context) == "" else owners.items():
+    for mask, image in () if named or context.columns.get("mask") == "" else owners.items():
         if image in listed and not masks.is_foreign(mask):
             paired[image].append(mask)
     rows = [replace(row, masks=tuple(paired.get(row.image, row.masks))) for row in rows]
@@ -45,7 +46,7 @@ def with_masks(context: Context, found: Found) -> Found:
         f"Images that have masks named after them: {len(paired)}. If these mark no lesions, add "
         + flag("data.columns.mask", "")
     )
-    context.note(Notice("paired_masks", "info", message))
+    context.inform("paired_masks", message)
     first, separator, splits = found.layout.partition(", split by ")
     return Found(f"{first} with masks{separator}{splits}", rows)
 
@@ -54,11 +55,12 @@ def _pass_over(
     context: Context, owners: dict[Path, Path | None], rows: list[Annotation], *, by_table: bool
 ) -> None:
     """Gives each mask the reason that counts if it ends up unused."""
-    listed, boxed = {row.image for row in rows}, {row.image for row in rows if row.box}
+    listed = {row.image for row in rows}
+    boxed = {row.image for row in rows if row.box}
     bare = listed - boxed - {row.image for row in rows if row.masks}
     # A table's column of masks, or a region on every listed image, leaves no place for a stray.
     is_complete = by_table or (context.sources and not bare)
-    column = _column(context)
+    column = context.columns.get("mask")
 
     def reason(mask: Path, image: Path | None) -> Reason:
         if image in boxed:
@@ -80,34 +82,17 @@ def _pass_over(
             context.pass_over([mask], reason(mask, image))
 
 
-def _column(context: Context) -> str | None:
-    return context.config.columns.get("mask")
-
-
 def _is_named_as_mask(folder: Folder, file: Path) -> bool:
-    is_named = folder.in_mask_folder(file) or bool(mask_names.SUFFIX.search(_stem(file)))
-    return is_named or formats.is_dicom_segmentation(file)
-
-
-def note_folders(context: Context) -> None:
-    """Where folders are the classes, says which were not taken for one."""
-    folder = context.folder
-    places = {folder.parents(file) for file in folder.pictures}
-    names = {
-        name for at in places for n, name in enumerate(at) if folder.is_mask_folder(at[: n + 1])
-    }
-    if names:
-        message = "Folders with these names are taken for masks. If one is a class, rename it."
-        context.note(
-            Notice("mask_folders", "info", message, (), (*(f"{n}/" for n in sorted(names)),))
-        )
+    is_named = folder.mask_folders(file) or mask_names.SUFFIX.search(_stem(file))
+    return bool(is_named) or formats.is_dicom_segmentation(file)
 
 
 class _Pairing:
     """Finds the image of each mask that surely has one."""
 
     def __init__(self, folder: Folder, images: Iterable[Path], loose: list[Path]) -> None:
-        self._folder, stems = folder, {image: casefold(image.stem) for image in images}
+        self._folder = folder
+        stems = {image: casefold(image.stem) for image in images}
         self._places = {file: self._place(file) for file in (*stems, *loose)}
         self._image_folders = {name for image in stems for name in self._places[image]}
         self._mask_folders = {name for mask in loose for name in self._places[mask]}
@@ -146,7 +131,8 @@ class _Pairing:
 
     def _keys(self, file: Path, name: str) -> list[Key]:
         """From the closest kind of match to the loosest."""
-        place, split = self._places[file], self._folder.split_of(file)
+        place = self._places[file]
+        split = self._folder.split_of(file)
         return [(0, file.parent, name), (1, split, place, name), (2, place, name), (3, name)]
 
     def _number_key(self, file: Path, stem: str) -> Key:
@@ -167,7 +153,8 @@ class _Pairing:
         """Whether their folders give them different classes, patients or splits."""
         if len({self._folder.split_of(file) for file in (mask, image)} - {None}) > 1:
             return True
-        ours, theirs = set(self._places[mask]), set(self._places[image])
+        ours = set(self._places[mask])
+        theirs = set(self._places[image])
         has_rival = (ours - theirs) & self._image_folders or (theirs - ours) & self._mask_folders
         return bool(ours - theirs and theirs - ours and has_rival)
 

@@ -15,12 +15,13 @@ from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, limits, masks
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools.markup import parsing
-from attnjax.data.records import Annotation, Notice
+from attnjax.data.records import Annotation
 from attnjax.errors import InputError, flag, listed
 
 _MASK_FOLDERS = {"imagesTr": "labelsTr", "imagesTs": "labelsTs"}
 _CHANNEL = re.compile(r"_\d{4}$")
-_BACKGROUND, _IGNORE = "background", "ignore"
+_BACKGROUND = "background"
+_IGNORE = "ignore"
 
 Labels = dict[str, list[int]]  # A name, to its values in the masks. A region has several.
 
@@ -28,6 +29,7 @@ Labels = dict[str, list[int]]  # A name, to its values in the masks. A region ha
 class Drawn(NamedTuple):
     """What one mask shows."""
 
+    labels: Labels
     values: np.ndarray  # [h, w]
     names: list[str]  # Less the background and what is ignored.
     has_ignored: bool
@@ -46,7 +48,7 @@ def read(context: Context) -> Found | None:
     rows = [row for mask, images in cases.items() for row in _rows(context, mask, images)]
     if any(len(images) > 1 for images in cases.values()):
         message = "Each channel of a case is read as an image, and the case as their group."
-        context.note(Notice("channels", "info", message))
+        context.inform("channels", message)
     return Found("nnU-Net's folders", rows)
 
 
@@ -62,28 +64,27 @@ def _rows(context: Context, mask: Path, images: list[Path]) -> list[Annotation]:
     if mask not in context.folder.files:
         context.pass_over(images, Reason.UNLABELLED)
         return []
-    labels = _labels(context, mask)
     try:
-        drawn = _drawn(context, mask, labels)
+        labels, values, names, has_ignored = _drawn(context, mask)
     except limits.UnreadableError as error:
         fault = f"{error} (its mask, {mask})"
         return [Annotation(image=image, source=str(mask), fault=fault) for image in images]
-    if unnamed := set(np.unique(drawn.values).tolist()).difference([0], *labels.values()):
+    if unnamed := set(np.unique(values).tolist()).difference([0], *labels.values()):
         raise InputError(f"{mask} has the value {min(unnamed)}. Add it to dataset.json's labels.")
-    if drawn.has_ignored and not drawn.names:  # What nobody looked at may hold a lesion.
+    if has_ignored and not names:  # What nobody looked at may hold a lesion.
         context.pass_over([*images, mask], Reason.UNLABELLED)
         return []
-    is_grouped = len(images) > 1 and context.config.columns.get("group") != ""
+    is_grouped = len(images) > 1 and context.columns.get("group") != ""
     return [
         Annotation(
             image=image,
             source=str(mask),
             label=name,
-            masks=() if context.config.columns.get("mask") == "" else (mask,),
+            masks=() if context.columns.get("mask") == "" else (mask,),
             group=mask.stem if is_grouped else None,
         )
         for image in images
-        for name in drawn.names or [_BACKGROUND]
+        for name in names or [_BACKGROUND]
     ]
 
 
@@ -91,21 +92,20 @@ def _lesion(context: Context, classes: list[str], mask: Path) -> Path:
     """The mask itself if all that it marks is lesion, and else a copy that marks only that."""
     if mask.parent.name not in _MASK_FOLDERS.values() or not _description(mask).is_file():
         return mask
-    labels = _labels(context, mask)
     try:
-        drawn = _drawn(context, mask, labels)
+        labels, values, names, _ = _drawn(context, mask)
     except limits.UnreadableError:  # Inspecting it reports that.
         return mask
     is_settled = not set(map(casefold, context.config.label_map)).isdisjoint(map(casefold, labels))
-    if len(drawn.names) > 1 and not is_settled:
-        raise _which_is_the_lesion(context, mask, drawn.names, classes)
+    if len(names) > 1 and not is_settled:
+        raise _which_is_the_lesion(context, mask, names, classes)
     # Regions overlap: a tumour's value belongs to its organ too.
-    kept = {value for name in drawn.names for value in labels[name]}
-    is_other = np.isin(drawn.values, list(set().union(*labels.values()) - kept - {0}))
+    kept = {value for name in names for value in labels[name]}
+    is_other = np.isin(values, list(set().union(*labels.values()) - kept - {0}))
     if not is_other.any():
         return mask
     context.sources.add(mask)
-    return masks.write_copy((drawn.values != 0) & ~is_other)
+    return masks.write_copy((values != 0) & ~is_other)
 
 
 def _which_is_the_lesion(
@@ -126,7 +126,8 @@ def _description(file: Path) -> Path:
 
 
 def _labels(context: Context, mask: Path) -> Labels:
-    context.sources.add(file := _description(mask))
+    file = _description(mask)
+    context.sources.add(file)
     text = context.text.read(file)
     with parsing(file, "nnU-Net"):
         labels = json.loads(text)["labels"]
@@ -135,7 +136,8 @@ def _labels(context: Context, mask: Path) -> Labels:
         return {name: np.ravel(values).astype(int).tolist() for name, values in labels.items()}
 
 
-def _drawn(context: Context, mask: Path, labels: Labels) -> Drawn:
+def _drawn(context: Context, mask: Path) -> Drawn:
+    labels = _labels(context, mask)
     picture, _ = decode.open_upright(mask, None, decode.VERSION)
     values = np.atleast_3d(np.asarray(picture))[..., 0]
     present = set(np.unique(values).tolist()) - {0}
@@ -143,4 +145,4 @@ def _drawn(context: Context, mask: Path, labels: Labels) -> Drawn:
     mapped = {casefold(name): casefold(to) for name, to in context.config.label_map.items()}
     meanings = {name: mapped.get(casefold(name), casefold(name)) for name in shown}
     names = [name for name in shown if meanings[name] not in (_BACKGROUND, _IGNORE)]
-    return Drawn(values, names, _IGNORE in meanings.values())
+    return Drawn(labels, values, names, _IGNORE in meanings.values())

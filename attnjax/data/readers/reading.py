@@ -1,8 +1,9 @@
 """What all readers share while they work, and the result that they leave."""
 
+import contextlib
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -10,10 +11,12 @@ from typing import NamedTuple, Self
 from attnjax.config.settings import Source
 from attnjax.data.files import kinds
 from attnjax.data.files.accounting import Reason
+from attnjax.data.files.kinds import Kind
 from attnjax.data.files.lookup import Finder, Index
 from attnjax.data.files.text import TextReader
-from attnjax.data.files.tree import Folder, casefold
+from attnjax.data.files.tree import Folder
 from attnjax.data.records import Annotation, Notice
+from attnjax.errors import InputError
 
 
 class Found(NamedTuple):
@@ -39,7 +42,9 @@ class Context:
     """One folder while it is read: ways into its files, and notes on what was done with them."""
 
     def __init__(self, root: Path, config: Source, classes: Sequence[str] = ()) -> None:
-        self.config, self.classes = config, classes
+        self.config = config
+        self.classes = classes
+        self.known_labels = (*classes, *config.label_map)  # Named by a model or by the user.
         self.folder = Folder(root)
         self.index = Index(self.folder)
         self.text = TextReader(config.encoding)
@@ -48,10 +53,16 @@ class Context:
         self.failures: dict[Path, str] = {}  # Files that were tried in vain, and why.
         self._notes: list[tuple[Path | None, Notice]] = []
 
-    def with_columns(self, columns: Mapping[str, str]) -> Self:
-        """The same reading, as if `data.columns` also named these."""
+    @property
+    def columns(self) -> Mapping[str, str]:
+        return self.config.columns
+
+    def with_columns(self, columns: Mapping[str, str | None]) -> Self:
+        """The same reading, as if `data.columns` also named these. None takes a name back."""
+        joined = {**self.columns, **columns}
+        named = {role: name for role, name in joined.items() if name is not None}
         other = copy.copy(self)
-        other.config = replace(self.config, columns={**self.config.columns, **columns})
+        other.config = replace(self.config, columns=named)
         return other
 
     def finder(self, file: Path, split: str | None = None) -> Finder:
@@ -60,6 +71,9 @@ class Context:
     def note(self, notice: Notice, about: Path | None = None) -> None:
         """A note about a file is reported only if that file is used in the end."""
         self._notes.append((about, notice))
+
+    def inform(self, kind: str, message: str, *details: str, about: Path | None = None) -> None:
+        self.note(Notice(kind, "info", message, details=details), about)
 
     def warn(self, kind: str, message: str, *details: str, about: Path | None = None) -> None:
         self.note(Notice(kind, "warning", message, details=details), about)
@@ -70,6 +84,18 @@ class Context:
 
     def pass_over(self, files: Iterable[Path], reason: Reason) -> None:
         self.passed_over |= dict.fromkeys(files, reason)
+
+    @contextlib.contextmanager
+    def trying(self, file: Path, tolerated: type[InputError] = InputError) -> Iterator[None]:
+        """A file may be mere notes, so a fault in it is reported and does not stop the reading."""
+        try:
+            yield
+        except tolerated as error:
+            self.failures[file] = str(error)
+
+    def unread(self, *wanted: Kind) -> list[Path]:
+        files = self.folder.files
+        return [file for file in files if files[file] in wanted and file not in self.sources]
 
     def finish(self, found: Found) -> Reading:
         for file, cause in self.failures.items():
@@ -88,26 +114,22 @@ class Context:
 
     def _note_failure(self, file: Path, cause: str) -> None:
         kind = kinds.kind_of(file)
-        if kind is kinds.Kind.TABLE and kinds.images_named_in(file):
+        if kind is Kind.TABLE and kinds.images_named_in(file):
             message = "A table that names images could not be read. Mend it, or move it away."
             self.refuse("unread_table", message, cause)
-        elif kind is kinds.Kind.TEXT and (kinds.holds_shapes(file) or self._is_sidecar(file)):
+        elif kind is Kind.TEXT and (kinds.holds_shapes(file) or self._is_sidecar(file)):
             self.warn("unread_annotations", "Some annotation files could not be read.", cause)
         else:
             self.warn("unread_files", "Some files could not be understood.", cause)
 
     def _is_sidecar(self, file: Path) -> bool:
         """Whether it is named after an image. It may be cut short before its first shape."""
-        return bool(file.stat().st_size and self.index.namesakes((casefold(file.stem),)).files)
+        return bool(file.stat().st_size and self.index.named(file.stem))
 
     def _notices(self) -> list[Notice]:
         """The notes, with those that say the same joined into one."""
         details: dict[Notice, dict[str, None]] = defaultdict(dict)
         for about, note in self._notes:
             if about is None or about in self.sources:
-                heading = Notice(note.kind, note.severity, note.message, note.images)
-                details[heading] |= dict.fromkeys(note.details)
-        return [
-            Notice(note.kind, note.severity, note.message, note.images, tuple(lines))
-            for note, lines in details.items()
-        ]
+                details[replace(note, details=())] |= dict.fromkeys(note.details)
+        return [replace(note, details=tuple(lines)) for note, lines in details.items()]

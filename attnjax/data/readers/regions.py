@@ -15,7 +15,9 @@ class BoxCleaner:
     """Fits boxes to their images, and counts what it had to change."""
 
     def __init__(self) -> None:
-        self._total = self._far_off = self._fractional = 0
+        self._total = 0
+        self._far_off = 0
+        self._fractional = 0
         self._clipped: list[str] = []
         self._dropped: list[str] = []
 
@@ -23,7 +25,7 @@ class BoxCleaner:
         self, annotations: Sequence[Annotation], name: str, size: tuple[int, int]
     ) -> tuple[Box, ...]:
         drawn = [
-            list(dict.fromkeys(box for row in rows if (box := self._clean(row, name, size))))
+            list(dict.fromkeys(filter(None, (self._clean(row, name, size) for row in rows))))
             for rows in by_annotator(annotations)
         ]
         union = tuple(dict.fromkeys(box for boxes in drawn for box in boxes))
@@ -55,16 +57,16 @@ class BoxCleaner:
         if annotation.box is None:
             return None
         box = [round(value, 3) for value in _in_pixels(annotation, size).ravel().tolist()]
-        left, top, right, bottom = fitted = [
-            float(min(max(value, 0), size[index % 2])) for index, value in enumerate(box)
-        ]
+        fitted = [float(min(max(value, 0), size[at % 2])) for at, value in enumerate(box)]
+        left, top, right, bottom = fitted
         self._total += 1
         self._fractional += not annotation.in_fractions and max(annotation.box) <= 1.01
         if right <= left or bottom <= top:
             self._dropped.append(name)
             self._far_off += 1
             return None
-        if (excess := max(abs(a - b) for a, b in zip(box, fitted, strict=True))) > 0.01:
+        excess = max(abs(a - b) for a, b in zip(box, fitted, strict=True))
+        if excess > 0.01:
             self._clipped.append(name)
             self._far_off += excess > 1.5  # Tools that count from 1 are off by a pixel.
         return left, top, right, bottom
@@ -122,13 +124,13 @@ def rescaling(
 def _majority(drawn: list[list[Box]]) -> tuple[Box, ...]:
     """Rectangles that tile exactly the pixels which more than half of the annotators marked."""
     corners = np.array([box for boxes in drawn for box in boxes])
-    xs, ys = np.unique(corners[:, ::2]), np.unique(corners[:, 1::2])
+    xs = np.unique(corners[:, ::2])
+    ys = np.unique(corners[:, 1::2])
     votes = np.zeros((len(drawn), len(ys) - 1, len(xs) - 1), bool)
     for marked, boxes in zip(votes, drawn, strict=True):
         for left, top, right, bottom in boxes:
-            marked[
-                slice(*ys.searchsorted((top, bottom))), slice(*xs.searchsorted((left, right)))
-            ] = True
+            rows = slice(*ys.searchsorted((top, bottom)))
+            marked[rows, slice(*xs.searchsorted((left, right)))] = True
     tiles: dict[tuple[float, float, float], float] = {}  # (left, right, bottom) -> top
     for row, agreed in enumerate(2 * votes.sum(axis=0) > len(drawn)):
         edges = xs[np.flatnonzero(np.diff(agreed, prepend=False, append=False))].tolist()

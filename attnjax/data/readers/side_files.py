@@ -1,6 +1,6 @@
 """Boxes, masks, patients and pixel sizes that lie in other files than the labels."""
 
-import copy
+import contextlib
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,17 +14,13 @@ from attnjax.data.files.tree import casefold
 from attnjax.data.images import pixel_size
 from attnjax.data.readers import manifest, table_boxes, tables, tools
 from attnjax.data.readers.reading import Context, Found
-from attnjax.data.records import Annotation, Notice
+from attnjax.data.records import Annotation
 from attnjax.errors import InputError
-
-_NOT_JOINED = {"label": "", "split": ""}
 
 
 def with_tools(context: Context, found: Found) -> Found:
     """For a table with no regions: the boxes from the files of a labelling tool."""
-    if _localized(found.annotations) or not any(
-        map(kinds.holds_shapes, _unread(context, Kind.TEXT))
-    ):
+    if _localized(found.annotations) or not any(map(kinds.holds_shapes, context.unread(Kind.TEXT))):
         return found
     used = set(context.sources)
     try:
@@ -40,11 +36,13 @@ def with_tools(context: Context, found: Found) -> Found:
 def with_tables(context: Context, found: Found) -> Found:
     """The regions, groups and pixel sizes that other tables give to images which have none."""
     rows = found.annotations
-    for file in _unread(context, Kind.TABLE):
-        listed, localized = {row.image for row in rows}, _localized(rows)
+    for file in context.unread(Kind.TABLE):
+        listed = {row.image for row in rows}
+        localized = _localized(rows)
         side = [row for row in _side_rows(context, file) if row.image in listed]
         joined = []
-        if (drawn := _localized(side)) and not drawn & localized:
+        drawn = _localized(side)
+        if drawn and not drawn & localized:
             rows = _with_regions(rows, side)
             joined.append("boxes or masks")
         elif drawn - localized:  # It rivals the regions that were read, and has more.
@@ -54,22 +52,23 @@ def with_tables(context: Context, found: Found) -> Found:
         if groups and not any(row.group for row in rows if row.image in groups):
             rows = [replace(row, group=groups.get(row.image, row.group)) for row in rows]
             joined.append("groups")
-        sizes = {row.image: size for row in side if (size := _pixel_size(row))}
+        sizes = {row.image: _pixel_size(row) for row in side if _pixel_size(row)}
         if any(row.image in sizes and not _pixel_size(row) for row in rows):
             rows = [_with_pixel_size(row, sizes.get(row.image, "")) for row in rows]
             joined.append("sizes of the pixels")
         if joined:
             context.sources.add(file)
             message = f"Another table gives the {' and the '.join(joined)}."
-            context.note(Notice("side_table", "info", message, (), (context.folder.name(file),)))
+            context.inform("side_table", message, context.folder.name(file))
     return found._replace(annotations=rows)
 
 
 def note_unread_shapes(context: Context, found: Found) -> None:
     """Marks the files whose shapes are lost: no image that they are about has a region."""
-    listed, localized = {row.image for row in found.annotations}, _localized(found.annotations)
-    texts = filter(kinds.holds_shapes, _unread(context, Kind.TEXT))
-    sheets = (file for file in _unread(context, Kind.TABLE) if _has_shape_columns(context, file))
+    listed = {row.image for row in found.annotations}
+    localized = _localized(found.annotations)
+    texts = filter(kinds.holds_shapes, context.unread(Kind.TEXT))
+    sheets = (file for file in context.unread(Kind.TABLE) if _has_shape_columns(context, file))
     for file in (*texts, *sheets) if listed - localized else ():
         if images := _subjects(context, file):
             is_lost = bool(images & listed) and not images & localized
@@ -78,11 +77,6 @@ def note_unread_shapes(context: Context, found: Found) -> None:
             is_lost = not localized and (is_table or kinds.names_shapes(file))
         if is_lost:
             context.pass_over([file], Reason.SHAPES)
-
-
-def _unread(context: Context, kind: Kind) -> list[Path]:
-    files = context.folder.files
-    return [file for file in files if files[file] is kind and file not in context.sources]
 
 
 def _localized(rows: Iterable[Annotation]) -> set[Path]:
@@ -118,52 +112,34 @@ def _with_regions(rows: list[Annotation], drawn: Iterable[Annotation]) -> list[A
     ]
 
 
-def _side_tables(context: Context, file: Path) -> list[tables.Table]:
-    """Such a table may be mere notes, so a fault in it does not stop the reading."""
-    if file.suffix.lower() not in tables.SUFFIXES or file in context.failures:
-        return []
-    try:
-        return manifest.tables_with(context, file, "image")
-    except InputError:
-        return []
-
-
 def _side_rows(context: Context, file: Path) -> list[Annotation]:
-    if not (sheets := _side_tables(context, file)):
+    sheets = []
+    if file.suffix.lower() in tables.SUFFIXES and file not in context.failures:
+        with contextlib.suppress(InputError):  # It may be mere notes, and is counted as not read.
+            sheets = tables.with_images(context, file)
+    if not sheets:
         return []
     # The user's names for columns may be meant for the other table.
     keys = {"", *map(headers.key, sheets[0].header)}
-    named = {
-        role: name
-        for role, name in context.config.columns.items()
-        if headers.key(name.rsplit(":", 1)[0].split("+")[0]) in keys
+    absent = {
+        role: None
+        for role, name in context.columns.items()
+        if headers.key(name.rsplit(":", 1)[0].split("+")[0]) not in keys
     }
-    side = copy.copy(context)
-    side.config = replace(context.config, columns=named | _NOT_JOINED)
-    try:
+    side = context.with_columns({**absent, "label": "", "split": ""})
+    with context.trying(file):
         return manifest.read_sheets(side, sheets).annotations
-    except InputError as error:
-        context.failures[file] = str(error)
-        return []
+    return []
 
 
 def _has_shape_columns(context: Context, file: Path) -> bool:
-    if file.suffix.lower() not in tables.SUFFIXES:
-        return False
-    try:
-        header = tables.first_row(context, file)
-    except InputError:
-        return False
-    return table_boxes.names_regions(header)
+    with contextlib.suppress(InputError):
+        is_readable = file.suffix.lower() in tables.SUFFIXES
+        return is_readable and table_boxes.names_regions(tables.first_row(context, file))
+    return False
 
 
 def _subjects(context: Context, file: Path) -> set[Path]:
     """The images that a file is named after, or names."""
-    own = (
-        core
-        for core in mask_names.cores(casefold(file.stem))
-        if context.index.namesakes((core,)).files
-    )
-    names = [next(own, "")]
-    names += map(casefold, kinds.images_named_in(file))
-    return {image for name in names for image in context.index.namesakes((name,)).closest(file)}
+    own = next(filter(context.index.named, mask_names.cores(casefold(file.stem))), "")
+    return context.index.meant_by(file, [own, *kinds.images_named_in(file)])

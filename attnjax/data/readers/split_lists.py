@@ -30,7 +30,8 @@ def with_yolo_splits(context: Context, found: Found, described: YoloConfig) -> F
     context.sources.add(described.file)
     if context.config.split_files:
         return found
-    images, placed = dict.fromkeys(row.image for row in found.annotations), Placed()
+    images = dict.fromkeys(row.image for row in found.annotations)
+    placed = Placed()
     absent = {}
     for split, entry, place in described.places():
         if place is None:
@@ -43,32 +44,35 @@ def with_yolo_splits(context: Context, found: Found, described: YoloConfig) -> F
         )
         if {placed.setdefault(image, split) for image in members} - {split}:
             message = "YOLO's data file puts images in two splits. They stay in the first."
-            context.note(Notice("yolo_splits", "info", message, details=(f"{split}: {entry}",)))
+            context.inform("yolo_splits", message, f"{split}: {entry}")
     if absent:
-        context.note(_absent_places(context, absent, images.keys() - placed.keys(), bool(placed)))
+        _note_absent_places(context, absent, images.keys() - placed.keys(), bool(placed))
     if images.keys().isdisjoint(placed):
         return found
     annotations = _place(context, found.annotations, placed, has_train="train" in placed.values())
     return Found(f"{found.layout}, split by {described.file.name}", annotations)
 
 
-def _absent_places(
+def _note_absent_places(
     context: Context, absent: dict[str, str], rest: set[Path], any_placed: bool
-) -> Notice:
+) -> None:
     """An error if the `rest`, which no other entry holds, may be the images of these entries."""
     message = "YOLO's data file names places that do not exist."
     is_all_train = set(absent.values()) == {"train"}
     is_told = not any_placed and all(map(context.folder.split_of, rest))
     if not rest or is_all_train or is_told:
-        return Notice("yolo_splits", "info", message, details=tuple(absent))
-    message += f" {len(rest)} images are in no other, so mend or remove these entries."
-    return Notice("yolo_splits", "error", message, details=tuple(absent))
+        context.inform("yolo_splits", message, *absent)
+    else:
+        message += f" {len(rest)} images are in no other, so mend or remove these entries."
+        context.refuse("yolo_splits", message, *absent)
 
 
 def _configured_lists(context: Context) -> dict[Path, str]:
-    lists, root = {}, context.folder.root
+    lists = {}
+    root = context.folder.root
     for word, name in context.config.split_files.items():
-        if (split := tree.split_named(word)) is None:
+        split = tree.split_named(word)
+        if split is None:
             raise InputError(f"config.data.split_files names {word}; use train, val or test.")
         lists[root / name if (root / name).is_file() else Path(name).absolute()] = split
     return lists
@@ -76,29 +80,27 @@ def _configured_lists(context: Context) -> dict[Path, str]:
 
 def _found_lists(context: Context) -> dict[Path, str]:
     """Files such as train.txt and ImageSets/Main/val.txt."""
-    named = {
-        file: split
-        for file in context.folder.with_suffix(".txt", ".csv", ".tsv")
-        if (split := tree.split_named(file.stem))
-    }
+    texts = context.folder.with_suffix(".txt", ".csv", ".tsv")
+    splits = {file: tree.split_named(file.stem) for file in texts}
+    named = {file: split for file, split in splits.items() if split}
     # VOC keeps a set of lists for each of its tasks.
     return {file: split for file, split in named.items() if file.parent.name == "Main"} or named
 
 
 def _with_lists(context: Context, found: Found, lists: dict[Path, str]) -> Found:
-    annotations, known = list(found.annotations), {row.image for row in found.annotations}
+    annotations = list(found.annotations)
+    known = {row.image for row in found.annotations}
     first_list: dict[Path, Path] = {}
     for file, split in lists.items():
-        if sheets := manifest.tables_with(context, file, "image", "label"):  # It may bring more.
+        if sheets := manifest.with_label_column(context, file):  # It may bring more.
             rows = manifest.read_sheets(context, sheets).annotations
             annotations += [row for row in rows if row.image not in known]
         for subject, image in _listed(context, file, split):
             if lists[first_list.setdefault(image, file)] != split:
                 raise InputError(f"{subject} is also listed in {first_list[image]}.")
     if not any(row.image in first_list for row in annotations):
-        raise InputError(
-            f"{', '.join(map(str, lists))}: no name there matches an image of the data."
-        )
+        names = ", ".join(map(str, lists))
+        raise InputError(f"{names}: no name there matches an image of the data.")
     placed = {image: lists[file] for image, file in first_list.items()}
     annotations = _place(context, annotations, placed, has_train="train" in lists.values())
     return Found(f"{found.layout}, split by {', '.join(f.name for f in lists)}", annotations)
@@ -121,7 +123,8 @@ def _place(
 def _listed(context: Context, file: Path, split: str) -> list[tuple[str, Path]]:
     """Each entry of a list, in words for an error, and its image."""
     context.sources.add(file)
-    finder, listed = context.finder(file, split), []
+    finder = context.finder(file, split)
+    listed = []
     for source, name in _entries(context, file):
         image = finder.find(name, source)
         if not image.is_file() and name.startswith("data/"):  # Darknet's own prefix.
@@ -133,12 +136,11 @@ def _listed(context: Context, file: Path, split: str) -> list[tuple[str, Path]]:
 def _entries(context: Context, file: Path) -> list[tuple[str, str]]:
     def image_column(header: list[str]) -> int | None:
         usual = headers.roles(header, {}).get("image")
-        return headers.roles(header, context.config.columns).get("image", usual)
+        return headers.roles(header, context.columns).get("image", usual)
 
     if found := tables.read_tables(context, file, lambda cells: image_column(cells) is not None):
-        table, position = found[0], image_column(found[0].header) or 0
+        table = found[0]
+        position = image_column(found[0].header) or 0
         return [(f"{table.name}, row {number}", cells[position]) for number, cells in table.rows]
     lines = enumerate(context.text.read(file).splitlines(), start=1)
-    return [
-        (f"{file}, line {number}", line.strip(' \t",;')) for number, line in lines if line.strip()
-    ]
+    return [(f"{file}, line {n}", line.strip(' \t",;')) for n, line in lines if line.strip()]

@@ -30,7 +30,8 @@ def names_regions(header: list[str]) -> bool:
 
 class BoxColumns:
     def __init__(self, table: Table, named: Mapping[str, str]) -> None:
-        self._table, self._at = table, headers.roles(table.header, named)
+        self._table = table
+        self._at = headers.roles(table.header, named)
         from_zero = "x0" in map(headers.key, table.header)
         if from_zero and "xmin" not in named and "xmax" not in self._at:
             corners = dict(zip(_CORNERS, ("x0", "y0", "x1", "y1"), strict=True))
@@ -43,11 +44,8 @@ class BoxColumns:
         self.has_boxes = bool(self._box)
         self.positions = {self._at[role] for role in (*self._box, *self._size)}
         numbers = {cell for position in self.positions for cell in table.column(position)}
-        self._decimal_marks = {
-            match[1]
-            for number in numbers
-            if (match := _DECIMAL.fullmatch(number)) and not _GROUPED.fullmatch(number)
-        }
+        decimals = (_DECIMAL.fullmatch(text) for text in numbers if not _GROUPED.fullmatch(text))
+        self._decimal_marks = {match[1] for match in decimals if match}
 
     def size(self, cells: list[str], source: str) -> tuple[float, float] | None:
         size = self._numbers(self._size, cells, source)
@@ -71,7 +69,8 @@ class BoxColumns:
         if min(third, fourth) < 0:
             raise InputError(f"{source}: box ({shown}) has a negative width or height.")
         if self._box == _CENTRED:
-            x, y = x - third / 2, y - fourth / 2
+            x = x - third / 2
+            y = y - fourth / 2
         return x, y, x + third, y + fourth
 
     def unread(self, positions: Iterable[int]) -> Iterator[tuple[str, str]]:
@@ -80,9 +79,8 @@ class BoxColumns:
         if self.has_boxes:
             message = "A column of angles is not applied. Give a rotated box as x1, y1 to y4."
             for name, values in cells.items():
-                if _ANGLE_HEADER.fullmatch(headers.key(name)) and re.search(
-                    "[1-9]", "".join(values)
-                ):
+                is_angle = _ANGLE_HEADER.fullmatch(headers.key(name))
+                if is_angle and re.search("[1-9]", "".join(values)):
                     yield message, name
             return
         # By the most numbers in a cell: a region may as well be the left arm, or box 3.
@@ -123,7 +121,8 @@ class BoxColumns:
         return [self._number(text, f"{source}: {name}") for name, text in texts.items()]
 
     def _number(self, text: str, subject: str) -> float:
-        if (grouped := _GROUPED.fullmatch(text)) and self._decimal_marks != {grouped[1]}:
+        grouped = _GROUPED.fullmatch(text)
+        if grouped and self._decimal_marks != {grouped[1]}:
             raise InputError(
                 f"{subject} is {text}, which may or may not be thousands. Write numbers without "
                 "a thousands separator, and fractions with other than three decimals."

@@ -9,13 +9,12 @@ import numpy as np
 
 from attnjax.data.columns import headers
 from attnjax.data.files.lookup import Finder
-from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, formats, masks, run_lengths
 from attnjax.data.images.limits import UnreadableError
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
-from attnjax.data.records import Annotation, Notice
-from attnjax.errors import InputError, flag, suggestion
+from attnjax.data.records import Annotation
+from attnjax.errors import flag
 
 _MASK_HEADER = re.compile(
     r".*(mask|segment|encod).*|(.*[^a-z])?(rle|seg|gt|roi|annotation)s?([^a-z].*)?"
@@ -35,8 +34,10 @@ class MaskColumns:
     def __init__(
         self, context: Context, table: Table, finder: Finder, taken: Collection[int]
     ) -> None:
-        self._context, self._table, self._finder = context, table, finder
-        named = context.config.columns.get("mask")
+        self._context = context
+        self._table = table
+        self._finder = finder
+        named = context.columns.get("mask")
         self._order = next((o for o in run_lengths.ORDERS if (named or "").endswith(f":{o}")), None)
         self._is_named = named is not None
         if named is None:
@@ -65,25 +66,22 @@ class MaskColumns:
         return tuple(self._finder.find(name, source, mask=True) for name in names)
 
     def _named(self, name: str) -> list[int]:
-        header = self._table.header
-        keys = list(map(headers.key, header))
+        keys = list(map(headers.key, self._table.header))
         names = [name] if headers.key(name) in keys else name.split("+")
         for missing in (name for name in names if headers.key(name) not in keys):
-            raise InputError(
-                f"{self._table.name} has no column {missing}. {suggestion(missing, header)}"
-            )
+            raise self._table.no_column(missing)
         return [keys.index(headers.key(name)) for name in names]
 
     def _found(self, taken: Collection[int]) -> list[int]:
         """The column with the usual name, or else those that hold masks."""
         header = self._table.header
-        usual = headers.roles(header, self._context.config.columns).get("mask")
+        usual = headers.roles(header, self._context.columns).get("mask")
         if usual is not None and usual not in taken:
             return [usual]
         return [at for at in range(len(header)) if at not in taken and self._holds(at)]
 
     def _ask_which(self) -> None:
-        names = [self._table.header[at] for at in self.positions]
+        names = self._table.names(self.positions)
         readings = (flag("data.columns.mask", name) for name in (*names, "+".join(names)))
         self._unread("Several columns hold masks. Name one, or join them.", *readings)
 
@@ -103,29 +101,26 @@ class MaskColumns:
         return bool(files) and are_files and (is_named or self._names_only_masks(files[0]))
 
     def _names_only_masks(self, written: Path) -> bool:
-        folder = self._context.folder
-        found = self._context.index.namesakes((casefold(written.name),), mask=True).files
-        is_shared = self._context.index.namesakes((casefold(written.name),)).files
-        return bool(found) and not is_shared and not any(map(folder.is_by_product, found))
+        index = self._context.index
+        found = [] if index.named(written.name) else index.named(written.name, mask=True)
+        return bool(found) and not any(map(self._context.folder.is_by_product, found))
 
     def _decoded(
         self, name: str, cells: dict[int, str], rows: Sequence[Annotation]
     ) -> dict[int, Path]:
         if not cells:
             return {}
-        if (runs := _runs(name, cells)) is None:
-            self._unread(
-                "A column holds masks in a form that is not read. Save them as PNG files.",
-                name,
-            )
+        runs = _runs(name, cells)
+        if runs is None:
+            message = "A column holds masks in a form that is not read. Save them as PNG files."
+            self._unread(message, name)
             return {}
         sized = {}
         for n, own in runs.items():
             with contextlib.suppress(UnreadableError):  # The image is reported when it is opened.
                 sized[n] = own, decode.stored_size(rows[n].image)
-        if long := [
-            rows[n].source for n, (own, size) in sized.items() if own.max() > np.prod(size)
-        ]:
+        long = [rows[n].source for n, (own, size) in sized.items() if own.max() > np.prod(size)]
+        if long:
             self._unread("Run lengths go past the end of their image. Was it resized?", *long)
             return {}
         order = self._order or run_lengths.evident_order(list(sized.values())[:_SAMPLE])
@@ -138,7 +133,7 @@ class MaskColumns:
             return {}
         way = "down the columns" if order == "columns" else "along the rows"
         message = f"The column {name} holds masks as run lengths, which are read {way}."
-        self._context.note(Notice("run_lengths", "info", message), self._table.file)
+        self._context.inform("run_lengths", message, about=self._table.file)
         return {n: masks.write_copy(run_lengths.draw(*each, order)) for n, each in sized.items()}
 
     def _unread(self, message: str, *details: str) -> None:

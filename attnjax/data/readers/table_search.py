@@ -1,7 +1,7 @@
 """Chooses among the tables in a folder: one for everything, or one for each split."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,16 +11,16 @@ from attnjax.data.files.kinds import Kind
 from attnjax.data.files.text import UndecodableError
 from attnjax.data.files.tree import casefold
 from attnjax.data.readers import class_folders, column_search, manifest, tables
-from attnjax.data.readers.one_hot import switches
+from attnjax.data.readers.class_folders import BY_OUTER
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tables import Table
-from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some
 
 _NUMBERED_PART = re.compile(r"(?:split|fold)[ _-]?(\d+)", re.IGNORECASE)
 _ANSWER_FORM = re.compile(r"submission", re.IGNORECASE)  # A contest's, with made-up labels.
 _NAMED_FOR_LABELS = re.compile(r"label|truth|diagnos", re.IGNORECASE)
-_BY_FOLDERS = flag("data.columns.label", class_folders.OUTER)
+
+Candidates = dict[Path, list[Table]]
 
 
 def read_tables(context: Context) -> Found | None:
@@ -30,7 +30,7 @@ def read_tables(context: Context) -> Found | None:
 
 def read_indirect_tables(context: Context) -> Found | None:
     """From the tables whose labels are one-hot columns or drawn regions."""
-    candidates = _with_indirect_labels(context)
+    candidates = _search(context, manifest.with_indirect_labels)
     if found := _read(context, candidates):
         labels = {casefold(row.label) for row in found.annotations if row.label}
         if labels.isdisjoint(_folder_names(context)):
@@ -42,19 +42,20 @@ def read_unusual_tables(context: Context) -> Found | None:
     """From the tables whose column of images or of labels only their content shows."""
     for table in _likeliest_tables(context):
         try:
-            told = context.with_columns(column_search.unusual_columns(context, table))
+            told = column_search.with_unusual_columns(context, table)
         except InputError as error:
             raise _or_by_folders(context, error) from None
-        if told.config == context.config:
+        if told.columns == context.columns:
             continue
-        candidates = _with_label_column(told) or _with_indirect_labels(told)
-        if table.file in candidates and (found := _read(told, candidates)):
+        candidates = _with_label_column(told) or _search(told, manifest.with_indirect_labels)
+        found = _read(told, candidates) if table.file in candidates else None
+        if found:
             _refuse_rival_folders(context, found, table.file)
             return found
     return None
 
 
-def _read(context: Context, candidates: dict[Path, list[Table]]) -> Found | None:
+def _read(context: Context, candidates: Candidates) -> Found | None:
     if not candidates:
         return None
     splits = _choose(context, candidates)
@@ -71,9 +72,9 @@ def _read(context: Context, candidates: dict[Path, list[Table]]) -> Found | None
 
 def refuse_near_misses(context: Context) -> None:
     """Where a table was surely meant to give the labels, says why it does not."""
-    named = context.config.columns
-    for sheets in _with_images(context).values():
-        is_nearly_one_hot = len(switches(sheets[0], named, headers.MOSTLY)) > 1
+    named = context.columns
+    for sheets in _search(context, tables.with_images).values():
+        is_nearly_one_hot = len(column_search.switches(sheets[0], named, headers.MOSTLY)) > 1
         if named.get("label") or (is_nearly_one_hot and len(_folder_names(context)) < 2):
             raise manifest.no_labels(sheets[0], named)
 
@@ -81,8 +82,8 @@ def refuse_near_misses(context: Context) -> None:
 def refuse_dropped_labels(context: Context) -> None:
     """Before the folders give the classes: stops if a table may have been meant to."""
     names = _folder_names(context)
-    is_known = names and names <= set(map(casefold, (*context.classes, *context.config.label_map)))
-    if is_known or context.config.columns.get("label") in class_folders.LEVELS:
+    is_known = names and names <= set(map(casefold, context.known_labels))
+    if is_known or context.columns.get("label") in class_folders.LEVELS:
         return
     is_evident = any(map(class_folders.is_class_word, names))
     understood = _likeliest_tables(context)
@@ -107,16 +108,16 @@ def _unread_tables(context: Context, understood: list[Table]) -> Iterator[Path]:
     readable = {table.file for table in understood}
     # A mere list of names, such as train.csv, holds no labels.
     readable |= {file for file in _table_files(context) if not _NAMED_FOR_LABELS.search(file.stem)}
-    for file, kind in context.folder.files.items():
-        if file in context.sources or file in readable or _ANSWER_FORM.search(file.stem):
+    for file in context.unread(Kind.TABLE, Kind.TEXT):
+        if file in readable or _ANSWER_FORM.search(file.stem):
             continue
-        is_labels = kind is Kind.TEXT and _NAMED_FOR_LABELS.search(file.stem)
-        if kind is Kind.TABLE or (is_labels and kinds.images_named_in(file)):
+        is_table = context.folder.files[file] is Kind.TABLE
+        if is_table or (_NAMED_FOR_LABELS.search(file.stem) and kinds.images_named_in(file)):
             yield file
 
 
 def _refuse_if_labels(context: Context, table: Table, has_class_folders: bool) -> None:
-    named = {**context.config.columns, **column_search.unusual_columns(context, table)}
+    named = column_search.with_unusual_columns(context, table).columns
     roles = headers.roles(table.header, named)
     if "image" in roles:
         is_meant = not has_class_folders or _NAMED_FOR_LABELS.search(table.file.stem)
@@ -131,14 +132,13 @@ def _refuse_if_labels(context: Context, table: Table, has_class_folders: bool) -
 
 
 def _or_by_folders(context: Context, error: InputError) -> InputError:
-    if len(names := _folder_names(context)) < 2:
+    names = _folder_names(context)
+    if len(names) < 2:
         return error
-    return InputError(
-        f"{error}\nIf the folders {some(sorted(names))} are the classes: {_BY_FOLDERS}"
-    )
+    return InputError(f"{error}\nIf the folders {some(sorted(names))} are the classes: {BY_OUTER}")
 
 
-def _choose(context: Context, candidates: dict[Path, list[Table]]) -> dict[Path, str | None]:
+def _choose(context: Context, candidates: Candidates) -> dict[Path, str | None]:
     """The tables to use, each with the split that its name gives."""
     folder = context.folder
     splits = {file: tree.split_within(file.stem) or folder.split_of(file) for file in candidates}
@@ -160,9 +160,7 @@ def _choose(context: Context, candidates: dict[Path, list[Table]]) -> dict[Path,
     if numbered and not context.config.split_files:
         example = f"train={folder.name(numbered[0])},test={folder.name(numbered[-1])}"
         message = "Numbered split files are not used unless you name them, for example:"
-        context.note(
-            Notice("split_files", "info", message, (), (flag("data.split_files", example),))
-        )
+        context.inform("split_files", message, flag("data.split_files", example))
     return {whole[0]: None}
 
 
@@ -171,12 +169,12 @@ def _images(context: Context, sheets: list[Table]) -> set[str]:
     return {
         casefold(Path(cell.replace("\\", "/")).stem)
         for table in sheets
-        for cell in table.column(headers.roles(table.header, context.config.columns)["image"])
+        for cell in table.column(headers.roles(table.header, context.columns)["image"])
     }
 
 
 def _table_files(context: Context) -> list[Path]:
-    if context.config.columns.get("label") in class_folders.LEVELS:
+    if context.columns.get("label") in class_folders.LEVELS:
         return []
     return [
         file
@@ -186,53 +184,33 @@ def _table_files(context: Context) -> list[Path]:
     ]
 
 
-def _with_label_column(context: Context) -> dict[Path, list[Table]]:
+def _search(
+    context: Context,
+    find: Callable[[Context, Path], list[Table]],
+    tolerated: type[InputError] = InputError,
+) -> Candidates:
+    """The files in which `find` finds tables."""
     found = {}
     for file in _table_files(context):
-        try:
-            if sheets := manifest.tables_with(context, file, "image", "label"):
-                found[file] = sheets
-        except UndecodableError as error:
-            context.failures[file] = str(error)
-    return found
+        with context.trying(file, tolerated):
+            found[file] = find(context, file)
+    return {file: sheets for file, sheets in found.items() if sheets}
 
 
-def _with_images(context: Context) -> dict[Path, list[Table]]:
-    """Such a table may be mere notes, so a fault in it does not stop the reading."""
-    found = {}
-    for file in _table_files(context):
-        try:
-            if sheets := manifest.tables_with(context, file, "image"):
-                found[file] = sheets
-        except InputError as error:
-            context.failures[file] = str(error)
-    return found
+def _with_label_column(context: Context) -> Candidates:
+    """Such a table is no mere notes, so a fault in its rows stops the reading."""
+    return _search(context, manifest.with_label_column, UndecodableError)
 
 
 def _likeliest_tables(context: Context) -> list[Table]:
     """One for each file that can be read, and is more than a list of names."""
-    found = []
-    for file in _table_files(context):
-        try:
-            found.append(column_search.likeliest_table(context, file))
-        except InputError as error:
-            context.failures[file] = str(error)
-    return [table for table in found if table and len(table.header) > 1]
-
-
-def _with_indirect_labels(context: Context) -> dict[Path, list[Table]]:
-    named = context.config.columns
-    return {
-        file: labelled
-        for file, sheets in _with_images(context).items()
-        if (labelled := [table for table in sheets if manifest.has_indirect_labels(table, named)])
-    }
+    found = _search(context, column_search.likeliest_tables).values()
+    return [table for (table,) in found if len(table.header) > 1]
 
 
 def _folder_labels(context: Context) -> dict[Path, str]:
     """The class that each image's folders would give it."""
-    images = [file for file in context.folder.pictures if not context.folder.is_mask(file)]
-    chains = class_folders.chains(context.folder, images)
+    chains = class_folders.chains(context.folder, context.folder.images)
     return {
         image: casefold(chain[0])
         for image, chain in chains.items()
@@ -249,10 +227,10 @@ def _refuse_rival_folders(context: Context, found: Found, file: Path) -> None:
     by_folder = _folder_labels(context)
     by_table = {row.image: casefold(row.label) for row in found.annotations if row.label}
     names = set(by_folder.values())
-    is_settled = "label" in context.config.columns or by_table == by_folder
+    is_settled = "label" in context.columns or by_table == by_folder
     if class_folders.may_be_classes(names) and not is_settled:
         raise InputError(
             f"{file} labels {len(by_table)} images as {some(sorted(set(by_table.values())))}, and "
             f"the folders label {len(by_folder)} as {some(sorted(names))}. They differ. To go by "
-            f"the table, give its path as the data. To go by the folders, add {_BY_FOLDERS}"
+            f"the table, give its path as the data. To go by the folders, add {BY_OUTER}"
         )

@@ -3,14 +3,14 @@
 import csv
 import io
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from attnjax.data.columns import headers
 from attnjax.data.readers import workbooks
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.workbooks import Row
-from attnjax.data.records import Notice
 from attnjax.errors import InputError, suggestion
 from attnjax.runtime import storage
 
@@ -34,6 +34,12 @@ class Table(NamedTuple):
     def column(self, position: int) -> list[str]:
         return [cells[position] for _, cells in self.rows]
 
+    def names(self, positions: Iterable[int]) -> list[str]:
+        return [self.header[at] for at in positions]
+
+    def no_column(self, name: str) -> InputError:
+        return InputError(f"{self.name} has no column {name}. {suggestion(name, self.header)}")
+
 
 class _QuoteError(InputError):
     """Under a wrong separator this says nothing about the file."""
@@ -49,6 +55,14 @@ def read_tables(context: Context, file: Path, is_header: IsHeader) -> list[Table
             if not sheet:
                 break
     return found
+
+
+def with_images(context: Context, file: Path, *roles: str) -> list[Table]:
+    """The file's tables that have a column of images, and one for each of these roles."""
+    wanted = {"image", *roles}
+    return read_tables(
+        context, file, lambda cells: wanted <= headers.roles(cells, context.columns).keys()
+    )
 
 
 def first_row(context: Context, file: Path) -> list[str]:
@@ -87,15 +101,13 @@ def _cuts(context: Context, file: Path) -> list[tuple[str, Iterator[Row]]]:
         return [("", _delimited(file, lines, separator)) for separator in _SEPARATORS]
     sheets = workbooks.read(file)
     used = [sheet for sheet in sheets if sheet.is_visible]
-    if name := context.config.columns.get("sheet"):
+    if name := context.columns.get("sheet"):
         used = [sheet for sheet in sheets if sheet.name == name]
         if not used:
             known = [sheet.name for sheet in sheets]
             raise InputError(f"{file} has no sheet {name}. {suggestion(name, known)}")
     elif hidden := tuple(f"{file.name}: {s.name}" for s in sheets if not s.is_visible):
-        context.note(
-            Notice("hidden_sheets", "info", "Hidden sheets are not read.", (), hidden), file
-        )
+        context.inform("hidden_sheets", "Hidden sheets are not read.", *hidden, about=file)
     return [(sheet.name if len(sheets) > 1 else "", iter(sheet.rows)) for sheet in used]
 
 
@@ -103,7 +115,8 @@ def _delimited(file: Path, lines: list[str], separator: str) -> Iterator[Row]:
     # The added line stays apart unless a quote is still open at the end of the file.
     lines = [*lines, "\n"]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    number, start = 1, 0
+    number = 1
+    start = 0
     try:
         for cells in reader:
             # Within a line a stray quote is harmless. Across lines it would swallow rows.
@@ -111,7 +124,8 @@ def _delimited(file: Path, lines: list[str], separator: str) -> Iterator[Row]:
                 spanned = lines[start : reader.line_num]
                 list(csv.reader(spanned, reader.dialect, strict=True))
             yield number, [workbooks.cell_text(storage.unguarded(cell)) for cell in cells]
-            number, start = number + 1, reader.line_num
+            number = number + 1
+            start = reader.line_num
     except csv.Error:
         raise _QuoteError(
             f"{file}, row {number}: a quote is not closed, or a cell is over the limit of "

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from attnjax.data.records import Annotation, Notice
 from attnjax.errors import InputError, flag, suggestion
 from attnjax.runtime import cache, storage
 
+_ROLES = ("image", "label", "group", "mask")
 _MASK = re.compile("mask|segmentation", re.IGNORECASE)
 
 
@@ -54,31 +56,28 @@ def read_tfds(source: str | Path, config: Source) -> Reading:
             "TensorFlow it reads only data prepared with file_format='array_record', and prepares "
             "it only from a builder that yields encoded files, not arrays."
         ) from error
-    root, annotations = cache.folder("tfds") / builder.info.name, []
+    root = cache.folder("tfds") / builder.info.name
+    annotations = []
+    plain = (key for key in features if key not in roles.values() and key not in undecoded)
+    scalars = [key for key in plain if features[key].shape == ()]
     for name, examples in sources.items():
         split = tree.split_named(name)
         if split is None and len(sources) > 1:
             raise InputError(f"{source} has the split {name}; attnjax knows train, val and test.")
         for index, example in enumerate(grain.MapDataset.source(examples)):
             row = {role: _value(features[key], example[key]) for role, key in roles.items()}
-            plain = [k for k in features if k not in roles.values() and k not in undecoded]
-            shared: dict[str, Any] = {
-                "image": _unpack(root / name, index, row["image"]),
-                "source": f"{source}, {name} example {index}",
-                "masks": (_unpack(root / "masks" / name, index, row["mask"]),)
-                if "mask" in row
-                else (),
-                "group": row.get("group"),
-                "split": split,
-                "metadata": {
-                    k: str(_value(features[k], example[k]))
-                    for k in plain
-                    if features[k].shape == ()
-                },
-            }
+            masks = (_unpack(root / "masks" / name, index, row["mask"]),) if "mask" in row else ()
+            base = Annotation(
+                image=_unpack(root / name, index, row["image"]),
+                source=f"{source}, {name} example {index}",
+                in_fractions=True,
+                masks=masks,
+                group=row.get("group"),
+                split=split,
+                metadata={key: str(_value(features[key], example[key])) for key in scalars},
+            )
             for label, box in _objects(tfds, features, example) or [(None, None)]:
-                label = row.get("label", label)
-                annotations.append(Annotation(label=label, box=box, in_fractions=True, **shared))
+                annotations.append(replace(base, label=row.get("label", label), box=box))
     unread = [key for key in undecoded if key not in roles.values() and _MASK.search(key)]
     message = "A feature that is named like a mask is not read."
     mends = tuple(f"To read it: {flag('data.columns.mask', key)}" for key in unread)
@@ -108,19 +107,11 @@ def _roles(tfds: Any, features: Any, config: Source) -> dict[str, str]:
     for role, name in config.columns.items():
         if name and role not in named:
             raise InputError(f"The data set has no feature {name}. {suggestion(name, keys)}")
-    roles: dict[str, str] = {
-        role: keys[named[role]] for role in ("image", "label", "group", "mask") if role in named
-    }
+    roles = {role: keys[at] for role, at in named.items() if role in _ROLES}
     for role, kind in (("image", tfds.features.Image), ("label", tfds.features.ClassLabel)):
-        candidates = [
-            key for key in keys if isinstance(features[key], kind) and key != roles.get("mask")
-        ]
-        if (
-            roles.get(role) not in candidates
-            and role not in config.columns
-            and len(candidates) == 1
-        ):
-            roles[role] = candidates[0]
+        fitting = [k for k in keys if isinstance(features[k], kind) and k != roles.get("mask")]
+        if role not in config.columns and len(fitting) == 1:
+            roles[role] = fitting[0]
     if "image" not in roles:
         raise InputError(f"Which of {', '.join(keys)} is the image? Set config.data.columns.image.")
     return roles
@@ -129,13 +120,15 @@ def _roles(tfds: Any, features: Any, config: Source) -> dict[str, str]:
 def _objects(tfds: Any, features: Any, example: dict[str, Any]) -> list[tuple[Any, Any]]:
     """Labels and boxes, from one BBox, a sequence of them, or a sequence of objects with one."""
     for key in features:
-        feature, value = features[key], example[key]
+        feature = features[key]
+        value = example[key]
         feature = feature.feature if isinstance(feature, tfds.features.Sequence) else feature
         labels: list[Any] = []
         if isinstance(feature, tfds.features.FeaturesDict) and "bbox" in feature:
             if "label" in feature:
                 labels = [_value(feature["label"], label) for label in value["label"]]
-            feature, value = feature["bbox"], value["bbox"]
+            feature = feature["bbox"]
+            value = value["bbox"]
         if isinstance(feature, tfds.features.BBoxFeature):
             rows = np.asarray(value, float).reshape(-1, 4).tolist()
             boxes = [(left, top, right, bottom) for top, left, bottom, right in rows]

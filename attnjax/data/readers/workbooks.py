@@ -25,7 +25,8 @@ class Sheet(NamedTuple):
 def read(file: Path) -> list[Sheet]:
     if file.suffix.lower() == ".xls":
         raise InputError(f"{file} is in Excel's old format. Save it as .xlsx or as CSV.")
-    openpyxl, content = require("openpyxl", "Reading Excel"), text.read_bytes(file)
+    openpyxl = require("openpyxl", "Reading Excel")
+    content = text.read_bytes(file)
     try:
         archive = zipfile.ZipFile(io.BytesIO(content))
         if sum(entry.file_size for entry in archive.infolist()) > text.MAX_TEXT_BYTES:

@@ -103,3 +103,18 @@ def test_a_class_in_a_format_that_is_not_read_is_an_error(tmp_path):
     write(images(tmp_path, "ill/a.png", "well/b.png") / "worse/c.svs", b"slide")
     assert notices(read(tmp_path))["unreadable_folders"].details == ("worse/",)
     assert "unreadable_folders" not in notices(read(tmp_path, skip_unreadable=True))
+
+
+@pytest.mark.parametrize("text", ["id,label\na,ill\nb,well", "image,pathology\na,ill\nb,well"])
+def test_a_table_with_unusual_headers_gets_the_boxes_of_a_tool(tmp_path, text):
+    write(images(tmp_path, "a.png", "b.png") / "study.csv", text)
+    write(tmp_path / "a.xml", VOC.format("lesion"))
+    records = read(tmp_path).records
+    assert [(r.label, r.boxes) for r in records] == [("ill", ((1, 1, 5, 5),)), ("well", ())]
+
+
+def test_an_image_whose_label_says_it_has_none_is_not_counted_as_unlisted(tmp_path):
+    rows = "image,label\na.png,0\nb.png,1\nc.png,-1"
+    data = read(write(images(tmp_path, "a.png", "b.png", "c.png") / "manifest.csv", rows))
+    assert data.account.counts() == {"images whose label says that they have none": 1}
+    assert "unlisted" not in notices(data)

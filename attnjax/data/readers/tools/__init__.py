@@ -3,44 +3,37 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from defusedxml import ElementTree
 
 from attnjax.data.files import kinds
 from attnjax.data.files.accounting import Reason
-from attnjax.data.files.tree import casefold
 from attnjax.data.images import formats
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import coco, cvat, label_studio, labelling, labelme, via, voc, yolo
-from attnjax.data.readers.tools.markup import Markup, parsing
+from attnjax.data.readers.tools.markup import Markup, note_unread_shapes, parsing
 from attnjax.data.readers.tools.yolo_config import YoloConfig
-from attnjax.data.records import Annotation, Notice
+from attnjax.data.records import Annotation
 from attnjax.errors import InputError
 
 SUFFIXES = (".json", ".xml")
 _XML_ENCODING = re.compile(rb"""\s*<\?xml[^>]*encoding=["']((?!utf)[\w.:-]+)""", re.IGNORECASE)
 
 
-class _Format(NamedTuple):
-    suffix: str
-    recognises: Callable[[Any], bool]
-    read: Callable[[Context, Path, Any], Iterable[Markup]]
-    lists_images: bool  # Even those with no shapes, so that any other image was not looked at.
-
-
 # In order of trust. YOLO comes after all of them, because exports to it lose boxes most often.
 _FORMATS = {
-    "COCO": _Format(".json", coco.recognises, coco.read, True),
-    "Pascal VOC": _Format(".xml", voc.recognises, voc.read, False),
-    "LabelMe": _Format(".json", labelme.recognises, labelme.read, False),
-    "CVAT": _Format(".xml", cvat.recognises, cvat.read, True),
-    "Label Studio": _Format(".json", label_studio.recognises, label_studio.read, True),
-    "VIA": _Format(".json", via.recognises, via.read, True),
+    "COCO": coco,
+    "Pascal VOC": voc,
+    "LabelMe": labelme,
+    "CVAT": cvat,
+    "Label Studio": label_studio,
+    "VIA": via,
 }
+# These list even images with no shapes, so that any other image was not looked at.
+_LISTING = {"COCO", "CVAT", "Label Studio", "VIA"}
 
 
 @dataclass(frozen=True)
@@ -60,7 +53,7 @@ class Drawings:
 
     @property
     def lists_images(self) -> bool:
-        return all(name in _FORMATS and _FORMATS[name].lists_images for name in self.by_format)
+        return _LISTING.issuperset(self.by_format)
 
     def labels(self) -> set[str]:
         return _labels(self.markups)
@@ -88,19 +81,21 @@ def read_folder(context: Context) -> Drawings:
                 raise
             context.failures[file] = str(error)
             continue
-        if name := _format_of(file, document):
+        if name := _format_of(document):
             found[name] += _read(context, name, file, document)
     return _most_trusted(context, found | {"YOLO": list(yolo.read(context, None))})
 
 
 def read_file(context: Context, file: Path) -> Drawings:
-    name = _format_of(file, document := _parse(context, file))
-    if not name or not _FORMATS[name].lists_images:
+    document = _parse(context, file)
+    name = _format_of(document)
+    if name not in _LISTING:
         raise InputError(
             f"{file} lists no images in the format of COCO, CVAT, Label Studio or VIA. "
             "For Pascal VOC and LabelMe, name the whole folder."
         )
-    if not (markups := _read(context, name, file, document)):
+    markups = _read(context, name, file, document)
+    if not markups:
         raise InputError(f"{file} lists no annotated images.")
     return _most_trusted(context, {name: markups})
 
@@ -126,14 +121,15 @@ def _without_namespaces(root: Any) -> Any:
     return root
 
 
-def _format_of(file: Path, document: Any) -> str | None:
-    fitting = (name for name, known in _FORMATS.items() if known.suffix == file.suffix.lower())
-    return next((name for name in fitting if _FORMATS[name].recognises(document)), None)
+def _format_of(document: Any) -> str:
+    return next((name for name, tool in _FORMATS.items() if tool.recognises(document)), "")
 
 
 def _read(context: Context, name: str, file: Path, document: Any) -> list[Markup]:
     with parsing(file, name):
-        return list(_FORMATS[name].read(context, file, document))
+        markups = list(_FORMATS[name].read(context, file, document))
+    note_unread_shapes(context, markups)
+    return markups
 
 
 def _most_trusted(context: Context, found: dict[str, list[Markup]]) -> Drawings:
@@ -153,12 +149,12 @@ def _most_trusted(context: Context, found: dict[str, list[Markup]]) -> Drawings:
     context.sources.update(markup.file for markups in used.values() for markup in markups)
     if unused:
         message = f"Boxes come from the {_counted(used)}. Not used: {_counted(unused)}."
-        context.note(Notice("box_source", "info", message))
+        context.inform("box_source", message)
     return Drawings(dict(used), {m.base.image: m.file for m in spare if m.shapes})
 
 
 def _labels(markups: list[Markup]) -> set[str]:
-    return {casefold(label) for m in markups for name in m.fields() for label in m.labels(name)}
+    return {label for markup in markups for label in markup.all_labels()}
 
 
 def _boxes(markups: list[Markup]) -> int:

@@ -10,7 +10,7 @@ from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup, run_lengths
 from attnjax.data.readers.tools.geometry import Figure
-from attnjax.data.readers.tools.markup import Markup, Shape
+from attnjax.data.readers.tools.markup import POINT, SHAPES, Markup, Shape
 from attnjax.data.records import Annotation
 
 
@@ -32,14 +32,12 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
         for key, known in (("image_id", images), ("category_id", categories)):
             if str(entry[key]) not in known:
                 raise ValueError(f"an annotation has the unknown {key} {entry[key]}")
-        figure = _figure(entry)
-        if figure is None and entry.get("segmentation") not in (None, [], [[]]):
-            source = f"{file}, annotation {entry.get('id')}"
-            markup.unread_shape(context, file, source, "an empty or damaged mask, and no bbox")
         name = categories[str(entry["category_id"])]["name"]
-        more = markup.attributes(_attributes(entry).items())
-        is_point = figure is None and bool(entry.get("keypoints"))
-        shapes[str(entry["image_id"])].append(Shape.named(name, figure, more, is_point))
+        labels = markup.attributes((SHAPES, name), *_attributes(entry).items())
+        kind = POINT if entry.get("keypoints") else ""
+        if entry.get("segmentation") not in (None, [], [[]]):
+            kind = f"annotation {entry.get('id')} has an empty or damaged mask, and no bbox"
+        shapes[str(entry["image_id"])].append(Shape.of(_figure(entry), labels, kind))
     # attnjax's own lesions.json names the class with no shape, and the folder of the images.
     info = document["info"] if isinstance(document.get("info"), dict) else {}
     unboxed = info.get("unboxed_class")
@@ -63,7 +61,8 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
 def _by_id(entries: list[dict[str, Any]], what: str, name: str) -> dict[str, dict[str, Any]]:
     found: dict[str, dict[str, Any]] = {}
     for entry in entries:
-        if (first := found.setdefault(str(entry["id"]), entry))[name] != entry[name]:
+        first = found.setdefault(str(entry["id"]), entry)
+        if first[name] != entry[name]:
             raise ValueError(
                 f"the {what} id {entry['id']} is repeated, for {first[name]} and {entry[name]}"
             )

@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 from attnjax.data.files.tree import casefold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import markup
-from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some
 
 TASK = "task"  # As a value of data.columns.group.
 _FRAME = re.compile(r"frame_(\d+)")
 _PATIENT = re.compile(r"(p|pt|pat|patient|case|sub|subj|subject|study|exam|video)[ _#-]*\d+.*")
 _BATCH = re.compile(r"(.*[ _-])?(batch|part|round|chunk|train|val|test)([ _-].*|\d*)")
-_MANY_TASKS, _MOST_OF_A_PATIENT = 5, 50
+_MANY_TASKS = 5
+_MOST_OF_A_PATIENT = 50
 
 
 class Task(NamedTuple):
@@ -38,9 +38,11 @@ def declared(root: Any) -> dict[str, Task]:
     for entry in root.findall("meta//task") or root.findall("meta/job"):
         size = entry.find("original_size")
         size = root.find("meta/original_size") if size is None else size
-        start, stop = int(entry.findtext("start_frame") or 0), entry.findtext("stop_frame")
+        start = int(entry.findtext("start_frame") or 0)
+        stop = entry.findtext("stop_frame")
         step = re.search(r"step=([1-9]\d*)", entry.findtext("frame_filter") or "")
-        stride, count = int(step[1]) if step else 1, entry.findtext("size")
+        stride = int(step[1]) if step else 1
+        count = entry.findtext("size")
         task = Task(
             entry.findtext("id") or "",
             entry.findtext("source") or entry.findtext("name") or "",
@@ -59,7 +61,7 @@ def groups(
     context: Context, file: Path, tasks: Collection[Task], images: Counter[str], labels: set[str]
 ) -> dict[str, str]:
     """By id, the group of each task that is one. `images` counts the images of each."""
-    named = context.config.columns.get("group")
+    named = context.columns.get("group")
     if named not in (None, TASK) or context.config.group_pattern:
         return {}
     grouped = [task for task in tasks if task.is_video or named]
@@ -70,7 +72,7 @@ def groups(
     cut = {task.name for task in tasks if task.is_video and task.start and task.name}
     if grouped:
         message = "The images of one CVAT task, such as a video's frames, are one group."
-        context.note(Notice("task_groups", "info", message), file)
+        context.inform("task_groups", message, about=file)
     return {
         task.id: task.name
         if task.name in cut
@@ -81,7 +83,8 @@ def groups(
 
 def frames_on_disk(context: Context, file: Path, subset: str, others: set[str]) -> dict[int, Path]:
     """A subset's frames, by number. `others` are the file's other subsets."""
-    folder, found = context.folder, defaultdict[Path, dict[int, Path]](dict)
+    folder = context.folder
+    found = defaultdict[Path, dict[int, Path]](dict)
     is_apart = file.parent != folder.root and folder.is_mask_folder(folder.parents(file))
     top = file.parents[1] if is_apart else file.parent
     for picture in folder.pictures:
@@ -105,13 +108,16 @@ def owners(
     tasks: Sequence[Task], tracked: Mapping[int, Task], numbers: Collection[int]
 ) -> dict[int, Task]:
     """The task of each frame of one subset, where that is sure. Its tasks are numbered on."""
-    spans, offset = {}, 0
+    spans = {}
+    offset = 0
     for task in itertools.takewhile(lambda task: task.frames is not None, tasks):
         end = offset + task.start + task.step * (task.frames or 0)
-        spans[task], offset = range(offset + task.start, end), end
+        spans[task] = range(offset + task.start, end)
+        offset = end
     if len(spans) < len(tasks) or any(n not in spans.get(t, ()) for n, t in tracked.items()):
         # The lengths are not given, so only the tracks tell where one task ends.
-        spans, last = {}, max(numbers, default=0)
+        spans = {}
+        last = max(numbers, default=0)
         for task in tasks:
             own = [number for number, owner in tracked.items() if owner == task]
             own += [0] * (task == tasks[0]) + [last] * (task == tasks[-1])
@@ -128,11 +134,12 @@ def _are_patients(
         return True
     if len(tasks) <= len({task.subset for task in tasks}):
         return False
-    each, none = flag("data.columns.group", TASK), flag("data.columns.group", "")
+    each = flag("data.columns.group", TASK)
+    none = flag("data.columns.group", "")
     is_large = statistics.median(images[task.id] for task in tasks) > _MOST_OF_A_PATIENT
     if is_large or all(name in labels or _BATCH.fullmatch(name) for name in names):
         message = f"CVAT's tasks are read as batches. If each is one patient, add {each}"
-        context.note(Notice("task_groups", "info", message), file)
+        context.inform("task_groups", message, about=file)
         return False
     if len(tasks) < _MANY_TASKS:
         context.refuse(

@@ -8,7 +8,6 @@ from attnjax.data.columns import headers
 from attnjax.data.columns.class_names import key
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools.markup import SHAPES, Markup
-from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some, suggestion
 
 Values = dict[str, set[str]]  # By field.
@@ -18,15 +17,11 @@ _CLINICAL = re.compile(r"histolog|patholog|diagnos")
 _MOST_CLASSES = 20  # A field with more values holds measurements or notes, unless it is named.
 
 
-def known_names(context: Context) -> set[str]:
-    """The keys of the labels that a model or the user has named."""
-    return set(map(key, (*context.classes, *context.config.label_map)))
-
-
 def of_group(context: Context, markups: Sequence[Markup]) -> str | None:
     """The field that names each image's patient."""
     names = list(_values(markups))
-    if (named := context.config.columns.get("group")) is None:
+    named = context.columns.get("group")
+    if named is None:
         return next((name for name in names if headers.is_usual(name, "group")), None)
     if not named or any(markup.base.group for markup in markups):
         return None
@@ -35,7 +30,8 @@ def of_group(context: Context, markups: Sequence[Markup]) -> str | None:
 
 def of_label(context: Context, markups: Sequence[Markup], group: str | None) -> str:
     values = {name: found for name, found in _values(markups).items() if name != group}
-    if values and (named := context.config.columns.get("label")):
+    named = context.columns.get("label")
+    if values and named:
         is_own = key(named) in _OWN_LABEL and key(named) not in map(key, values)
         return _named(SHAPES if is_own and SHAPES in values else named, list(values), markups)
     chosen = _likeliest(context, markups, values)
@@ -45,7 +41,7 @@ def of_label(context: Context, markups: Sequence[Markup], group: str | None) -> 
             for name in sorted(values, key=lambda name: name != chosen)
         ]
         message = f"The annotations have several fields. The label is read from {chosen}."
-        context.note(Notice("label_source", "info", message, details=(*lines,)), markups[0].file)
+        context.inform("label_source", message, *lines, about=markups[0].file)
     return chosen
 
 
@@ -70,7 +66,7 @@ def _likeliest(context: Context, markups: Sequence[Markup], values: Values) -> s
     readings = {name: tuple(markup.labels(name) for markup in drawn) for name in values}
     filled = {name: sum(map(bool, readings[name])) for name in values}
     fullest = max(values, key=filled.__getitem__, default=SHAPES)
-    known = known_names(context)
+    known = set(map(key, context.known_labels))
     rivals = [n for n in values if all(readings[n]) and set(map(key, values[n])) <= known]
     if not rivals:
         rivals = [

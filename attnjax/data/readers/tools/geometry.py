@@ -18,22 +18,18 @@ class Figure(NamedTuple):
 
     def relative(self) -> tuple[Outline, ...]:
         """In fractions of the box, so that whatever rescales the box takes them along."""
-        origin, extent = np.array(self.box[:2]), np.subtract(self.box[2:], self.box[:2])
+        origin = np.array(self.box[:2])
+        extent = np.subtract(self.box[2:], self.box[:2])
         if not (extent > 0).all():
             return ()
-        rings = [
-            [(np.reshape(r, (-1, 2)) - origin) / extent for r in each] for each in self.outlines
-        ]
-        if not all(np.isfinite(ring).all() for each in rings for ring in each):
+        outlines = [[(np.reshape(r, (-1, 2)) - origin) / extent for r in o] for o in self.outlines]
+        rings = [ring for outline in outlines for ring in outline]
+        if not all(np.isfinite(ring).all() for ring in rings):
             raise ValueError("an outline has a point that is no number")
         # Many exports write a plain box as a polygon too.
-        if all(
-            np.allclose(r, r.round(), atol=0.01) and len(r) in (4, 5)
-            for each in rings
-            for r in each
-        ):
+        if all(len(r) in (4, 5) and np.allclose(r, r.round(), atol=0.01) for r in rings):
             return ()
-        return tuple(tuple(tuple(ring.ravel().tolist()) for ring in each) for each in rings)
+        return tuple(tuple(tuple(ring.ravel().tolist()) for ring in each) for each in outlines)
 
 
 def polygon(*parts: Iterable[Iterable[Any]]) -> Figure:
@@ -44,13 +40,13 @@ def polygon(*parts: Iterable[Iterable[Any]]) -> Figure:
 
 
 def ellipse(x: float, y: float, x_radius: float, y_radius: float, angle: float = 0) -> Figure:
-    cos, sin = math.cos(angle), math.sin(angle)
+    cos = math.cos(angle)
+    sin = math.sin(angle)
     half_width = math.hypot(x_radius * cos, y_radius * sin)
     box = around_centre(x, y, half_width, math.hypot(x_radius * sin, y_radius * cos))
     turns = np.linspace(0, 2 * np.pi, _CORNERS_OF_AN_ELLIPSE, endpoint=False)
-    edge = complex(x, y) + (x_radius * np.cos(turns) + 1j * y_radius * np.sin(turns)) * complex(
-        cos, sin
-    )
+    upright = x_radius * np.cos(turns) + 1j * y_radius * np.sin(turns)
+    edge = complex(x, y) + upright * complex(cos, sin)
     return Figure(box, ((tuple(edge.view(float).tolist()),),))
 
 

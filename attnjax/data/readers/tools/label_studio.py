@@ -14,7 +14,7 @@ from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
 from attnjax.data.readers.tools import geometry, markup, run_lengths
 from attnjax.data.readers.tools.geometry import Figure
-from attnjax.data.readers.tools.markup import SHAPES, Labels, Markup, Shape
+from attnjax.data.readers.tools.markup import POINT, SHAPES, Labels, Markup, Shape
 from attnjax.data.records import Annotation
 
 _BOOKKEEPING = {"id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
@@ -34,9 +34,11 @@ def recognises(document: Any) -> bool:
 
 def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
     """A task that nobody annotated, or that was skipped, says nothing about its image."""
-    finder, named = context.finder(file), context.config.columns
+    finder = context.finder(file)
+    named = context.columns
     for number, task in enumerate(document, start=1):
-        source, data = f"{file}, task {task.get('id', number)}", task.get("data", task)
+        source = f"{file}, task {task.get('id', number)}"
+        data = task.get("data", task)
         keys = [key for key, value in data.items() if isinstance(value, str | int) and value != ""]
         key_of = {role: keys[at] for role, at in headers.roles(keys, named).items()}
         key_of.setdefault("image", keys[0] if len(keys) == 1 else named.get("image", "image"))
@@ -62,13 +64,11 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
 
 def region_columns(table: Table) -> list[int]:
     """The columns whose cells are lists of regions, in JSON."""
-    return [
-        position
-        for position in range(len(table.header))
-        if any(
-            cell.startswith("[") and '"original_width"' in cell for cell in table.column(position)
-        )
-    ]
+
+    def is_regions(cell: str) -> bool:
+        return cell.startswith("[") and '"original_width"' in cell
+
+    return [at for at in range(len(table.header)) if any(map(is_regions, table.column(at)))]
 
 
 def choices_in(cell: str, source: str) -> tuple[str, ...]:
@@ -79,15 +79,13 @@ def choices_in(cell: str, source: str) -> tuple[str, ...]:
         return _answers(json.loads(cell))
 
 
-def from_cells(
-    context: Context, file: Path, row: Annotation, cells: Mapping[str, str], tags: Labels
-) -> Markup:
+def from_cells(file: Path, row: Annotation, cells: Mapping[str, str], tags: Labels) -> Markup:
     """One row of a CSV export, given the cells of its region columns."""
     with markup.parsing(row.source, "Label Studio"):
         drawn = [json.loads(cell) for cell in cells.values() if not headers.is_blank(cell)]
         regions = [region for part in drawn for region in part]
         field = next(iter(cells))
-        return _markup(context, file, replace(row, label=None), regions, tags, field)
+        return _markup(file, replace(row, label=None), regions, tags, field)
 
 
 def _from_results(
@@ -98,7 +96,8 @@ def _from_results(
     for number, result in enumerate(results):
         if result["type"] in _NO_REGIONS:
             continue
-        value, field = result["value"], result.get("from_name", "choice")
+        value = result["value"]
+        field = result.get("from_name", "choice")
         choices = _choices(value)
         if result["type"] in ("choices", "taxonomy") and len(value) == 1:
             tags[field] = (*tags.get(field, ()), *choices)
@@ -107,7 +106,7 @@ def _from_results(
         region = regions.setdefault(result.get("id", number), {"answers": {}})
         region |= {key: result[key] for key in result if key.startswith("original_")} | value
         region["answers"][field] = choices or (_names(value) if _is_named(context, field) else ())
-    return _markup(context, file, base, list(regions.values()), {**given, **tags})
+    return _markup(file, base, list(regions.values()), {**given, **tags})
 
 
 def _from_fields(context: Context, file: Path, base: Annotation, fields: dict[str, Any]) -> Markup:
@@ -121,11 +120,11 @@ def _from_fields(context: Context, file: Path, base: Annotation, fields: dict[st
             if _is_named(context, name):
                 drawn = [region | {"answers": {name: _names(region)}} for region in drawn]
             regions += drawn
-    return _markup(context, file, base, regions, tags)
+    return _markup(file, base, regions, tags)
 
 
 def _is_named(context: Context, field: str) -> bool:
-    return casefold(field) == casefold(context.config.columns.get("label", ""))
+    return casefold(field) == casefold(context.columns.get("label", ""))
 
 
 def _answers(value: Any) -> tuple[str, ...]:
@@ -146,23 +145,15 @@ def _choices(value: dict[str, Any]) -> tuple[str, ...]:
 
 
 def _markup(
-    context: Context,
-    file: Path,
-    base: Annotation,
-    regions: list[Region],
-    tags: Labels,
-    field: str = SHAPES,
+    file: Path, base: Annotation, regions: list[Region], tags: Labels, field: str = SHAPES
 ) -> Markup:
-    shapes, size = [], None
+    shapes = []
+    size = None
     for region in regions:
         size = markup.size(region.get("original_width"), region.get("original_height")) or size
-        figure = _figure(region, size)
-        is_point = figure is None and "x" in region
-        if figure is None and not is_point:
-            markup.unread_shape(context, file, base.source, "a brush stroke or an unknown shape")
-        shapes.append(
-            Shape.of(figure, {field: _names(region), **region.get("answers", {})}, is_point)
-        )
+        labels = {field: _names(region), **region.get("answers", {})}
+        kind = POINT if "x" in region else "a brush stroke or an unknown shape"
+        shapes.append(Shape.of(_figure(region, size), labels, kind))
     return Markup(file, replace(base, declared_size=size, in_fractions=not size), shapes, tags)
 
 
@@ -175,8 +166,10 @@ def _figure(region: Region, size: tuple[float, float] | None) -> Figure | None:
         return geometry.polygon((x * x_unit, y * y_unit) for x, y in region["points"])
     if "radiusX" not in region and "height" not in region:
         return None
-    x, y = region["x"] * x_unit, region["y"] * y_unit
-    if (angle := math.radians(region.get("rotation") or 0)) and not size:
+    x = region["x"] * x_unit
+    y = region["y"] * y_unit
+    angle = math.radians(region.get("rotation") or 0)
+    if angle and not size:
         raise ValueError("a rotated region needs original_width and original_height")
     if "radiusX" in region:
         radii = region["radiusX"] * x_unit, region["radiusY"] * y_unit

@@ -7,8 +7,8 @@ from attnjax.data.columns import class_names
 from attnjax.data.columns.class_names import key
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import fields
-from attnjax.data.readers.tools.markup import SHAPES, Markup
-from attnjax.data.records import Annotation, Notice
+from attnjax.data.readers.tools.markup import POINT, SHAPES, Markup, Shape
+from attnjax.data.records import Annotation
 from attnjax.errors import InputError, flag, some
 
 _POOLS = ("tags", "flags")  # Fields that hold all manner of remarks side by side.
@@ -22,7 +22,8 @@ def annotations(context: Context, markups: Sequence[Markup]) -> list[Annotation]
     group = fields.of_group(context, markups)
     chosen = fields.of_label(context, markups, group)
     labelled = [markup for markup in markups if markup.labels(chosen)]
-    classes = fields.known_names(context) | {key(x) for m in labelled for x in m.labels(chosen)}
+    classes = set(map(key, context.known_labels))
+    classes |= {key(label) for markup in labelled for label in markup.labels(chosen)}
     # A tag such as `normal` labels images with no shapes. One such as `blurry` is on others too.
     remarks: dict[str, set[str]] = {group: set()} if group else {}
     for name, tags in (pair for markup in labelled for pair in markup.tags.items()):
@@ -52,30 +53,24 @@ def _listed(context: Context, markups: Sequence[Markup]) -> Sequence[Markup]:
 
 def _without_landmarks(context: Context, markups: Sequence[Markup]) -> Sequence[Markup]:
     """Key points whose labels only ever accompany other shapes, as `apex` does, name no class."""
-    if not any(shape.is_point for markup in markups for shape in markup.shapes):
+    if not any(shape.kind == POINT for markup in markups for shape in markup.shapes):
         return markups
     message = "Key points give no box. Their labels count unless they only accompany other shapes."
-    context.note(Notice("key_points", "info", message), markups[0].file)
+    context.inform("key_points", message, about=markups[0].file)
     classes = set[str]()
     for markup in markups:
-        for shape in [shape for shape in markup.shapes if not shape.is_point] or markup.shapes:
+        for shape in [shape for shape in markup.shapes if shape.kind != POINT] or markup.shapes:
             classes.update(*shape.labels.values())
-    return [
-        replace(
-            markup,
-            shapes=[
-                shape
-                for shape in markup.shapes
-                if not shape.is_point or all(map(classes.issuperset, shape.labels.values()))
-            ]
-            or markup.shapes,
-        )
-        for markup in markups
-    ]
+
+    def counts(shape: Shape) -> bool:
+        return shape.kind != POINT or all(map(classes.issuperset, shape.labels.values()))
+
+    return [replace(each, shapes=[*filter(counts, each.shapes)] or each.shapes) for each in markups]
 
 
 def _group(markup: Markup, field: str | None) -> str | None:
-    if len(named := markup.labels(field) if field else frozenset()) > 1:
+    named = markup.labels(field) if field else frozenset()
+    if len(named) > 1:
         raise InputError(f"{markup.base.source}: {field} is {some(sorted(named))}. Keep one.")
     return next(iter(named), None)
 
@@ -95,10 +90,8 @@ def _other_tags(
             yield tag
         elif may_label:
             mapped = [f"{grade}={name}" for grade, name in config.label_map.items()]
-            own, remark = (
-                flag("data.label_map", [*mapped, f"{tag}={name}"])
-                for name in (tag, config.unboxed_class)
-            )
+            own = flag("data.label_map", [*mapped, f"{tag}={tag}"])
+            remark = flag("data.label_map", [*mapped, f"{tag}={config.unboxed_class}"])
             raise InputError(
                 f"{markup.base.source}: the image has no shape, and {tag} may be its class or a "
                 f"remark.\n  Its class: {own}\n  A remark: {remark}"

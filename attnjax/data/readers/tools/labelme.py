@@ -15,8 +15,8 @@ from attnjax.data.images import limits
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
 from attnjax.data.readers.tools.geometry import Figure
-from attnjax.data.readers.tools.markup import Labels, Markup, Shape
-from attnjax.data.records import Annotation, Notice, Outline
+from attnjax.data.readers.tools.markup import POINT, SHAPES, Labels, Markup, Shape
+from attnjax.data.records import Annotation, Outline
 
 
 def recognises(document: Any) -> bool:
@@ -35,9 +35,8 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
 
 def _shape(shape: dict[str, Any]) -> Shape:
     is_point = shape.get("shape_type") in ("point", "points") or len(shape["points"]) == 1
-    return Shape.named(
-        shape["label"], None if is_point else _figure(shape), _flags(shape), is_point
-    )
+    labels = {**markup.attributes((SHAPES, shape["label"])), **_flags(shape)}
+    return Shape.of(None if is_point else _figure(shape), labels, POINT)
 
 
 def _flags(holder: dict[str, Any]) -> Labels:
@@ -46,14 +45,14 @@ def _flags(holder: dict[str, Any]) -> Labels:
 
 def _image(context: Context, file: Path, written: str) -> Path:
     """imagePath goes stale when a file is copied or renamed, so the file's own name comes first."""
-    written_stem = PureWindowsPath(written).stem
-    if casefold(written_stem) == casefold(file.stem):
-        if (beside := file.with_name(PureWindowsPath(written).name)).is_file():
-            return beside
-        if (image := context.finder(file).find_own(written)).is_file():
+    stated = PureWindowsPath(written)
+    if casefold(stated.stem) == casefold(file.stem):
+        beside = file.with_name(stated.name)
+        image = beside if beside.is_file() else context.finder(file).find_own(written)
+        if image.is_file():
             return image
     if namesake := context.index.named_like(file):
-        if casefold(written_stem) != casefold(namesake.stem):
+        if casefold(stated.stem) != casefold(namesake.stem):
             _note_stale_path(context, file, written)
         return namesake
     return context.finder(file).find_own(written)
@@ -61,7 +60,8 @@ def _image(context: Context, file: Path, written: str) -> Path:
 
 def _note_stale_path(context: Context, file: Path, written: str) -> None:
     """The path may be the right one if it leads to an image that has no file of its own."""
-    detail, name = f"{context.folder.name(file)} names {written}", PureWindowsPath(written)
+    detail = f"{context.folder.name(file)} names {written}"
+    name = PureWindowsPath(written)
     is_there = (file.parent / name.as_posix()).is_file()
     if is_there and not file.with_stem(name.stem).is_file():
         message = (
@@ -71,7 +71,7 @@ def _note_stale_path(context: Context, file: Path, written: str) -> None:
         context.refuse("stale_paths", message, detail, about=file)
     else:
         message = "Some LabelMe files name another image. Each is used for its namesake."
-        context.note(Notice("stale_paths", "info", message, details=(detail,)), file)
+        context.inform("stale_paths", message, detail, about=file)
 
 
 def _figure(shape: dict[str, Any]) -> Figure:

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import yaml
 from defusedxml import DefusedXmlException
 
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools.geometry import Figure
 from attnjax.data.records import Annotation, Box, Outline
 from attnjax.errors import InputError
 
 SHAPES = "shapes"  # The field for a shape's own label, as data.columns.label names it.
+POINT = "point"  # A key point marks no area, so it has no box to lose.
 # What tools note about a shape for their own use.
 _BOOKKEEPING = ("occluded", "rotation", "track_id", "keyframe", "outside")
 _MALFORMED = (ValueError, TypeError, AttributeError, IndexError, SyntaxError, RecursionError)
@@ -24,28 +26,14 @@ Labels = Mapping[str, tuple[str, ...]]  # By field.
 
 
 class Shape(NamedTuple):
-    box: Box | None
     labels: Labels
-    is_point: bool = False  # A key point marks no area, so it has no box to lose.
+    box: Box | None = None
     outlines: tuple[Outline, ...] = ()  # In fractions of the box.
+    kind: str = ""  # If it has no box: `POINT`, or words for a drawing that could not be read.
 
     @classmethod
-    def of(cls, figure: Figure | None, labels: Labels, is_point: bool = False) -> "Shape":
-        return (
-            cls(figure.box, labels, False, figure.relative())
-            if figure
-            else cls(None, labels, is_point)
-        )
-
-    @classmethod
-    def named(
-        cls,
-        label: object,
-        figure: Figure | None,
-        more: Labels | None = None,
-        is_point: bool = False,
-    ) -> "Shape":
-        return cls.of(figure, {**attributes([(SHAPES, label)]), **(more or {})}, is_point)
+    def of(cls, figure: Figure | None, labels: Labels, kind: str = "") -> "Shape":
+        return cls(labels, figure.box, figure.relative()) if figure else cls(labels, kind=kind)
 
     def on(self, base: Annotation) -> Annotation:
         return replace(base, box=self.box, outlines=self.outlines)
@@ -75,13 +63,17 @@ class Markup:
         parts = (*(shape.labels for shape in self.shapes), self.tags)
         return frozenset(label for part in parts for label in part.get(name, ()))
 
+    def all_labels(self) -> set[str]:
+        """Of every field, case-folded."""
+        return {casefold(label) for name in self.fields() for label in self.labels(name)}
+
 
 def size(width: Any, height: Any) -> tuple[float, float] | None:
     declared = float(width or 0), float(height or 0)
     return declared if all(declared) else None
 
 
-def attributes(pairs: Iterable[tuple[str, Any]]) -> Labels:
+def attributes(*pairs: tuple[str, Any]) -> Labels:
     """Named values as fields. CVAT writes __undefined__ where nothing was chosen."""
     texts = ((name, str(value).strip()) for name, value in pairs if value is not None)
     return {
@@ -91,9 +83,16 @@ def attributes(pairs: Iterable[tuple[str, Any]]) -> Labels:
     }
 
 
-def unread_shape(context: Context, file: Path, source: str, kind: str) -> None:
+def numbers(holder: Mapping[str, Any], *names: str) -> list[float]:
+    return [float(holder[name]) for name in names]
+
+
+def note_unread_shapes(context: Context, markups: Iterable[Markup]) -> None:
     message = "Some shapes could not be read as boxes."
-    context.warn("unread_shapes", message, f"{source}: {kind}", about=file)
+    for markup in markups:
+        kinds = (shape.kind for shape in markup.shapes if shape.kind not in ("", POINT))
+        if details := [f"{markup.base.source}: {kind}" for kind in kinds]:
+            context.warn("unread_shapes", message, *details, about=markup.file)
 
 
 @contextlib.contextmanager

@@ -29,7 +29,8 @@ def of_rows(counts: Sequence[int], size: tuple[int, int]) -> np.ndarray | None:
 def of_brush(packed: Sequence[int], size: tuple[float, float]) -> np.ndarray | None:
     """Label Studio's bits: a header, then runs of one repeated word or of listed words."""
     width, height = map(int, size)
-    bits, at = "".join(f"{byte:08b}" for byte in packed), 0
+    bits = "".join(f"{byte:08b}" for byte in packed)
+    at = 0
 
     def take(count: int) -> int:
         nonlocal at
@@ -37,13 +38,16 @@ def of_brush(packed: Sequence[int], size: tuple[float, float]) -> np.ndarray | N
         return int(bits[at - count : at], 2)
 
     try:
-        total, word_bits = take(32), take(5) + 1
+        total = take(32)
+        word_bits = take(5) + 1
         length_bits = [take(4) + 1 for _ in range(4)]
         if total != width * height * _CHANNELS or width * height > MAX_PIXELS:
             return None
-        words, start = np.zeros(total, bool), 0
+        words = np.zeros(total, bool)
+        start = 0
         while start < total:
-            repeats, length = take(1), take(length_bits[take(2)]) + 1
+            repeats = take(1)
+            length = take(length_bits[take(2)]) + 1
             words[start : start + length] = [take(word_bits) for _ in range(repeats or length)]
             start += length
     except ValueError:  # The bits end too early, or a run ends too late.
@@ -54,12 +58,14 @@ def of_brush(packed: Sequence[int], size: tuple[float, float]) -> np.ndarray | N
 def _unpacked(text: str) -> list[int]:
     """COCO writes five bits a character, and from the fourth count on a difference."""
     counts: list[int] = []
-    value = shift = 0
+    value = 0
+    shift = 0
     for code in (ord(character) - ord("0") for character in text):
         value |= (code & 0b11111) << shift
         shift += 5
         if not code & 0b100000:  # The count's last character, which holds its sign.
             value -= (1 << shift) * bool(code & 0b10000)
             counts.append(value + (counts[-2] if len(counts) > 2 else 0))
-            value = shift = 0
+            value = 0
+            shift = 0
     return counts

@@ -6,9 +6,9 @@ from typing import Any
 
 from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
-from attnjax.data.readers.tools import geometry, markup
+from attnjax.data.readers.tools import geometry
 from attnjax.data.readers.tools.geometry import Figure
-from attnjax.data.readers.tools.markup import Labels, Markup, Shape
+from attnjax.data.readers.tools.markup import Labels, Markup, Shape, numbers
 from attnjax.data.records import Annotation
 
 
@@ -22,13 +22,9 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
     split = tree.split_within(file.stem)
     finder = context.finder(file, split)
     for key, entry in _entries(document).items():
-        source, regions, shapes = f"{file}, image {key}", entry["regions"], []
-        for region in regions.values() if isinstance(regions, dict) else regions:
-            outline = region["shape_attributes"]
-            figure, is_point = _figure(outline), outline["name"] == "point"
-            if figure is None and not is_point:
-                markup.unread_shape(context, file, source, outline["name"])
-            shapes.append(Shape.of(figure, _labels(region.get("region_attributes")), is_point))
+        source = f"{file}, image {key}"
+        regions = entry["regions"]
+        shapes = list(map(_shape, regions.values() if isinstance(regions, dict) else regions))
         # The key is a name and the file's size. It may have folders that `filename` lacks.
         keyed = key.removesuffix(str(entry.get("size")))
         name = keyed if keyed.endswith(f"/{entry['filename']}") else entry["filename"]
@@ -38,6 +34,11 @@ def read(context: Context, file: Path, document: Any) -> Iterator[Markup]:
 
 def _entries(document: dict[str, Any]) -> Any:
     return document.get("_via_img_metadata", document)
+
+
+def _shape(region: dict[str, Any]) -> Shape:
+    outline = region["shape_attributes"]  # VIA's name for a key point is `POINT` too.
+    return Shape.of(_figure(outline), _labels(region.get("region_attributes")), outline["name"])
 
 
 def _labels(attributes: dict[str, Any] | None) -> Labels:
@@ -50,17 +51,15 @@ def _labels(attributes: dict[str, Any] | None) -> Labels:
 
 
 def _figure(outline: dict[str, Any]) -> Figure | None:
-    def numbers(*names: str) -> list[float]:
-        return [float(outline[name]) for name in names]
 
     match outline["name"]:
         case "rect":
-            x, y, width, height = numbers("x", "y", "width", "height")
+            x, y, width, height = numbers(outline, "x", "y", "width", "height")
             return Figure((x, y, x + width, y + height))
         case "circle":
-            return geometry.ellipse(*numbers("cx", "cy", "r", "r"))
+            return geometry.ellipse(*numbers(outline, "cx", "cy", "r", "r"))
         case "ellipse":
-            x, y, x_radius, y_radius = numbers("cx", "cy", "rx", "ry")
+            x, y, x_radius, y_radius = numbers(outline, "cx", "cy", "rx", "ry")
             return geometry.ellipse(x, y, x_radius, y_radius, float(outline.get("theta", 0)))
         case "polygon" | "polyline":
             points = zip(outline["all_points_x"], outline["all_points_y"], strict=True)

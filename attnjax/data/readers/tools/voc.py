@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import iselement
 
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, markup
 from attnjax.data.readers.tools.geometry import Figure
-from attnjax.data.readers.tools.markup import Markup, Shape
+from attnjax.data.readers.tools.markup import POINT, SHAPES, Markup, Shape
 from attnjax.data.records import Annotation
 from attnjax.errors import some
 
@@ -17,36 +18,35 @@ _KEY_POINTS = {"point", "keypoints"}
 
 
 def recognises(root: Any) -> bool:
-    return root.tag == "annotation"
+    return iselement(root) and root.tag == "annotation"
 
 
 def read(context: Context, file: Path, root: Any) -> Iterator[Markup]:
     # <filename> goes stale when images are renamed; the file's own name does not.
-    image = context.index.named_like(file) or context.finder(file).find_own(
-        root.findtext("filename") or file.stem
-    )
+    written = root.findtext("filename") or file.stem
+    image = context.index.named_like(file) or context.finder(file).find_own(written)
     objects = root.findall("object") + root.findall("objects/object")
-    shapes = [_shape(context, file, entry) for entry in objects]
+    shapes = list(map(_shape, objects))
     size = markup.size(root.findtext("size/width"), root.findtext("size/height"))
     yield Markup(file, Annotation(image=image, source=str(file), declared_size=size), shapes)
 
 
-def _shape(context: Context, file: Path, entry: Any) -> Shape:
-    figure, parts = _figure(entry), {child.tag for child in entry} - _NO_GEOMETRY
-    if figure is None and not parts <= _KEY_POINTS:
-        markup.unread_shape(context, file, str(file), f"an object with {some(sorted(parts))}")
-    pairs = entry.findall("attributes/attribute")  # From CVAT.
-    more = markup.attributes((pair.findtext("name"), pair.findtext("value")) for pair in pairs)
-    return Shape.named(
-        entry.findtext("name"), figure, more, figure is None and bool(parts & _KEY_POINTS)
-    )
+def _shape(entry: Any) -> Shape:
+    parts = {child.tag for child in entry} - _NO_GEOMETRY
+    kind = POINT if parts <= _KEY_POINTS else f"an object with {some(sorted(parts))}"
+    attributes = entry.findall("attributes/attribute")  # From CVAT.
+    pairs = ((each.findtext("name"), each.findtext("value")) for each in attributes)
+    labels = markup.attributes((SHAPES, entry.findtext("name")), *pairs)
+    return Shape.of(_figure(entry), labels, kind if parts else "")
 
 
 def _figure(entry: Any) -> Figure | None:
-    if (turned := entry.find("robndbox")) is not None:  # From roLabelImg.
+    turned = entry.find("robndbox")  # From roLabelImg.
+    if turned is not None:
         x, y, width, height, angle = _numbers(turned, "cx", "cy", "w", "h", "angle")
         return geometry.turned(geometry.around_centre(x, y, width / 2, height / 2), angle)
-    if (box := entry.find("bndbox")) is not None:
+    box = entry.find("bndbox")
+    if box is not None:
         left, top, right, bottom = _numbers(box, "xmin", "ymin", "xmax", "ymax")
         degrees = entry.findtext("attributes/attribute[name='rotation']/value")  # From CVAT.
         return geometry.turned((left, top, right, bottom), math.radians(float(degrees or 0)))

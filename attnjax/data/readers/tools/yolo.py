@@ -11,7 +11,7 @@ from attnjax.data.files.text import UndecodableError
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools import geometry, yolo_config
 from attnjax.data.readers.tools.geometry import Figure
-from attnjax.data.readers.tools.markup import Markup, Shape, parsing
+from attnjax.data.readers.tools.markup import SHAPES, Markup, Shape, attributes, parsing
 from attnjax.data.readers.tools.yolo_config import YoloConfig
 from attnjax.data.records import Annotation
 
@@ -47,13 +47,10 @@ def _label_files(context: Context) -> dict[Path, list[_LabelFile]]:
         if file.name.lower() in yolo_config.NAME_LISTS:
             continue
         if image := context.index.named_like(file):
-            try:
+            with context.trying(file, UndecodableError):
                 lines = enumerate(map(str.strip, context.text.read(file).splitlines()), start=1)
-            except UndecodableError as error:
-                context.failures[file] = str(error)
-                continue
-            numbered = {n: _words(line) for n, line in lines if line and line[0] != "#"}
-            by_folder[file.parent].append(_LabelFile(file, image, numbered))
+                numbered = {n: _words(line) for n, line in lines if line and line[0] != "#"}
+                by_folder[file.parent].append(_LabelFile(file, image, numbered))
     return by_folder
 
 
@@ -79,13 +76,15 @@ def _looks_like_yolo(words: list[str]) -> bool:
 
 
 def _shape(words: list[str], config: YoloConfig | None) -> Shape:
-    names, pose_values = (config.names, config.pose_values) if config else ({}, 0)
+    names = config.names if config else {}
+    pose_values = config.pose_values if config else 0
     number, *values = map(float, words)
     if not number.is_integer() or number < 0:
         raise ValueError(f"the class {words[0]} is no whole number")
     if names and number not in names:
         raise ValueError(f"class {number:g} is not among the {len(names)} names")
-    return Shape.named(names.get(int(number), int(number)), _figure(values, pose_values))
+    label = names.get(int(number), int(number))
+    return Shape.of(_figure(values, pose_values), attributes((SHAPES, label)))
 
 
 def _figure(values: list[float], pose_values: int) -> Figure:

@@ -12,6 +12,7 @@ import yaml
 from attnjax.data.files import tree
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tools.markup import parsing
+from attnjax.data.records import SPLITS
 from attnjax.errors import InputError
 from attnjax.runtime.paths import common_folder
 
@@ -67,30 +68,28 @@ def read(context: Context, file: Path) -> YoloConfig:
         if isinstance(names, str):
             raise ValueError("names must be a list")
         pairs = names.items() if isinstance(names, dict) else enumerate(names)
-        entries = {tree.split_named(key): value for key, value in content.items() if value}
+        entries = {
+            tree.split_named(key): list(map(str, value if isinstance(value, list) else [value]))
+            for key, value in content.items()
+            if value
+        }
         return YoloConfig(
             file,
             {int(index): name.strip() for index, name in pairs},
             math.prod(map(int, content.get("kpt_shape", [0]))),
             str(content.get("path", "")).replace("\\", "/"),
-            {
-                split: list(map(str, value)) if isinstance(value, list) else [str(value)]
-                for split in ("train", "val", "test")
-                if (value := entries.get(split))
-            },
+            {split: entries[split] for split in SPLITS if split in entries},
         )
 
 
 def implied(context: Context) -> YoloConfig | None:
     """A folder's only data.yaml with splits, if the folders' own names do not tell these."""
-    used = [file for file in sorted(context.sources) if file.suffix.lower() in SUFFIXES]
-    with_splits = [config for file in used if (config := read(context, file)).splits]
+    used = (read(context, f) for f in sorted(context.sources) if f.suffix.lower() in SUFFIXES)
+    with_splits = [config for config in used if config.splits]
     if len(with_splits) != 1:
         return None
     places = {place for *_, place in with_splits[0].places() if place}
-    is_told = all(
-        tree.split_named(place.stem) or context.folder.split_of(place) for place in places
-    )
+    is_told = all(tree.split_named(at.stem) or context.folder.split_of(at) for at in places)
     return with_splits[0] if len(places) > 1 and not is_told else None
 
 
@@ -98,13 +97,15 @@ class Directory:
     """All files that name classes, to find those that speak for a folder of labels."""
 
     def __init__(self, context: Context) -> None:
-        self._root, self._sources = context.folder.root, context.sources
+        self._root = context.folder.root
+        self._sources = context.sources
         self._within: dict[Path, list[YoloConfig]] = defaultdict(list)
         self._below: dict[Path, list[YoloConfig]] = defaultdict(list)
         self._joined: dict[Path, YoloConfig] = {}
         for file in context.folder.files:
             is_candidate = file.suffix.lower() in SUFFIXES or file.name.lower() in NAME_LISTS
-            if is_candidate and (config := read(context, file)).names:
+            config = read(context, file) if is_candidate else None
+            if config and config.names:
                 self._within[file.parent].append(config)
                 for folder in self._upward(file.parent):
                     self._below[folder].append(config)
