@@ -9,10 +9,14 @@ if TYPE_CHECKING:
     from attnjax.config.recipes import get_config
     from attnjax.errors import InputError
     from attnjax.model.public import load
+    from attnjax.web.serve import serve
     from attnjax.workflows.adapting.adapt import adapt
     from attnjax.workflows.check import check
     from attnjax.workflows.evaluate import evaluate
+    from attnjax.workflows.export import export
+    from attnjax.workflows.fit import fit
     from attnjax.workflows.predict import predict
+    from attnjax.workflows.study.running import study
     from attnjax.workflows.train import train
 
 __all__ = [
@@ -21,11 +25,15 @@ __all__ = [
     "adapt",
     "check",
     "evaluate",
+    "export",
+    "fit",
     "get_config",
     "load",
     "nn",
     "ops",
     "predict",
+    "serve",
+    "study",
     "train",
 ]
 __version__ = "0.4.0.dev0"
@@ -37,9 +45,13 @@ _HOMES = {
     "adapt": "workflows.adapting.adapt",
     "check": "workflows.check",
     "evaluate": "workflows.evaluate",
+    "export": "workflows.export",
+    "fit": "workflows.fit",
     "get_config": "config.recipes",
     "load": "model.public",
     "predict": "workflows.predict",
+    "serve": "web.serve",
+    "study": "workflows.study.running",
     "train": "workflows.train",
 }
 

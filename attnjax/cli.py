@@ -5,6 +5,7 @@ import atexit
 import gc
 import os
 import shlex
+import signal
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -148,10 +149,8 @@ def _other_data(arguments: argparse.Namespace, overrides: Overrides) -> DataConf
 def _study(arguments: argparse.Namespace, overrides: Overrides) -> int:
     study = overridden(recipes.get_study(arguments.config), overrides)
     _tune()
-    from attnjax.workflows.study.running import run_study
-
-    workdir = Path(arguments.workdir).expanduser()
-    return int(bool(run_study(study, workdir, arguments.job, arguments.jobs)))
+    failures = attnjax.study(study, arguments.workdir, job=arguments.job, jobs=arguments.jobs)
+    return int(bool(failures))
 
 
 def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
@@ -165,17 +164,15 @@ def _predict(arguments: argparse.Namespace, _: Overrides) -> int:
 
 def _export(arguments: argparse.Namespace, _: Overrides) -> int:
     _tune()
-    from attnjax.workflows.export import export
-
-    export(arguments.run, Path(arguments.out).expanduser(), as_int8=arguments.int8)
+    attnjax.export(arguments.run, arguments.out, int8=arguments.int8)
     return 0
 
 
 def _serve(arguments: argparse.Namespace, _: Overrides) -> int:
     _tune()
-    from attnjax.web.serve import serve
-
-    serve(Path(arguments.run).expanduser(), arguments.port, open_browser=not arguments.no_browser)
+    for name in {"SIGTERM", "SIGHUP"} & set(vars(signal)):  # They end it cleanly, as Ctrl-C does.
+        signal.signal(getattr(signal, name), signal.default_int_handler)
+    attnjax.serve(arguments.run, arguments.port, open_browser=not arguments.no_browser)
     return 0
 
 

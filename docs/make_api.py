@@ -9,7 +9,7 @@ from typing import Any
 
 import attnjax
 from attnjax import nn, ops
-from attnjax.model.public import Model, Prediction
+from attnjax.model.public import Estimate, Model, Prediction
 
 _INTRODUCTION = """# API
 
@@ -23,10 +23,11 @@ _SECTIONS = ("Args:", "Attributes:", "Returns:")
 
 def page() -> str:
     top = [name for name in attnjax.__all__ if name not in ("nn", "ops")]
-    members = {f"Model.{name}": getattr(Model, name) for name in ("predict", "apply")}
+    members = {f"Model.{name}": getattr(Model, name) for name in ("predict", "apply", "save")}
+    results = {"Prediction": Prediction, "Estimate": Estimate}
     groups = {
         "attnjax": {name: getattr(attnjax, name) for name in top},
-        "What `attnjax.load` returns": {"Model": Model, **members, "Prediction": Prediction},
+        "What `attnjax.load` and `attnjax.fit` return": {"Model": Model, **members, **results},
         "attnjax.nn": {name: getattr(nn, name) for name in nn.__all__},
         "attnjax.ops": {name: getattr(ops, name) for name in ops.__all__},
     }
@@ -40,7 +41,7 @@ def page() -> str:
 
 
 def _parameters(public: Any) -> str:
-    if public in (Model, Prediction, attnjax.InputError, attnjax.StudyConfig):
+    if public in (Model, Prediction, Estimate, attnjax.InputError, attnjax.StudyConfig):
         return ""
     written = []
     for name, parameter in inspect.signature(public).parameters.items():

@@ -3,10 +3,10 @@
 import functools
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,23 @@ from attnjax.model import batching, core, saved
 from attnjax.model.rows import Outlined
 from attnjax.model.scorer import Scorer
 from attnjax.nn.checks import expect_shape
+from attnjax.runtime import storage
+
+
+class Estimate(NamedTuple):
+    """One figure in `Model.cv`.
+
+    Attributes:
+        value: None if these images cannot give it.
+        low: The lower end of its 95% interval, or None if it has none.
+        high: The upper end.
+        reason: Why the value or the interval is missing, or how a threshold was set. Else empty.
+    """
+
+    value: float | None
+    low: float | None
+    high: float | None
+    reason: str = ""
 
 
 @dataclass(frozen=True)
@@ -74,7 +91,7 @@ class Prediction:
 
 
 class Model:
-    """A trained model. Open one with `attnjax.load`.
+    """A trained model. Open one with `attnjax.load`, or make one with `attnjax.fit`.
 
     Attributes:
         classes: The names of the classes, in the order of the probabilities.
@@ -85,9 +102,13 @@ class Model:
         temperature: What the logits are divided by, to calibrate the probabilities.
         threshold: The finding score from which an image counts as having a finding.
         variables: The network's weights, as a pytree of JAX arrays for `apply`.
+        cv: After `attnjax.fit`, an `Estimate` for each key that a run's metrics.json has under
+            `cv`. None if the model was loaded, or was not cross-validated: only `fast` and `best`
+            are, and only with two or more groups.
     """
 
-    def __init__(self, model: core.Model) -> None:
+    def __init__(self, model: core.Model, cv: Mapping[str, Any] | None = None) -> None:
+        self.cv = {name: Estimate(**each) for name, each in cv.items()} if cv else None
         self._model = model
         self._scorer = Scorer(model)
 
@@ -203,6 +224,21 @@ class Model:
                 for column, classes in model.targets
             },
         )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the model to a folder, which `attnjax.load` and every command open.
+
+        Args:
+            path: A new or empty folder, or one that holds a model which was saved before.
+        """
+        folder = Path(path).expanduser().resolve()
+        if folder.name == "model" and (folder.parent / "records.json").is_file():
+            raise InputError(f"{path} belongs to the run in {folder.parent}. Save it elsewhere.")
+        if (folder / "model.json").is_file():  # Raises if it is another program's.
+            storage.read_versioned(folder / "model.json", saved.FORMAT_VERSION)
+        elif folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise InputError(f"{path} is neither a model nor an empty folder. Save it elsewhere.")
+        saved.write(self._model, folder)
 
     def _require_inputs(self) -> None:
         if not self._model.inputs:

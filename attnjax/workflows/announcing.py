@@ -1,4 +1,4 @@
-"""What `train` says before it starts: what it will do, and what it will not."""
+"""What `train` and `fit` say before they start: what they will do, and what they will not."""
 
 from pathlib import Path
 
@@ -15,7 +15,9 @@ from attnjax.nn.backbones.base import Backbone
 from attnjax.runtime import console
 
 
-def announce(asked: Config, settings: Settings, backbone: Backbone, folder: Path) -> None:
+def announce(
+    asked: Config, settings: Settings, backbone: Backbone, folder: Path | None = None
+) -> None:
     architecture, training = settings.architecture, settings.training
     size, epochs, is_solved = architecture.image_size, training.epochs, architecture.is_solved
     if not settings.data.source.path:
@@ -37,7 +39,8 @@ def announce(asked: Config, settings: Settings, backbone: Backbone, folder: Path
     )
     devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
     dtype = precision.resolved(architecture.dtype, backbone)
-    console.say(f"{settings.name}: {size} px, {how}, in {dtype} on {devices}, into {folder}")
+    place = f", into {folder}" if folder else ""
+    console.say(f"{settings.name}: {size} px, {how}, in {dtype} on {devices}{place}")
     if is_solved:
         _of_solving(asked, folder)
     elif asked.model.members:
@@ -51,13 +54,14 @@ def announce(asked: Config, settings: Settings, backbone: Backbone, folder: Path
         console.say("Starting from random weights, as asked.")
 
 
-def _of_solving(asked: Config, folder: Path) -> None:
-    usual, stored = recipes.get_config("fast"), runs.read_config(folder)
+def _of_solving(asked: Config, folder: Path | None) -> None:
+    usual = recipes.get_config("fast")
+    stored = runs.read_config(folder) if folder else None
     given, known = flatten(asked), [flatten(each) for each in (usual, stored or usual)]
     if ignored := [n for n in TRAINING_ONLY if all(given[n] != each[n] for each in known)]:
         names = some((f"config.{name}" for name in ignored), len(ignored))
         console.say(f"This recipe is solved and not trained, so these have no effect: {names}.")
-    if runs.predates_solving(folder) and not runs.finished(folder):
+    if folder and runs.predates_solving(folder) and not runs.finished(folder):
         console.say(
             "An earlier release began this run. It now finishes by this release's recipe, with "
             "the same split, and its checkpoints are not used."

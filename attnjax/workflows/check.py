@@ -15,6 +15,7 @@ from attnjax.data.columns import severity
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.files.tree import Folder
 from attnjax.data.images.store import ImageStore
+from attnjax.data.readers import frames
 from attnjax.report import pictures, terminal
 from attnjax.runtime import console, storage
 
@@ -22,7 +23,7 @@ _SHEET_IMAGES = 24
 
 
 def check(
-    data: str | os.PathLike[str],
+    data: str | os.PathLike[str] | frames.DataFrame,
     config: Config | None = None,
     *,
     out: str | os.PathLike[str] | None = None,
@@ -30,12 +31,14 @@ def check(
     """Reads, splits and audits data as `train` would, then prints and returns a summary.
 
     Args:
-        data: A folder, a table, an annotation file, a data.yaml or tfds:NAME.
+        data: A folder, a table, a pandas DataFrame, an annotation file, a data.yaml or tfds:NAME.
         config: Its `data` fields say how to read and split.
         out: A folder for a contact sheet; by default none is drawn.
     """
-    config = validated(config or Config())
-    settings = resolve_data(dataclasses.replace(config.data, path=os.fspath(data)))
+    config = config or Config()
+    reading, frame = frames.separated(config.data, data)
+    config = validated(dataclasses.replace(config, data=reading))
+    settings = frames.attached(resolve_data(config.data), frame)
     usual_size = config.data.image_size or config.real.image_size
     store = ImageStore(usual_size, dataclasses.replace(settings.caching, memory_cache_mb=0))
     dataset = training_dataset(settings, store)

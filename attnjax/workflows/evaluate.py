@@ -16,6 +16,7 @@ from attnjax.data import synthetic
 from attnjax.data.columns import grades, headers
 from attnjax.data.files.tree import split_named
 from attnjax.data.images.store import ImageStore, is_intact
+from attnjax.data.readers import frames
 from attnjax.data.records import Catalogue, Notice, Record
 from attnjax.data.splitting import learned
 from attnjax.errors import InputError, some, suggestion
@@ -31,7 +32,7 @@ from attnjax.workflows.reporting import Request, write_results
 
 def evaluate(
     run: str | os.PathLike[str] | runs.Run,
-    data: str | os.PathLike[str] | DataConfig | None = None,
+    data: str | os.PathLike[str] | frames.DataFrame | DataConfig | None = None,
     *,
     split: str = "test",
     out: str | os.PathLike[str] | None = None,
@@ -45,7 +46,8 @@ def evaluate(
 
     Args:
         run: A run folder. With `data`, its model/ folder is enough.
-        data: Other data, or the run's own in a new place. By default, the run's own.
+        data: Other data, or the run's own in a new place, as a path or a pandas DataFrame. By
+            default, the run's own.
         split: train, val, test or all. Data that names no split is all test.
         out: Where the results go; by default, a new folder in the run's.
         by: Metadata columns to tabulate by, besides those with few values.
@@ -71,9 +73,10 @@ def evaluate(
         shareable=shareable,
         prevalence=prevalence,
     )
-    reading = other_data.reading_config(workdir, data)
+    reading, frame = frames.separated(other_data.reading_config(workdir, data))
     other_data.refuse_inert(reading, workdir, model.labels)
     settings = resolve_data(_with_plain_columns(reading, map(grades.column_of, request.readers)))
+    settings = frames.attached(settings, frame)
     scorer = Scorer(model, settings.caching)
     rival = None if against is None else runs.folder_of(against)
     if data is None:

@@ -1,5 +1,6 @@
-"""`attnjax export`: a run's model as ONNX."""
+"""`attnjax.export`: a run's model as ONNX."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from attnjax.data.columns import clinical
 from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.records import Record
 from attnjax.errors import InputError
-from attnjax.model import int8, onnx_file, saved
+from attnjax.model import int8 as quantisation
+from attnjax.model import onnx_file, saved
 from attnjax.model.core import Model
 from attnjax.model.export import to_onnx
 from attnjax.model.features import NO_CACHING
@@ -19,24 +21,34 @@ _MOST_CHECKED = 500
 
 
 def export(
-    run: str,
-    out: Path,
+    run: str | os.PathLike[str] | runs.Run,
+    out: str | os.PathLike[str] = "model.onnx",
     *,
-    as_int8: bool = False,
+    int8: bool = False,
     most_weight_bytes: int = onnx_file.MOST_WEIGHT_BYTES,
-) -> None:
+) -> Path:
+    """Writes a model as ONNX, and returns the file's path. It needs the `export` extra.
+
+    Args:
+        run: A run folder, or its model/ folder alone.
+        out: The file to write.
+        int8: Round the weights to 8 bits, if the results on the run's own images stay put.
+        most_weight_bytes: Larger weights go into a second file, beside the first.
+    """
+    run = runs.folder_of(run)
+    out = Path(out).expanduser()
     model = saved.read(run)
-    if as_int8 and not isinstance(model.backbone, VisionTransformer):
+    if int8 and not isinstance(model.backbone, VisionTransformer):
         raise InputError(f"--int8 needs a transformer, as fast and best have, and {run} has none.")
-    records = _to_check(Path(run).expanduser()) if as_int8 else []
+    records = _to_check(run) if int8 else []
     console.say("Converting. A large network takes a minute or two.")
     storage.make_folder(out.parent)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as drafts:
         draft = Path(drafts, "float32", out.name)
         difference = to_onnx(model, draft, most_weight_bytes)
-        if as_int8:
+        if int8:
             rounded = Path(drafts, "int8", out.name)
-            onnx_file.save(int8.quantised(draft), rounded, most_weight_bytes)
+            onnx_file.save(quantisation.quantised(draft), rounded, most_weight_bytes)
             _check_rounding(draft, rounded, model, records)
             draft = rounded
         storage.make_private(draft.parent)
@@ -46,8 +58,9 @@ def export(
         draft.replace(out)
     console.say(
         f"Wrote {out}. On test inputs, onnxruntime and JAX differ by {difference:.1e}"
-        + (" in float32." if as_int8 else ".")
+        + (" in float32." if int8 else ".")
     )
+    return out
 
 
 def _to_check(workdir: Path) -> list[Record]:
@@ -73,13 +86,13 @@ def _check_rounding(exact: Path, rounded: Path, model: Model, records: list[Reco
             example["inputs"] = clinical.encode(model.inputs, [(record.name, record.metadata)])
     labels = model.labels.indices(record.label for record in records)
     console.say(f"Checking int8 against float32, on {len(records)} of the run's images.")
-    agreement = int8.agreement(
-        int8.results(exact, examples), int8.results(rounded, examples), labels
+    agreement = quantisation.agreement(
+        quantisation.results(exact, examples), quantisation.results(rounded, examples), labels
     )
     size = sum(file.stat().st_size for file in rounded.parent.iterdir())
     console.say(f"int8, {size / 1e6:.0f} MB: {agreement}.")
     if not agreement.holds:
         raise InputError(
-            f"{rounded.name} was not written: int8 must keep {int8.SAME_DECISIONS:.0%} of the "
-            f"decisions, and the AUC within {int8.AUC_SHIFT}. Export without --int8."
+            f"{rounded.name} was not written: int8 must keep {quantisation.SAME_DECISIONS:.0%} of "
+            f"the decisions, and the AUC within {quantisation.AUC_SHIFT}. Export without --int8."
         )

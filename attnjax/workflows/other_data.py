@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from attnjax import runs
 from attnjax.config import Config, DataConfig, applicability
@@ -27,13 +28,13 @@ _KEPT_FOR_OTHER_DATA = (
 )
 
 
-def reading_config(workdir: Path, data: object) -> DataConfig:
+def reading_config(workdir: Path, data: Any) -> DataConfig:
     """How to read other data for a run."""
     if isinstance(data, DataConfig):
         return data
     own = config.data if (config := runs.read_config(workdir)) else DataConfig()
     kept = {name: getattr(own, name) for name in _KEPT_FOR_OTHER_DATA}
-    return DataConfig(path=None if data is None else str(data), **kept)
+    return DataConfig(path=data, **kept)
 
 
 def labelled(

@@ -18,6 +18,7 @@ from attnjax.data import dataset, synthetic
 from attnjax.data.columns import severity
 from attnjax.data.dataset import Dataset
 from attnjax.data.images.store import ImageStore
+from attnjax.data.readers import frames
 from attnjax.data.records import Catalogue
 from attnjax.data.splitting.learned import Learned
 from attnjax.errors import InputError
@@ -41,18 +42,33 @@ class Retraining(NamedTuple):
     once_it_decides: Decides
 
 
-def train(config: Config, workdir: str | os.PathLike[str] | None = None) -> runs.Run:
+def train(
+    config: Config,
+    workdir: str | os.PathLike[str] | None = None,
+    *,
+    data: str | os.PathLike[str] | frames.DataFrame | None = None,
+) -> runs.Run:
     """Trains, calibrates, evaluates and reports. Called again, it resumes.
 
     Args:
         config: From `attnjax.get_config`. It is not changed.
         workdir: The run folder; by default runs/<recipe>-<data name>.
+        data: A path or a pandas DataFrame, in place of `config.data.path`.
     """
-    config = validated(config)
-    return train_from(config, Path(workdir or _default_workdir(config)).expanduser())
+    reading, frame = frames.separated(config.data, data)
+    config = validated(dataclasses.replace(config, data=reading))
+    folder = Path(workdir or _default_workdir(config)).expanduser()
+    if frame:  # So that the run's config.json alone can resume it.
+        config.data.path = str(folder / frames.STORED)
+    return train_from(config, folder, frame=frame)
 
 
-def train_from(config: Config, folder: Path, retraining: Retraining | None = None) -> runs.Run:
+def train_from(
+    config: Config,
+    folder: Path,
+    retraining: Retraining | None = None,
+    frame: frames.Frame | None = None,
+) -> runs.Run:
     # A TPU pod may number its hosts anew at each start, and the run may lie on any one's disk.
     hosts.elect(merit=runs.progress(folder))
     # Only the leader need reach the run's folder and the weights, and all hosts must agree.
@@ -65,7 +81,7 @@ def train_from(config: Config, folder: Path, retraining: Retraining | None = Non
 
     def read(settings: DataSettings, images: ImageStore) -> Dataset:
         if not retraining:
-            return dataset.training_dataset(settings, images, classes)
+            return dataset.training_dataset(frames.attached(settings, frame), images, classes)
         data = dataset.from_records(retraining.data, images)
         return dataset.for_training(data, settings, images, is_settled=True)
 
@@ -82,6 +98,8 @@ def train_from(config: Config, folder: Path, retraining: Retraining | None = Non
         data = planned.data
         if is_leader:
             data = runs.claim(folder, planned.settings.fields, data)
+            if frame:
+                frame.store(folder)
             terminal.print_data(data, planned.labels.negative_classes)
         planned = dataclasses.replace(planned, data=_with_leaders_split(data))
         run = runs.finished(folder) if is_leader else None
@@ -165,6 +183,8 @@ def _conclude(fitted: Fitted, planned: Plan, folder: Path) -> runs.Run:
 def _default_workdir(config: Config) -> Path:
     path = Path(os.path.abspath(config.data.path or "synthetic"))
     name = path.stem if path.is_file() else path.name
-    if path.stem.lower() == "manifest":
+    if frames.is_stand_in(path):
+        name = "dataframe"
+    elif path.stem.lower() == "manifest":
         name = path.parent.name
     return Path("runs") / re.sub(r"[^\w.-]+", "_", f"{config.name}-{name}")

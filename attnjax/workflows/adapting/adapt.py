@@ -19,7 +19,7 @@ from attnjax.data import synthetic
 from attnjax.data.dataset import Dataset
 from attnjax.data.files.given import GivenFiles
 from attnjax.data.images.store import ImageStore
-from attnjax.data.readers import listings
+from attnjax.data.readers import frames, listings
 from attnjax.data.records import Catalogue, Notice
 from attnjax.data.splitting import learned
 from attnjax.data.splitting.learned import Learned
@@ -44,7 +44,7 @@ _WIDEST_TELLING_INTERVAL = 0.1
 
 def adapt(
     run: str | os.PathLike[str] | runs.Run,
-    data: str | os.PathLike[str] | DataConfig,
+    data: str | os.PathLike[str] | frames.DataFrame | DataConfig,
     out: str | os.PathLike[str],
     *,
     unlabelled: bool = False,
@@ -53,14 +53,15 @@ def adapt(
 
     Args:
         run: A run folder, or its model/ folder alone.
-        data: The site's images, with or without labels. Those that it calls test are only scored.
+        data: The site's images, with or without labels, as a path or a pandas DataFrame. Those
+            that it calls test are only scored.
         out: A new folder for the adapted run.
         unlabelled: Take `data` as a folder of images, whatever may look like labels in it.
     """
     workdir = runs.folder_of(run)
-    reading = other_data.reading_config(workdir, data)
+    reading, frame = frames.separated(other_data.reading_config(workdir, data))
     adaptation = Adaptation(workdir, reading, Path(out).expanduser())
-    source = resolve_data(reading).source
+    source = frames.attached(resolve_data(reading), frame).source
     model = adaptation.scorer.model
     bare: GivenFiles | None
     if unlabelled:
@@ -200,7 +201,7 @@ def _config(workdir: Path, model: Model, reading: DataConfig) -> Config:
         config = Config(model=ModelConfig(**architecture))
         for name, goal in model.provenance.goals._asdict().items():
             setattr(config.train, name, goal or None)
-    path = reading.path or ""
+    path = os.fspath(reading.path or "")
     path = path if path.startswith("tfds:") else os.path.abspath(os.path.expanduser(path))
     negative = model.labels.negative_classes
     seen |= {

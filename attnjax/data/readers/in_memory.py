@@ -1,0 +1,141 @@
+"""Images, labels, masks and groups that a program holds, as annotations.
+
+Pixels are saved to a folder without loss, so that all later stages read them as they read files.
+"""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping, Set
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from attnjax.config.settings import Source
+from attnjax.data.columns import headers
+from attnjax.data.images import decode, limits
+from attnjax.data.readers import unlabelled, workbooks
+from attnjax.data.readers.reading import Context, Found, Reading
+from attnjax.data.records import Annotation
+from attnjax.errors import InputError
+
+
+def read(
+    images: Any, labels: Any, masks: Any, groups: Any, config: Source, folder: Path
+) -> Reading:
+    """Items belong together by position. Each file in `folder` is named as `images[3]` is."""
+    images = _items("images", images)
+    if not images:
+        raise InputError("images is empty.")
+    count = len(images)
+    labels = _texts("labels", labels, count)
+    groups = [""] * count if groups is None else _texts("groups", groups, count)
+    masks = [None] * count if masks is None else _items("masks", masks, count)
+    if "" in labels:
+        raise InputError(
+            f"labels[{labels.index('')}] is missing. Label that image, or leave it out."
+        )
+    annotations = []
+    for index in range(count):
+        source = f"images[{index}]"
+        image, sizes = _image(images[index], folder / source, config.skip_unreadable)
+        annotations.append(
+            Annotation(
+                image=image,
+                source=source,
+                label=labels[index],
+                masks=_masks(masks[index], folder / f"masks[{index}]", sizes),
+                group=groups[index] or None,
+            )
+        )
+    context = Context(folder, config)
+    found = unlabelled.left_out(context, Found("data in memory", annotations))
+    return dataclasses.replace(context.finish(found), passed_over={})
+
+
+def _items(name: str, values: Any, count: int | None = None) -> list[Any]:
+    if not isinstance(values, Iterable) or isinstance(values, str | Mapping | Set):
+        raise InputError(
+            f"{name} must be a list, an array or a Series with one item for each image, "
+            f"and its type is {type(values).__name__}."
+        )
+    # A DataFrame would yield the names of its columns.
+    items = list(values.to_numpy() if hasattr(values, "columns") else values)  # type: ignore[attr-defined]
+    if count is not None and len(items) != count:
+        raise InputError(f"There are {count} images and {len(items)} {name}. Give one for each.")
+    return items
+
+
+def _texts(name: str, values: Any, count: int) -> list[str]:
+    texts = []
+    for index, item in enumerate(_items(name, values, count)):
+        if np.size(item) != 1:
+            raise InputError(
+                f"{name}[{index}] holds {np.size(item)} values. It must be one name or number."
+            )
+        texts.append(_text(np.asarray(item).item()))
+    return texts
+
+
+def _text(value: Any) -> str:
+    """As in a table's cell: 3.0 is 3, and None and NaN are blank."""
+    text = workbooks.cell_text(value.decode() if isinstance(value, bytes) else value)
+    is_sign = text == "-"  # Beside +, it is a label.
+    return "" if headers.is_blank(text) and not is_sign else text
+
+
+def _image(image: Any, spare: Path, may_be_unreadable: bool) -> tuple[Path, set[decode.Size]]:
+    """Its file, and the sizes that its mask may have."""
+    if not isinstance(image, str | os.PathLike):
+        with limits.naming(spare.name):
+            picture = decode.from_array(image)
+        picture.save(spare, "PNG", compress_level=1, icc_profile=None)
+        return spare, {picture.size}
+    file = _absolute(image)
+    try:
+        width, height = decode.stored_size(file)
+    except limits.UnreadableError as error:
+        if may_be_unreadable:
+            return file, set()
+        raise InputError(f"{spare.name}, {image}: {error}.") from None
+    across, down = decode.pixel_stretch(file)
+    return file, {(width, height), (round(width * across), round(height * down))}
+
+
+def _masks(mask: Any, spare: Path, sizes: set[decode.Size]) -> tuple[Path, ...]:
+    if isinstance(mask, str | os.PathLike) and _text(mask):
+        with limits.naming(f"{spare.name}, {mask}"):
+            decode.stored_size(_absolute(mask))
+        return (_absolute(mask),)
+    if not isinstance(mask, Image.Image) and np.ndim(mask) == 0 and not _text(mask):
+        return ()
+    with limits.naming(spare.name):
+        picture = _picture(mask)
+    if sizes and picture.size not in sizes:
+        width, height = min(sizes)
+        raise InputError(
+            f"{spare.name} has the shape {picture.height, picture.width}, and its image "
+            f"{height, width}. They must be the same."
+        )
+    picture.save(spare, "TIFF", compression="tiff_lzw")
+    return (spare,)
+
+
+def _picture(mask: Any) -> Image.Image:
+    """With its own values, so that it is understood as a mask's file is."""
+    if isinstance(mask, Image.Image):
+        return ImageOps.exif_transpose(mask)
+    values = np.asarray(mask)
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "buif":
+        return decode.from_array(values)  # Colours, or else an error.
+    if not np.isfinite(values).all():
+        raise limits.UnreadableError("it holds NaN; for an image with no mask, give None")
+    as_bytes = values.clip(0, None).astype(np.uint8)
+    return Image.fromarray(as_bytes if (as_bytes == values).all() else values.astype(np.float32))
+
+
+def _absolute(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(Path(path).expanduser()))
