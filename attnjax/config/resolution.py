@@ -110,6 +110,7 @@ def resolve_data(data: DataConfig) -> settings.DataSettings:
             settings.Source,
             data,
             path=data.path or "",
+            frame=(),
             encoding=data.encoding or "",
             group_pattern=data.group_pattern or "",
             unboxed_class=data.unboxed_class or "",

@@ -26,6 +26,7 @@ class Source:
     guess_severe: bool
     skip_unreadable: bool
     skip_unread_regions: bool
+    frame: tuple[tuple[str, ...], ...] = ()  # A DataFrame's rows, in place of a file at `path`.
 
 
 @dataclass(frozen=True, kw_only=True)

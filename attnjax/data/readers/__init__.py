@@ -11,6 +11,7 @@ from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.readers import (
     arrays,
     folders,
+    frames,
     manifest,
     mask_files,
     nnunet,
@@ -33,7 +34,7 @@ def read(source: str, config: Source, classes: Sequence[str] = ()) -> Reading:
     path = Path(os.path.abspath(Path(source).expanduser()))
     if source.startswith("tfds:"):
         reading = tfds.read_tfds(source.removeprefix("tfds:"), config)
-    elif not path.exists():
+    elif not (path.exists() or frames.is_stand_in(path)):
         raise InputError(f"{source}: no such file or folder.")
     elif prepared := tfds.prepared_folder(path):
         reading = tfds.read_tfds(prepared, config)

@@ -10,7 +10,7 @@ from attnjax.data.columns import headers
 from attnjax.data.files import given
 from attnjax.data.files.accounting import Account, Reason
 from attnjax.data.files.tree import casefold
-from attnjax.data.readers import column_search, manifest, tables
+from attnjax.data.readers import column_search, frames, manifest, tables
 from attnjax.data.readers.reading import Context
 from attnjax.errors import InputError
 
@@ -109,4 +109,4 @@ def _has_column(header: list[str], name: str) -> bool:
 
 
 def _is_table(path: Path) -> bool:
-    return path.is_file() and path.suffix.lower() in tables.SUFFIXES
+    return frames.is_stand_in(path) or (path.is_file() and path.suffix.lower() in tables.SUFFIXES)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from attnjax.data.columns import headers
-from attnjax.data.readers import workbooks
+from attnjax.data.readers import frames, workbooks
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.workbooks import Row
 from attnjax.errors import InputError, suggestion
@@ -96,6 +96,8 @@ def _body(table: Table, rows: Iterator[Row]) -> Iterator[Row]:
 
 def _cuts(context: Context, file: Path) -> list[tuple[str, Iterator[Row]]]:
     """Each way to cut the file into rows: by sheet, or by separator."""
+    if frames.is_stand_in(file):  # Below the header, its rows count from 0 as `iloc` does.
+        return [("", enumerate(map(list, context.config.frame), -1))]
     if file.suffix.lower() not in workbooks.SUFFIXES:
         lines = io.StringIO(context.text.read(file), newline="").readlines()
         return [("", _delimited(file, lines, separator)) for separator in _SEPARATORS]
