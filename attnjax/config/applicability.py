@@ -1,25 +1,17 @@
 """Which fields a command would ignore, so that a flag for one can be refused."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 
-from attnjax.config.schema import Config, flatten
+from attnjax.config.schema import CacheFields, Config, SourceFields, flatten
 from attnjax.errors import InputError
 
+_NOT_FOR_OTHER_DATA = ("path", "skip_unread_regions")
 # All that still means something when a trained model meets other data.
 READING = (
-    "columns",
-    "encoding",
-    "group_pattern",
-    "split_files",
-    "label_map",
-    "severity",
-    "unboxed_class",
-    "negative_classes",
-    "severe_classes",
-    "skip_unreadable",
+    *(each.name for each in fields(SourceFields) if each.name not in _NOT_FOR_OTHER_DATA),
+    *(each.name for each in fields(CacheFields)),
     "allow_shared_groups",
-    "memory_cache_mb",
-    "disk_cache_mb",
 )
 # What only training on pixels reads. `fast` and `best` are solved, unless they are unfrozen.
 TRAINING_ONLY = (
@@ -36,7 +28,8 @@ FROZEN_ANYWAY = (
 
 def inert_in_training(config: Config) -> dict[str, str]:
     """Each field that changes nothing under this config, with the reason."""
-    data, model, inert = config.data, config.model, dict[str, str]()
+    data = config.data
+    model = config.model
     rules = (
         (
             model.head != "tala",
@@ -55,9 +48,7 @@ def inert_in_training(config: Config) -> dict[str, str]:
         (data.path, "synthetic.image_size synthetic.epochs", "config.data.path is set"),
         (data.folds > 1, "data.test_fraction", "one of config.data.folds is the test split"),
     )
-    for applies, names, reason in rules:
-        inert |= dict.fromkeys(names.split() if applies else (), reason)
-    return inert
+    return {name: reason for applies, names, reason in rules if applies for name in names.split()}
 
 
 def inert_when_solved(config: Config, recipe: Config) -> dict[str, str]:

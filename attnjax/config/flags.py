@@ -9,7 +9,9 @@ import os
 import types
 import typing
 from collections.abc import Iterable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
+
+import cattrs
 
 from attnjax.errors import InputError, suggestion
 
@@ -28,15 +30,10 @@ _EXPECTED = {
 def typed(kind: type[T], value: Any, name: str) -> T:
     """`value` as the dataclass `kind`, or an error that names the field at fault."""
     if isinstance(value, kind):
-        value = {key: getattr(value, key) for key in typing.get_type_hints(kind)}
+        value = {key: getattr(value, key) for key in _hints(kind)}
     if not isinstance(value, Mapping):
         raise InputError(f"{name} must be a {kind.__name__}, not {value!r}.")
-    return kind(
-        **{
-            key: _convert(_annotation(kind, key, name), item, f"{name}.{key}")
-            for key, item in value.items()
-        }
-    )
+    return kind(**{key: _field(kind, key, item, name) for key, item in value.items()})
 
 
 def overridden(config: T, overrides: Iterable[tuple[str, Any]]) -> T:
@@ -49,56 +46,62 @@ def overridden(config: T, overrides: Iterable[tuple[str, Any]]) -> T:
 
 def _assign(target: Any, dotted: str, value: Any, name: str) -> None:
     key, _, rest = dotted.partition(".")
-    kind, name = _annotation(type(target), key, name), f"{name}.{key}"
-    if not rest:
-        setattr(target, key, _convert(kind, value, name))
-    elif dataclasses.is_dataclass(kind):
-        _assign(getattr(target, key), rest, value, name)
-    elif typing.get_origin(kind) is dict:
+    if not rest or key not in _hints(type(target)):
+        setattr(target, key, _field(type(target), key, value, name))
+    elif dataclasses.is_dataclass(getattr(target, key)):
+        _assign(getattr(target, key), rest, value, f"{name}.{key}")
+    elif isinstance(getattr(target, key), dict):
         getattr(target, key)[rest] = value
     else:
-        raise InputError(f"{name} has no field {rest}.")
+        raise InputError(f"{name}.{key} has no field {rest}.")
 
 
-def _annotation(kind: type, key: str, name: str) -> Any:
-    hints = typing.get_type_hints(kind)
+def _hints(section: type) -> dict[str, Any]:
+    return {field.name: field.type for field in dataclasses.fields(section)}
+
+
+def _field(section: type, key: str, value: Any, name: str) -> Any:
+    hints = _hints(section)
     if key not in hints:
         raise InputError(f"{name}.{key} is not a setting. {suggestion(key, hints)}")
-    return hints[key]
+    return _convert(hints[key], value, f"{name}.{key}")
 
 
 def _convert(kind: Any, value: Any, name: str) -> Any:
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
         return None if value in (None, "None") else _convert(arguments[0], value, name)
     if isinstance(kind, type) and dataclasses.is_dataclass(kind):
         return typed(kind, value, name)
-    if origin is Literal:
-        if value not in arguments:
-            raise InputError(f"{name} is {value!r}. Choose from: {', '.join(arguments)}.")
-        return value
+    if origin is Annotated:
+        return arguments[1].checked(_convert(arguments[0], value, name), name)
+    if origin is Literal and value not in arguments:
+        raise InputError(f"{name} is {value!r}. Choose from: {', '.join(arguments)}.")
     try:
-        if origin is tuple:
-            return tuple(_scalar(arguments[0], item) for item in _items(value))
-        if origin is dict:
-            return {_scalar(str, key): _scalar(str, item) for key, item in _pairs(value)}
-        return _scalar(kind, value)
+        parsed = _items(value) if origin is tuple else _pairs(value) if origin is dict else value
+        return _converter.structure(parsed, kind)
     except (ValueError, TypeError, KeyError, SyntaxError):
         raise InputError(f"{name} is {value!r}; it must be {_EXPECTED[origin or kind]}.") from None
 
 
-def _scalar(kind: type, value: Any) -> Any:
-    if kind is bool:
-        return _BOOLEANS[str(value).lower()]
-    if isinstance(value, bool):
-        raise TypeError
-    if kind is str:
-        return str(value) if isinstance(value, numbers.Real) else os.fspath(value)
-    if kind is int:
-        return int(str(value))
-    if not math.isfinite(float(value)):
+def _text(value: Any, _: type) -> str:
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    return str(value) if is_number else os.fspath(value)
+
+
+def _finite(value: Any, _: type) -> float:
+    if isinstance(value, bool) or not math.isfinite(float(value)):
         raise ValueError
     return float(value)
+
+
+# Left to itself, cattrs would take "false" for true, 2.5 for 2 and anything for text.
+_converter = cattrs.Converter(detailed_validation=False)
+_converter.register_structure_hook(bool, lambda value, _: _BOOLEANS[str(value).lower()])
+_converter.register_structure_hook(int, lambda value, _: int(str(value)))
+_converter.register_structure_hook(float, _finite)
+_converter.register_structure_hook(str, _text)
 
 
 def _items(value: Any) -> list[Any]:
@@ -112,7 +115,7 @@ def _items(value: Any) -> list[Any]:
     return [item.strip() for item in value.split(",") if item.strip()]
 
 
-def _pairs(value: Any) -> list[Any]:
+def _pairs(value: Any) -> dict[Any, Any]:
     if isinstance(value, str) and not value.startswith("{"):
-        return [[part.strip() for part in item.split("=", 1)] for item in _items(value)]
-    return list(dict(ast.literal_eval(value) if isinstance(value, str) else value).items())
+        return dict([part.strip() for part in item.split("=", 1)] for item in _items(value))
+    return dict(ast.literal_eval(value) if isinstance(value, str) else value)

@@ -1,39 +1,28 @@
 """From the user's `Config` to `Settings`: once, and with every check that needs no image."""
 
-import copy
 import dataclasses
 import re
 from types import MappingProxyType
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from attnjax.config import applicability, settings
 from attnjax.config.flags import typed
-from attnjax.config.schema import Config, DataConfig, ModelConfig, flatten
+from attnjax.config.schema import Budget, Config, DataConfig, ModelConfig, flatten
 from attnjax.errors import InputError
 
-Piece = TypeVar("Piece")
+if TYPE_CHECKING:
+    from attnjax.nn.backbones.base import Backbone
+
 MEMBERS = ("attention", "patches", "locator", "zoom")
-
-
-class BackboneDefaults(Protocol):
-    """What resolving needs of a backbone."""
-
-    @property
-    def weights(self) -> str: ...
-    @property
-    def depth(self) -> int: ...
-    @property
-    def frozen(self) -> int: ...
-    @property
-    def attention_layers(self) -> tuple[int, ...]: ...
-    @property
-    def side_multiple(self) -> int: ...
 
 
 def validated(config: Config) -> Config:
     """A copy whose fields have their types and lie in their ranges."""
-    config = typed(Config, copy.deepcopy(config), "config")
-    _check_ranges(config)
+    config = typed(Config, config, "config")
+    if not 0 <= config.data.fold < config.data.folds:
+        raise InputError(
+            f"config.data.fold is {config.data.fold}; it must be from 0 to {config.data.folds - 1}."
+        )
     if config.model.head == "plain" and config.train.map_weight:
         raise InputError(
             "config.model.head=plain has no attention map to guide: "
@@ -64,33 +53,29 @@ def validated(config: Config) -> Config:
     return config
 
 
-def resolve(config: Config, backbone: BackboneDefaults) -> settings.Settings:
+def resolve(config: Config, backbone: "Backbone") -> settings.Settings:
     """The settings of a run. `backbone` is the one that `config.model` names."""
     config = validated(config)
-    data, train = _with_augmentation(config.data), config.train
-    budget = config.synthetic if data.path is None else config.real
-    data.image_size = image_size(config, backbone)
-    train.epochs = train.epochs or budget.epochs
-    # Where left and right matter, a mirrored image is another image.
-    model = dataclasses.replace(config.model, mirror=config.model.mirror and data.flips != "none")
-    model = with_defaults(model, backbone)
-    require_cross_validation(data, bool(model.members))
-    filled = dataclasses.replace(config, data=data, model=model)
-    _check_ranges(filled)
+    fill_in(config, backbone)
+    size = image_size(config, backbone)
     return settings.Settings(
         name=config.name,
-        data=resolve_data(data),
-        architecture=resolve_architecture(model, data.image_size, data.field_of_view),
-        training=_piece(
-            settings.Training,
-            train,
-            seed=config.seed,
-            target_sensitivity=train.target_sensitivity or 0.0,
-            tolerated_error=train.tolerated_error or 0.0,
-            tolerated_miss=train.tolerated_miss or 0.0,
-        ),
-        fields=MappingProxyType(flatten(filled)),
+        data=resolve_data(config.data),
+        architecture=resolve_architecture(config.model, size, config.data.field_of_view),
+        training=_piece(settings.Training, config.train, seed=config.seed),
+        fields=MappingProxyType(flatten(config)),
     )
+
+
+def fill_in(config: Config, backbone: "Backbone") -> None:
+    """Answers each None of a validated config, and refuses what the backbone cannot do."""
+    config.data = _with_augmentation(config.data)
+    config.data.image_size = image_size(config, backbone)
+    config.train.epochs = config.train.epochs or _budget(config).epochs
+    if config.data.flips == "none":  # Where left and right matter, a mirrored image is another.
+        config.model.mirror = False
+    _fill_in_model(config.model, backbone)
+    require_cross_validation(config.data, bool(config.model.members))
 
 
 def require_cross_validation(data: DataConfig, cross_validates: bool) -> None:
@@ -105,27 +90,17 @@ def require_cross_validation(data: DataConfig, cross_validates: bool) -> None:
 def resolve_data(data: DataConfig) -> settings.DataSettings:
     """The part that needs no model."""
     data = _with_augmentation(validated(Config(data=data)).data)
-    return settings.DataSettings(
-        source=_piece(
-            settings.Source,
-            data,
-            path=data.path or "",
-            encoding=data.encoding or "",
-            group_pattern=data.group_pattern or "",
-            unboxed_class=data.unboxed_class or "",
-            negative_classes=data.negative_classes or (),
-            guess_negative=data.negative_classes is None,
-            severe_classes=data.severe_classes or (),
-            guess_severe=data.severe_classes is None,
-        ),
-        splitting=_piece(settings.Splitting, data, fold_by=data.fold_by or ""),
+    guesses = {
+        "guess_negative": data.negative_classes is None,
+        "guess_severe": data.severe_classes is None,
+    }
+    return _piece(
+        settings.DataSettings,
+        data,
+        source=_piece(settings.Source, data, **guesses),
+        splitting=_piece(settings.Splitting, data),
         caching=_piece(settings.Caching, data),
         augmentation=_piece(settings.Augmentation, data),
-        inputs=data.inputs,
-        allow_leaky_inputs=data.allow_leaky_inputs,
-        targets=data.targets,
-        field_of_view=data.field_of_view,
-        allow_border_shortcut=data.allow_border_shortcut,
     )
 
 
@@ -134,17 +109,15 @@ def resolve_architecture(
 ) -> settings.Architecture:
     """For a `model` that has its defaults."""
     seen = "full" if field_of_view == "auto" else field_of_view  # `train` looks at the images.
-    given = {"image_size": image_size, "context_layers": model.context_layers or ()}
-    given["is_solved"] = bool(model.members)
-    revision = model.revision or ""
-    return _piece(settings.Architecture, model, field_of_view=seen, revision=revision, **given)
+    given = {"image_size": image_size, "field_of_view": seen, "is_solved": bool(model.members)}
+    return _piece(settings.Architecture, model, **given)
 
 
-def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig:
-    """A copy in which the backbone has answered each None."""
-    weights = backbone.weights if model.weights is None else model.weights
-    usually_frozen = 0 if weights == "random" else backbone.frozen
-    frozen = usually_frozen if model.frozen is None else model.frozen
+def _fill_in_model(model: ModelConfig, backbone: "Backbone") -> None:
+    if model.weights is None:
+        model.weights = backbone.weights
+    usually_frozen = 0 if model.weights == "random" else backbone.frozen
+    frozen = model.frozen = usually_frozen if model.frozen is None else model.frozen
     layers = backbone.attention_layers if model.attention_layers is None else model.attention_layers
     if not 0 <= frozen <= backbone.depth:
         raise InputError(f"config.model.frozen is {frozen}; it must be from 0 to {backbone.depth}.")
@@ -156,44 +129,37 @@ def with_defaults(model: ModelConfig, backbone: BackboneDefaults) -> ModelConfig
         )
     if model.head == "tala" and model.backbone != "densenet":
         raise InputError("config.model.head=tala needs config.model.backbone=densenet.")
-    if backbone.weights == "random" and (weights != "random" or frozen):
+    if backbone.weights == "random" and (model.weights != "random" or frozen):
         raise InputError(
             f"{model.backbone} has no pretrained weights: leave config.model.weights and "
             "config.model.frozen unset."
         )
     # Stored features serve only a head that reads frozen layers, and needs nothing beyond them.
-    can_store = (model.head, model.compatibility) == ("attention", "linear")
-    members = tuple(
-        m for m in MEMBERS if m in model.members and can_store and frozen >= max(layers)
-    )
-    context = model.context_layers
-    if members and model.attention_layers is None:  # Small lesions show best in early layers.
+    is_linear = model.head == "attention" and model.compatibility == "linear"
+    can_solve = is_linear and frozen >= max(layers)
+    model.members = tuple(name for name in MEMBERS if can_solve and name in model.members)
+    if model.members and model.attention_layers is None:  # Small lesions show best in early layers.
         if frozen < usually_frozen:
             applicability.refuse(["model.frozen"], {"model.frozen": applicability.FROZEN_ANYWAY})
         layers = tuple(sorted({max(backbone.depth // 2, 1), *layers}))
         # The last blocks cost a sixth of the time and add little, so only `best` reads them.
-        usual = {max(backbone.depth // 4, 1), *[frozen] * ("zoom" in members)} - set(layers)
-        context = tuple(sorted(usual)) if context is None else context
-    if context and not (members and set(context) <= set(range(1, frozen + 1)) - set(layers)):
+        usual = {max(backbone.depth // 4, 1), *[frozen] * ("zoom" in model.members)}
+        if model.context_layers is None:
+            model.context_layers = tuple(sorted(usual - set(layers)))
+    model.attention_layers = layers
+    spare = set(range(1, frozen + 1)) - set(layers) if model.members else set()
+    if not spare.issuperset(model.context_layers or ()):
         raise InputError(
-            f"config.model.context_layers is {context}. It needs fast or best, and layers that are "
-            "frozen and not among config.model.attention_layers."
+            f"config.model.context_layers is {model.context_layers}. It needs fast or best, and "
+            "layers that are frozen and not among config.model.attention_layers."
         )
-    dtype = "float32" if model.dtype == "auto" and not members else model.dtype
-    return dataclasses.replace(
-        model,
-        weights=weights,
-        frozen=frozen,
-        attention_layers=layers,
-        context_layers=context,
-        members=members,
-        dtype=dtype,
-    )
+    if model.dtype == "auto" and not model.members:
+        model.dtype = "float32"
 
 
-def image_size(config: Config, backbone: BackboneDefaults) -> int:
+def image_size(config: Config, backbone: "Backbone") -> int:
     asked = config.data.image_size
-    size = asked or (config.synthetic if config.data.path is None else config.real).image_size
+    size = asked or _budget(config).image_size
     patch = backbone.side_multiple
     whole_patches = size + -size % patch
     if asked and asked != whole_patches:
@@ -204,6 +170,10 @@ def image_size(config: Config, backbone: BackboneDefaults) -> int:
     return whole_patches
 
 
+def _budget(config: Config) -> Budget:
+    return config.synthetic if config.data.path is None else config.real
+
+
 def _with_augmentation(data: DataConfig) -> DataConfig:
     # A round frame has no up. Anything else may have one: ultrasound's shadows fall downward.
     flips = data.flips or ("both" if data.field_of_view == "circle" else "horizontal")
@@ -212,47 +182,10 @@ def _with_augmentation(data: DataConfig) -> DataConfig:
     return dataclasses.replace(data, flips=flips, rotation=rotation)
 
 
-def _piece(kind: type[Piece], section: object, **given: Any) -> Piece:
-    """A `kind` whose fields, but for those given, are the section's of the same name."""
-    values = {
-        name: given[name] if name in given else getattr(section, name)
-        for name in kind.__annotations__
-    }
-    return kind(**{k: MappingProxyType(v) if isinstance(v, dict) else v for k, v in values.items()})
-
-
-def _check_ranges(config: Config) -> None:
-    unbounded = float("inf")
-    ranges = {
-        "seed": (0, 2**31 - 1),
-        "data.split_seed": (0, 2**31 - 1),
-        "data.val_fraction": (0.01, 0.45),
-        "data.test_fraction": (0.01, 0.45),
-        "data.folds": (1, 100),
-        "data.fold": (0, config.data.folds - 1),
-        "data.box_fraction": (0, 1),
-        "data.image_size": (32, 1024),
-        "data.rotation": (0, 180),
-        "data.scale": (0, 0.9),
-        "data.shift": (0, 0.5),
-        "data.memory_cache_mb": (0, unbounded),
-        "data.disk_cache_mb": (0, unbounded),
-        "model.centring": (0, 1),
-        "model.sigma": (0.001, 10),
-        "model.floor": (0, 100),
-        "train.epochs": (1, unbounded),
-        # Batch norm over a single vector silently gives zeros.
-        "train.batch_size": (2, unbounded),
-        "train.learning_rate": (1e-12, unbounded),
-        "train.weight_decay": (0, unbounded),
-        "train.map_weight": (0, unbounded),
-        "train.target_sensitivity": (0.01, 1),
-        "train.tolerated_error": (0, 0.5),
-        "train.tolerated_miss": (0, 0.5),
-        "train.checkpoint_minutes": (0, unbounded),
-    }
-    values = flatten(config)
-    for name, (low, high) in ranges.items():
-        if values[name] is not None and not low <= values[name] <= high:
-            allowed = f"at least {low}" if high == unbounded else f"from {low} to {high}"
-            raise InputError(f"config.{name} is {values[name]}; it must be {allowed}.")
+def _piece(kind: Any, section: object, **given: Any) -> Any:
+    """A `kind` whose other fields are the section's. None becomes its type's empty value."""
+    for field in dataclasses.fields(kind):
+        if field.name not in given:
+            value = getattr(section, field.name)
+            given[field.name] = field.type() if value is None else value  # type: ignore[operator]
+    return kind(**given)

@@ -1,14 +1,41 @@
-"""The settings as users edit them. docs/configuration.md describes each field."""
+"""Each setting, with its type, range and default. docs/settings.md describes them."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
+
+from attnjax.errors import InputError
 
 
-@dataclass(slots=True, kw_only=True)
-class DataConfig:
-    """Where the data is, how to read it, how to split it and how to augment it."""
+class Range(NamedTuple):
+    low: float
+    high: float = math.inf
 
+    def checked(self, value: float, name: str) -> float:
+        if self.low <= value <= self.high:
+            return value
+        is_bounded = self.high < math.inf
+        allowed = f"from {self.low} to {self.high}" if is_bounded else f"at least {self.low}"
+        raise InputError(f"{name} is {value}; it must be {allowed}.")
+
+
+Seed = Annotated[int, Range(0, 2**31 - 1)]
+ImageSize = Annotated[int, Range(32, 1024)]
+Epochs = Annotated[int, Range(1)]
+
+
+class Section:
+    """Refuses a misspelt field. Slots would too, but a class cannot inherit several sets."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self.__dataclass_fields__:  # type: ignore[attr-defined]
+            raise AttributeError(f"{type(self).__name__} has no field {name}.")
+        super().__setattr__(name, value)
+
+
+@dataclass(kw_only=True)
+class SourceFields(Section):
     path: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
     encoding: str | None = None
@@ -19,35 +46,54 @@ class DataConfig:
     unboxed_class: str | None = None
     negative_classes: tuple[str, ...] | None = None
     severe_classes: tuple[str, ...] | None = None
-    inputs: tuple[str, ...] = ()
-    targets: tuple[str, ...] = ()
     skip_unreadable: bool = False
     skip_unread_regions: bool = False
-    allow_shared_groups: bool = False
+
+
+@dataclass(kw_only=True)
+class LearningFields(Section):
+    inputs: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+    field_of_view: Literal["full", "circle", "auto"] = "full"
     allow_border_shortcut: bool = False
     allow_leaky_inputs: tuple[str, ...] = ()
 
-    split_seed: int = 0
-    val_fraction: float = 0.15
-    test_fraction: float = 0.2
-    folds: int = 1
+
+@dataclass(kw_only=True)
+class SplitFields(Section):
+    split_seed: Seed = 0
+    val_fraction: Annotated[float, Range(0.01, 0.45)] = 0.15
+    test_fraction: Annotated[float, Range(0.01, 0.45)] = 0.2
+    folds: Annotated[int, Range(1, 100)] = 1
     fold: int = 0
     fold_by: str | None = None
-    box_fraction: float = 1.0
+    box_fraction: Annotated[float, Range(0, 1)] = 1.0
+    allow_shared_groups: bool = False
 
-    image_size: int | None = None
-    field_of_view: Literal["full", "circle", "auto"] = "full"
+
+@dataclass(kw_only=True)
+class AugmentationFields(Section):
     flips: Literal["none", "horizontal", "both"] | None = None
-    rotation: float | None = None
-    scale: float = 0.15
-    shift: float = 0.06
-
-    memory_cache_mb: int = 1024
-    disk_cache_mb: int = 4096
+    rotation: Annotated[float, Range(0, 180)] | None = None
+    scale: Annotated[float, Range(0, 0.9)] = 0.15
+    shift: Annotated[float, Range(0, 0.5)] = 0.06
 
 
-@dataclass(slots=True, kw_only=True)
-class ModelConfig:
+@dataclass(kw_only=True)
+class CacheFields(Section):
+    memory_cache_mb: Annotated[int, Range(0)] = 1024
+    disk_cache_mb: Annotated[int, Range(0)] = 4096
+
+
+@dataclass(kw_only=True)
+class DataConfig(CacheFields, AugmentationFields, SplitFields, LearningFields, SourceFields):
+    """Where the data is, how to read it, how to split it and how to augment it."""
+
+    image_size: ImageSize | None = None
+
+
+@dataclass(kw_only=True)
+class ModelConfig(Section):
     """The architecture. Every ablation of both papers is a value here."""
 
     backbone: str = "resnet18"
@@ -63,41 +109,41 @@ class ModelConfig:
     context_layers: tuple[int, ...] | None = None
     compatibility: Literal["linear", "tanh", "dot"] = "linear"
     smooth_scores: bool = False
-    centring: float = 0.0
+    centring: Annotated[float, Range(0, 1)] = 0.0
 
     attention: Literal["third_order", "channel_mean", "channel_max", "non_local"] = "third_order"
     zoom: Literal["gaussian", "inverse_cumulative", "saliency", "none"] = "gaussian"
-    sigma: float = 0.125
-    floor: float = 0.05
+    sigma: Annotated[float, Range(0.001, 10)] = 0.125
+    floor: Annotated[float, Range(0, 100)] = 0.05
 
 
-@dataclass(slots=True, kw_only=True)
-class TrainConfig:
+@dataclass(kw_only=True)
+class TrainConfig(Section):
     """The objective, the optimiser and the schedule."""
 
-    epochs: int | None = None
-    batch_size: int = 16
+    epochs: Epochs | None = None
+    batch_size: Annotated[int, Range(2)] = 16  # Batch norm over a single vector gives zeros.
     optimizer: Literal["sgd", "nesterov", "adamw"] = "adamw"
-    learning_rate: float = 1.5e-3
+    learning_rate: Annotated[float, Range(1e-12)] = 1.5e-3
     schedule: Literal["constant", "step", "cosine"] = "cosine"
-    weight_decay: float = 0.05
-    map_weight: float = 0.0
+    weight_decay: Annotated[float, Range(0)] = 0.05
+    map_weight: Annotated[float, Range(0)] = 0.0
     map_loss: Literal["squared", "divergence"] = "squared"
     require_boxes: bool = True
     balance: Literal["none", "weights", "sampling"] = "weights"
     select: Literal["last", "loss", "accuracy", "balanced_accuracy", "auc"] = "last"
-    target_sensitivity: float | None = None
-    tolerated_error: float | None = None
-    tolerated_miss: float | None = 0.05
-    checkpoint_minutes: float = 10.0
+    target_sensitivity: Annotated[float, Range(0.01, 1)] | None = None
+    tolerated_error: Annotated[float, Range(0, 0.5)] | None = None
+    tolerated_miss: Annotated[float, Range(0, 0.5)] | None = 0.05
+    checkpoint_minutes: Annotated[float, Range(0)] = 10.0
 
 
 @dataclass(slots=True, kw_only=True)
 class Budget:
     """What `data.image_size` and `train.epochs` become when they are left at None."""
 
-    image_size: int = 224
-    epochs: int = 12
+    image_size: ImageSize = 224
+    epochs: Epochs = 12
 
 
 @dataclass(slots=True, kw_only=True)
@@ -105,7 +151,7 @@ class Config:
     """Everything that decides a run."""
 
     name: str = "custom"
-    seed: int = 0
+    seed: Seed = 0
     data: DataConfig = field(default_factory=DataConfig)
     model: ModelConfig = field(default_factory=ModelConfig)
     train: TrainConfig = field(default_factory=TrainConfig)

@@ -1,116 +1,82 @@
 """A config once it is resolved: frozen, with no None left, and in one piece for each part.
 
-Fields keep the names that they have in `schema`.
+Each piece inherits its fields from `schema`, and restates only those that can no longer be None.
+Such a field is empty or zero if nothing gave it a value.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import FrozenInstanceError, dataclass
+from typing import Any, Literal
+
+from attnjax.config import schema
 
 
-@dataclass(frozen=True, kw_only=True)
-class Source:
-    """Where the data is, and how to read it."""
+class Frozen:
+    """Each field is set once. A frozen dataclass could not inherit from those that users edit."""
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            raise FrozenInstanceError(f"cannot assign to field {name!r}")
+        super().__setattr__(name, value)
+
+
+@dataclass(kw_only=True)
+class Source(Frozen, schema.SourceFields):
     path: str  # Empty for the synthetic set.
-    columns: Mapping[str, str]
-    encoding: str  # Empty where it is to be recognised.
+    encoding: str
     group_pattern: str
-    split_files: Mapping[str, str]
-    label_map: Mapping[str, str]
-    severity: tuple[str, ...]
     unboxed_class: str
     negative_classes: tuple[str, ...]
     guess_negative: bool  # The user named none, so the classes' names decide.
     severe_classes: tuple[str, ...]
     guess_severe: bool
-    skip_unreadable: bool
-    skip_unread_regions: bool
 
 
-@dataclass(frozen=True, kw_only=True)
-class Splitting:
-    split_seed: int
-    val_fraction: float
-    test_fraction: float
-    folds: int
-    fold: int
-    fold_by: str  # Empty for grouped, stratified folds.
-    box_fraction: float
-    allow_shared_groups: bool
+@dataclass(kw_only=True)
+class Splitting(Frozen, schema.SplitFields):
+    fold_by: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Caching:
-    memory_cache_mb: int
-    disk_cache_mb: int
+class Caching(Frozen, schema.CacheFields):
+    pass
 
 
-@dataclass(frozen=True, kw_only=True)
-class Augmentation:
-    flips: str
+@dataclass(kw_only=True)
+class Augmentation(Frozen, schema.AugmentationFields):
+    flips: Literal["none", "horizontal", "both"]
     rotation: float
-    scale: float
-    shift: float
 
 
-@dataclass(frozen=True, kw_only=True)
-class Architecture:
-    """Hashable, because a network is a static argument of jit."""
-
-    image_size: int
-    field_of_view: str
-    backbone: str
-    head: str
-    weights: str
-    revision: str  # Empty unless the weights are from the hub.
-    frozen: int
-    dtype: str  # It may be "auto", which each machine settles for itself.
-    mirror: bool
-    is_solved: bool  # By least squares on frozen features. Otherwise it is trained on pixels.
-    members: tuple[str, ...]
-    attention_layers: tuple[int, ...]
-    context_layers: tuple[int, ...]
-    compatibility: str
-    smooth_scores: bool
-    centring: float
-    attention: str
-    zoom: str
-    sigma: float
-    floor: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Training:
-    seed: int
-    epochs: int
-    batch_size: int
-    optimizer: str
-    learning_rate: float
-    schedule: str
-    weight_decay: float
-    map_weight: float
-    map_loss: str
-    require_boxes: bool
-    balance: str
-    select: str
-    target_sensitivity: float  # Zero for the most accurate threshold.
-    tolerated_error: float  # Zero where no close call goes to review.
-    tolerated_miss: float  # Zero where nothing need be ruled out.
-    checkpoint_minutes: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class DataSettings:
+@dataclass(kw_only=True)
+class DataSettings(Frozen, schema.LearningFields):
     source: Source
     splitting: Splitting
     caching: Caching
     augmentation: Augmentation
-    inputs: tuple[str, ...]
-    allow_leaky_inputs: tuple[str, ...]
-    targets: tuple[str, ...]
-    field_of_view: str  # May be auto, which the images settle.
-    allow_border_shortcut: bool
+
+
+@dataclass(kw_only=True, unsafe_hash=True)
+class Architecture(Frozen, schema.ModelConfig):
+    """Hashable, because a network is a static argument of jit."""
+
+    image_size: int
+    field_of_view: str
+    is_solved: bool  # By least squares on frozen features. Otherwise it is trained on pixels.
+    weights: str
+    revision: str
+    frozen: int
+    dtype: str  # type: ignore[assignment]  # Each machine settles "auto" for itself.
+    attention_layers: tuple[int, ...]
+    context_layers: tuple[int, ...]
+
+
+@dataclass(kw_only=True)
+class Training(Frozen, schema.TrainConfig):
+    seed: int
+    epochs: int
+    target_sensitivity: float
+    tolerated_error: float
+    tolerated_miss: float
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from attnjax.config import Config
-from attnjax.config.resolution import resolve, validated
+from attnjax.config.resolution import fill_in, resolve, validated
 from attnjax.config.settings import Architecture, Settings
 from attnjax.errors import InputError
 from attnjax.nn import backbones, precision, sources
@@ -21,7 +21,7 @@ from attnjax.nn.tala import TalaNet
 from attnjax.nn.zoom import Zoom
 
 _ANY_TRANSFORMER = "vit"
-_NOT_ITS_SHAPE = ("weights", "revision", "dtype", "parent", "name")
+_NOT_ITS_SHAPE = ("weights", "revision", "dtype", "chunk", "parent", "name")
 
 
 def settle(config: Config) -> tuple[Settings, Backbone]:
@@ -31,15 +31,19 @@ def settle(config: Config) -> tuple[Settings, Backbone]:
 
 def backbone_of(config: Config) -> Backbone:
     """It may download weights, which tell the shape of their own network."""
-    model = validated(config).model
+    config = validated(config)
+    model = config.model
     if model.backbone != _ANY_TRANSFORMER:
-        return backbone_from_json(model.backbone, {})
-    if model.weights is None or model.weights == "random":
+        backbone = backbone_from_json(model.backbone, {})
+    elif model.weights is None or model.weights == "random":
         raise InputError(
             "config.model.backbone=vit needs a hub name or a folder, such as "
             "--config.model.weights=google/siglip-base-patch16-224"
         )
-    return described(sources.Source(model.weights, model.revision))
+    else:
+        backbone = described(sources.Source(model.weights, model.revision))
+    fill_in(config, backbone)  # So that a config at fault is refused before the data is read.
+    return backbone
 
 
 def backbone_to_json(name: str, backbone: Backbone) -> dict[str, Any]:
@@ -65,17 +69,16 @@ def shape_of(backbone: Backbone) -> dict[str, Any]:
 
 
 def configured(backbone: Backbone, architecture: Architecture) -> Backbone:
-    weights, revision = architecture.weights, architecture.revision or None
     dtype = precision.resolved(architecture.dtype, backbone)
-    return backbone.clone(weights=weights, revision=revision, dtype=dtype)
+    revision = architecture.revision or None
+    return backbone.clone(weights=architecture.weights, revision=revision, dtype=dtype)
 
 
 def network(
-    architecture: Architecture, backbone: Backbone, classes: int, targets: tuple[int, ...] = ()
+    chosen: Architecture, backbone: Backbone, classes: int, targets: tuple[int, ...] = ()
 ) -> Classifier | Solved:
     """`targets` has the number of classes of each further column."""
-    backbone = configured(backbone, architecture)
-    chosen = architecture
+    backbone = configured(backbone, chosen)
     if chosen.is_solved:
         return Solved(
             backbone=backbone,

@@ -8,7 +8,7 @@ from attnjax.config.flags import overridden
 from attnjax.config.schema import flatten
 from attnjax.errors import require
 from attnjax.nn.factory import settle
-from attnjax.workflows.train import announce
+from attnjax.workflows.announcing import announce
 from tests.samples import ROOT, command
 
 
@@ -80,6 +80,12 @@ def test_flags_are_typed_and_survive_config_json(name, text, value, tmp_path):
         ("--config.train.epoch=3", "Did you mean epochs?"),
         ("--config.train.epochs=2.5", "must be a whole number"),
         ("--config.train.batch_size=1", "at least 2"),
+        ("--config.data.rotation=200", "config.data.rotation is 200.0; it must be from 0 to 180."),
+        ("--config.data.fold=1", "config.data.fold is 1; it must be from 0 to 0."),
+        ("--config.data.skip_unreadable=maybe", "must be true or false"),
+        ("--config.data.label_map=a", "must be a mapping"),
+        ("--config.model.attention_layers=a", "must be a list"),
+        ("--config.trian.epochs=3", "Did you mean train?"),
         ("--config.train.learning_rate=nan", "finite number"),
         ("--config.data.flips=up", "Choose from: none, horizontal, both"),
         ("--config.model.backbone=vgg19", "needs config.model.backbone=densenet"),
@@ -92,6 +98,12 @@ def test_a_wrong_value_gets_one_line_and_exit_code_2(flag, message, tmp_path, ca
     assert command("train", "--config=tala", f"--workdir={tmp_path}/run", flag) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize("section", ["data", "model", "train", "real"])
+def test_a_misspelt_field_is_refused_in_python(section):
+    with pytest.raises(AttributeError, match="epoch"):
+        getattr(attnjax.get_config("tala"), section).epoch = 3
 
 
 def test_a_missing_extra_names_its_install_command():
@@ -111,11 +123,13 @@ def test_settings_are_frozen_hold_no_none_and_leave_the_config_alone(recipe):
     def check(piece):
         for name, value in vars(piece).items():
             assert value is not None, name
-            assert not isinstance(value, list | dict), name
             with pytest.raises(dataclasses.FrozenInstanceError):
                 setattr(piece, name, value)
             if dataclasses.is_dataclass(value):
                 check(value)
 
-    check(settle(config := attnjax.get_config(recipe))[0])
+    config = attnjax.get_config(recipe)
+    settings, _ = settle(config)
+    check(settings)
+    assert settings.data.source.columns is not config.data.columns
     assert config == attnjax.get_config(recipe)
