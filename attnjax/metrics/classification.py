@@ -26,13 +26,12 @@ def classification(
 ) -> dict[str, Metric]:
     truth = np.eye(len(classes))[labels]
     guess = np.eye(len(classes))[probabilities.argmax(axis=1)]
-    total, actual, called, hits = (
-        weights.sum(axis=1),
-        weights @ truth,
-        weights @ guess,
-        weights @ (truth * guess),
-    )
-    accuracy, recall = ratio(hits.sum(axis=1), total), ratio(hits, actual)
+    total = weights.sum(axis=1)
+    actual = weights @ truth
+    called = weights @ guess
+    hits = weights @ (truth * guess)
+    accuracy = ratio(hits.sum(axis=1), total)
+    recall = ratio(hits, actual)
     by_chance = ratio((actual * called).sum(axis=1), total**2)
     spread = [1 - ratio(np.square(counts).sum(axis=1), total**2) for counts in (actual, called)]
     aucs = np.stack(

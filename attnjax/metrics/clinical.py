@@ -3,11 +3,12 @@
 import numpy as np
 import scipy
 
+from attnjax.metrics import logistic
 from attnjax.metrics.classification import Metric
 
 KEYS = ("calibration_slope", "calibration_intercept")
-_MOST_STEPS = 25
-_CONVERGED = 1e-6
+_BLOCK = 30_000  # Weights at a time, so that the work stays in the CPU's cache.
+_MOST_STEPS = 25  # A slope that is still rising then has no finite value.
 
 
 def calibration_line(
@@ -15,9 +16,11 @@ def calibration_line(
 ) -> dict[str, Metric]:
     """Logistic regressions of the event on the risk's logit; for the intercept, at a slope of 1."""
     logits = scipy.special.logit(np.clip(risks, 1e-9, 1 - 1e-9))
-    ones = np.ones_like(logits)
-    slope = _regress(np.stack([logits, ones], axis=1), 0 * logits, events, weights)
-    intercept = _regress(ones[:, None], logits, events, weights)
+    blocks = np.array_split(weights, min(len(weights), 1 + weights.size // _BLOCK))
+    slope = np.concatenate([_line(events, logits, block, None)[0] for block in blocks])
+    intercept = np.concatenate([_line(events, logits, block, 1)[1] for block in blocks])
+    if np.ptp(logits) == 0:
+        slope[:] = np.nan
     return {
         KEYS[0]: Metric(slope, "the scores part the images perfectly, or not at all"),
         KEYS[1]: Metric(intercept, "the images are all findings, or all negative"),
@@ -31,23 +34,21 @@ def net_benefit(events: np.ndarray, risks: np.ndarray, thresholds: np.ndarray) -
     return true - false * thresholds / (1 - thresholds)
 
 
-def _regress(
-    inputs: np.ndarray, offset: np.ndarray, events: np.ndarray, weights: np.ndarray
+def _line(
+    events: np.ndarray, logits: np.ndarray, weights: np.ndarray, slope: float | None
 ) -> np.ndarray:
-    """Each weighting's first coefficient, by Newton's method; NaN where that finds none."""
-    width = inputs.shape[1]
-    products = np.einsum("ni,nj->nij", inputs, inputs).reshape(len(inputs), -1)
-    fitted, moving = np.zeros((len(weights), width)), np.arange(len(weights))
-    for _ in range(_MOST_STEPS):
-        own, p = weights[moving], scipy.special.expit(fitted[moving] @ inputs.T + offset)
-        curvature = (own * p * (1 - p) @ products).reshape(-1, width, width)
-        gradient = own * (events - p) @ inputs
-        curvature += np.eye(width) * (1e-30 + 1e-12 * curvature)  # Never singular.
-        step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-        size = np.abs(step).max(axis=1)
-        fitted[moving] += step / np.maximum(size, 1)[:, None]  # Far off, a whole step overshoots.
-        if not len(moving := moving[size > _CONVERGED]):
-            break
-    fitted[moving] = np.nan
-    is_flat = width > 1 and np.ptp(inputs[:, 0]) == 0
-    return fitted[:, 0] + (np.nan if is_flat else 0)
+    """The slopes and the intercepts, or NaN where there are none. A given slope stays fixed."""
+    prior = np.array([slope or 0, 0])
+    slack = np.array([0 if slope else np.inf, np.inf])
+    fitted, converged = logistic.fit(
+        np.outer(logits, [0, 1])[..., None],
+        np.ones((len(logits), 1)),
+        np.array([[0, 1]]),
+        events.astype(int),
+        weights,
+        prior=prior,
+        penalty=np.zeros((2, 2)),
+        bounds=(prior - slack, prior + slack),
+        most_steps=_MOST_STEPS,
+    )
+    return np.where(converged, fitted.T, np.nan)

@@ -10,7 +10,8 @@ from attnjax.metrics import small_samples
 from attnjax.metrics.classification import Metric
 
 # With few groups a bootstrap is too narrow, so it is widened. With the fewest it says nothing.
-FEW_GROUPS, _FEWEST_GROUPS = 20, 8
+FEW_GROUPS = 20
+_FEWEST_GROUPS = 8
 _RESAMPLES = 1000
 _MOST_DRAWS = 50 * _RESAMPLES
 _TOO_FEW = "too few groups for an interval"
@@ -60,7 +61,8 @@ def at_prevalence(
         parts: Any = (first, second)
         if undefined := [part for part in parts if part["value"] is None]:
             return undefined[0]
-        value = bayes(np.array(values := [part["value"] for part in parts]))
+        values = [part["value"] for part in parts]
+        value = bayes(np.array(values))
         if any(part["low"] is None for part in parts):
             return exact(value, _TOO_FEW)
         low, high = small_samples.combined(bayes, values, [(p["low"], p["high"]) for p in parts])
@@ -75,7 +77,8 @@ def at_prevalence(
 
 
 def _estimate(metric: Metric, resampled: np.ndarray, groups: np.ndarray) -> Estimate:
-    value, count = float(metric.values[0]), groups.max() + 1
+    value = float(metric.values[0])
+    count = groups.max() + 1
     if np.isnan(value):
         return exact(None, metric.if_undefined)
     if metric.shares and count > 2:
@@ -106,7 +109,8 @@ def draw_groups(labels: np.ndarray, groups: np.ndarray, seed: int) -> np.ndarray
     holds = np.zeros((count, labels.max() + 1), np.float32)
     holds[groups, labels] = 1
     holds = holds[:, holds.any(axis=0)]
-    random, kept = np.random.default_rng(seed), np.zeros((0, count), np.float32)
+    random = np.random.default_rng(seed)
+    kept = np.zeros((0, count), np.float32)
     if (count <= max(2, holds.shape[1]) and holds.sum() == count) or count < 3:
         return kept  # Every valid draw would be the sample itself, or one half of it.
     for _ in range(_MOST_DRAWS // _RESAMPLES):

@@ -22,8 +22,10 @@ def proportion(outcomes: np.ndarray, groups: np.ndarray) -> Bounds:
     This is Korn and Graubard's interval, with a more careful effective size for rare outcomes.
     """
     counted = np.isfinite(outcomes)
-    values, groups = outcomes[counted], np.unique(groups[counted], return_inverse=True)[1]
-    share, sizes = values.mean(), np.bincount(groups)
+    values = outcomes[counted]
+    groups = np.unique(groups[counted], return_inverse=True)[1]
+    share = values.mean()
+    sizes = np.bincount(groups)
     residuals = np.bincount(groups, values - share)
     inflation = (residuals**2).sum() / max(len(values) * share * (1 - share), 1e-12)
     inflation *= _for_few(len(sizes))
@@ -45,7 +47,8 @@ def auc(value: float, variance: float, rankings: Sequence[Ranking], groups: np.n
 
     rarest, scores = min(rankings, key=lambda ranking: min(ranking[0].sum(), (~ranking[0]).sum()))
     if rarest.mean() > 0.5:
-        rarest, scores = ~rarest, -scores
+        rarest = ~rarest
+        scores = -scores
     inflation = variance / max(float(usual_variance(value)), 1e-12)
     informative_groups = len(set(groups[rarest & (scores <= scores[~rarest].max())]))
     widened = inflation * _for_few(len(set(groups[rarest])))
@@ -79,7 +82,7 @@ def _design_effect(inflation: float, mean_size: float, informative_groups: int) 
     """How many images count as one.
 
     Only groups with the rarer outcome show how alike a group's images are. With few such
-    `witnesses`, the images are taken to be nearly copies.
+    groups, the images are taken to be nearly copies.
     """
     doubt = (1 + informative_groups) ** -1.5
     return (1 - doubt) * float(np.clip(inflation, 1, mean_size)) + doubt * mean_size

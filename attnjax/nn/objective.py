@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
@@ -14,6 +15,7 @@ from attnjax.nn.classifier import Outputs
 from attnjax.ops.localization import localization_divergence
 
 _MAP_LOSSES = {"squared": ops.localization_loss, "divergence": localization_divergence}
+_LARGEST_WEIGHT_RATIO = 10
 
 
 class Batch(NamedTuple):
@@ -75,6 +77,12 @@ def losses(
     localization = jnp.asarray(sum(misses))
     loss = classification + map_weight * localization
     return {"loss": loss, "classification": classification, "localization": localization}
+
+
+def balancing_weights(counts: np.ndarray) -> np.ndarray:
+    """Inverse frequencies that average 1 over the images, capped so that no class rules."""
+    weights = 1 / np.maximum(counts, counts.max() / _LARGEST_WEIGHT_RATIO)
+    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)
 
 
 def _cross_entropy(logits: Array, labels: Array, class_weights: ArrayLike | None) -> Array:

@@ -22,7 +22,8 @@ def fit_fusion(
     logits = np.log(probabilities + 1e-37)
     is_number = np.array([c.kind == clinical.NUMBER for c in columns for _ in c.slots], bool)
     is_category = np.array([bool(c.categories) for c in columns for _ in c.slots], bool)
-    own, inner = np.ma.masked_invalid(values), np.unique(groups, return_inverse=True)[1] % 4
+    own = np.ma.masked_invalid(values)
+    inner = np.unique(groups, return_inverse=True)[1] % 4
     holds = np.where(is_category, own.filled(0) == 1, ~np.ma.getmaskarray(own))
     is_common = [len(set(groups[slot])) >= clinical.FEWEST_GROUPS for slot in holds.T]
     centre = own.mean(axis=0).filled(0) * is_common

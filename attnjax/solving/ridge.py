@@ -14,7 +14,6 @@ from attnjax.ops.arrays import matmul
 from attnjax.runtime import sharding
 
 PENALTIES = (0.3, 1.0, 5.0)  # For each standardised column.
-_MOST_FOR_A_KERNEL = 2560  # Rows. Past this, the normal equations are the cheaper form.
 _FOLDS = 5
 _BATCH = 1024
 _ROUNDING = 64  # Rows are padded to a multiple, so that most fits share a compiled program.
@@ -27,14 +26,20 @@ class Fit(NamedTuple):
 
 
 def fit(
-    x: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
+    x: np.ndarray,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    most_for_a_kernel: int = 2560,
 ) -> Fit:
     """Regresses the targets on these rows of `x`, at the penalty with the least held-out error.
 
     `x` may be a memory map of any length. The other arrays have one entry for each of `rows`.
+    Past `most_for_a_kernel` rows, the normal equations are the cheaper form.
     """
     weights = (weights / weights.mean()).astype(np.float32)
-    if len(rows) > _MOST_FOR_A_KERNEL:
+    if len(rows) > most_for_a_kernel:
         return _by_normal_equations(x, rows, targets, weights, groups)
     arrays = (padded(each, 4 * _ROUNDING) for each in (x[rows], targets, weights, groups))
     found = jax.device_get(_by_kernel(*arrays))
@@ -48,7 +53,8 @@ def padded(array: np.ndarray, multiple: int = _ROUNDING) -> np.ndarray:
 
 def gram(batches: Iterator[np.ndarray]) -> Any:
     """The sum of XᵀX over batches of rows, each shared out over the devices."""
-    mesh, total = sharding.data_mesh(jax.local_devices()), None
+    mesh = sharding.data_mesh(jax.local_devices())
+    total = None
     for batch in batches:
         rows = jax.device_put(padded(batch, _ROUNDING * mesh.size), sharding.by_example(mesh))
         total = _gram(rows) if total is None else jax.block_until_ready(total + _gram(rows))
@@ -70,10 +76,15 @@ def solve(matrix: Array, penalty: Array, right: Array) -> Array:
 @jax.jit
 def _by_kernel(x: Array, targets: Array, weights: Array, groups: Array) -> Fit:
     """With H = (K + λI)⁻¹, group g's residual without its own rows is (H_gg)⁻¹ (H y)_g."""
-    x, shares, root = x.astype(jnp.float32), weights / weights.sum(), jnp.sqrt(weights)[:, None]
-    mean, level, width = matmul(shares, x), matmul(shares, targets), x.shape[1]
+    x = x.astype(jnp.float32)
+    shares = weights / weights.sum()
+    root = jnp.sqrt(weights)[:, None]
+    mean = matmul(shares, x)
+    level = matmul(shares, targets)
+    width = x.shape[1]
     scale = _scale(matmul(shares, (x - mean[None]) ** 2))
-    design, y = (x - mean[None]) * scale[None] * root, (targets - level[None]) * root
+    design = (x - mean[None]) * scale[None] * root
+    y = (targets - level[None]) * root
     # The second term is an intercept, which is fitted again whenever a group is left out.
     kernel = matmul(design, design.T) / width + root * root.T
     same_group = groups[:, None] == groups[None]
@@ -94,7 +105,8 @@ def _by_normal_equations(
     x: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
 ) -> Fit:
     """Memory is that of one batch. The groups are held out in folds, and not one by one."""
-    width, folds = x.shape[1], np.unique(groups, return_inverse=True)[1] % _FOLDS
+    width = x.shape[1]
+    folds = np.unique(groups, return_inverse=True)[1] % _FOLDS
     # Sums about a rough mean lose no digits in float32.
     origin = x[rows[:: len(rows) // _BATCH + 1]].mean(axis=0, dtype=np.float32)
 
@@ -126,7 +138,8 @@ def _from_sums(sums: Array, width: int) -> tuple[Array, Array]:
     means = sums[0, 1:] / count
     scatter = sums[1:, 1:] - count * jnp.outer(means, means)
     scale = _scale(jnp.diag(scatter)[:width] / count)[:, None]
-    inputs, right = scatter[:width, :width] * scale * scale.T, scatter[:width, width:] * scale
+    inputs = scatter[:width, :width] * scale * scale.T
+    right = scatter[:width, width:] * scale
     kernels = jax.lax.map(lambda p: solve(inputs, p * width, right) * scale, jnp.array(PENALTIES))
     return kernels, means[None, width:] - matmul(means[:width], kernels)
 

@@ -9,13 +9,12 @@ import numpy as np
 from attnjax.config.settings import Training
 from attnjax.metrics import History
 from attnjax.nn import initial_state, losses, make_step
+from attnjax.nn.objective import balancing_weights
 from attnjax.nn.weights import Variables
 from attnjax.runtime import memory, sharding
 from attnjax.training import optimizer
 from attnjax.training.loop import Loop, Validate
 from attnjax.training.pipeline import Pipeline
-
-_LARGEST_WEIGHT_RATIO = 10
 
 
 def fit(
@@ -33,7 +32,7 @@ def fit(
     counts = class_counts if training.balance == "weights" else np.ones_like(class_counts)
     loss = functools.partial(
         losses,
-        class_weights=class_weights(counts),
+        class_weights=balancing_weights(counts),
         map_weight=training.map_weight,
         map_loss=training.map_loss,
     )
@@ -46,9 +45,3 @@ def fit(
     with memory.advising(f"training at a batch of {training.batch_size}", advice):
         variables, progress = loop.run(initial_state(network, variables, update))
     return variables, progress.history
-
-
-def class_weights(counts: np.ndarray) -> np.ndarray:
-    """Inverse frequencies that average 1 over the images, capped so that none rules a step."""
-    weights = np.minimum(counts.max() / np.maximum(counts, 1), _LARGEST_WEIGHT_RATIO)
-    return (weights * counts.sum() / (weights @ counts)).astype(np.float32)

@@ -11,9 +11,9 @@ from flax.traverse_util import flatten_dict
 
 from attnjax.nn import Batch, Outputs, initial_state, losses, make_step
 from attnjax.nn.backbones import vgg
+from attnjax.nn.objective import balancing_weights
 from attnjax.runtime import sharding
 from attnjax.training import optimizer
-from attnjax.training.fit import class_weights
 
 
 def prepare(model, update, devices=None):
@@ -68,7 +68,8 @@ def test_the_objective_is_equation_6():
 
 
 def test_class_weights_are_capped_and_average_one():
-    found = class_weights(counts := np.array([900, 300, 3]))
+    counts = np.array([900, 300, 3])
+    found = balancing_weights(counts)
     np.testing.assert_allclose(found / found[0], [1, 3, 10], rtol=1e-6)
     assert found @ counts / counts.sum() == pytest.approx(1)
 

@@ -14,10 +14,8 @@ WEIGHTS /= WEIGHTS.mean()
 
 
 @pytest.mark.parametrize("most", [1000, 10], ids=["kernel", "normal equations"])
-def test_it_is_scikit_learns_ridge_with_each_group_held_out(most, monkeypatch):
-    monkeypatch.setattr(ridge, "_MOST_FOR_A_KERNEL", most)
-    monkeypatch.setattr(ridge, "_BATCH", 16)
-    found = ridge.fit(X, np.arange(90), Y, WEIGHTS, GROUPS)
+def test_it_is_scikit_learns_ridge_with_each_group_held_out(most):
+    found = ridge.fit(X, np.arange(90), Y, WEIGHTS, GROUPS, most_for_a_kernel=most)
     variance = np.cov(X.T, aweights=WEIGHTS, ddof=0).diagonal()
     z = X / np.sqrt(variance + 0.01 * variance.mean())
 
@@ -38,6 +36,15 @@ def test_it_is_scikit_learns_ridge_with_each_group_held_out(most, monkeypatch):
     np.testing.assert_allclose(found.held_out, held_out(best), atol=5e-3 if most > 90 else 0.06)
 
 
+def test_rows_that_fill_several_batches_give_scikit_learns_ridge():
+    rows = np.tile(np.arange(90), 70)  # Each fold has over 1,024.
+    many = ridge.fit(X, rows, Y[rows], WEIGHTS[rows], GROUPS[rows])
+    variance = np.cov(X.T, aweights=WEIGHTS, ddof=0).diagonal()
+    z = X / np.sqrt(variance + 0.01 * variance.mean())
+    fits = [Ridge(40 * p).fit(z[rows], Y[rows], WEIGHTS[rows]) for p in ridge.PENALTIES]
+    assert min(np.abs(X @ many.kernel + many.bias - fit.predict(z)).max() for fit in fits) < 1e-3
+
+
 def test_the_stack_is_the_least_of_its_literal_objective():
     scores = np.stack([Y + RANDOM.normal(0, noise, Y.shape) for noise in (0.4, 1, 3)] + [-Y], -1)
 
@@ -49,13 +56,13 @@ def test_the_stack_is_the_least_of_its_literal_objective():
 
     bounds = [(1e-6, None)] * 4 + [(None, None)] * 3
     expected = minimize(objective, np.ones(7), bounds=bounds, tol=1e-12).x
-    found = stacking.stack(np.float32(scores), Y, np.float32(WEIGHTS), np.ones(4, bool))
-    np.testing.assert_allclose(np.concatenate(found), expected, atol=0.02)
+    found = stacking.stack(scores, Y.argmax(axis=1), WEIGHTS)
+    np.testing.assert_allclose(np.concatenate(found), expected, atol=1e-3)
 
 
 def test_the_away_stack_ignores_what_reads_the_scanner():
-    examples = stacking.Examples(np.arange(90), Y.argmax(axis=1), GROUPS)
-    head, _ = stacking.fit_head({"contrast": X, "whole": X[:, :3]}, examples, 3)
+    described = {"contrast": X, "whole": X[:, :3]}
+    head, _ = stacking.fit_head(described, np.arange(90), Y.argmax(axis=1), GROUPS, 3)
 
     def shift(away):
         def logits(whole):
