@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import os
-import re
 import threading
 import time
 import uuid
@@ -17,9 +16,6 @@ import safetensors.numpy
 from attnjax.runtime import storage
 
 Arrays = dict[str, np.ndarray]
-# Images and features share one folder, and so one limit. Release 1 gave it this name.
-_FOLDER = "images-1"
-_OWN_NAME = re.compile(r"(images|synthetic)-\d+|compiled|descriptors|ports|tfds|traced|uploads")
 
 
 def folder(name: str) -> Path:
@@ -27,26 +23,7 @@ def folder(name: str) -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "attnjax"
     root = Path(os.environ.get("ATTNJAX_CACHE") or default)
     storage.make_folder(root / name)
-    with contextlib.suppress(OSError):
-        _tighten(root, is_default=root == default)
     return root / name
-
-
-def _tighten(root: Path, *, is_default: bool) -> None:
-    """Earlier releases left it open to others. The user may keep files of their own beside ours."""
-    entries = list(root.iterdir())
-    own = [entry for entry in entries if _OWN_NAME.fullmatch(entry.name) and entry.is_dir()]
-    loose = list(filter(_is_open_to_others, own))
-    for each in loose:
-        storage.make_private(each)
-    if is_default or (loose and own == entries):
-        root.chmod(storage.PRIVATE_FOLDER)
-
-
-def _is_open_to_others(folder: Path) -> bool:
-    """One entry speaks for all, of which there may be a million."""
-    with os.scandir(folder) as entries:
-        return any(map(storage.is_open_to_others, (folder, next(entries, folder))))
 
 
 class DiskCache:
@@ -56,8 +33,10 @@ class DiskCache:
     object was made: a run that outgrows the limit would only chase its own tail.
     """
 
-    def __init__(self, limit: int, name: str = _FOLDER) -> None:
-        self._limit, self._lock = limit, threading.Lock()
+    def __init__(self, limit: int, name: str = "arrays") -> None:
+        """Caches of the same name share one folder, and so one limit."""
+        self._limit = limit
+        self._lock = threading.Lock()
         self._folder: Path | None = None
         self._allowance = 0  # Bytes that may be written before the folder is measured again.
         self._is_full = False
@@ -76,7 +55,8 @@ class DiskCache:
             content = (self._folder / key).read_bytes()
         except OSError:
             return None
-        if content[:4] != _checksum(key, body := content[4:]):
+        body = content[4:]
+        if content[:4] != _checksum(key, body):
             return None
         with contextlib.suppress(OSError):
             _mark_used(self._folder / key)
@@ -86,9 +66,11 @@ class DiskCache:
         self, name: str, function: Callable[..., np.ndarray], *arrays: np.ndarray
     ) -> np.ndarray:
         """A pure function's result. Change its `name` whenever the function changes."""
-        if kept := self.get(key := f"{name}-{digest('', *arrays)}"):
+        key = f"{name}-{digest('', *arrays)}"
+        if kept := self.get(key):
             return kept["result"]
-        self.put(key, {"result": (result := function(*arrays))})
+        result = function(*arrays)
+        self.put(key, {"result": result})
         return result
 
     def put(self, key: str, arrays: Arrays) -> bool:
@@ -127,7 +109,8 @@ class DiskCache:
         entries = []
         for file in folder.iterdir():
             with contextlib.suppress(FileNotFoundError):
-                entries.append(((status := file.stat()).st_mtime_ns, status.st_size, file))
+                status = file.stat()
+                entries.append((status.st_mtime_ns, status.st_size, file))
         free = self._limit - sum(size for _, size, _ in entries)
         for used_at, size, file in sorted(entries):
             if free >= wanted or used_at >= self._born:

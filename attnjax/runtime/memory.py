@@ -21,11 +21,13 @@ def fitting_size(function: functools.partial[Any], example: Any, most: int, mesh
     `function` is a jitted one, with all its arguments but the last: a batch of such examples.
     Its keyword arguments are static.
     """
-    if (limit := _limit()) is None:
+    # What JAX may use, not what is free now: one model on one device always gets one batch.
+    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    if limit is None:
         return most
     leaves, structure = jax.tree.flatten((function.args, example))
-    call = function.func, tuple(function.keywords.items())
-    return _fitting_size(call, structure, tuple(map(_abstract, leaves)), most, mesh, limit)
+    shapes = tuple(map(_abstract, leaves))
+    return _fitting_size(function.func, structure, shapes, most, mesh, limit, **function.keywords)
 
 
 @contextlib.contextmanager
@@ -44,22 +46,17 @@ def advising(activity: str, advice: str) -> Iterator[None]:
         ) from error
 
 
-def _limit() -> int | None:
-    """What JAX may use, not what is free now: one model on one device always gets one batch."""
-    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
-
-
 @functools.cache
 def _fitting_size(
-    call: Any, structure: Any, leaves: tuple[Any, ...], size: int, mesh: Mesh, limit: int
+    jitted: Any, structure: Any, leaves: Any, size: int, mesh: Mesh, limit: int, /, **static: Any
 ) -> int:
-    (jitted, static), (arguments, example) = call, jax.tree.unflatten(structure, leaves)
+    arguments, example = jax.tree.unflatten(structure, leaves)
 
     def stacked(row: jax.ShapeDtypeStruct) -> jax.ShapeDtypeStruct:
         return row.update(shape=(size, *row.shape), sharding=sharding.by_example(mesh))
 
     while size > mesh.size:
-        lowered = jitted.lower(*arguments, jax.tree.map(stacked, example), **dict(static))
+        lowered = jitted.lower(*arguments, jax.tree.map(stacked, example), **static)
         if _bytes_needed(lowered) < _SHARE * limit:
             break
         size = size // mesh.size // 2 * mesh.size

@@ -92,18 +92,15 @@ def strangers(folder: Path) -> list[str]:
 
 
 def own_files(folder: Path) -> list[str]:
-    names = set(_listed(folder))
+    names = set[str]()
+    with contextlib.suppress(FileNotFoundError, ValueError):  # A damaged list claims less.
+        names.update(map(json.loads, (folder / _LIST).read_text("ascii").splitlines()))
     inside = folder.resolve()
     return sorted(
         name
         for name in names
         if (folder / name).is_file() and (folder / name).resolve() == inside / name
     )
-
-
-def _listed(folder: Path) -> Iterator[str]:
-    with contextlib.suppress(FileNotFoundError, ValueError):  # A damaged list claims less.
-        yield from map(json.loads, (folder / _LIST).read_text("ascii").splitlines())
 
 
 def _set_aside(folder: Path, names: list[str], apart: bool) -> Path:

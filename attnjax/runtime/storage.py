@@ -19,7 +19,8 @@ import filelock
 from attnjax.errors import InputError
 
 OUTPUT_MARKER = ".attnjax-output"  # Keeps overlays and predictions from being read back as data.
-PRIVATE_FOLDER, PRIVATE_FILE = 0o700, 0o600
+PRIVATE_FOLDER = 0o700
+PRIVATE_FILE = 0o600
 
 
 def make_folder(folder: Path) -> None:
@@ -30,19 +31,10 @@ def make_folder(folder: Path) -> None:
 
 
 def make_private(path: Path) -> None:
-    """For what a library or an earlier release wrote: the path, and all that is below it."""
-    if path.is_symlink():
-        return
-    with contextlib.suppress(OSError):
-        path.chmod(PRIVATE_FOLDER if path.is_dir() else PRIVATE_FILE)
-    # Where modes do not stick, as on Windows or exFAT, every start would walk the whole cache.
-    if path.is_dir() and not is_open_to_others(path):
-        for child in path.iterdir():
-            make_private(child)
-
-
-def is_open_to_others(path: Path | os.DirEntry[str]) -> bool:
-    return bool(path.stat().st_mode & 0o077)
+    """For what a library wrote: the path, and all that is below it."""
+    for each in (path, *path.rglob("*")):
+        with contextlib.suppress(OSError):  # Some file systems have no modes.
+            each.chmod(PRIVATE_FOLDER if each.is_dir() else PRIVATE_FILE)
 
 
 def private_opener(file: str, flags: int) -> int:

@@ -28,7 +28,7 @@ def too_much(*_):
     [(None, 1000, 8), (10**6, 1000, 8), (40_000, 1000, 4), (40_000, 2000, 2), (1, 1000, 1)],
 )
 def test_the_batch_fits_the_work_and_the_device(limit, repeats, per_device, monkeypatch):
-    monkeypatch.setattr(memory, "_limit", lambda: limit)
+    monkeypatch.setattr(jax.Device, "memory_stats", lambda _: {"bytes_limit": limit})
     function = functools.partial(hungry, repeats, batching.on_devices(np.float32(2)))
     devices, items = jax.local_device_count(), enumerate(np.arange(11, dtype=np.float32))
     tags, results = zip(*batching.batched(function, items, 8 * devices), strict=True)

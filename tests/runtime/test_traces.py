@@ -10,7 +10,6 @@ from attnjax.runtime import traces
 def traced(tmp_path, monkeypatch):
     """What has been traced. Each call of the result stands for a new process, with one device."""
     monkeypatch.setenv("ATTNJAX_CACHE", str(tmp_path))
-    monkeypatch.setattr(traces, "_disk", None)
     monkeypatch.setattr("jax.device_count", lambda: 1)
     traces.enable()
 
@@ -22,7 +21,8 @@ def traced(tmp_path, monkeypatch):
         return traces.jit(power, static=1, names=("sign",))(exponent, {"x": x}, **options)["y"]
 
     run.seen = []
-    return run
+    yield run
+    traces.enable(limit=0)
 
 
 def test_a_program_is_traced_once_for_all_that_shapes_it(traced):
@@ -38,10 +38,11 @@ def test_a_program_is_traced_once_for_all_that_shapes_it(traced):
 
 
 def test_new_code_and_a_damaged_entry_are_traced_again(traced, tmp_path, monkeypatch):
-    traced(2, x := jnp.arange(3.0))
+    x = jnp.arange(3.0)
+    traced(2, x)
     (entry,) = (tmp_path / "traced").iterdir()
     entry.write_bytes(entry.read_bytes()[:-9])
     np.testing.assert_array_equal(traced(2, x), [0, 1, 4])
-    monkeypatch.setattr(traces, "_code", lambda: "the next release")
+    monkeypatch.setattr("flax.__version__", "the next release")
     traced(2, x)
     assert traced.seen == [2, 2, 2]
