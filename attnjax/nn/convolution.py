@@ -58,7 +58,8 @@ def max_pool(images: Array) -> Array:
 def overlapping_max_pool(images: Array) -> Array:
     """3×3, stride 2. As slices, because ONNX export takes neither `reduce_window` nor `pad`."""
     for axis in (1, 2):
-        size, part = images.shape[axis], functools.partial(lax.slice_in_dim, axis=axis)
+        size = images.shape[axis]
+        part = functools.partial(lax.slice_in_dim, axis=axis)
         padded = lax.concatenate([part(images, 0, 1), images, part(images, size - 1, size)], axis)
         images = functools.reduce(jnp.maximum, [part(padded, i, size + i, 2) for i in range(3)])
     return images
@@ -133,7 +134,8 @@ def _pad(images: Array) -> Array:
 
 def _patches(images: Array) -> Array:
     """[pixels, 9 × channels]"""
-    padded, (_, height, width, _) = _pad(images), images.shape
+    padded = _pad(images)
+    _, height, width, _ = images.shape
     # Three copies across and three down cost less, to run and to compile, than nine.
     across = jnp.concatenate([padded[:, :, j : j + width] for j in range(3)], axis=-1)
     return _rows(jnp.concatenate([across[:, i : i + height] for i in range(3)], axis=-1))
@@ -153,7 +155,8 @@ def _narrow(images: Array, kernel: Array) -> Array:
 def _winograd(images: Array, kernel: Array) -> Array:
     """For wide layers: 36 products per 4×4 tile of output, where the direct form needs 144."""
     batch, height, width, _ = images.shape
-    down, across = -(-height // 4), -(-width // 4)
+    down = -(-height // 4)
+    across = -(-width // 4)
     weights = _transform(_TO_KERNEL, kernel.reshape(9, *kernel.shape[2:]))
     output = _transform(_TO_OUTPUT, _tiles(images) @ weights)
     output = output.reshape(4, 4, batch, down, across, -1).transpose(2, 3, 0, 4, 1, 5)

@@ -11,9 +11,12 @@ from attnjax.nn import descriptors
 from attnjax.ops.arrays import divide_or_zero, matmul
 
 FINER = 4  # The outline has this many pixels along a cell's side.
-CHANNELS, _HIDDEN = 256, 48
+CHANNELS = 256
+_HIDDEN = 48
 _DILATIONS = (1, 2)
-_LEVEL, _SLOPE = 0.45, 6.0  # Untrained, it cuts its first channel at this share of the peak.
+# Untrained, it cuts its first channel at this share of the peak.
+_LEVEL = 0.45
+_SLOPE = 6.0
 
 Weights = Mapping[str, Array]
 
@@ -39,7 +42,8 @@ def guide(image: Array, cells: int) -> Array:
 
 def decode(weights: Weights, projected: Array, guide: Array) -> Array:
     """[side, side] logits, from the results of `project` and `guide`."""
-    cells, side = len(projected), len(guide)
+    cells = len(projected)
+    side = len(guide)
     heat = divide_or_zero(projected[..., :1], projected[..., 0].max(), below=1e-6)
     pixels = guide.reshape(cells, FINER, cells, -1).swapaxes(1, 2).reshape(cells, cells, -1)
     x = jax.nn.gelu(_dense(weights["input"], projected, 3 * heat, 0.5 * pixels))

@@ -113,10 +113,13 @@ class GuidedAttention(Classifier):
             raise InputError(f"Expected layers from 1 to {len(layers)}, got {numbers}.")
         overall = self.global_vector(layers[-1], train) if has_query else None
 
-        pooled, maps = [], {}
+        pooled = []
+        maps = {}
         for number in numbers:
-            name, features = f"{known.layer_name if known else 'layer'}{number}", layers[number - 1]
-            query, channels = overall, features.shape[-1]
+            name = f"{known.layer_name if known else 'layer'}{number}"
+            features = layers[number - 1]
+            query = overall
+            channels = features.shape[-1]
             if query is not None and not (known and known.is_query(channels)):
                 query = dense(query, channels, f"{name}_query")
             attend = SoftAttention(self.compatibility, self.smooth_scores, f"{name}_score")

@@ -35,7 +35,8 @@ class BatchNorm(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> Array:
-        rows, shape = x.reshape(-1, x.shape[-1]), x.shape[-1:]
+        rows = x.reshape(-1, x.shape[-1])
+        shape = x.shape[-1:]
         mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         var = self.variable("batch_stats", "var", jnp.ones, shape)
         wide = jnp.promote_types(x.dtype, jnp.float32)
@@ -92,7 +93,8 @@ def _gradients(saved: tuple[Array, ...], cotangent: Array) -> tuple[Array | None
     """Batch norm's whole gradient, its statistics included, from two sums; autodiff takes four."""
     rows, scale, _, mean, var = saved
     inverse = jax.lax.rsqrt(var + _EPSILON)
-    x, dy = rows.astype(mean.dtype), cotangent.astype(mean.dtype)
+    x = rows.astype(mean.dtype)
+    dy = cotangent.astype(mean.dtype)
     to_bias = dy.sum(axis=0)
     to_scale = ((dy * x).sum(axis=0) - mean * to_bias) * inverse
     through_statistics = to_bias[None] + (x - mean[None]) * (to_scale * inverse)[None]

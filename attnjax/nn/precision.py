@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -18,14 +19,13 @@ def resolved(dtype: str, backbone: Backbone) -> str:
     if dtype != "auto":
         return dtype
     is_checked = isinstance(backbone, VisionTransformer)
-    return "bfloat16" if is_checked and _multiplies_bfloat16() else "float32"
+    return "bfloat16" if is_checked and multiplies_bfloat16(jax.local_devices()[0]) else "float32"
 
 
 @functools.cache
-def _multiplies_bfloat16() -> bool:
+def multiplies_bfloat16(device: Any, cpuinfo: Path = Path("/proc/cpuinfo")) -> bool:
     """Where the hardware does not, XLA's bfloat16 products are slower than its float32 ones."""
-    device, described = jax.local_devices()[0], Path("/proc/cpuinfo")
     if device.platform == "cpu":
-        return described.is_file() and not _CPU_FEATURES.isdisjoint(described.read_text().split())
+        return cpuinfo.is_file() and not _CPU_FEATURES.isdisjoint(cpuinfo.read_text().split())
     major = str(getattr(device, "compute_capability", "")).partition(".")[0]
     return device.platform == "tpu" or (major.isdecimal() and int(major) >= _AMPERE)

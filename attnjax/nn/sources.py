@@ -12,7 +12,8 @@ from safetensors import SafetensorError, safe_open
 from attnjax.errors import InputError, some
 
 _OPEN_CLIP = ("open_clip_model.safetensors", "open_clip_pytorch_model.safetensors")
-_WHOLE, _INDEX = "model.safetensors", "model.safetensors.index.json"
+_WHOLE = "model.safetensors"
+_INDEX = "model.safetensors.index.json"
 _FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 _FLOATS = ("F64", "F32", "F16", "BF16")
 _TORCH_LEAVES = {
@@ -51,14 +52,16 @@ class Tensors:
     """The tensors that a source holds, in one file or in shards. Each is read when asked for."""
 
     def __init__(self, source: Source, expected: str) -> None:
-        self.source, self.verdict = source, f"it is no {expected}."
+        self.source = source
+        self.verdict = f"it is no {expected}."
         opened = [_open(file) for file in weight_files(source)]
         self._homes = {name: file for file in opened for name in file.keys()}  # noqa: SIM118
         self.names = frozenset(self._homes)
 
     def __getitem__(self, name: str) -> np.ndarray:
         """In float32, and with a kernel's [out, in, ...] as stored."""
-        if (dtype := self._header(name).get_dtype()) not in _FLOATS:
+        dtype = self._header(name).get_dtype()
+        if dtype not in _FLOATS:
             raise InputError(f"{self.source} holds {name} as {dtype}; attnjax reads only floats.")
         return np.asarray(self._homes[name].get_tensor(name), np.float32)
 
@@ -98,9 +101,11 @@ def commit(source: Source) -> str | None:
 
 
 def weight_files(source: Source) -> list[Path]:
-    if (file := Path(source.name).expanduser()).is_file():
+    file = Path(source.name).expanduser()
+    if file.is_file():
         return [file]
-    if (file := _locate(source, _WHOLE, _INDEX, *_OPEN_CLIP)).name != _INDEX:
+    file = _locate(source, _WHOLE, _INDEX, *_OPEN_CLIP)
+    if file.name != _INDEX:
         return [file]
     shards = read_json(source, _INDEX).get("weight_map", {}).values()
     return [_locate(source, Path(name).name) for name in sorted(set(shards))]
@@ -128,7 +133,8 @@ def _locate(source: Source, *names: str) -> Path:
     """The first of these files that the source has."""
     if not is_local(source.name):
         return _download(source, names)
-    if not (path := Path(source.name).expanduser()).exists():
+    path = Path(source.name).expanduser()
+    if not path.exists():
         raise InputError(f"{path}: no such weights file or folder. {_WAYS_OUT}")
     folder = path if path.is_dir() else path.parent
     for name in names:
@@ -136,11 +142,7 @@ def _locate(source: Source, *names: str) -> Path:
             return folder / name
     if _WHOLE not in names:
         raise InputError(f"{folder} holds no {' or '.join(names)}.")
-    return _only_weights(folder)
-
-
-def _only_weights(folder: Path) -> Path:
-    """The one safetensors file, where none has a usual name."""
+    # None has a usual name, so it must be the only one.
     found = sorted(file.name for file in folder.glob("[!.]*.safetensors"))
     if not found:
         raise InputError(f"{folder} holds no {_WHOLE}. {_NO_PICKLES} {_WAYS_OUT}")
@@ -154,6 +156,7 @@ def _only_weights(folder: Path) -> Path:
 
 def _download(source: Source, names: tuple[str, ...]) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
     for name in names:
         cached = try_to_load_from_cache(source.name, name, revision=source.revision)
@@ -165,23 +168,17 @@ def _download(source: Source, names: tuple[str, ...]) -> Path:
             return Path(hf_hub_download(source.name, name, revision=source.revision))
         except Exception as error:  # The hub's errors share no base class across its releases.
             errors.append(error)
+    unanswered = LocalEntryNotFoundError | ConnectionError | TimeoutError
     if _has_status(errors[0], 401, 403):
         cause = f"access was refused. {_ACCESS}"
     elif _has_status(errors[0], 404):
         cause = f"the hub has no such file. {_ABSENT * (_WHOLE in names)}"
-    elif any(map(_is_network_failure, errors)):
+    elif any(isinstance(error, unanswered) for error in errors):
         cause = _OFFLINE
     else:
         cause = f"{type(errors[0]).__name__}: {errors[0]}."
     at = f" at the revision {source.revision}" if source.revision else ""
     raise InputError(f"Could not download {names[0]} of {source}{at}: {cause} {_WAYS_OUT}")
-
-
-def _is_network_failure(error: BaseException) -> bool:
-    from huggingface_hub.errors import LocalEntryNotFoundError
-
-    # The hub raises its own where it gets no answer, and has no copy in its cache.
-    return isinstance(error, LocalEntryNotFoundError | ConnectionError | TimeoutError)
 
 
 def _has_status(error: BaseException, *statuses: int) -> bool:

@@ -56,18 +56,22 @@ class Step:
     """A jitted step that first puts its arguments on the mesh, so that it compiles only once."""
 
     def __init__(self, train_step: Callable[..., Any], mesh: Mesh) -> None:
-        self._whole, self._shared = sharding.replicated(mesh), sharding.by_example(mesh)
+        self._whole = sharding.replicated(mesh)
+        self._shared = sharding.by_example(mesh)
         self._jitted = jax.jit(
             train_step,
             in_shardings=(self._whole, self._shared),
             out_shardings=self._whole,
             donate_argnums=0,
         )
-        self.trace, self.lower = self._jitted.trace, self._jitted.lower  # As `jax.export` asks.
+        # As `jax.export` asks.
+        self.trace = self._jitted.trace
+        self.lower = self._jitted.lower
 
     def __call__(self, state: State, batch: Batch) -> tuple[State, dict[str, Array]]:
         expect_images(batch.images)
-        count, devices = len(batch.images), self._shared.num_devices
+        count = len(batch.images)
+        devices = self._shared.num_devices
         if count % devices:
             raise InputError(
                 f"Expected a batch that {devices} devices can share evenly, got {count} images. "

@@ -111,7 +111,8 @@ class TalaNet(Classifier):
     @nn.compact
     def __call__(self, images: Array, train: bool = False) -> Outputs:
         *blocks, top = self.features(images, train)[-4:]
-        blocks, attention = blocks or [top], self._attend(top)
+        blocks = blocks or [top]
+        attention = self._attend(top)
         amplify = Amplification(self.zoom, self.sigma, self.floor)
         amplified = [amplify(block, attention) for block in blocks]
         if self.zoom != "none":

@@ -37,7 +37,8 @@ def pretrained(network: nn.Module, variables: Mapping[str, Any]) -> Variables:
     (3, 3, 3, 4)
     """
     flat = flatten_dict(unfreeze(dict(variables)), keep_empty_nodes=True)
-    if not (found := dict(_backbones(network, ()))):
+    found = dict(_backbones(network, ()))
+    if not found:
         raise InputError(
             f"{type(network).__name__} holds none of attnjax's backbones in its fields. Make the "
             "backbone a field, or call pretrained with the backbone and its own variables."
@@ -45,12 +46,14 @@ def pretrained(network: nn.Module, variables: Mapping[str, Any]) -> Variables:
     for place, backbone in found.items():
         if backbone.weights == "random":
             continue
-        load, start = backbone.loader(), 1 + len(place)
+        load = backbone.loader()
+        start = 1 + len(place)
         own = [path for path in flat if path[1:start] == place and flat[path] is not empty_node]
         if not own:
             raise InputError(f"Expected variables with the backbone {'/'.join(place)}, got none.")
         for path in own:
-            if (value := load(path[start:], flat[path].shape)).shape != flat[path].shape:
+            value = load(path[start:], flat[path].shape)
+            if value.shape != flat[path].shape:
                 raise InputError(
                     f"{backbone.weights} has another shape for {'/'.join(path[start:])}: "
                     f"expected {list(flat[path].shape)}, got {list(value.shape)}."
@@ -74,7 +77,8 @@ def shapes(network: nn.Module, size: int) -> Variables:
 
 def random_variables(network: nn.Module, size: int, seed: int) -> Variables:
     """Drawn by NumPy, since compiling a random program for each shape takes an epoch's time."""
-    random, flat = np.random.default_rng(seed), flatten_dict(shapes(network, size))
+    random = np.random.default_rng(seed)
+    flat = flatten_dict(shapes(network, size))
     values = {path: _draw(path, flat[path].shape, random) for path in sorted(flat)}
     return {"batch_stats": {}, **unflatten_dict(values)}
 

@@ -44,9 +44,10 @@ def largest(values: Array, axis: int | None) -> Array:
 def _largest_jvp(
     axis: int | None, primals: tuple[Array], tangents: tuple[Array]
 ) -> tuple[Array, Array]:
-    (values,), (tangent,) = primals, tangents
+    (values,) = primals
+    (tangent,) = tangents
     if axis is None:
-        values, tangent, axis = values.ravel(), tangent.ravel(), 0
+        return _largest_jvp(0, (values.ravel(),), (tangent.ravel(),))
     index = values.argmax(axis=axis)
     chosen = jax.nn.one_hot(index, values.shape[axis], dtype=tangent.dtype, axis=axis)
     return largest(values, axis), (chosen * tangent).sum(axis=axis)

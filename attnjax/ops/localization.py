@@ -62,7 +62,8 @@ def localization_loss(
     >>> float(localization_loss(jnp.array([[0.5, 0.25]]), jnp.array([[1, 0]])))
     0.125
     """
-    attention, mask = precise(attention, rank=2), precise(mask, rank=2)
+    attention = precise(attention, rank=2)
+    mask = precise(mask, rank=2)
     chex.assert_equal_shape([attention, mask])
     return jnp.mean(jnp.square(mask - divide_or_zero(attention, largest(attention, None))))
 
@@ -75,7 +76,8 @@ def localization_divergence(
     After a softmax its gradient is attention - mask, so it still pulls on a map that peaks in the
     wrong place. There, that of `localization_loss` vanishes.
     """
-    attention, mask = precise(attention, rank=2), precise(mask, rank=2)
+    attention = precise(attention, rank=2)
+    mask = precise(mask, rank=2)
     chex.assert_equal_shape([attention, mask])
     attention, mask = (divide_or_zero(values, values.sum()) for values in (attention, mask))
     return jnp.sum(xlogy(mask, mask) - mask * jnp.log(attention + 1e-18))

@@ -23,7 +23,8 @@ def linear_scores(
     >>> linear_scores(jnp.array([[[1, 0], [0, 1]]]), jnp.array([2, 3])).tolist()
     [[2.0, 3.0]]
     """
-    features, weights = floating(features, rank=3), floating(weights, rank=1)
+    features = floating(features, rank=3)
+    weights = floating(weights, rank=1)
     chex.assert_shape(weights, features.shape[-1:])
     return features @ weights
 
@@ -38,7 +39,8 @@ def tanh_scores(
     >>> print(tanh_scores(jnp.array([[[1], [2]]]), jnp.array([-1]), jnp.ones(1)).round(2))
     [[0.   0.76]]
     """
-    features, query = floating(features, rank=3), floating(query, rank=1)
+    features = floating(features, rank=3)
+    query = floating(query, rank=1)
     chex.assert_shape(query, features.shape[-1:])
     return linear_scores(jnp.tanh(features + query[None, None]), weights)
 
@@ -75,7 +77,8 @@ def soft_attention(
     >>> pooled.tolist(), attention.tolist()
     ([3.0], [[0.5, 0.5]])
     """
-    features, scores = floating(features, rank=3), precise(scores, rank=2)
+    features = floating(features, rank=3)
+    scores = precise(scores, rank=2)
     chex.assert_shape(scores, features.shape[:2])
     attention = jax.nn.softmax(scores.ravel())
     pooled = attention.astype(features.dtype) @ features.reshape(attention.size, -1)

@@ -43,7 +43,9 @@ class Checkpoints:
             for dtype in {leaf.dtype for leaf in leaves}
         }
         notes = {"progress": asdict(progress), "layout": _layout(arrays)}
-        partial, final = self._folder / "partial", self._folder / str(progress.step)
+        partial = self._folder / "partial"
+        final = self._folder / str(progress.step)
+        replaced = self._folder / "partial-replaced"
         try:
             for stale in self._folder.glob("partial*"):
                 shutil.rmtree(stale)
@@ -54,7 +56,7 @@ class Checkpoints:
             notes["digest"] = _digest(packed, notes)
             storage.write_versioned(partial / "checkpoint.json", notes, FORMAT_VERSION)
             if final.exists():  # A stop before this step's validation, or a damaged checkpoint.
-                final.rename(self._folder / "partial-replaced")
+                final.rename(replaced)
             partial.rename(final)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
             shutil.rmtree(partial, ignore_errors=True)
@@ -64,15 +66,14 @@ class Checkpoints:
                 "the same command again."
             ) from error
         kept = [step for step in self._steps() if step <= progress.step][:_KEPT]
-        for old in [
-            *self._folder.glob("partial*"),
-            *(self._folder / str(s) for s in self._steps() if s not in kept),
-        ]:
-            shutil.rmtree(old, ignore_errors=True)
+        for old in set(self._steps()) - set(kept):
+            shutil.rmtree(self._folder / str(old), ignore_errors=True)
+        shutil.rmtree(replaced, ignore_errors=True)
 
     def restore(self, like: Any) -> tuple[Any, Progress] | None:
         """The newest checkpoint that is intact, in the structure of `like`."""
-        for step in (steps := self._steps()):
+        steps = self._steps()
+        for step in steps:
             try:
                 return self._read(self._folder / str(step), like)
             except storage.NewerFormatError:

@@ -14,7 +14,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class StopRequest:
-    """Inside this context, `number` is the signal that has arrived, or 0."""
+    """From `listen` to `close`, `number` is the signal that has arrived, or 0."""
 
     def __init__(self) -> None:
         self.number = 0
@@ -22,14 +22,10 @@ class StopRequest:
 
     def listen(self) -> None:
         if not self._previous and threading.current_thread() is threading.main_thread():
-            self._previous = {
-                n: signal.signal(n, self._note) for n in (signal.SIGINT, signal.SIGTERM)
-            }
+            for number in (signal.SIGINT, signal.SIGTERM):
+                self._previous[number] = signal.signal(number, self._note)
 
-    def __enter__(self) -> "StopRequest":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
 

@@ -1,11 +1,11 @@
 """The loop around the step: batches in, and validation, checkpoints and progress out."""
 
-import contextlib
 import dataclasses
 import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -27,56 +27,56 @@ from attnjax.training.pipeline import Arrays, Pipeline
 Validate = Callable[[Variables], dict[str, float | None]]
 
 
+@dataclasses.dataclass
 class Loop:
     """Trains from the newest checkpoint in `workdir`, or from the given state."""
 
-    def __init__(
-        self,
-        step: Step,
-        pipeline: Pipeline,
-        validate: Validate,
-        mesh: Mesh,
-        config: Training,
-        workdir: Path,
-    ) -> None:
-        self._step, self._pipeline, self._validate = step, pipeline, validate
-        self._mesh, self._config, self._workdir = mesh, config, workdir
-        self._checkpoints = Checkpoints(workdir / "checkpoints")
+    step: Step
+    pipeline: Pipeline
+    validate: Validate
+    mesh: Mesh
+    training: Training
+    workdir: Path
+
+    def __post_init__(self) -> None:
+        self._checkpoints = Checkpoints(self.workdir / "checkpoints")
         self._stop = StopRequest()
         self._unread: deque[tuple[int, Any, Any]] = deque()
 
     def run(self, initial: State) -> tuple[Variables, Progress]:
         """The weights that `train.select` picks, and the record of the run."""
         self._resume(initial)
-        epochs = self._config.epochs
-        progress, per_epoch = self._progress, self._pipeline.steps_per_epoch
-        batches = self._pipeline.batches(
+        epochs = self.training.epochs
+        progress = self._progress
+        per_epoch = self.pipeline.steps_per_epoch
+        batches = self.pipeline.batches(
             progress.step, epochs * per_epoch, jax.process_index(), jax.process_count()
         )
         self._monitor = Monitor(
-            self._workdir, progress.step, epochs, per_epoch, self._config.batch_size
+            self.workdir, progress.step, epochs, per_epoch, self.training.batch_size
         )
-        with self._stop, contextlib.closing(batches), contextlib.closing(self._monitor):
+        with closing(self._stop), closing(batches), closing(self._monitor):
             while len(progress.history) < epochs:
                 self._train_until((len(progress.history) + 1) * per_epoch, batches)
                 self._end_epoch()
         return self._best or _to_host(self._state).variables, progress
 
     def _resume(self, initial: State) -> None:
-        best = {} if self._config.select == "last" else initial.variables
-        arrays, progress = (initial, best), Progress()
-        if hosts.is_leader() and (restored := self._checkpoints.restore(arrays)):
-            arrays, progress = restored
+        best = {} if self.training.select == "last" else initial.variables
+        restored = self._checkpoints.restore((initial, best)) if hosts.is_leader() else None
+        arrays, progress = restored or ((initial, best), Progress())
+        if restored:
             console.say(f"Resuming from step {progress.step}.")
+        self._best: Variables
         state, self._best = hosts.arrays_from_leader(arrays)
         self._progress = Progress(**hosts.json_from_leader(dataclasses.asdict(progress)))
-        self._state = sharding.replicate(state, self._mesh)
+        self._state = sharding.replicate(state, self.mesh)
         self._saved_at = time.monotonic()
 
     def _train_until(self, last: int, batches: Iterator[Arrays]) -> None:
         while self._progress.step < last:
-            batch: Any = sharding.shard(next(batches), self._mesh)
-            self._state, terms = self._step(self._state, Batch(*batch))
+            batch: Any = sharding.shard(next(batches), self.mesh)
+            self._state, terms = self.step(self._state, Batch(*batch))
             self._stop.listen()  # Not earlier: while the step compiles, there is nothing to save.
             self._progress.step += 1
             self._unread.append((self._progress.step, terms, self._requests()))
@@ -88,8 +88,8 @@ class Loop:
 
     def _requests(self) -> Any:
         """A signal, and whether the clock asks for a checkpoint. All processes get one answer."""
-        due = time.monotonic() - self._saved_at > 60 * self._config.checkpoint_minutes
-        return hosts.largest([self._stop.number, due], self._mesh)
+        due = time.monotonic() - self._saved_at > 60 * self.training.checkpoint_minutes
+        return hosts.largest([self._stop.number, due], self.mesh)
 
     def _read(self, leave: int) -> tuple[int, int]:
         requests = (0, 0)
@@ -105,20 +105,22 @@ class Loop:
         return self._requests() if jax.process_count() == 1 else requests
 
     def _end_epoch(self) -> None:
-        progress, state = self._progress, _to_host(self._state)
+        progress = self._progress
+        state = _to_host(self._state)
         self._check_finite(state)
         row: dict[str, float | None] = {
-            f"train/{name}": total / self._pipeline.steps_per_epoch
+            f"train/{name}": total / self.pipeline.steps_per_epoch
             for name, total in progress.sums.items()
         }
-        row |= {f"val/{name}": value for name, value in self._validate(state.variables).items()}
+        row |= {f"val/{name}": value for name, value in self.validate(state.variables).items()}
         progress.history.append(row)
         progress.sums = {}
         if self._best:
-            value = row.get(f"val/{self._config.select}")
-            merit = -value if value and self._config.select == "loss" else value
+            value = row.get(f"val/{self.training.select}")
+            merit = -value if value and self.training.select == "loss" else value
             if progress.best is None or (merit is not None and merit > progress.best):
-                self._best, progress.best = state.variables, merit
+                self._best = state.variables
+                progress.best = merit
         self._monitor.epoch(len(progress.history), row)
         self._save(state, int(np.asarray(self._requests())[0]))
 
@@ -137,7 +139,7 @@ class Loop:
             raise self._diverged(self._progress.step, "The weights are")
 
     def _diverged(self, step: int, subject: str) -> InputError:
-        names = some((record.name for record in self._pipeline.records_at(step - 1)), 16)
+        names = some((record.name for record in self.pipeline.records_at(step - 1)), 16)
         return InputError(
             f"{subject} not finite at step {step}, on {names}. Nothing since the last checkpoint "
             "was saved. Try a lower config.train.learning_rate, in a new --workdir."

@@ -16,7 +16,9 @@ class Monitor:
     def __init__(
         self, workdir: Path, step: int, epochs: int, steps_per_epoch: int, batch_size: int
     ) -> None:
-        self._epochs, self._per_epoch, self._batch_size = epochs, steps_per_epoch, batch_size
+        self._epochs = epochs
+        self._per_epoch = steps_per_epoch
+        self._batch_size = batch_size
         self._times: deque[float] = deque(maxlen=max(50, 2 * steps_per_epoch))
         self._bar = console.progress_bar()
         self._task = self._bar.add_task(
@@ -25,11 +27,11 @@ class Monitor:
         self._events = None
         if hosts.is_leader():
             self._bar.start()
-            storage.make_folder(folder := workdir / "tensorboard")
+            folder = workdir / "tensorboard"
+            storage.make_folder(folder)
             # Not SummaryWriter: a full disk kills its thread, and the run then hangs on its queue.
             self._events = EventsWriter(str(folder / "events"))
-            for file in folder.glob("events.*"):
-                storage.make_private(file)
+            storage.make_private(folder)
             # Tells TensorBoard to forget what an interrupted run logged past this step.
             self._write(step=step + 1, session_log=SessionLog(status=SessionLog.START))
 

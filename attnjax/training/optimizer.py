@@ -11,7 +11,8 @@ _MOMENTUM = 0.9
 
 
 def schedule(config: Training, steps_per_epoch: int) -> optax.Schedule:
-    rate, steps = config.learning_rate, config.epochs * steps_per_epoch
+    rate = config.learning_rate
+    steps = config.epochs * steps_per_epoch
     if config.schedule == "step":  # After epoch 40 of 60, and in proportion for other lengths.
         drop = round(config.epochs * 2 / 3) * steps_per_epoch
         return optax.piecewise_constant_schedule(rate, {drop: 0.1})

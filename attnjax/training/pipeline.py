@@ -54,9 +54,11 @@ def augmented_examples(
     visible = circle(store.size) if field_of_view == "circle" else None
 
     def example(record: Record, random: np.random.Generator) -> Arrays:
-        image, mask = store.image(record), store.mask(record)
+        image = store.image(record)
+        mask = store.mask(record)
         if visible is not None:  # Attention must not be guided to what the model cannot see.
-            image, mask = image * visible[..., None], mask * visible
+            image = image * visible[..., None]
+            mask = mask * visible
         image, mask = augment(image, mask, augmentation, random)
         if visible is not None:
             mask *= visible

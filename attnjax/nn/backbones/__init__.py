@@ -36,7 +36,8 @@ def backbone(name: str | os.PathLike[str], revision: str | None = None) -> Backb
     >>> nn.backbone("resnet50").widths
     (256, 512, 1024, 2048)
     """
-    if (name := os.fspath(name)) in REGISTRY:
+    name = os.fspath(name)
+    if name in REGISTRY:
         return REGISTRY[name].clone(revision=revision)
     if sources.is_local(name) and not os.path.exists(os.path.expanduser(name)):
         raise InputError(

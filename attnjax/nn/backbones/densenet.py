@@ -76,7 +76,8 @@ class _Block(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, train: bool) -> tuple[Array, Array]:
-        pieces, standard = [x], BatchNorm(affine=False, name="statistics0")(x, train)
+        pieces = [x]
+        standard = BatchNorm(affine=False, name="statistics0")(x, train)
         for number in range(1, self.layers + 1):
             x = _Layer(name=f"layer{number}")(standard, train)
             pieces.append(x)

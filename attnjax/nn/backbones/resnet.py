@@ -97,11 +97,11 @@ class _ConvNorm(nn.Module):
 
 def torch_name(path: tuple[str, ...]) -> str:
     """A variable's name in timm and torchvision."""
-    layer, leaf = path[0], torch_leaf(path[-1])
+    leaf = torch_leaf(path[-1])
     kind = "conv" if path[-2] == "conv" else "bn"
-    if layer == "stem":
+    if path[0] == "stem":
         return f"{kind}1.{leaf}"
-    block = layer.replace("stage", "layer").replace("_", ".")
+    block = path[0].replace("stage", "layer").replace("_", ".")
     if path[1] == "shortcut":
         return f"{block}.downsample.{int(kind == 'bn')}.{leaf}"
     return f"{block}.{kind}{path[1].removeprefix('unit')}.{leaf}"

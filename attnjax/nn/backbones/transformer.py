@@ -44,7 +44,8 @@ def attend(query: Array, key: Array, value: Array) -> Array:
 def rotate(x: Array, angles: Array) -> Array:
     """Turns channel i and channel i + half of each [batch, head, token, channel] by an angle."""
     first, second = jnp.split(x, 2, axis=-1)
-    cos, sin = jnp.cos(angles)[None, None], jnp.sin(angles)[None, None]
+    cos = jnp.cos(angles)[None, None]
+    sin = jnp.sin(angles)[None, None]
     return jnp.concatenate([first * cos - second * sin, second * cos + first * sin], axis=-1)
 
 

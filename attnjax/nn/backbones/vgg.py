@@ -14,7 +14,6 @@ from attnjax.nn.sources import Source, Tensors, outputs_last, torch_leaf
 _POOLED_AFTER = (2, 4, 8, 12)
 _TORCH_INDICES = (0, 2, 5, 7, 10, 12, 14, 16, 19, 21, 23, 25, 28, 30, 32, 34)
 _DENSE_WIDTH = 512
-_CHUNK = 8
 
 
 class VGG(Backbone):
@@ -27,6 +26,7 @@ class VGG(Backbone):
 
     Attributes:
         widths: The channels of each convolution.
+        chunk: The most examples that a CPU takes at once while it trains. It changes no result.
 
     >>> from attnjax import nn
     >>> images = jax.numpy.zeros((1, 224, 224, 3))
@@ -37,6 +37,7 @@ class VGG(Backbone):
 
     weights: str = "timm/vgg19.tv_in1k"
     widths: tuple[int, ...] = (64,) * 2 + (128,) * 2 + (256,) * 4 + (512,) * 8
+    chunk: int = 8
 
     layer_name: ClassVar[str] = "conv"
     licence: ClassVar[str] = IMAGENET_TERMS
@@ -58,7 +59,7 @@ class VGG(Backbone):
 
         Only the maps that a head or a gradient reads are then ever held for the whole batch.
         """
-        chunks = _chunks(len(x)) if train else 1
+        chunks = _chunks(len(x), self.chunk) if train else 1
         if chunks == 1:
             return self.convolve(x, depth)
         loop = nn.scan(
@@ -96,12 +97,12 @@ class VGG(Backbone):
         return channels == _DENSE_WIDTH
 
 
-def _chunks(batch: int) -> int:
-    """The fewest equal chunks that give no CPU device more than `_CHUNK` examples at once."""
+def _chunks(batch: int, most: int) -> int:
+    """The fewest equal chunks that give no CPU device more than `most` examples at once."""
     share, uneven = divmod(batch, jax.device_count())
     if jax.default_backend() != "cpu" or uneven:
         return 1
-    return share // max(size for size in range(1, _CHUNK + 1) if share % size == 0)
+    return share // max(size for size in range(1, most + 1) if share % size == 0)
 
 
 def torch_name(path: tuple[str, ...]) -> str:

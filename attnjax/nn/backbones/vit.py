@@ -102,7 +102,8 @@ class VisionTransformer(Backbone):
 
     @nn.nowrap
     def layers(self, x: Array, train: bool, depth: int) -> list[Array]:
-        batch, side = x.shape[0], x.shape[1] // self.patch
+        batch = x.shape[0]
+        side = x.shape[1] // self.patch
         if x.shape[1:3] != (side * self.patch,) * 2:
             raise InputError(
                 f"Expected square images whose side is a multiple of {self.patch}, got "
@@ -110,7 +111,8 @@ class VisionTransformer(Backbone):
             )
         expect_choice("activation", self.activation, transformer.ACTIVATIONS)
         x = self._embed(x.reshape(batch, side, self.patch, side, -1).swapaxes(2, 3))
-        leading, angles = x.shape[1] - side * side, None
+        leading = x.shape[1] - side * side
+        angles = None
         if self.rotary_base:
             channels = self.width // self.heads
             angles = transformer.rotary_angles(side, leading, channels, self.rotary_base)
@@ -151,7 +153,8 @@ class VisionTransformer(Backbone):
         if not self.has_variable("params", "positions"):
             return self._tokens("positions", side * side)
         stored: Array = self.get_variable("params", "positions")
-        if (old := math.isqrt(len(stored))) == side:
+        old = math.isqrt(len(stored))
+        if old == side:
             return stored[None]
         shares = np.eye(old, dtype=np.float32).repeat(side, 0).reshape(side, old, old).mean(axis=1)
         return jnp.matmul(np.kron(shares, shares), stored, precision="highest")[None]

@@ -77,7 +77,8 @@ def _of_transformers(source: Source, config: Mapping[str, Any]) -> Fields:
     for option in ("auto_map", "quantization_config"):
         if config.get(option):
             raise InputError(f"{source} has the option {option}, which is not implemented.")
-    vision, (heads, epsilon, activation) = config.get("vision_config", config), _TRANSFORMERS[kind]
+    vision = config.get("vision_config", config)
+    heads, epsilon, activation = _TRANSFORMERS[kind]
     activation = "silu" if vision.get("use_swiglu_ffn") else vision.get("hidden_act", activation)
     _require(source, "the activation", activation, _ACTIVATIONS)
     base = vision.get("rope_theta", _DINOV3_ROTARY_BASE) if kind == "dinov3_vit" else 0
@@ -100,7 +101,8 @@ def _of_processor(source: Source) -> Fields:
 
 
 def _of_timm(source: Source, name: str, options: Mapping[str, Any]) -> Fields:
-    if not re.fullmatch(_TIMM_NAME, name := name.partition(".")[0]):
+    name = name.partition(".")[0]
+    if not re.fullmatch(_TIMM_NAME, name):
         raise InputError(
             f"{source} has the architecture {name}, which is not implemented. Of timm's models, "
             "attnjax builds the plain ViTs, and those of DeiT, DINOv2, DINOv3, CLIP and SigLIP."
@@ -127,7 +129,7 @@ def timm_fields(name: str, width: int, gated: bool, heads: int | None = None) ->
 
 
 def _of_open_clip(source: Source, config: Mapping[str, Any]) -> Fields:
-    model, vision = config["model_cfg"], config["model_cfg"]["vision_cfg"]
+    vision = config["model_cfg"]["vision_cfg"]
     normalisation = _normalisation(*(config["preprocess_cfg"][key] for key in ("mean", "std")))
     if name := vision.get("timm_model_name"):
         return _of_timm(source, name, {}) | normalisation
@@ -137,7 +139,7 @@ def _of_open_clip(source: Source, config: Mapping[str, Any]) -> Fields:
     return fields | {
         "heads": fields["width"] // vision.get("head_width", 64),
         "epsilon": 1e-5,
-        "activation": "quick_gelu" if model.get("quick_gelu") else "gelu",
+        "activation": "quick_gelu" if config["model_cfg"].get("quick_gelu") else "gelu",
         "antialias": True,
     }
 

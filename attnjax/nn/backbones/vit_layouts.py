@@ -48,9 +48,9 @@ class Checkpoint:
     """A transformer's weights. A tensor that has no place in our network is an error."""
 
     def __init__(self, source: Source) -> None:
-        self._tensors = tensors = Tensors(source, "vision transformer that attnjax can build")
+        tensors = self._tensors = Tensors(source, "vision transformer that attnjax can build")
         first = re.compile(rf"((?:\w+\.)*?)(?:{_STEM['patches']})\.weight")
-        prefixes = {found[1] for name in tensors.names if (found := first.fullmatch(name))}
+        prefixes = {found[1] for found in map(first.fullmatch, tensors.names) if found}
         # A classifier or a pair of towers keeps the image's encoder under a prefix.
         prefix = min(prefixes, key=len, default="")
         inside = [name for name in tensors.names if name.startswith(prefix)]
@@ -90,11 +90,13 @@ class Checkpoint:
         return value.reshape(-1, value.shape[-1]) if value.ndim == 4 else value
 
     def _layer(self, path: tuple[str, ...], leaf: str, shape: tuple[int, ...]) -> np.ndarray:
-        name, (block, part) = ".".join([*path, leaf]), (path[0], path[-1])
-        if part in _QKV and (packed := f"{block}.qkv.{leaf}") in self._names:
+        name = ".".join([*path, leaf])
+        part = path[-1]
+        packed = f"{path[0]}.qkv.{leaf}"
+        if part in _QKV and packed in self._names:
             return outputs_last(np.split(self._read(packed), 3)[_QKV.index(part)])
         if part in ("gate", "expand") and self._is_packed():
-            halves = np.split(self._read(f"{block}.expand.{leaf}"), 2)
+            halves = np.split(self._read(f"{path[0]}.expand.{leaf}"), 2)
             return outputs_last(halves[part == "expand"])
         if name not in self._names and leaf == "bias" and part in ("patches", *_QKV):
             return np.zeros(shape, np.float32)  # CLIP's patches and DINOv3's keys have none.
@@ -145,9 +147,12 @@ class Checkpoint:
 
 
 def _our_name(name: str) -> str | None:
-    patterns, place = _STEM, ""
+    patterns = _STEM
+    place = ""
     if inside := re.fullmatch(_BLOCK, name):
-        patterns, place, name = _IN_A_BLOCK, f"block{int(inside[1]) + 1}.", inside[2]
+        patterns = _IN_A_BLOCK
+        place = f"block{int(inside[1]) + 1}."
+        name = inside[2]
     for ours, theirs in patterns.items():
         if found := re.fullmatch(rf"(?:{theirs})(?:[._](?P<leaf>weight|bias))?", name):
             leaf = found["leaf"] and ours != "positions" and f".{found['leaf']}"

@@ -3,21 +3,19 @@ import contenders
 import jax
 import optax
 
-from attnjax.nn import Batch, GuidedAttention, initial_state, make_step, weights
-from attnjax.nn.backbones import vgg
+from attnjax.nn import VGG, Batch, GuidedAttention, initial_state, make_step, weights
 from attnjax.runtime import sharding
 
 
-def test_chunks_on_four_devices_give_the_update_of_a_whole_batch_on_one(monkeypatch):
-    # One map is read from a frozen layer, and the gradient of the other passes a pooling.
-    network = GuidedAttention(3, vgg.VGG(widths=(4, 4, 4)), frozen=1, layers=(1, 3))
-    batch, update = Batch(*contenders.example_batch(8, 24)), optax.sgd(1.0)
-    initial = initial_state(network, weights.random_variables(network, 8, seed=0), update)
+def test_chunks_on_four_devices_give_the_update_of_a_whole_batch_on_one():
+    batch = Batch(*contenders.example_batch(8, 24))
+    update = optax.sgd(1.0)
 
     def run(devices, chunk):
-        monkeypatch.setattr(vgg, "_CHUNK", chunk)
-        mesh = sharding.data_mesh(devices)
-        step = make_step(network, update, mesh=mesh)
+        # One map is read from a frozen layer, and the gradient of the other passes a pooling.
+        network = GuidedAttention(3, VGG(widths=(4, 4, 4), chunk=chunk), frozen=1, layers=(1, 3))
+        initial = initial_state(network, weights.random_variables(network, 8, seed=0), update)
+        step = make_step(network, update, mesh=sharding.data_mesh(devices))
         compiled = step.lower(initial, batch).compile()
         return compiled.as_text(), jax.device_get(compiled(initial, batch))
 
