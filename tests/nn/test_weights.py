@@ -111,7 +111,7 @@ def test_a_run_pins_the_hubs_commit_and_goes_on_with_it(data, tmp_path, monkeypa
         raise KeyboardInterrupt
 
     monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    monkeypatch.setattr("attnjax.workflows.fitting.fit", stop)
+    monkeypatch.setattr("attnjax.workflows.fitting.plan.Plan.fit", stop)
     fields = {"model.backbone": "vgg19", "model.weights": "some/vgg", "model.frozen": "1"}
     config = samples.tiny_config(data, **fields, model__attention_layers="1")
     for _ in range(2):
