@@ -39,16 +39,16 @@ def case_settings(recipe: str) -> Settings:
 
 
 def case_model(recipe: str, size: int, **changes: Any) -> Any:
-    """An untrained `Predictor`, with the recipe's frozen layers but with random weights."""
-    from attnjax.metrics.classification import Task
-    from attnjax.model.predictor import Predictor
+    """An untrained `Model`, with the recipe's frozen layers but with random weights."""
+    from attnjax.decisions.labels import Labels
+    from attnjax.model.core import Model
     from attnjax.nn import backbone, factory, weights
 
     changes = {"image_size": size, "weights": "random"} | changes
     architecture = dataclasses.replace(case_settings(recipe).architecture, **changes)
     network = factory.network(architecture, backbone(architecture.backbone), CLASSES)
     variables = weights.pretrained(network, weights.random_variables(network, size, seed=0))
-    return Predictor(architecture, network, variables, Task(tuple("abc")))
+    return Model(architecture, network, variables, Labels(tuple("abc")))
 
 
 def example_batch(size: int, batch: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -64,6 +64,8 @@ def ours(case: Case, dtype: str) -> Callable[[], Any]:
     import optax
 
     from attnjax import nn
+    from attnjax.data.images.decode import Pixels
+    from attnjax.model.scorer import Scorer
     from attnjax.runtime import sharding
     from attnjax.training.optimizer import optimizer
 
@@ -71,7 +73,8 @@ def ours(case: Case, dtype: str) -> Callable[[], Any]:
     model = case_model(case.recipe, settings.architecture.image_size, dtype=dtype)
     examples = nn.Batch(*example_batch(settings.architecture.image_size, case.batch))
     if not case.train:
-        return lambda: list(model.score(enumerate(examples.images)))
+        scorer = Scorer(model)
+        return lambda: list(scorer.score(enumerate(map(Pixels, examples.images))))
 
     batch = sharding.shard(examples, mesh)
     update = optimizer(settings.training, optax.constant_schedule(1e-5))
