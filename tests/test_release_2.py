@@ -65,3 +65,10 @@ def test_its_corrections_open_and_are_learned_from():
     assert space.choices.model == "retrained-1"
     retraining.retrain(space, shown.__setitem__)
     assert "With a new label: 1." in " ".join(shown["retrained-2"].notes)
+
+
+def test_a_stored_model_is_adapted_without_labels_and_opens_again():
+    attnjax.adapt("best", "site", "shifted", unlabelled=True)
+    files = sorted(Path("site").glob("*.png"))[:4]
+    before, after = (attnjax.load(name).predict(files) for name in ("best", "shifted"))
+    assert np.abs(after.probabilities - before.probabilities).max() > 1e-3

@@ -17,7 +17,7 @@ import numpy as np
 from attnjax.config import DataConfig, recipes
 from attnjax.config.resolution import resolve_data
 from attnjax.data.columns import clinical, severity
-from attnjax.decisions import patients, rule_out
+from attnjax.decisions import patients, rule, rule_out
 from attnjax.decisions.held_out import Fitted, HeldOut
 from attnjax.decisions.thresholds import NEVER
 from attnjax.model.core import Model
@@ -40,7 +40,9 @@ _DESCRIPTORS = {
     "strongest_cells": (1, 3, 10, 40),
 }
 _ZOOM = {"level": 0.5, "side_in_deviations": 5.4, "smallest_side": 0.25, "focus": 0.2}
+# Formats 2 and 3 keep these weights among the batch statistics.
 _SOLVED_WEIGHTS = ("locator", "heads", "site", "patches_bias", "decoder")
+_ENSEMBLE_WEIGHTS = ("locator_readout", "patches_bias", "zoom_bias", "fusion_scale", "fusion_bias")
 _OUTLYING = 10  # Deviations: about where the limits of an evenly spread column lie.
 
 
@@ -90,8 +92,10 @@ def in_todays_format(
         names = sorted(name for member in members for name in _DESCRIPTORS_OF_MEMBER[member])
         described["solved"] = {"descriptors": _DESCRIPTORS | {"names": names}, "zoom": _ZOOM}
         described["solved"] |= {"home": 0.9, "away": 1.4, "outlines": old["outlines"]}
+    if members:
         fitted = arrays["batch_stats"]
-        arrays["params"] |= {name: fitted.pop(name) for name in _SOLVED_WEIGHTS if name in fitted}
+        moved = _ENSEMBLE_WEIGHTS if old.get("ensemble") else _SOLVED_WEIGHTS
+        arrays["params"] |= {name: fitted.pop(name) for name in moved if name in fitted}
     return described, arrays
 
 
@@ -108,8 +112,8 @@ def with_todays_promises(model: Model, old: dict[str, Any], run: Path) -> Model:
 def out_of_fold(run: Path, classes: tuple[str, ...]) -> list[dict[str, Any]]:
     """These releases kept their out-of-fold scores only in a table for people.
 
-    Each entry is one of records.json, with its `probabilities`, `pointing` and `unfamiliar`. There
-    are none if the table is missing, or was saved again in another shape.
+    Each entry is one of records.json, with its probabilities and flags. There are none if the
+    table is missing, or was saved again in another shape.
     """
     try:
         records = json.loads((run / "records.json").read_bytes())["records"]
@@ -121,6 +125,7 @@ def out_of_fold(run: Path, classes: tuple[str, ...]) -> list[dict[str, Any]]:
                     "probabilities": [float(row[f"p_{name}"]) for name in classes],
                     "pointing": {"0": False, "1": True}.get(row.get("pointing", "")),
                     "unfamiliar": row.get("unfamiliar") == "1",
+                    "is_close_call": row.get("reason") == rule.CLOSE_CALL,
                 }
                 for row in csv.DictReader(stream)
             ]

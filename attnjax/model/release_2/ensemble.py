@@ -45,7 +45,8 @@ class Ensemble(Network):
         )
 
     def __call__(self, images: Array) -> Outputs:
-        patches, located, zoomed = self.look(images), None, None
+        patches = self.look(images)
+        located = zoomed = None
         weights = self._fitted("locator_readout", jnp.zeros(patches.shape[-1]))
         if self.locates:
             located = jax.vmap(locator.locate, (0, None))(patches, weights)
@@ -67,7 +68,8 @@ class Ensemble(Network):
         vectors = self._describe(patches, features.zoomed)
         # These offsets stay at zero, unless the model is adapted to a site without labels.
         patches += self._fitted("patches_bias", jnp.zeros(patches.shape[-1]))[None, None, None]
-        if (zoomed := features.zoomed) is not None:
+        zoomed = features.zoomed
+        if zoomed is not None:
             zoomed += self._fitted("zoom_bias", jnp.zeros(zoomed.shape[-1]))[None]
         outputs = self.heads(Features(patches, features.located, zoomed))
         vectors |= jax.tree.map(lambda each: each.mean(axis=1), outputs.vectors)
@@ -113,7 +115,8 @@ class Ensemble(Network):
     @property
     def _channels(self) -> tuple[tuple[str, int], ...]:
         """Each attended layer's name and width."""
-        name, widths = self.backbone.layer_name, self.backbone.widths
+        name = self.backbone.layer_name
+        widths = self.backbone.widths
         return tuple((f"{name}{n}", widths[n - 1]) for n in self.architecture.attention_layers)
 
     @property
@@ -122,8 +125,8 @@ class Ensemble(Network):
 
     def _fitted(self, name: str, initial: Array) -> Array:
         if self.is_initializing():
-            self.put_variable("batch_stats", name, initial)
-        return self.get_variable("batch_stats", name)
+            self.put_variable("params", name, initial)
+        return self.get_variable("params", name)
 
     def _patches(self, pixels: Array) -> Array:
         """The attended layers side by side, standardised, on the coarsest one's grid."""
