@@ -60,9 +60,11 @@ def batched(
 
     `function` is a jitted one that lacks only its batch, of `most` examples if they fit.
     """
-    items, mesh = iter(items), sharding.data_mesh(jax.local_devices())
-    if (first := next(items, None)) is None:
+    items = iter(items)
+    first = next(items, None)
+    if first is None:
         return
+    mesh = sharding.data_mesh(jax.local_devices())
     size = memory.fitting_size(function, first[1], most, mesh)
 
     def launch(examples: tuple[Any, ...]) -> Any:
@@ -79,13 +81,14 @@ def batched(
             yield tag, rows(results, row)
 
     # The device works on some batches while the host reads the next.
-    items, running, at_once = itertools.chain([first], items), deque[Any](), lanes()
+    items = itertools.chain([first], items)
+    running = deque[Any]()
+    at_once = lanes()
     with ThreadPoolExecutor(at_once) as threads:
         while chunk := list(itertools.islice(items, size)):
             tags, examples = zip(*chunk, strict=True)
-            running.append(
-                (tags, threads.submit(launch, examples) if at_once > 1 else launch(examples))
-            )
+            results = threads.submit(launch, examples) if at_once > 1 else launch(examples)
+            running.append((tags, results))
             if len(running) > at_once:
                 yield from collect(*running.popleft())
         while running:

@@ -19,7 +19,8 @@ from attnjax.ops.arrays import matmul
 
 SIDE = 256  # Of the mask.
 # Gaussians' deviations, as shares of the image's side.
-_FIRST_REACH, _CORRECTIONS_REACH = 0.3, 0.12
+_FIRST_REACH = 0.3
+_CORRECTIONS_REACH = 0.12
 _MARGIN = 2.0  # The logit that a clicked place gets at least.
 _LEVEL = 0.35  # Without a decoder, a lesion's patches are at least this like the clicked one.
 
@@ -42,8 +43,7 @@ def propose(scorer: Scorer, image: np.ndarray, clicks: Sequence[Click]) -> np.nd
     for reach in _CORRECTIONS_REACH * np.array([1, 1, 0.5, 0.25]):
         for place, click in zip(places, clicks, strict=True):
             sign = 1 if click.adds else -1
-            bell = np.outer(*(_bell(SIDE, at, reach) for at in (click.y, click.x)))
-            logits += sign * max(_MARGIN - sign * logits[place], 0) * bell
+            logits += sign * max(_MARGIN - sign * logits[place], 0) * _bell(SIDE, click, reach)
     added = [place[::-1] for place, click in zip(places, clicks, strict=True) if click.adds]
     kept = [
         edge
@@ -56,14 +56,12 @@ def propose(scorer: Scorer, image: np.ndarray, clicks: Sequence[Click]) -> np.nd
 @functools.partial(jax.jit, static_argnums=0)
 def _around(network: Solved, fitted: Any, patches: Array, image: Array, click: Array) -> Array:
     """The decoder's logits, once half of its locator is the likeness to the clicked patch."""
-    patches, cells = patches.astype(jnp.float32), network.cells
+    patches = patches.astype(jnp.float32)
+    cells = network.cells
     centred = descriptors.centred(patches, network.in_view)
     unit = centred / jnp.sqrt((centred**2).sum(axis=-1, keepdims=True) + 1e-12)
-    under, near = (
-        jnp.outer(_bell(cells, click[1], reach, jnp), _bell(cells, click[0], reach, jnp))
-        for reach in (0.4 / cells, _FIRST_REACH)
-    )
-    clicked = descriptors.pool(unit, under)
+    clicked = descriptors.pool(unit, _bell(cells, click, 0.4 / cells, jnp))
+    near = _bell(cells, click, _FIRST_REACH, jnp)
     likeness = near * matmul(unit, clicked) / (matmul(clicked, clicked) + 1e-12)
     if fitted is None:
         side = decoder.FINER * cells
@@ -74,5 +72,7 @@ def _around(network: Solved, fitted: Any, patches: Array, image: Array, click: A
     return decoder.decode(fitted, projected.at[..., 0].set(located), guide)
 
 
-def _bell(count: int, centre: Any, deviation: float, xp: Any = np) -> Any:
-    return xp.exp(-(((zoom.centres(count) - centre) / deviation) ** 2) / 2)
+def _bell(side: int, click: Any, deviation: float, xp: Any = np) -> Any:
+    """[side, side]: a Gaussian around a click's x and y."""
+    offsets = (zoom.centres(side) - click[axis] for axis in (1, 0))
+    return xp.outer(*(xp.exp(-((each / deviation) ** 2) / 2) for each in offsets))

@@ -74,8 +74,8 @@ class FeatureStore:
         items = iter(items)
         while chunk := list(itertools.islice(items, max(16 * batching.lanes(), 2 * size))):
             keys = [f"{stage}-{digest(fingerprint, image)}" for _, image in chunk]
-            found = {key: kept for key in keys if (kept := self._get(key)) is not None}
-            missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if k not in found}
+            found: dict[str, Any] = {key: self._get(key) for key in keys}
+            missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if found[k] is None}
             if missing:  # Or else the weights need not reach the device.
                 compute = functools.partial(_run, self._encoder, stage, self._placed)
                 for key, computed in batching.batched(compute, missing.items(), size):
@@ -83,7 +83,8 @@ class FeatureStore:
             yield from ((tag, found[key]) for (tag, _), key in zip(chunk, keys, strict=True))
 
     def _get(self, key: str) -> np.ndarray | None:
-        if (kept := self._memory.get(key)) is not None:
+        kept = self._memory.get(key)
+        if kept is not None:
             return kept
         entry = self._disk.get(key)
         return entry["features"] if entry else None

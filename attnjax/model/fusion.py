@@ -72,7 +72,8 @@ class TabularFusion:
         return {f"without/{column.name}": owners == column.name for column in self.columns}
 
     def _evidence(self, prefix: str, values: Any, xp: ModuleType) -> Any:
-        centre, scale = (self.arrays[name][:, None] for name in ("centre", "scale"))
+        centre = self.arrays["centre"][:, None]
+        scale = self.arrays["scale"][:, None]
         inputs = standardised(values[None], centre, scale, self.farthest, xp)
         return inputs @ self.arrays[f"{prefix}matrix"] + self.arrays[f"{prefix}bias"][:, None]
 

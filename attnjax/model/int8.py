@@ -13,7 +13,8 @@ import numpy as np
 from attnjax.errors import require
 from attnjax.metrics.classification import roc_auc
 
-SAME_DECISIONS, AUC_SHIFT = 0.99, 0.003
+SAME_DECISIONS = 0.99
+AUC_SHIFT = 0.003
 _BLOCK = 64  # Weights that share a scale.
 
 
@@ -42,7 +43,8 @@ class Agreement(NamedTuple):
 
 def agreement(exact: Results, rounded: Results, labels: np.ndarray) -> Agreement:
     def auc(scores: np.ndarray) -> float:
-        present, weights = np.unique(labels), np.ones((1, len(labels)))
+        present = np.unique(labels)
+        weights = np.ones((1, len(labels)))
         return float(np.mean([roc_auc(labels == c, scores[:, c], weights) for c in present]))
 
     same = float(np.mean(exact.decisions == rounded.decisions))
@@ -70,7 +72,8 @@ def quantised(file: Path) -> Any:
 
 
 def _store_as_int8(graph: Any, matrix: Any) -> None:
-    onnx, name = require("onnx", "Export"), matrix.name
+    onnx = require("onnx", "Export")
+    name = matrix.name
     blocks = onnx.numpy_helper.to_array(matrix).reshape(-1, _BLOCK, matrix.dims[1])
     scales = np.maximum(np.abs(blocks).max(axis=1, keepdims=True) / 127, np.finfo(np.float32).tiny)
     parts = {

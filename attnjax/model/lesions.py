@@ -12,7 +12,8 @@ from attnjax.data.images.pixel_size import Grid
 MARGIN = 2.0  # An outline holds at least the logits this near to the peak, so it is never empty.
 _SURE = 4.0  # The logit that a further lesion must reach.
 _SMALLEST = 0.05  # Of the main lesion's area. Anything smaller is a speck.
-_WORKING_SIDE, _LEVELS_PER_LOGIT = 256, 16
+_WORKING_SIDE = 256
+_LEVELS_PER_LOGIT = 16
 
 
 class Diameter(NamedTuple):
@@ -64,7 +65,8 @@ def diameter(lesions: np.ndarray, grid: Grid) -> Diameter:
         lengths = [0.0]
         for hull in hulls:
             gaps = np.subtract(*hull[np.array(np.triu_indices(len(hull), 1))])
-            steps, spans = np.hypot(*gaps.T), np.hypot(*(gaps * pixel).T)
+            steps = np.hypot(*gaps.T)
+            spans = np.hypot(*(gaps * pixel).T)
             # One more pixel, as long as a pixel is in that direction.
             lengths.append((spans * (1 + 1 / steps)).max() if len(steps) else max(pixel))
         return float(max(lengths))

@@ -38,7 +38,8 @@ def replay(program: core.ClosedJaxpr, inputs: Sequence[Any]) -> list[Any]:
         return [atom.val if isinstance(atom, core.Literal) else values[atom] for atom in atoms]
 
     for equation in jaxpr.eqns:
-        operands, params = read(equation.invars), equation.params
+        operands = read(equation.invars)
+        params = equation.params
         if equation.primitive.name == "platform_index":
             results: list[Any] = [None]
         elif params.get("branches_platforms"):

@@ -111,7 +111,8 @@ def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
         (attention >= attention.max() / 2).astype(np.uint8)
     )
     left, top, width, height = extents[regions.flat[attention.argmax()], :4].tolist()
-    x, y = size[0] / attention.shape[1], size[1] / attention.shape[0]
+    x = size[0] / attention.shape[1]
+    y = size[1] / attention.shape[0]
     return (
         math.floor(left * x),
         math.floor(top * y),
@@ -121,7 +122,8 @@ def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
 
 
 def _squares(sources: given.GivenFiles, model: Model) -> Iterator[tuple[Item, decode.Pixels]]:
-    size, clips = model.image_size, set(sources.clips)
+    size = model.image_size
+    clips = set(sources.clips)
     side = decode.working_side(size)
     for file in sources.files:
         try:

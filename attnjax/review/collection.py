@@ -1,4 +1,4 @@
-"""The images under review, with the model's opinions: ordered, filtered and counted."""
+"""The images under review, with the model's predictions: ordered, filtered and counted."""
 
 import functools
 import threading
@@ -55,15 +55,14 @@ class Collection:
         return self._cases.get(key)
 
     def put(self, record: Record, prediction: ImagePrediction | None) -> None:
-        case = Case(
-            image_id(record), record, prediction, queue.reasons(record, prediction, self._labels)
-        )
+        reasons = queue.reasons(record, prediction, self._labels)
+        case = Case(image_id(record), record, prediction, reasons)
         with self._lock:
-            self._cases[case.id], self._ordered = case, None
+            self._cases[case.id] = case
+            self._ordered = None
             self._copies.setdefault(record.digest, set()).add(case.id)
             for column, value in _cells(record).items():
-                offered = self._values.setdefault(column, Counter())
-                offered[value] += 1
+                self._values.setdefault(column, Counter())[value] += 1
 
     def cases(self) -> list[Case]:
         """In the queue's order."""
@@ -73,6 +72,9 @@ class Collection:
                 rows = queue.order([c.record for c in cases], [c.reasons for c in cases])
                 self._ordered = [cases[row] for row in rows]
             return self._ordered
+
+    def records(self) -> list[Record]:
+        return [case.record for case in self.cases()]
 
     def columns(self) -> dict[str, list[str]]:
         """Each column, with its commonest values."""
@@ -91,14 +93,16 @@ class Collection:
         self, wanted: Filter, verdicts: Mapping[str, Verdict], after: str, size: int
     ) -> tuple[list[Case], int, bool]:
         """The matches that follow the image `after`, how many match in all, and if more follow."""
-        cases, passes = self.cases(), _test(wanted, verdicts)
+        cases = self.cases()
+        passes = _test(wanted, verdicts)
         start = next((row + 1 for row, case in enumerate(cases) if case.id == after), 0)
-        earlier, later = (list(filter(passes, part)) for part in (cases[:start], cases[start:]))
-        return later[:size], len(earlier) + len(later), len(later) > size
+        later = list(filter(passes, cases[start:]))
+        return later[:size], sum(map(passes, cases[:start])) + len(later), len(later) > size
 
 
 def _test(wanted: Filter, verdicts: Mapping[str, Verdict]) -> Callable[[Case], bool]:
-    value, folded = casefold(wanted.value), functools.cache(casefold)
+    value = casefold(wanted.value)
+    folded = functools.cache(casefold)
 
     def label(case: Case) -> str:
         return verdicts[case.id].label if case.id in verdicts else case.record.label

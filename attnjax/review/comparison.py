@@ -22,6 +22,7 @@ _SHOWN = (
     "sensitivity",
     "specificity",
 )
+_LOSSES = ("severe/missed", "review")
 
 
 class Comparison(NamedTuple):
@@ -40,8 +41,8 @@ def rows(metrics: dict[str, Estimate]) -> list[dict[str, Any]]:
             "meaning": ALL_TITLES[key][1],
             "before": metrics[f"against/{key}"],
             "after": metrics[key],
-            "change": (change := metrics[f"difference/{key}"]),
-            "verdict": _verdict(change, lower_is_better=key in ("severe/missed", "review")),
+            "change": metrics[f"difference/{key}"],
+            "verdict": _verdict(metrics[f"difference/{key}"], lower_is_better=key in _LOSSES),
         }
         for key in _SHOWN
         if metrics[key]["value"] is not None
@@ -54,7 +55,8 @@ def decisions(
     """What leads a comparison: how the decisions changed, and how their thresholds moved."""
 
     def change(key: str, total: int) -> str:
-        then, now = (round(total * (metrics[at + key]["value"] or 0)) for at in ("against/", ""))
+        then = round(total * (metrics[f"against/{key}"]["value"] or 0))
+        now = round(total * (metrics[key]["value"] or 0))
         return f"{now} of {total}, against {then} before."
 
     severe_classes = after.labels.severe_classes
@@ -94,9 +96,8 @@ def _move(purpose: str, before: float, after: float) -> str:
 
 
 def _verdict(change: Estimate, *, lower_is_better: bool) -> str:
-    low, high = change["low"], change["high"]
-    if low is not None and low > 0:
+    if (change["low"] or 0) > 0:
         return "worse" if lower_is_better else "better"
-    if high is not None and high < 0:
+    if (change["high"] or 0) < 0:
         return "better" if lower_is_better else "worse"
     return "no clear change" if change["value"] else "the same"

@@ -32,6 +32,9 @@ class Correction(NamedTuple):
     edit: str = ""  # The sender's name for it, so that sending it again does no harm.
     revision: int = 0  # How many lines the image and its copies have, with this one.
 
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"verdict": self.verdict._asdict() if self.verdict else None}
+
 
 UNTOUCHED = Correction(None)
 
@@ -51,7 +54,8 @@ class Journal:
     def __init__(self, file: Path) -> None:
         self.file = file
         self._latest: dict[str, Correction] = {}
-        self._bytes = self._lines = 0
+        self._bytes = 0
+        self._lines = 0
         self._lock = threading.RLock()
 
     def latest(self) -> Mapping[str, Correction]:
@@ -60,6 +64,9 @@ class Journal:
             if self.file.is_file() and self.file.stat().st_size > self._bytes:
                 self._read_on()
             return self._latest
+
+    def of(self, record: Record) -> Correction:
+        return self.latest().get(record.digest, UNTOUCHED)
 
     def append(
         self, record: Record, verdict: Verdict | None, *, reviewer: str, edit: str, seen: int
@@ -76,13 +83,13 @@ class Journal:
         }
         storage.mark_output(self.file.parent)
         with self._lock, storage.lock(self.file.parent):
-            known = self.latest().get(record.digest, UNTOUCHED)
+            known = self.of(record)
             if known.edit == edit:
                 return known
             if known.revision != seen:
                 raise ConflictError
             self._write(json.dumps(content, allow_nan=False).encode() + b"\n")
-            return self.latest()[record.digest]
+            return self.of(record)
 
     def _write(self, line: bytes) -> None:
         with open(self.file, "a+b", opener=storage.private_opener) as stream:
@@ -103,7 +110,8 @@ class Journal:
             if line.strip():
                 key, correction = self._parsed(line, number)
                 latest[key] = correction._replace(revision=latest.get(key, UNTOUCHED).revision + 1)
-        self._latest, self._lines = latest, self._lines + len(lines)
+        self._latest = latest
+        self._lines += len(lines)
         self._bytes += sum(map(len, lines))
 
     def _parsed(self, line: bytes, number: int) -> tuple[str, Correction]:

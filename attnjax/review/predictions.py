@@ -1,4 +1,4 @@
-"""The model's opinions of the images under review: stored by its run, or scored now."""
+"""The model's predictions for the images under review: stored by its run, or scored now."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
@@ -35,6 +35,7 @@ def out_of_fold(workdir: Path, labels: Labels) -> dict[str, ImagePrediction]:
                 dict(zip(labels.classes, row["probabilities"], strict=True)),
                 row["pointing"],
                 row["unfamiliar"],
+                row["is_close_call"],
             )
             for row in migration.out_of_fold(workdir, labels.classes)
         }
@@ -46,7 +47,7 @@ def out_of_fold(workdir: Path, labels: Labels) -> dict[str, ImagePrediction]:
 
 
 def score_into(images: Collection, records: Iterable[Record], total: int, scorer: Scorer) -> None:
-    """Each record joins the collection as soon as it has its opinion."""
+    """Each record joins the collection as soon as it is scored."""
     store = scorer.images
     unreadable = []
 
@@ -71,8 +72,10 @@ def read_folder_into(images: Collection, scorer: Scorer, barred: set[str]) -> No
     cells = [(file, found.cells.get(file, {})) for file in found.files]
     notices = found.account.notices() + clinical.surprises(scorer.model.inputs, cells)
     images.notes += [notice.message for notice in notices if notice.severity != "info"]
-    groups, clusters = of_given_files(found, guess=True), dict[object, int]()
-    clips, folder = set(found.clips), Folder(images.root)
+    groups = of_given_files(found, guess=True)
+    clusters: dict[object, int] = {}
+    clips = set(found.clips)
+    folder = Folder(images.root)
     left: dict[str, list[str]] = {}
 
     def records() -> Iterator[Record]:

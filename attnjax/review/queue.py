@@ -23,7 +23,7 @@ class ImagePrediction(NamedTuple):
     is_close_call: bool = False
 
     @classmethod
-    def of(cls, labels: Labels, made: Decisions, points: bool | None) -> "ImagePrediction":
+    def of(cls, labels: Labels, made: Decisions, points: bool | None = None) -> "ImagePrediction":
         probabilities = dict(zip(labels.classes, made.probabilities.tolist(), strict=True))
         is_close_call = rule.cells(labels, made)["reason"] == rule.CLOSE_CALL
         return cls(probabilities, points, bool(made.doubts.unfamiliar), is_close_call)
@@ -99,7 +99,8 @@ def explained(reason: Reason, record: Record, prediction: ImagePrediction | None
 
 def _spread(rows: list[int], records: Sequence[Record]) -> list[int]:
     """Every group's first before any group's second: one video must not fill the queue."""
-    seen, rounds = Counter[int](), {}
+    seen = Counter[int]()
+    rounds = {}
     for row in rows:
         rounds[row] = seen[records[row].cluster]
         seen[records[row].cluster] += 1

@@ -16,7 +16,6 @@ from attnjax.data.records import Catalogue
 from attnjax.data.splitting import splits
 from attnjax.errors import InputError
 from attnjax.model import saved
-from attnjax.model.core import Model
 from attnjax.review import comparison
 from attnjax.review.corrections import Journal
 from attnjax.runtime import storage
@@ -36,7 +35,7 @@ class Choices(NamedTuple):
 class Workspace:
     def __init__(self, run: Path) -> None:
         self.run = Path(os.path.abspath(run))
-        self.model = functools.lru_cache(maxsize=2)(self._read_model)
+        self.model = functools.lru_cache(maxsize=2)(lambda name: saved.read(self.path(name)))
         self.served = self.model("")
         has_records = (self.run / "records.json").is_file()
         self.config = runs.read_config(self.run) if has_records else None
@@ -49,7 +48,7 @@ class Workspace:
         self._file = self.folder / "choices.json"
         stored = storage.read_versioned(self._file, FORMAT_VERSION) if self._file.is_file() else {}
         self.choices = Choices(**stored)
-        if self.choices.model not in comparison.read_all(self.folder):
+        if self.choices.model not in self.comparisons():
             self.choices = self.choices._replace(model="")
         caching = resolve_data(self.config.data if self.config else DataConfig()).caching
         self.caching = dataclasses.replace(caching, memory_cache_mb=0)
@@ -63,18 +62,23 @@ class Workspace:
     def path(self, model: str) -> Path:
         return self.folder / model if model else self.run
 
-    def title(self, model: str) -> str:
-        return model or (self.run.parent.name if self.run.name == "model" else self.run.name)
+    @property
+    def title(self) -> str:
+        return self.run.parent.name if self.run.name == "model" else self.run.name
+
+    def comparisons(self) -> dict[str, comparison.Comparison]:
+        return comparison.read_all(self.folder)
 
     def unadapted(self, model: str) -> str:
         """The model itself or, if the page adapted it, the one that it came from."""
-        made = comparison.read_all(self.folder).get(model)
+        made = self.comparisons().get(model)
         return made.base if made and made.is_adapted else model
 
     def new_run(self, kind: str) -> Path:
         storage.mark_output(self.folder)
         names = (self.folder / f"{kind}-{number}" for number in itertools.count(1))
-        (path := next(name for name in names if not name.exists())).mkdir(storage.PRIVATE_FOLDER)
+        path = next(name for name in names if not name.exists())
+        path.mkdir(storage.PRIVATE_FOLDER)
         return path
 
     def records(self, place: str = "") -> Catalogue:
@@ -84,25 +88,13 @@ class Workspace:
                 "This model came without its run folder. Reviewing its own images needs that "
                 "folder, with records.json. You can still try images, or review a new folder."
             )
-        if place := place or self.choices.data:
-            own = runs.read_own_records(self.run, self.config, Path(place))
-        else:
-            own = runs.read_own_records(self.run, self.config)
+        place = place or self.choices.data
+        own = runs.read_own_records(self.run, self.config, Path(place) if place else None)
         # As cross-validation does, so that a retraining gains no box that nobody drew.
-        val = splits.thin_boxes(own.part("val"), dict.fromkeys(own.split, "train"), self._boxed)
+        share = self.config.data.box_fraction if self.config.model.members else 1
+        val = splits.thin_boxes(own.part("val"), dict.fromkeys(own.split, "train"), share)
         thinned = {record.name: record for record in val}
         return dataclasses.replace(own, records=tuple(thinned.get(r.name, r) for r in own.records))
-
-    @property
-    def _boxed(self) -> float:
-        return (
-            self.config.data.box_fraction
-            if self.config and self.served.architecture.is_solved
-            else 1
-        )
-
-    def _read_model(self, name: str) -> Model:
-        return saved.read(self.path(name))
 
 
 def is_there(data: Catalogue) -> bool:

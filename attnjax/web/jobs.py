@@ -14,13 +14,14 @@ class _CancelledError(Exception):
 
 
 class Job:
-    """It starts at once. `state` is running, then done, failed or cancelled."""
+    """It calls `work` at once. `state` is running, then done, failed or cancelled."""
 
-    def __init__(self, work: Callable[[], object]) -> None:
-        self.state, self.error = "running", ""
+    def __init__(self, work: Callable[..., object], *arguments: object) -> None:
+        self.state = "running"
+        self.error = ""
         self._progress: tuple[str, int, int | None] = "Starting", 0, None
         self._is_cancelled = False
-        self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(work, *arguments), daemon=True)
         self._thread.start()
 
     @property
@@ -38,15 +39,16 @@ class Job:
         stage, done, total = ("Stopping", 0, None) if self._is_cancelled else self._progress
         return {"state": self.state, "error": self.error, "stage": stage, "done": done, "of": total}
 
-    def _run(self, work: Callable[[], object]) -> None:
+    def _run(self, work: Callable[..., object], *arguments: object) -> None:
         try:
             with console.reporting_to(self._note):
-                work()
+                work(*arguments)
             self.state = "done"
         except _CancelledError:
             self.state = "cancelled"
         except Exception as error:  # The page must hear of it, whatever it is.
-            self.error, self.state = in_words(error), "failed"
+            self.error = in_words(error)
+            self.state = "failed"
 
     def _note(self, stage: str, done: int, total: int | None) -> None:
         if self._is_cancelled:

@@ -1,16 +1,19 @@
-"""What the routes share: fields from a request, and tables in a response."""
+"""What the routes share: the session, fields from a request, and tables in a response."""
 
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from flask import Response, abort, request
+from flask import Response, abort, current_app, request
+from werkzeug.local import LocalProxy
 
 from attnjax.runtime import storage
-from attnjax.web.session import NEW, OWN
+from attnjax.web.session import NEW, OWN, Session
 
 WHICH = f"<any({OWN}, {NEW}):which>"
+
+session = cast(Session, LocalProxy(lambda: current_app.extensions["session"]))
 
 
 def field(name: str, kind: Any = str) -> Any:
@@ -24,7 +27,8 @@ def field(name: str, kind: Any = str) -> Any:
 def table(name: str, header: Sequence[str], rows: Iterable[dict[str, Any]]) -> Response:
     """A CSV file to download, written as the commands write theirs."""
     with tempfile.TemporaryDirectory() as folder:
-        with storage.csv_writer(file := Path(folder) / name, header) as write:
+        file = Path(folder) / name
+        with storage.csv_writer(file, header) as write:
             for row in rows:
                 write(row)
         headers = {"Content-Disposition": f"attachment; filename={name}"}

@@ -23,7 +23,8 @@ def original(file: Path, decoding: int, side: int = LONGEST_SIDE) -> bytes:
 
 
 def jpeg(picture: Image.Image) -> bytes:
-    bare(picture).save(content := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    content = io.BytesIO()
+    bare(picture).save(content, "JPEG", quality=95, subsampling=0)
     return content.getvalue()
 
 
@@ -49,5 +50,6 @@ def rings(mask: np.ndarray, size: decode.Size) -> list[Outline]:
 
 
 def _png(pixels: np.ndarray) -> str:
-    Image.fromarray(pixels).save(content := io.BytesIO(), "PNG", compress_level=1)
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, "PNG", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"

@@ -10,11 +10,11 @@ import numpy as np
 from attnjax.data import synthetic
 from attnjax.data.images.decode import Pixels
 from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Catalogue
+from attnjax.data.records import Catalogue, Record
 from attnjax.errors import InputError
 from attnjax.model.clicks import Click, propose
 from attnjax.model.scorer import Scorer
-from attnjax.review import comparison, predictions, workspace
+from attnjax.review import predictions, workspace
 from attnjax.review.collection import Collection
 from attnjax.review.comparison import Comparison
 from attnjax.review.workspace import Workspace
@@ -51,11 +51,8 @@ class Session:
     def is_synthetic(self) -> bool:
         return self.data is not None and self.data.layout == synthetic.LAYOUT
 
-    def comparisons(self) -> dict[str, Comparison]:
-        return comparison.read_all(self.space.folder)
-
     def use(self, name: str) -> None:
-        if name and name not in self.comparisons():
+        if name and name not in self.space.comparisons():
             raise InputError("There is no such run.")
         with self._lock:
             self.space.model(name)  # A damaged one must not become the choice.
@@ -72,12 +69,12 @@ class Session:
         with self._lock:
             if which == NEW:
                 self.space.choose(new_images=str(place))
-            elif workspace.is_there(data := self.space.records(str(place))):
-                self.space.choose(data=str(place))
             else:
-                raise InputError(
-                    f"{place} does not hold the run's images, such as {data.records[0].name}."
-                )
+                data = self.space.records(str(place))
+                if not workspace.is_there(data):
+                    name = data.records[0].name
+                    raise InputError(f"{place} does not hold the run's images, such as {name}.")
+                self.space.choose(data=str(place))
             self.open(which)
 
     def open(self, which: str) -> None:
@@ -88,10 +85,11 @@ class Session:
             if which == OWN:
                 self._open_own()
             elif place := self.space.choices.new_images:
-                images = self.collections[NEW] = Collection(Path(place), self.model.labels)
-                barred = {r.digest for r in self.data.part("test")} if self.data else set()
-                reading = self.scorer, barred
-                self.jobs[NEW] = Job(lambda: predictions.read_folder_into(images, *reading))
+                images = Collection(Path(place), self.model.labels)
+                self.collections[NEW] = images
+                self.jobs[NEW] = Job(
+                    predictions.read_folder_into, images, self.scorer, self._tested
+                )
 
     def train(self) -> None:
         with self._lock:
@@ -99,21 +97,12 @@ class Session:
                 raise InputError("A retraining is running already. Wait for it, or cancel it.")
             if NEW in self.jobs and self.jobs[NEW].is_running:
                 raise InputError("The new folder is still being read. Wait for it, or stop it.")
-            own, new = (
-                [case.record for case in images.cases()] if images else []
-                for images in map(self.collections.get, (OWN, NEW))
-            )
-
-            def work() -> None:
-                try:
-                    retraining.learn(self.space, own, new, self.unfinished.__setitem__)
-                finally:
-                    self.unfinished.clear()
-
-            self.jobs[TRAINING] = Job(work)
+            records = {which: images.records() for which, images in self.collections.items()}
+            self.jobs[TRAINING] = Job(self._learn, records.get(OWN, []), records.get(NEW, []))
 
     def collection(self, which: str) -> Collection:
-        if (found := self.collections.get(which)) is None:
+        found = self.collections.get(which)
+        if found is None:
             raise InputError(self.lacking if which == OWN else "Open a folder of images first.")
         return found
 
@@ -121,6 +110,17 @@ class Session:
         self.trials.close()
         for name in list(self.jobs):
             self._stop(name)
+
+    @property
+    def _tested(self) -> set[str]:
+        """The test images' digests. A copy of a test image is one too."""
+        return {record.digest for record in self.data.part("test")} if self.data else set()
+
+    def _learn(self, own: list[Record], new: list[Record]) -> None:
+        try:
+            retraining.learn(self.space, own, new, self.unfinished.__setitem__)
+        finally:
+            self.unfinished.clear()
 
     def _stop(self, name: str) -> None:
         if job := self.jobs.pop(name, None):
@@ -140,22 +140,23 @@ class Session:
 
     def _open_own(self) -> None:
         try:
-            self.data = data = self.space.records()
+            data = self.space.records()
         except InputError as error:
             self.lacking = str(error)
             return
+        self.data = data
         if not workspace.is_there(data):
             self.lacking = f"The run's images are no longer in {data.root}."
             return
         teacher = self.space.path(self.space.unadapted(self.space.choices.model))
         stored = predictions.out_of_fold(teacher, self.model.labels)
-        images, tested = Collection(data.root, self.model.labels), data.part("test")
-        barred = {record.digest for record in tested}  # A copy of a test image is one too.
+        images = Collection(data.root, self.model.labels)
+        barred = self._tested
         records = [record for record in data.development if record.digest not in barred]
         for record in records:
             images.put(record, stored.get(record.digest))
-        self.collections[OWN], self.lacking = images, ""
+        self.collections[OWN] = images
+        self.lacking = ""
         if not stored:
             images.notes.append(_IN_SAMPLE)
-            scoring = records, len(records), self.scorer
-            self.jobs[OWN] = Job(lambda: predictions.score_into(images, *scoring))
+            self.jobs[OWN] = Job(predictions.score_into, images, records, len(records), self.scorer)

@@ -148,9 +148,8 @@ def _score(trial: Trial, file: Path, scorer: Scorer) -> None:
     group = groups.of_given_files(sources).get(file)
     trial.group = trial.name if group == str(file) else group
     clip = _Clip(trial.name, model)
-    for item, answer, row in console.track(
-        rows.scored_rows(scorer, sources), None, "Scoring frames"
-    ):
+    scored = rows.scored_rows(scorer, sources)
+    for item, answer, row in console.track(scored, None, "Scoring frames"):
         row |= {"image": trial.name, "group": trial.group}
         trial.table.append(row)
         if item.error:

@@ -12,7 +12,8 @@ _LEVEL = 0.5  # Of the peak: weaker cells do not count as the lesion.
 _SIDE_IN_DEVIATIONS = 5.4  # A box's side is about four deviations; the rest is its surroundings.
 _SMALLEST_SIDE = 0.25
 _STEPS = 32  # Regions snap to this grid.
-_FOCUS, _CENTRING = 0.2, 0.75
+_FOCUS = 0.2
+_CENTRING = 0.75
 
 
 def locate(patches: Array, weights: Array) -> Array:
@@ -33,7 +34,8 @@ def aim(located: Array) -> Array:
         within_a_cell = 1 / (12 * len(marginal) ** 2)
         return mean, (marginal * (places - mean) ** 2).sum() + within_a_cell
 
-    (row, tall), (column, wide) = moments(weights.sum(axis=1)), moments(weights.sum(axis=0))
+    row, tall = moments(weights.sum(axis=1))
+    column, wide = moments(weights.sum(axis=0))
     side = _SIDE_IN_DEVIATIONS * jnp.sqrt(jnp.maximum(tall, wide))
     side = 2 * _snap(jnp.clip(side, _SMALLEST_SIDE, 1) / 2)
     top, left = (jnp.clip(_snap(centre) - side / 2, 0, 1 - side) for centre in (row, column))

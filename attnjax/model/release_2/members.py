@@ -16,7 +16,8 @@ from attnjax.ops.soft import smooth
 _STRONGEST_CELLS = 3  # Few, so that a small lesion counts as much as a large one.
 _PATCH_CENTRING = 0.75
 # The stored weights were trained with these gains on their inputs.
-_PATCH_GAIN, _TARGET_GAIN = 1 / 3, 1 / 2
+_PATCH_GAIN = 1 / 3
+_TARGET_GAIN = 1 / 2
 _PROBE_GAINS = {"locator": 8.0, "zoom": 1.5}
 
 
@@ -117,7 +118,8 @@ class _Members(nn.Module):
         Pooling is linear, so it can come after the classifier. One product then does all that
         reads the patches, which are by far the largest array of a step.
         """
-        zeros, width = nn.initializers.zeros, patches.shape[-1]
+        zeros = nn.initializers.zeros
+        width = patches.shape[-1]
         evidence = self.param("attention_readout", zeros, (width, self.classes))
         blocks = []
         for name, own in self._channels.items():
@@ -127,7 +129,8 @@ class _Members(nn.Module):
             block = jnp.concatenate([score[:, None], evidence[own]], axis=1)
             above, below = (jnp.zeros((n, block.shape[1])) for n in (own.start, width - own.stop))
             blocks.append(jnp.concatenate([above, block, below]))
-        if has_cells := "patches" in self.architecture.members:
+        has_cells = "patches" in self.architecture.members
+        if has_cells:
             blocks.append(self.param("cells_readout", zeros, (width, self.classes)))
         ends = np.cumsum([block.shape[1] for block in blocks])
         found = jnp.split(patches @ jnp.concatenate(blocks, axis=1), ends[:-1], axis=-1)
