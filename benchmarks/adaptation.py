@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from attnjax.config.resolution import resolve_data
-from attnjax.data.images.store import ImageStore
-from attnjax.evaluation import scores
+from attnjax.evaluation.scores import score
 from attnjax.model import adapted, saved
+from attnjax.model.scorer import Scorer
 from attnjax.runtime import allocator
 from attnjax.solving import adaptation
 from attnjax.workflows import other_data
@@ -39,21 +39,22 @@ def main() -> None:
     arguments = parser.parse_args()
     allocator.tune()
     settings = resolve_data(other_data.reading_config(arguments.run, arguments.data))
-    model = saved.read(arguments.run).remembering(settings.caching)
-    store = ImageStore(model.image_size, settings.caching, model.decoding)
-    records = other_data.labelled(settings.source, store, model.task.classes).records
-    result = scores.assess(model, records, store, with_vectors=True)
-    vectors = adapted.classifier_inputs(result.vectors)
-    site = adaptation.Site(np.log(result.probabilities), vectors, result.labels, result.groups)
-    index = model.task.classes.index(arguments.auc_of)
+    model = saved.read(arguments.run)
+    scorer = Scorer(model, settings.caching)
+    records = other_data.labelled(settings.source, scorer.images, model.labels.classes).records
+    scores = score(scorer, records, with_vectors=True)
+    vectors = adapted.classifier_inputs(scores.reading.vectors)
+    site = adaptation.Site(np.log(scores.probabilities), vectors, scores.truth, scores.groups)
+    index = model.labels.classes.index(arguments.auc_of)
 
     def measure(labels: np.ndarray, found: np.ndarray) -> tuple[float, float]:
         return (found.argmax(1) == labels).mean(), roc_auc_score(labels == index, found[:, index])
 
     print("as it is: accuracy {:.3f}, AUC {:.3f}".format(*measure(site.labels, site.logits)))
     if model.familiarity:
-        print(f"unfamiliar: {result.unfamiliar.mean():.3f}")
-        moved = scores.assess(adapted.shifted(model, result.vectors), records, store).probabilities
+        print(f"unfamiliar: {scores.doubt('unfamiliar').mean():.3f}")
+        shifted = adapted.shifted(model, scores.reading.vectors)
+        moved = score(scorer.with_model(shifted), records).probabilities
         print("no labels: accuracy {:.3f}, AUC {:.3f}".format(*measure(site.labels, moved)))
     for scattered, count in ((False, 50), (True, 20), (True, 50), (True, 150)):
         figures = []

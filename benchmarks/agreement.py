@@ -80,16 +80,22 @@ def resume(size: int) -> Iterator[tuple[str, Any]]:
 
 def stored_features(size: int, dtype: str) -> Iterator[tuple[str, Any]]:
     model = contenders.case_model("best", size, dtype=dtype)
-    network, variables = model.network, model.variables
-    images = list(enumerate(map(Pixels, contenders.example_batch(size, 3)[0])))
-    readout = variables["batch_stats"]["locator"]  # Zeros: each side takes the same crop.
+    images = contenders.example_batch(size, 3)[0]
+    middle = np.float32([[[0.25, 0.5], [0.25, 0.5]]])
+
+    def features(store: FeatureStore) -> Arrays:
+        aims = ((None, Pixels(image), middle) for image in images)
+        return {
+            "patches": _flat([found for _, found in store.patches(enumerate(images))]),
+            "second look": _flat([found for _, found in store.zoomed(aims)]),
+        }
+
     on_disk = Caching(memory_cache_mb=0, disk_cache_mb=100)
-    first, later = (FeatureStore(network, variables, on_disk) for _ in range(2))
-    computed, read = ([f for _, f in store.features(images, readout)] for store in (first, later))
+    computed = features(FeatureStore(model.network, model.variables, on_disk))
+    later = FeatureStore(model.network, model.variables, on_disk)
+    np.testing.assert_equal(features(later), computed, "Storing changed the features.")
     np.testing.assert_equal(later.computed, 0, "The stored features were not found.")
-    np.testing.assert_array_equal(_flat(read), _flat(computed), "Storing changed the features.")
-    yield "patches", _flat([features.patches for features in read])
-    yield "second look", _flat([features.zoomed for features in read])
+    yield from computed.items()
 
 
 def _with_gradient(op: Callable[..., Any], inputs: Arrays) -> tuple[Any, Arrays]:

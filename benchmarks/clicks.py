@@ -13,8 +13,8 @@ import numpy as np
 from scipy import ndimage
 
 from attnjax.data.images import marks
-from attnjax.data.images.store import ImageStore
 from attnjax.model.clicks import SIDE, Click, propose
+from attnjax.model.scorer import Scorer
 from attnjax.review.workspace import Workspace
 
 CLICKS = 3
@@ -33,8 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run", type=Path)
     space = Workspace(parser.parse_args().run)
-    model = space.served.remembering(space.caching)
-    store = ImageStore(model.image_size, space.caching, model.decoding)
+    scorer = Scorer(space.served, space.caching)
     records = [record for record in space.records().part("test") if record.is_outlined]
     dice = np.zeros((len(records), CLICKS))
     for row, record in enumerate(records):
@@ -42,7 +41,7 @@ def main() -> None:
         clicks = []
         for turn in range(CLICKS):
             clicks.append(next_click(found, truth))
-            found = propose(model, store.image(record), clicks)
+            found = propose(scorer, scorer.images.image(record), clicks)
             dice[row, turn] = 2 * (found & truth).sum() / (found.sum() + truth.sum())
     for turn, scores in enumerate(dice.T, start=1):
         print(f"Clicks: {turn}. Mean Dice on {len(records)} images: {scores.mean():.3f}")

@@ -16,14 +16,13 @@ from pathlib import Path
 import attnjax
 from attnjax.config import Config
 from attnjax.config.flags import overridden
-from attnjax.data.columns import labels
 from attnjax.data.dataset import Dataset, read_dataset, training_dataset
 from attnjax.data.images.store import ImageStore
-from attnjax.evaluation import scores
-from attnjax.metrics.classification import Task
+from attnjax.evaluation import summary
+from attnjax.evaluation.scores import score
 from attnjax.nn import factory
 from attnjax.runtime import allocator
-from attnjax.workflows import fitting
+from attnjax.workflows.fitting.plan import plan
 
 VARIANTS = {
     "attention": {"model.members": "attention"},
@@ -34,19 +33,17 @@ VARIANTS = {
 }
 
 
-def measure(config: Config, data: Dataset, other: Dataset | None, store: ImageStore) -> None:
-    settings, backbone = factory.settle(config)
-    task = Task(data.classes, labels.negative_classes(data.classes, settings.data.source))
+def measure(config: Config, data: Dataset, other: Dataset | None) -> None:
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        model = fitting.prepare(settings, backbone, data, task)
-        fitted = fitting.fit(model, data, store, settings, Path(folder))
-    model, results = fitted.model, {"cv": fitted.held_out["cv"]}
+        planned = plan(config, factory.backbone_of(config), lambda *_: data)
+        fitted = planned.fit(planned.first_weights(), Path(folder))
+    results = {"cv": fitted.held_out["cv"]}
     if other:
-        results["elsewhere"] = scores.assess(model, other.records, store)
+        results["elsewhere"] = score(fitted.scorer, other.records)
     for name, result in results.items():
         keys = ["accuracy", "auc", "pointing"]
         keys += [f"{kind}/{label}" for kind in ("auc", "recall") for label in data.classes]
-        found = scores.summary(result, model)
+        found = summary.estimates(result)
         cells = (
             "{key} {value:.3f} ({low:.2f} to {high:.2f})".format(key=key, **found[key])
             for key in keys
@@ -73,7 +70,7 @@ def main() -> None:
         other = read_dataset(source, store, data.classes)
     for name in arguments.only.split(","):
         print(name, flush=True)
-        measure(overridden(base, VARIANTS[name].items()), data, other, store)
+        measure(overridden(base, VARIANTS[name].items()), data, other)
 
 
 if __name__ == "__main__":

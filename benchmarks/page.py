@@ -22,7 +22,7 @@ from playwright.sync_api import Page, sync_playwright
 
 from attnjax import runs
 from attnjax.data.records import Catalogue
-from attnjax.metrics.classification import Task
+from attnjax.decisions.labels import Labels
 from attnjax.review.collection import DISAGREES, Collection, Filter
 from attnjax.review.queue import ImagePrediction
 
@@ -90,7 +90,7 @@ def time_page(page: Page, data: Catalogue, scratch: Path) -> None:
 
 
 def time_lists(data: Catalogue) -> None:
-    images, random = Collection(data.root, Task(data.classes, ())), np.random.default_rng(0)
+    images, random = Collection(data.root, Labels(data.classes)), np.random.default_rng(0)
     for number, record in zip(range(LISTED), itertools.cycle(data.records), strict=False):
         made_up = {
             "name": f"{number}.png",

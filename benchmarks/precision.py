@@ -7,29 +7,26 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from attnjax import runs
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.data.dataset import read_dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
-from attnjax.decisions.rule import decide
-from attnjax.model import int8, saved
-from attnjax.model.predictor import Predictor
+from attnjax.model import batching, int8, saved
+from attnjax.model.core import Model
+from attnjax.model.scorer import Scorer
 from attnjax.runtime import allocator
 
 CACHING = resolve_data(DataConfig()).caching
 
 
-def results(model: Predictor, dtype: str, images: Sequence[np.ndarray]) -> int8.Results:
-    model = model.in_dtype(dtype)
-    scored = [each for _, each in model.remembering(CACHING).score(enumerate(images))]
-    chances = np.array([each.probabilities for each in scored])
-    unfamiliar = np.array([bool(each.unfamiliar) for each in scored])
-    other_site = np.array([bool(each.other_site) for each in scored])
-    return int8.Results(chances, decide(model.task, chances, unfamiliar, other_site).decision)
+def results(model: Model, dtype: str, records: Sequence[Record]) -> int8.Results:
+    scorer = Scorer(model.in_dtype(dtype), CACHING)
+    images = ((record, scorer.images.pixels(record)) for record in records)
+    answers = scorer.score(images, lambda record: record.metadata)
+    made = batching.stacked([answer.decisions for _, answer in answers])
+    return int8.Results(made.probabilities, made.decision)
 
 
 def main() -> None:
@@ -45,9 +42,8 @@ def main() -> None:
         sets[path] = read_dataset(resolve_data(DataConfig(path=path)).source, store).records
     sets["all"] = [record for records in sets.values() for record in records]
     for name, records in sets.items():
-        images = list(map(store.image, records))
-        both = (results(model, dtype, images) for dtype in ("float32", "bfloat16"))
-        labels = np.array([model.task.classes.index(record.label) for record in records])
+        both = (results(model, dtype, records) for dtype in ("float32", "bfloat16"))
+        labels = model.labels.indices(record.label for record in records)
         print(f"{name}: {int8.agreement(*both, labels)}", flush=True)
 
 

@@ -27,8 +27,9 @@ def main() -> None:
         bare = [measure([sys.executable, "-c", "import jax, flax.linen"]).seconds for _ in range(5)]
         print(f"importing JAX and Flax: median {np.median(bare):.1f} s")
         print("export:", measure(attnjax_command("export", run, f"--out={scratch}/model.onnx")))
-        content = Path(scratch, "model.onnx").read_bytes()
-    for name, form in [("float32", content), ("int8", int8.quantised(content))]:
+        file = Path(scratch, "model.onnx")
+        forms = {"float32": file.read_bytes(), "int8": int8.quantised(file).SerializeToString()}
+    for name, form in forms.items():
         session = onnxruntime.InferenceSession(form)
         given = {"images": np.zeros((1, *session.get_inputs()[0].shape[1:]), np.uint8)}
         rate = calls_per_second(lambda s=session, g=given: s.run(None, g), seconds=5)

@@ -78,8 +78,8 @@ def main() -> None:
     results = json.loads(file.read_text()) if file.exists() else {}
     for seed in range(options.seeds):
         run = spoiled_run(data, seed, options.workdir)
-        with contextlib.closing(Session(Workspace(run))) as d:
-            queue = [case.record for case in d.collection(OWN).cases()]
+        with contextlib.closing(Session(Workspace(run))) as session:
+            queue = session.collection(OWN).records()
         shuffled = [queue[row] for row in np.random.default_rng(seed).permutation(len(queue))]
         test = runs.finished(run).metrics["test"]
         before = [0, test["pointing"]["value"], test["accuracy"]["value"]]

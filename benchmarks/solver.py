@@ -7,25 +7,23 @@ import time
 import numpy as np
 from measure import measure
 
-from attnjax.nn.descriptors import OF_MEMBER, SALIENCE_WIDTH
-from attnjax.solving.stacking import Examples, fit_head
+from attnjax.nn.descriptors import Descriptors
+from attnjax.solving.stacking import fit_head
 
 _IMAGES, _WIDTH, _CLASSES = 571, 1920, 3  # As `fast` has them on the ultrasound set.
 
 
 def solve(count: int) -> None:
     random, labels, described = np.random.default_rng(0), np.arange(count) % _CLASSES, {}
-    for name in (*OF_MEMBER["attention"], *OF_MEMBER["patches"], *OF_MEMBER["locator"]):
-        width = SALIENCE_WIDTH if name == "salience" else _WIDTH
+    descriptors = Descriptors.of_members(("attention", "patches", "locator"))
+    for name, width in descriptors.widths(_WIDTH).items():
         with tempfile.TemporaryFile() as file:
             described[name] = np.memmap(file, np.float16, "w+", shape=(count, width))
         means = random.normal(0, 0.02, (_CLASSES, width))
         for rows in np.array_split(np.arange(count), count // _IMAGES):
             described[name][rows] = means[labels[rows]] + random.normal(size=(len(rows), width))
     start = time.perf_counter()
-    _, held_out = fit_head(
-        described, Examples(np.arange(count), labels, np.arange(count)), _CLASSES
-    )
+    _, held_out = fit_head(described, np.arange(count), labels, np.arange(count), _CLASSES)
     seconds, accuracy = time.perf_counter() - start, (held_out.argmax(axis=1) == labels).mean()
     print(f"{count} images: {seconds:.1f} s, held-out accuracy {accuracy:.2f}", file=sys.stderr)
 

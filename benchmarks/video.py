@@ -12,8 +12,8 @@ from measure import attnjax_command, calls_per_second, measure
 
 from attnjax.data import synthetic
 from attnjax.model import saved
+from attnjax.model.core import Model
 from attnjax.model.forward import forward
-from attnjax.model.predictor import Predictor
 from attnjax.runtime import allocator
 
 
@@ -32,15 +32,15 @@ def write_video(file: Path, count: int) -> Path:
     return file
 
 
-def bare_rate(model: Predictor) -> float:
+def bare_rate(model: Model) -> float:
     variables = jax.device_put(model.variables)
     images = jax.numpy.zeros((8, model.image_size, model.image_size, 3), np.uint8)
-    running = jax.block_until_ready(forward(model.network, variables, images))
+    running = jax.block_until_ready(forward(*model.program, variables, images))
 
     def next_batch() -> None:
         # Two batches in flight, as in `attnjax predict`: one alone leaves a core partly idle.
         nonlocal running
-        finished, running = running, forward(model.network, variables, images)
+        finished, running = running, forward(*model.program, variables, images)
         jax.block_until_ready(finished)
 
     return len(images) * calls_per_second(next_batch)
