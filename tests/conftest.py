@@ -1,3 +1,4 @@
+import functools
 import gc
 import importlib.metadata
 import os
@@ -28,6 +29,7 @@ import jax
 
 import attnjax
 from attnjax import runs
+from attnjax.evaluation import gallery
 from attnjax.runtime import allocator
 from attnjax.solving import outlines
 from tests import samples
@@ -40,7 +42,8 @@ jax.config.update("jax_compilation_cache_dir", str(CACHE / "compiled"))
 jax.config.update("jax_numpy_rank_promotion", "raise")
 allocator.tune(for_jax=False)
 gc.set_threshold(50_000)  # As the command line does.
-outlines._MOST_STEPS = 10  # Unoptimised steps are slow. Only the decoder's own test takes more.
+# Unoptimised steps are slow. Only the decoder's own test takes more.
+outlines.fit_decoder = functools.partial(outlines.fit_decoder, most_steps=10)
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +54,9 @@ def brief_reports(monkeypatch, request):
     """
     if not request.node.get_closest_marker("whole_report"):
         monkeypatch.setattr("attnjax.report.page.draw_charts", lambda *_: {})
-        monkeypatch.setattr("attnjax.evaluation.gallery._CASES_OF_EACH_KIND", 1)
+        for draw in (gallery.gallery, gallery.outline_gallery):
+            few = functools.partial(draw, most=1)
+            monkeypatch.setattr(f"attnjax.workflows.reporting.{draw.__name__}", few)
     if "data" not in request.path.parts[-3:-1] and request.path.name != "test_check.py":
         monkeypatch.setattr("attnjax.data.dataset.Dataset.shortcuts", lambda *_: [])
 
@@ -124,4 +129,4 @@ def case_run(cases, once):
 @pytest.fixture
 def shallow_densenet(monkeypatch):
     """One layer a block: the same wiring, at a tenth of the time to compile."""
-    monkeypatch.setattr("attnjax.nn.backbones.densenet._LAYERS", (1, 1, 1, 1))
+    monkeypatch.setattr("attnjax.nn.backbones.densenet.LAYERS", (1, 1, 1, 1))

@@ -72,6 +72,7 @@ def test_the_solver_and_the_descriptors_ask_for_full_precision(platform):
         (locator._direction, floats(9, 9), floats(9, 4)),
         (
             locator._from_labels,
+            network.descriptors,
             floats(8, 4, 4, 9),
             floats(8, 2),
             floats(4, 4),

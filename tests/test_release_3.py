@@ -82,6 +82,18 @@ def test_an_adapted_run_is_evaluated_on_other_data(name):
     assert 0 < found["images"]["value"] < 108  # It knows which of them it learned from.
 
 
+def test_images_that_a_stored_run_was_fitted_on_are_not_scored():
+    with pytest.raises(attnjax.InputError, match="stores no out-of-fold scores"):
+        attnjax.evaluate("best", split="val")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_stored_model_clears_no_image_that_lacks_all_its_clinical_inputs():
+    model = attnjax.load("fast")
+    found = model.predict(sorted(Path("new").glob("*.png")))
+    assert model.severe_classes and set(found.decision) <= {*model.severe_classes, "review"}
+
+
 def test_a_stored_config_opens_and_its_finished_run_stays_as_it_is(capsys):
     config = attnjax.get_config("fast/config.json")
     assert (config.data.inputs, config.data.targets) == (("age", "smoker"), ("bar",))

@@ -11,6 +11,7 @@ import pytest
 from flax.traverse_util import flatten_dict
 
 import attnjax
+from attnjax.model import saved
 from attnjax.nn import weights
 from attnjax.review import comparison
 from attnjax.review.corrections import Verdict
@@ -90,6 +91,22 @@ def test_version_2_predicts_as_it_did():
         for name in ("p_ill", "target/bar/p_yes"):
             assert float(now[name]) == pytest.approx(float(then[name]), abs=1e-3)
         assert (now["decision"], now["unfamiliar"]) == (then["decision"], then["unfamiliar"])
+
+
+@pytest.mark.parametrize("release", ["release-1", "release-2", "release-3"])
+def test_every_stored_model_is_the_same_once_it_is_saved_again(release, tmp_path):
+    shutil.unpack_archive(FIXTURES / release / "runs.tar.xz", tmp_path, filter="data")
+    files = list(tmp_path.rglob("model.json"))
+    assert files
+    for file in files:
+        opened = saved.read(file.parent)
+        saved.write(opened, tmp_path / "again")
+        again = saved.read(tmp_path / "again")
+        for name in ("labels", "policy", "pooling", "other_policies", "inputs", "provenance"):
+            assert getattr(again, name) == getattr(opened, name), (file, name)
+        assert again.program == opened.program
+        for name in ("variables", "correction", "familiarity"):
+            np.testing.assert_equal(getattr(again, name), getattr(opened, name))
 
 
 def test_a_review_of_version_1_opens(stored):

@@ -3,15 +3,19 @@ import pytest
 from sklearn import metrics as sk
 
 from attnjax.decisions import calibration
+from attnjax.decisions.labels import Labels
+from attnjax.decisions.policy import Policy
+from attnjax.decisions.rule import decide
+from attnjax.evaluation import summary
 from attnjax.metrics import localization
-from attnjax.metrics.classification import Task, classification
 
-BINARY = Task(("normal", "lesion"), ("normal",))
+BINARY = Labels(("normal", "lesion"), ("normal",))
 
 
-def measure(labels, probabilities, task, weights=None):
-    weights = np.ones(len(labels)) if weights is None else weights
-    found = classification(np.array(labels), np.array(probabilities), weights[None], task)
+def measure(truth, probabilities, labels, weights=None, threshold=0.5):
+    weights = np.ones(len(truth)) if weights is None else weights
+    made = decide(labels, Policy(threshold=threshold).cuts, np.array(probabilities))
+    found = summary.measure(labels, np.array(truth), made, weights[None])
     return {key: metric.values[0] for key, metric in found.items()}
 
 
@@ -45,7 +49,7 @@ def test_matches_scikit_learn_with_ties_and_weights(seed):
         "finding_auc": sk.roc_auc_score(sick, score, **weighted),
         "pr_auc": sk.average_precision_score(sick, score, **weighted),
     }
-    found = measure(labels, p, Task("abc", ("a",), 0.65), weights)
+    found = measure(labels, p, Labels(("a", "b", "c"), ("a",)), weights, threshold=0.65)
     assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
@@ -65,7 +69,7 @@ def test_what_is_undefined_is_not_zero():
     found = measure([0, 0], binary([0.1, 0.2]), BINARY)
     undefined = ("auc", "sensitivity", "precision", "pr_auc", "mcc", "kappa", "recall/lesion")
     assert np.isnan([found[key] for key in undefined]).all()
-    assert np.isnan(measure([0, 1], binary([0.1, 0.9]), Task("ab"))["sensitivity"])
+    assert np.isnan(measure([0, 1], binary([0.1, 0.9]), Labels(("a", "b")))["sensitivity"])
 
 
 def test_the_temperature_undoes_overconfidence():
@@ -76,28 +80,9 @@ def test_the_temperature_undoes_overconfidence():
     assert calibration.fit_temperature(labels, overconfident).value == pytest.approx(3, rel=0.1)
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_thresholds_match_a_search(seed):
-    random = np.random.default_rng(seed)
-    labels = np.arange(60) % 2
-    scores = (0.3 * labels + 0.7 * random.random(60)).round(1)
-    best = calibration.fit_threshold(labels, binary(scores), BINARY).value
-    assert ((scores >= best) == labels).mean() == max(
-        ((scores >= t) == labels).mean() for t in scores
-    )
-    wanted = calibration.fit_threshold(labels, binary(scores), BINARY, 0.9).value
-    highest = max(t for t in scores if (scores[labels == 1] >= t).mean() >= 0.9)
-    np.testing.assert_array_equal(scores >= wanted, scores >= highest)
-
-
-def test_too_little_validation_data_leaves_the_defaults():
-    labels, probabilities = np.array([0, 1, 1]), binary([0.6, 0.7, 0.8])
-    fits = (
-        calibration.fit_temperature(labels, probabilities),
-        calibration.fit_threshold(labels, probabilities, BINARY),
-    )
-    assert [fit.value for fit in fits] == [1, 0.5]
-    assert all("needs 30 validation images" in fit.reason for fit in fits)
+def test_npv_by_hand():
+    found = measure([1, 1, 0, 0, 0], binary([0.9, 0.1, 0.6, 0.3, 0.1]), BINARY)
+    assert found["npv"] == pytest.approx(2 / 3)
 
 
 def test_localization_and_its_baselines():

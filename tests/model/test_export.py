@@ -13,9 +13,8 @@ from sklearn.metrics import accuracy_score, roc_auc_score
 
 from attnjax import InputError
 from attnjax.data.images import decode
-from attnjax.decisions.calibration import soften
+from attnjax.decisions.policy import Policy
 from attnjax.model import int8, onnx_file, saved
-from attnjax.model.forward import forward
 from attnjax.model.public import Model
 from attnjax.workflows import export
 from tests import samples
@@ -25,7 +24,7 @@ SCRIPT = """
 import sys
 from attnjax import cli
 from attnjax.nn.backbones import densenet
-densenet._LAYERS = (1, 1, 1, 1)
+densenet.LAYERS = (1, 1, 1, 1)
 sys.exit(max(cli.main(["export", run, f"--out={run}.onnx"]) for run in sys.argv[1:]))
 """
 
@@ -44,14 +43,14 @@ def assert_matches_jax_at_any_batch_size(cases):
         images = blocks[:, : model.image_size, : model.image_size]
         expected = Model(model).predict(images)
         described = session.get_modelmeta().custom_metadata_map
-        assert tuple(json.loads(described["classes"])) == model.task.classes
+        assert tuple(json.loads(described["classes"])) == model.labels.classes
         for count in (1, 5):
             found = session.run(
                 ["probabilities", "attention", "decision"], {"images": images[:count]}
             )
             np.testing.assert_allclose(found[0], expected.probabilities[:count], atol=1e-4)
             np.testing.assert_allclose(found[1], expected.attention[:count], atol=1e-3)
-            names = (*model.task.classes, "review")
+            names = (*model.labels.classes, "review")
             assert [names[index] for index in found[2]] == expected.decision[:count]
     return session, images
 
@@ -78,9 +77,9 @@ def test_guided_solved_and_release_2s_models_are_exported(tmp_path, data):
             tmp_path / "dinov2": model,
         }
     )
-    wide = forward(model.network, model.variables, images, np.float32(2)).branches["main"]
+    wide = model.apply(model.variables, images, aspect=np.float32(2)).decisions.probabilities
     (found,) = session.run(["probabilities"], {"images": images, "aspect": np.float32([2])})
-    np.testing.assert_allclose(found, soften(np.asarray(wide), model.temperature), atol=1e-4)
+    np.testing.assert_allclose(found, wide, atol=1e-4)
     records = samples.read(data).records[:12]
     assert_can_be_fused_and_quantised(model, tmp_path / "dinov2.onnx", records)
 
@@ -136,34 +135,49 @@ def test_int8_needs_a_transformer_and_its_images(cv_run, tmp_path, capsys):
         assert cause in capsys.readouterr().err
 
 
-@pytest.mark.filterwarnings("ignore:.*image alone")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_inputs_targets_doubt_and_adapting_are_in_the_file(case_run, cases, tmp_path):
     model = saved.read(case_run.workdir)
     correction = {
         "bias": np.float32([0.5, 0]),
         "attended": np.full((3 * 128, 2), [0.01, 0], np.float32),
     }
-    model = dataclasses.replace(model, correction=correction)
-    images = np.stack([decode.square(Image.open(cases / f"00{n}.png"), 32) for n in range(4)])
+    # An image with no lesion is cleared with all its inputs, or with all but its age.
+    rules_out = Policy(rule_out=0.5)
+    strict = Policy(rule_out=0)
+    others = {"image_only": strict, "without/ward": strict, "without/age": rules_out}
+    model = dataclasses.replace(
+        model,
+        labels=dataclasses.replace(model.labels, severe_classes=("ill",)),
+        correction=correction,
+        other_policies=model.other_policies | others,
+    )
+    files = [cases / f"00{n}.png" for n in (0, 1, 2, 3, 4, 4, 4, 4, 4)]
+    images = np.stack([decode.square(Image.open(file), 32) for file in files])
     images[0] = 0
-    values = np.float32([[0, 40, 1, 0], [np.nan] * 4, [1, np.nan, 1, 1], [1, 60, np.nan, np.nan]])
-    cells = {
-        "smoker": [0, None, 1, 1],
-        "age": [40, None, None, 60],
-        "ward": ["east", "", "east;west", ""],
-    }
-    # The least sure of the familiar images becomes a close call.
-    band = np.sort(Model(model).predict(images, cells).probabilities[1:].max(axis=1))[:2].mean()
-    model = dataclasses.replace(model, task=model.task._replace(review_below=float(band)))
-    expected, (session,) = Model(model).predict(images, cells), exported({tmp_path / "m": model})
+    smoker = [0, None, 1, 1, 0, 0, 0, None, 0]
+    age = [40, None, None, 60, 40, None, 40, None, 4000]
+    ward = ["east", "", "east;west", "", "east", "east", "", "", "east"]
+    wards = ([name in each if each else None for each in ward] for name in ("east", "west"))
+    values = np.array([smoker, age, *wards], np.float32).T
+    cells = {"smoker": smoker, "age": age, "ward": ward}
+    # The less sure of two familiar images becomes a close call.
+    band = Model(model).predict(images, cells).probabilities[2:4].max(axis=1).mean()
+    policy = dataclasses.replace(model.policy, review_below=float(band), rule_out=0.5)
+    model = dataclasses.replace(model, policy=policy)
+    expected = Model(model).predict(images, cells)
+    assert expected.decision[4:] == ["normal", "normal", "review", "review", "review"]
+    assert expected.reason[6:8] == ["ill is not ruled out"] * 2 and "range" in expected.reason[8]
+    assert "close call" in expected.reason
+
+    (session,) = exported({tmp_path / "m": model})
     slots = json.loads(session.get_modelmeta().custom_metadata_map["inputs"])
     assert slots == ["smoker", "age", "ward=east", "ward=west"]
     names = ["probabilities", "decision", "unfamiliar", "target/bar/probabilities", "masks"]
     found = session.run(names, {"images": images, "inputs": values})
     np.testing.assert_allclose(found[0], expected.probabilities, atol=1e-3)
-    assert expected.decision.count("review") >= 2
     assert [("ill", "normal", "review")[index] for index in found[1]] == expected.decision
-    assert found[2].tolist() == expected.unfamiliar == [True, False, False, False]
+    assert found[2].tolist() == expected.unfamiliar == [True] + [False] * 8
     np.testing.assert_allclose(found[3][:, 1], expected.targets["bar"]["yes"], atol=1e-3)
     assert [mask.any() for mask in found[4]] == [mask.any() for mask in expected.masks]
     assert found[4].any() and (found[4] == np.stack(expected.masks)).mean() > 0.95

@@ -7,9 +7,11 @@ import pytest
 from PIL import Image
 
 from attnjax.config.settings import Caching
+from attnjax.decisions.policy import Policy
 from attnjax.model.forward import forward
 from attnjax.model.public import Model
-from attnjax.nn import zoom
+from attnjax.model.scorer import Scorer
+from attnjax.nn.zoom import Zoom, crop
 from tests import samples
 
 IMAGES = [samples.noise(seed, (32, 32)) for seed in range(40)]  # 96 kB of features each.
@@ -28,7 +30,7 @@ def model():
 
 def extract(model, images=IMAGES, disk_mb=100, stop=None):
     """The features, and how many were computed. Like a new process, it starts with no memory."""
-    store = model.remembering(Caching(memory_cache_mb=0, disk_cache_mb=disk_mb)).store
+    store = Scorer(model, Caching(memory_cache_mb=0, disk_cache_mb=disk_mb)).features
     stream = itertools.islice(store.patches(enumerate(images)), stop)
     return np.stack([patches for _, patches in stream]), store.computed
 
@@ -42,7 +44,7 @@ def test_only_the_same_pixels_weights_and_settings_find_stored_features(model):
     touched[5, 5, 0] += 1
     assert extract(model, [touched, IMAGES[1]])[1] == 1
     variables = copy.deepcopy(model.variables)
-    variables["batch_stats"]["locator"] += 1
+    variables["params"]["locator"] += 1
     assert extract(dataclasses.replace(model, variables=variables))[1] == 0
     next(iter(variables["params"]["backbone"].values()))["bias"][0] += 1e-3
     assert extract(dataclasses.replace(model, variables=variables), IMAGES[:2])[1] == 2
@@ -73,7 +75,7 @@ def test_past_the_limit_it_says_so_and_gives_the_same_features(model, cache, cap
 def test_memory_is_spent_on_what_the_disk_has_no_room_for(model, cache):
     sizes = extract(model, disk_mb=0)[0].nbytes / 2**20
     # Neither holds all of the features, and both together do.
-    store = model.remembering(Caching(memory_cache_mb=sizes - 0.5, disk_cache_mb=1)).store
+    store = Scorer(model, Caching(memory_cache_mb=sizes - 0.5, disk_cache_mb=1)).features
     first, second = (dict(store.patches(enumerate(IMAGES))) for _ in range(2))
     assert 0 < len(list(cache.iterdir())) < store.computed == len(IMAGES)
     np.testing.assert_equal(second, first)
@@ -82,8 +84,8 @@ def test_memory_is_spent_on_what_the_disk_has_no_room_for(model, cache):
 @pytest.mark.parametrize("mirror", [False, True])
 def test_stages_give_what_the_whole_network_gives(mirror):
     model, images = samples.ensemble(mirror=mirror), np.stack(IMAGES[:4])
-    whole = forward(model.network, model.variables, images)
-    staged = Model(dataclasses.replace(model, temperature=1)).predict(images)
+    whole = forward(*model.program, model.variables, images)
+    staged = Model(dataclasses.replace(model, policy=Policy())).predict(images)
     np.testing.assert_allclose(staged.probabilities, whole.branches["main"], atol=1e-4)
     np.testing.assert_allclose(staged.attention, whole.attention, atol=1e-3)
 
@@ -92,11 +94,11 @@ def test_stages_give_what_the_whole_network_gives(mirror):
 def test_the_zoom_is_a_square_of_the_original(shape):
     heat = np.zeros((16, 16), np.float32)
     heat[7:9, 3:5] = 1
-    region = np.asarray(zoom.aim(heat, np.float32(shape[1] / shape[0])))
+    region = np.asarray(Zoom().aim(heat, np.float32(shape[1] / shape[0])))
     (top, height), (left, width) = region * np.array(shape)[:, None]
     assert height == pytest.approx(width, rel=1e-5)
     assert left < shape[1] / 4 < left + width
     picture, box = samples.noise(0, shape[::-1]), (left, top, left + width, top + height)
     expected = Image.fromarray(picture).resize((16, 16), Image.BILINEAR, box)
-    found = zoom.crop(picture, region, 16, is_round=False, xp=np)
+    found = crop(picture, region, 16, is_round=False, xp=np)
     np.testing.assert_allclose(found, expected, atol=1)

@@ -8,9 +8,11 @@ import pytest
 from PIL import Image
 
 import attnjax
+from attnjax.data.images.decode import Pixels
 from attnjax.model import saved
 from attnjax.model.explain import zoom_views
 from attnjax.model.public import Model
+from attnjax.model.scorer import Scorer
 from tests import samples
 
 
@@ -29,11 +31,11 @@ def test_files_pictures_and_arrays_agree(run, data):
 
 
 def test_results_depend_on_neither_order_nor_neighbours(run):
-    model = saved.read(run.workdir)
-    images = [(seed, samples.noise(seed, (32, 32))) for seed in range(9)]
-    first = dict(model.score(images))
-    for seed, scored in model.score(images[:3:-1]):
-        np.testing.assert_allclose(scored.probabilities, first[seed].probabilities, atol=1e-5)
+    scorer = Scorer(saved.read(run.workdir))
+    images = [(seed, Pixels(samples.noise(seed, (32, 32)))) for seed in range(9)]
+    first = {seed: answer.decisions.probabilities for seed, answer in scorer.score(images)}
+    for seed, answer in scorer.score(images[:3:-1]):
+        np.testing.assert_allclose(answer.decisions.probabilities, first[seed], atol=1e-5)
 
 
 def test_mirror_averages_an_image_with_its_reflection():
@@ -43,8 +45,8 @@ def test_mirror_averages_an_image_with_its_reflection():
     apart, found = Model(single).predict(views), Model(both).predict(views)
     np.testing.assert_allclose(found.attention[0], found.attention[1, :, ::-1], atol=1e-5)
     assert not np.allclose(apart.attention[0], apart.attention[1, :, ::-1], atol=1e-3)
-    raw = apart.probabilities**single.temperature
-    mean = (raw / raw.sum(axis=1, keepdims=True)).mean(axis=0) ** (1 / single.temperature)
+    raw = apart.probabilities**single.policy.temperature
+    mean = (raw / raw.sum(axis=1, keepdims=True)).mean(axis=0) ** (1 / single.policy.temperature)
     np.testing.assert_allclose(found.probabilities, [mean / mean.sum()] * 2, atol=1e-5)
 
 

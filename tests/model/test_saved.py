@@ -26,7 +26,7 @@ def test_one_changed_bit_is_refused(folder):
 def test_without_a_checksum_a_score_that_is_not_finite_names_no_class(folder, name, value):
     described = json.loads((folder / "model.json").read_text())
     del described["sha256"]
-    (folder / "model.json").write_text(json.dumps(described | {"format_version": 1}))
+    (folder / "model.json").write_text(json.dumps(described))
     tensors = safetensors.numpy.load_file(file := folder / "model.safetensors")
     tensors[min(key for key in tensors if key.endswith(name))][...] = value
     safetensors.numpy.save_file(tensors, file)

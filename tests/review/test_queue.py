@@ -3,11 +3,11 @@ from pathlib import Path
 import numpy as np
 
 from attnjax.data.records import Record
-from attnjax.metrics.classification import Task
+from attnjax.decisions.labels import Labels
 from attnjax.review import queue
 from attnjax.review.queue import ImagePrediction, Reason
 
-TASK, BOX = Task(("ill", "normal"), ("normal",)), ((0, 0, 1, 1),)
+LABELS, BOX = Labels(("ill", "normal"), ("normal",)), ((0, 0, 1, 1),)
 
 
 def case(number, label, ill, boxes=BOX, points=None, cluster=None):
@@ -15,7 +15,7 @@ def case(number, label, ill, boxes=BOX, points=None, cluster=None):
     known = {"digest": name, "identity": name, "width": 9, "height": 9, "cluster": cluster}
     record = Record(path=Path(name), name=name, label=label, boxes=boxes, **known)
     prediction = ImagePrediction({"ill": ill, "normal": 1 - ill}, points)
-    return record, queue.reasons(record, prediction, TASK)
+    return record, queue.reasons(record, prediction, LABELS)
 
 
 def test_the_reasons_take_turns_with_the_most_urgent_first():
@@ -42,7 +42,9 @@ def test_one_video_does_not_fill_the_queue():
 def test_every_image_comes_once_whatever_the_order_of_the_records():
     random = np.random.default_rng(0)
     cases = [
-        case(n, str(random.choice(TASK.classes)), random.random(), BOX[: n % 2], n % 3 > 0, n // 4)
+        case(
+            n, str(random.choice(LABELS.classes)), random.random(), BOX[: n % 2], n % 3 > 0, n // 4
+        )
         for n in range(60)
     ]
     names = []

@@ -1,11 +1,12 @@
-import dataclasses
+import types
 
 import numpy as np
 import pytest
 from sklearn.linear_model import Ridge
 
-from attnjax.nn import zoom
-from attnjax.solving.locator import Images, fit_locators
+from attnjax.nn.zoom import Zoom
+from attnjax.solving.examples import Examples
+from attnjax.solving.locator import fit_locators
 from tests import samples
 
 
@@ -14,11 +15,11 @@ def test_the_aim_holds_the_lesions_centre_and_stays_in_the_image(seed):
     random, heat = np.random.default_rng(seed), np.zeros((16, 16), np.float32)
     corner, size = random.integers(11, size=2), random.integers(1, 6, size=2)
     heat[corner[0] : corner[0] + size[0], corner[1] : corner[1] + size[1]] = 1
-    start, length = 16 * np.asarray(zoom.aim(heat, np.float32(1))).T
+    start, length = 16 * np.asarray(Zoom().aim(heat, np.float32(1))).T
     assert (start >= 0).all() and (start + length <= 16.001).all()
     assert (start < corner + size / 2).all() and (corner + size / 2 < start + length).all()
     assert size.max() <= length[0] <= max(4.001, 2 * size.max())
-    np.testing.assert_allclose(zoom.aim(0 * heat, np.float32(1)), [[0, 1], [0, 1]])
+    np.testing.assert_allclose(Zoom().aim(0 * heat, np.float32(1)), [[0, 1], [0, 1]])
 
 
 def test_each_locator_is_a_ridge_regression_on_its_own_folds():
@@ -26,12 +27,14 @@ def test_each_locator_is_a_ridge_regression_on_its_own_folds():
         samples.ensemble(attention_layers=(5,), frozen=5).network,
         np.random.default_rng(0),
     )
-    encoder = encoder.clone(architecture=dataclasses.replace(encoder.architecture, image_size=16))
+    encoder = encoder.clone(image_size=16)
     patches = random.normal(size=(90, 4, 4, encoder.width)).astype(np.float32)
     masks, rows, marked = random.integers(2, size=(90, 8, 8)), np.arange(90), np.ones(90, bool)
     learns_from = np.array([[True, True, True], [False, True, True]])
-    images = Images(rows % 3, rows % 2, rows, marked, marked)
-    found = fit_locators(encoder, images, learns_from, patches.__getitem__, masks.__getitem__, 0)
+    unread = dict.fromkeys(("inner_folds", "aspects", "sharpness", "targets", "inputs"))
+    examples = Examples(rows % 2, rows, marked, marked, folds=rows % 3, **unread)
+    features = types.SimpleNamespace(patches=patches.__getitem__, mask=masks.__getitem__)
+    found = fit_locators(encoder, examples, features, learns_from, 0)
     centred = patches - patches.mean(axis=(1, 2), keepdims=True)
     for locator, used in zip(found, learns_from[:, rows % 3], strict=True):
         x, top_left = centred[used].reshape(-1, encoder.width), masks[used, ::2, ::2].ravel()

@@ -5,9 +5,8 @@ from attnjax.nn import decoder
 from attnjax.solving import outlines
 
 
-def test_the_decoder_learns_what_its_linear_locator_cannot(monkeypatch):
+def test_the_decoder_learns_what_its_linear_locator_cannot():
     """The first channel is hot on two cells, and only another tells which is the lesion."""
-    monkeypatch.setattr(outlines, "_MOST_STEPS", 60)
     random, count = np.random.default_rng(0), 80
     projected = random.normal(0, 0.05, (count, 4, 4, 8)).astype(np.float32)
     truth = np.zeros((count, 4, 4), np.float32)
@@ -17,7 +16,7 @@ def test_the_decoder_learns_what_its_linear_locator_cannot(monkeypatch):
         projected[row][decoy] = 1, *[-1] * 7
     shares, guides = truth.repeat(4, 1).repeat(4, 2), np.zeros((count, 16, 16, 3), np.float32)
     seen = projected[:60], guides[:60], shares[:60]
-    weights = outlines._train(*seen, np.full(60, 1 / 60), width=8)
+    weights = outlines.train(*seen, np.full(60, 1 / 60), width=8, steps=60)
     decode = jax.jit(jax.vmap(decoder.decode, (None, 0, 0)))
 
     def dice(weights):

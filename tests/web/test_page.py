@@ -1,5 +1,6 @@
 """The page in headless Chromium."""
 
+import dataclasses
 import errno
 import os
 import re
@@ -9,6 +10,10 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from attnjax.decisions.patients import Pooling
+from attnjax.decisions.policy import Policy
+from attnjax.model import saved
+from attnjax.model.public import Model
 from attnjax.review.corrections import Verdict
 from attnjax.runtime import console
 from attnjax.web import app
@@ -26,6 +31,7 @@ from tests.web.gestures import (
     unmark,
     until,
 )
+from tests.workflows.test_predict import write_video
 
 MARKUP = "<img src=x onerror=alert(1)>.png"
 
@@ -61,18 +67,51 @@ def test_a_dropped_video_can_be_cancelled(visit, served, tmp_path, monkeypatch):
         dispatchEvent(new DragEvent("drop", { dataTransfer }));
     }"""
     page.evaluate(drop, content := list(clip(tmp_path / "clip.mp4", 6).read_bytes()))
-    expect(page.locator("#trials")).to_contain_text("Video, 6 frames")
+    expect(page.locator("#trials")).to_contain_text("(video, 6 frames)")
 
     def endless(*_):
         while not going.wait(0.01):
             console.report("Scoring frames", 1)
 
-    monkeypatch.setattr("attnjax.web.trials._score", endless)
+    monkeypatch.setattr("attnjax.model.rows.scored_rows", endless)
     page.evaluate(drop, content)
     expect(page.locator("#uploading")).to_contain_text("Scoring frames")
     page.click("#uploading button")
     expect(page.locator("#uploading")).to_be_hidden()
     assert len(served.ask("trials")) == page.locator("#trials li").count() == 1
+
+
+def test_a_clips_headline_is_predicts_and_its_worst_frame_leads(visit, serve, cv_run, tmp_path):
+    """Red is the severe class. A sure blue spot comes first, and later a faint red one."""
+    frames = [samples.noise(900 + number) for number in range(20)]
+    frames[2] = samples.spot(902)[0][..., ::-1].copy()
+    frames[14][10:22, 10:22, 0] += 45
+    model = saved.read(cv_run.workdir)
+    red = Model(model).predict(frames).severe_score
+    # Only the faint spot is too suspect to clear, and no frame but the blue one is a finding.
+    limit = (red[14] + sorted(red)[-2]) / 2
+    policy = Policy(threshold=0.9, rule_out=limit, stricter_elsewhere=1)
+    model = dataclasses.replace(model, policy=policy, pooling=Pooling(policy), familiarity=None)
+    saved.write(model, tmp_path / "model")
+    write_video(file := tmp_path / "exam.mkv", frames)
+    samples.command("predict", tmp_path / "model", file, f"--out={tmp_path / 'out'}")
+    (group,) = samples.rows(tmp_path / "out" / "groups.csv")
+    assert (group["decision"], group["reason"]) == ("review", "red is not ruled out")
+
+    served = serve(tmp_path / "model")
+    page = visit(served, "try")
+    page.set_input_files("#files", file)
+    expect(page.locator("#trials li")).to_contain_text(
+        "Needs a clinician's look (video, 20 frames)"
+    )
+    card = page.locator("#result")
+    expect(card.locator("h2").nth(1)).to_have_text("The whole videoNeeds a clinician's look")
+    expect(card).to_contain_text(f"Reason: {group['reason']}.")
+    expect(card.locator("h3").first).to_have_text("The frame at 0:07.0. Needs a clinician's look")
+    (trial,) = served.ask("trials")
+    assert [view["row"]["decision"] for view in trial["views"]] == ["review", "blue"]
+    for name in ("p_red", "p_blue", "p_normal"):
+        assert trial["headline"][name] == pytest.approx(float(group[name]), abs=1e-6)
 
 
 def test_boxes_are_in_the_originals_pixels_at_any_zoom(visit, served):
@@ -152,7 +191,7 @@ def test_one_finger_draws_and_two_zoom(visit, served):
 
 
 def test_an_edit_outlasts_a_lost_server_a_reload_and_a_full_disk(visit, served, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     page = reviewing(visit, served)
@@ -162,7 +201,7 @@ def test_an_edit_outlasts_a_lost_server_a_reload_and_a_full_disk(visit, served, 
     expect(page.locator("#offline")).to_contain_text("does not answer")
     expect(page.locator("#unsent")).to_contain_text("Not saved yet: 1 correction")
     with monkeypatch.context() as patch:
-        patch.setattr("attnjax.review.corrections.Journal._write", full)
+        patch.setattr("attnjax.review.corrections.Journal.append", full)
         page.unroute("**/api/**")
         page.reload()
         expect(page.locator("#unsent")).to_contain_text("No space left")

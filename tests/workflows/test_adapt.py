@@ -4,14 +4,13 @@ import shutil
 
 import numpy as np
 import pytest
-from attnjax.model.predictor import stacked
 from PIL import Image
 
 import attnjax
 from attnjax import InputError
 from attnjax.data.images import decode
-from attnjax.model import adapted, saved
-from attnjax.model.features import NO_CACHING
+from attnjax.model import adapted, batching, saved
+from attnjax.model.scorer import Scorer
 from tests import samples
 from tests.samples import command, rows
 
@@ -69,14 +68,18 @@ def test_the_model_folder_alone_adapts_and_stays_untouched(cv_run, site, tmp_pat
 
 def test_a_refit_gives_the_logits_that_were_fitted_also_on_top_of_another(cv_run):
     model, random = saved.read(cv_run.workdir), np.random.default_rng(0)
-    images = [(seed, samples.noise(seed, (32, 32))) for seed in range(4)]
+    images = [(seed, decode.Pixels(samples.noise(seed, (32, 32)))) for seed in range(4)]
+
+    def answers(model):
+        return batching.stacked([answer for _, answer in Scorer(model).score(images)])
+
     for slope in (0.5, 1.7):
-        before = [scored for _, scored in model.score(images)]
-        inputs = adapted.classifier_inputs(vectors := stacked([s.vectors for s in before]))
+        before = answers(model)
+        inputs = adapted.classifier_inputs(before.reading.vectors)
         bias, matrix = random.normal(size=3), random.normal(size=(inputs.shape[1], 3))
-        model = adapted.refitted(model, vectors, slope, bias, matrix)
-        odds = np.stack([s.probabilities for s in before]) ** slope * np.exp(bias + inputs @ matrix)
-        found = [scored.probabilities for _, scored in model.score(images)]
+        model = adapted.refitted(model, before.reading.vectors, slope, bias, matrix)
+        odds = before.decisions.probabilities**slope * np.exp(bias + inputs @ matrix)
+        found = answers(model).decisions.probabilities
         np.testing.assert_allclose(found, odds / odds.sum(axis=1, keepdims=True), atol=1e-5)
 
 
@@ -87,12 +90,10 @@ def test_without_labels_the_features_are_shifted(cv_run, kinds, bare, tmp_path, 
 
     def mean_features(files):
         squares = ((0, decode.square(Image.open(file), 32)) for file in files)
-        return np.mean(
-            [x for _, x in model.remembering(NO_CACHING).store.patches(squares)], (0, 1, 2), float
-        )
+        return np.mean([x for _, x in Scorer(model).features.patches(squares)], (0, 1, 2), float)
 
     development = [kinds / row["image"] for row in rows(cv_run.workdir / "cv_predictions.csv")]
-    moved = mean_features(files) + model.variables["batch_stats"]["patches_bias"]
+    moved = mean_features(files) + model.variables["params"]["patches_bias"]
     np.testing.assert_allclose(moved, mean_features(development), atol=1e-3)
     before, after = (attnjax.load(r.workdir).predict(files).probabilities for r in (cv_run, new))
     assert np.abs(after - before).max() > 1e-3

@@ -23,6 +23,5 @@ def test_files_are_counted_and_the_printed_command_runs_as_it_is_pasted(
 
     asked = []
     monkeypatch.setattr("attnjax.train", lambda config, _: asked.append(config))
-    monkeypatch.setattr("attnjax.cli._tune", lambda: None)
     assert command(*shlex.split(printed.splitlines()[-1])[1:]) == 0
     assert (asked[0].data.path, asked[0].data.label_map) == (str(data), {"a b": "x y"})

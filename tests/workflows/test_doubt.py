@@ -4,15 +4,18 @@ import dataclasses
 
 import numpy as np
 import pytest
-from attnjax.model.predictor import Goals
 from PIL import Image
 
 import attnjax
-from attnjax import InputError
+from attnjax import InputError, runs
 from attnjax.decisions.calibration import soften
-from attnjax.evaluation import scores
+from attnjax.decisions.policy import Goals
+from attnjax.evaluation import summary
+from attnjax.evaluation.scores import Scores, redecided
 from attnjax.model import saved
-from attnjax.workflows import refitting
+from attnjax.model.core import Provenance
+from attnjax.model.forward import Reading
+from attnjax.workflows.adapting import with_labels
 from tests import samples
 from tests.samples import command, rows
 
@@ -67,42 +70,44 @@ def test_other_site_is_each_images_own_in_the_csv_and_in_python(cv_run, run, tmp
 
 @pytest.fixture
 def timid(cv_run):
-    """A model, and its assessment of a site where it gives findings scores that are far too low."""
-    model, random = saved.read(cv_run.workdir), np.random.default_rng(0)
+    """Refits a model at a site where it gives findings scores that are far too low."""
+    model = saved.read(cv_run.workdir)
+    policy = dataclasses.replace(model.policy, threshold=0.9, review_below=0.7)
+    model = dataclasses.replace(model, policy=policy, familiarity=None)
+    labels = model.labels
 
-    def assessed(count, **changes):
-        records = attnjax.runs.read_records(cv_run.workdir).records[:count]
-        labels = np.array([model.task.classes.index(record.label) for record in records])
-        logits = random.normal(size=(count, 3)) + 3 * np.eye(3)[labels] - 4 * model.task.is_finding
+    def refit(count, goals):
+        records = list(runs.read_records(cv_run.workdir).records[:count])
+        truth = labels.indices(record.label for record in records)
+        logits = np.random.default_rng(0).normal(size=(count, 3))
+        logits += 3 * np.eye(3)[truth] - 4 * labels.is_finding
         vectors = {"sharpness": np.ones((count, 1))}
-        per_image = {"unfamiliar": np.zeros(count), "unlike_training_site": np.zeros(count)}
-        found = soften(np.exp(logits), 1)
-        before = scores.Assessment(records, labels, found, per_image, vectors=vectors)
-        task = model.task._replace(threshold=0.9, review_below=0.7)
-        return dataclasses.replace(model, task=task, familiarity=None, **changes), before
+        reading = Reading({"main": soften(np.exp(logits), 1)}, {}, vectors, {})
+        before = redecided(Scores(labels, records, None, reading=reading), model)
+        with_goals = dataclasses.replace(model, provenance=Provenance(goals))
+        return with_labels.refit(with_goals, before.restricted(records), None)
 
-    return assessed
+    return refit
 
 
 def test_a_refit_keeps_the_threshold_and_the_close_calls_and_says_what_it_flags(timid):
-    new, _, outcome, _ = refitting.refit(*timid(18, goals=Goals(tolerated_error=0.5)))
-    assert (new.task.threshold, new.task.review_below) == (0.9, 0.7)
+    new, _, outcome, _ = timid(18, Goals(tolerated_error=0.5))
+    assert (new.policy.threshold, new.policy.review_below) == (0.9, 0.7)
     assert "class biases were refitted" in outcome
     assert "The threshold stays at 0.900" in outcome
     assert "sensitivity goes from 0.00 to" in outcome
 
 
 def test_too_few_labels_cannot_move_a_model_off_its_target_sensitivity(timid):
-    new, _, outcome, _ = refitting.refit(*timid(18, goals=Goals(target_sensitivity=0.9)))
+    new, _, outcome, _ = timid(18, Goals(target_sensitivity=0.9))
     assert not new.correction
     assert "could lose the target sensitivity of 0.9" in outcome
 
 
 def test_a_moved_threshold_is_not_scored_on_the_images_that_set_it(timid):
-    new, after, outcome, _ = refitting.refit(*timid(60, goals=Goals(target_sensitivity=1)))
-    assert f"The threshold moves from 0.900 to {new.task.threshold:.3f}" in outcome
-    table = [row for row in scores.prediction_rows(after, new) if row["label"] != "normal"]
-    assert all(row["finding_score"] >= new.task.threshold for row in table)
-    sensitivity = scores.summary(after, new)["sensitivity"]["value"]
-    assert sensitivity == pytest.approx(np.mean([row["finding"] for row in table]))
+    new, after, outcome, _ = timid(60, Goals(target_sensitivity=1))
+    assert f"The threshold moves from 0.900 to {new.policy.threshold:.3f}" in outcome
+    sensitivity = summary.estimates(after)["sensitivity"]["value"]
+    has_finding = new.labels.is_finding[after.truth]
+    assert sensitivity == pytest.approx(after.decisions.finding[has_finding].mean())
     assert sensitivity < 1

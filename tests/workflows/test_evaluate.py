@@ -6,6 +6,12 @@ from PIL import Image
 from sklearn import metrics
 
 import attnjax
+from attnjax import runs
+from attnjax.evaluation import summary
+from attnjax.evaluation.occlusion import with_occlusion
+from attnjax.evaluation.scores import score
+from attnjax.model import saved
+from attnjax.model.scorer import Scorer
 from tests import samples
 from tests.samples import PLANTED, command, rows
 
@@ -21,9 +27,11 @@ def test_the_runs_own_data_gives_the_runs_figures_in_any_place(run, data, tmp_pa
     assert [(row["value"], row["images"]) for row in sites] == [("north", "12"), ("south", "12")]
 
 
-def test_hiding_the_peak_costs_more_than_hiding_a_random_patch(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("attnjax.evaluation.occlusion._PATCH", 0.6)  # Enough to hide a whole spot.
-    found = attnjax.evaluate(run, out=tmp_path).metrics["test"]
+def test_hiding_the_peak_costs_more_than_hiding_a_random_patch(run):
+    scorer = Scorer(saved.read(run.workdir))
+    scores = score(scorer, runs.read_records(run.workdir).part("test"))
+    found = summary.estimates(with_occlusion(scores, scorer, share=0.6))  # It hides a whole spot.
+    assert run.metrics["test"]["drop_peak_hidden"]["value"] is not None
     assert found["drop_peak_hidden"]["value"] == pytest.approx(0.5, abs=0.1)  # Half have a spot.
     assert found["drop_difference"]["low"] > 0
 

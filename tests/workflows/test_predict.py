@@ -7,7 +7,11 @@ import pytest
 from PIL import Image
 
 import attnjax
-from attnjax.model import video
+from attnjax.data.images import decode
+from attnjax.decisions.labels import Labels
+from attnjax.decisions.policy import Policy
+from attnjax.decisions.rule import decide
+from attnjax.model import batching, video
 from attnjax.model.rows import peak_box
 from tests import samples
 from tests.samples import command, rows
@@ -65,11 +69,14 @@ def test_a_file_that_is_no_video_is_named(run, tmp_path):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_only_the_best_findings_keep_a_picture(seed):
-    review = video.Review("exam", threshold=0.9)
-    for frame, score in enumerate(np.random.default_rng(seed).random(3000).round(3)):
-        review.add(frame, score, "x", "x", lambda frame=frame: frame)
-    assert len(review.findings) > 100
-    assert review.pictures == {finding.frame: finding.frame for finding in review.findings[:50]}
+    labels = Labels(("normal", "spot"), ("normal",))
+    scores = np.random.default_rng(seed).random(3000).round(3)
+    made = decide(labels, Policy(threshold=0.9).cuts, np.c_[1 - scores, scores])
+    review = video.Review("exam", labels)
+    for frame in range(len(scores)):
+        review.add(frame, batching.rows(made, frame), lambda frame=frame: frame)
+    assert len(review.stretches) > 100
+    assert review.pictures == {each.frame: each.frame for each in review.stretches[:50]}
 
 
 def test_the_peak_box_holds_the_peaks_region_alone():
@@ -108,7 +115,8 @@ def test_a_video_that_is_cut_short_is_scored_and_named(run, tmp_path, capsys):
 def test_a_model_decodes_as_it_was_trained_to(run, tmp_path):
     model = shutil.copytree(run.workdir / "model", tmp_path / "model")
     described = json.loads((model / "model.json").read_text())
-    assert described["preprocessing"].pop("decoding") == 4
+    assert described["preprocessing"]["decoding"] == decode.VERSION
+    described["preprocessing"]["decoding"] = 1
     samples.write(model / "model.json", described)
     values = samples.noise(0)[..., 0].astype(np.uint16) * 16
     values[0, :9] = 5000

@@ -26,7 +26,7 @@ def unfinished(run, tmp_path):
 @pytest.fixture
 def late_losses(monkeypatch):
     """The loop reads losses as it does on an accelerator."""
-    monkeypatch.setattr("attnjax.training.loop._steps_in_flight", lambda: 4)
+    monkeypatch.setattr("attnjax.training.loop.steps_in_flight", lambda: 4)
 
 
 def test_a_run_learns_and_fills_its_folder(run):

@@ -1,10 +1,10 @@
 import numpy as np
-from attnjax.solving.joint import fit_joint
 from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from attnjax.data.columns import clinical
 from attnjax.data.records import Record
+from attnjax.solving.fusion import fit_fusion
 
 COUNT, RANDOM = 400, np.random.default_rng(0)
 FOLDS = np.arange(COUNT) % 5
@@ -21,8 +21,8 @@ def fitted(names, rows):
         for n in range(COUNT)
     ]
     columns = clinical.understand(names, records)
-    joint = fit_joint(columns, [records[row] for row in rows], IMAGE[rows], LABELS[rows])
-    return joint, clinical.of_records(columns, records)
+    values = clinical.of_records(columns, records)
+    return fit_fusion(columns, values[rows], IMAGE[rows], LABELS[rows], groups=rows), values
 
 
 def aucs(names):
