@@ -22,7 +22,9 @@ from attnjax.web.jobs import Job
 from attnjax.web.trials import Trials
 from attnjax.workflows import retraining
 
-OWN, NEW, TRAINING = "own", "new", "training"  # The two collections' jobs have their names.
+OWN = "own"  # This and the next name a collection, and also its job.
+NEW = "new"
+TRAINING = "training"
 _IN_SAMPLE = (
     "This run was not cross-validated, so the model has seen these labels, and will miss most "
     "wrong ones. A run of the recipe fast or best finds more."

@@ -87,10 +87,11 @@ def test_a_clips_headline_is_predicts_and_its_worst_frame_leads(visit, serve, cv
     frames[2] = samples.spot(902)[0][..., ::-1].copy()
     frames[14][10:22, 10:22, 0] += 45
     model = saved.read(cv_run.workdir)
-    red = Model(model).predict(frames).severe_score
+    found = Model(model).predict(frames)
     # Only the faint spot is too suspect to clear, and no frame but the blue one is a finding.
-    limit = (red[14] + sorted(red)[-2]) / 2
-    policy = Policy(threshold=0.9, rule_out=limit, stricter_elsewhere=1)
+    limit = sum(sorted(found.severe_score)[-2:]) / 2
+    threshold = (found.finding_score[2] + found.finding_score[14]) / 2
+    policy = Policy(threshold=threshold, rule_out=limit, stricter_elsewhere=1)
     model = dataclasses.replace(model, policy=policy, pooling=Pooling(policy), familiarity=None)
     saved.write(model, tmp_path / "model")
     write_video(file := tmp_path / "exam.mkv", frames)
