@@ -58,7 +58,8 @@ def test_the_tour_runs(data, tmp_path):
         if "parameters" in cell.metadata.get("tags", ()):
             cell.source += (
                 f"\nDATA, WORKDIR, RECIPE = {str(data), str(tmp_path / 'run'), str(recipe)}"
-                "\nfrom attnjax.solving import outlines\noutlines._MOST_STEPS = 10"
+                "\nimport functools\nfrom attnjax.solving import outlines\n"
+                "outlines.fit_decoder = functools.partial(outlines.fit_decoder, most_steps=10)"
                 f"\nACCELERATOR = {jax.default_backend()!r}"
             )
     nbclient.execute(book, cwd=str(tmp_path), timeout=300, skip_cells_with_tag="install")

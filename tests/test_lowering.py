@@ -10,7 +10,7 @@ import pytest
 
 from attnjax import nn
 from attnjax.nn import weights
-from attnjax.solving import describing, locator, ridge, stacking
+from attnjax.solving import describing, locator, ridge
 from tests import samples
 
 pytestmark = pytest.mark.parametrize("platform", ["tpu", "cuda"])
@@ -68,7 +68,6 @@ def test_the_solver_and_the_descriptors_ask_for_full_precision(platform):
         (ridge._by_kernel, floats(64, 9), floats(64, 3), floats(64), rows),
         (ridge._gram, floats(64, 9)),
         (ridge._from_sums, floats(13, 13), 9),
-        (stacking.stack, floats(64, 3, 5), floats(64, 3), floats(64), floats(5) > 0),
         (locator._direction, floats(9, 9), floats(9, 4)),
         (
             locator._from_labels,

@@ -15,7 +15,7 @@ from attnjax.model.scorer import Scorer
 _CASES_OF_EACH_KIND = 4
 
 
-def gallery(scores: Scores, scorer: Scorer) -> list[Case]:
+def gallery(scores: Scores, scorer: Scorer, most: int = _CASES_OF_EACH_KIND) -> list[Case]:
     """Right cases of each class at random, the most confident errors, and the least sure."""
     labels = scores.labels
     truth = scores.truth
@@ -23,7 +23,7 @@ def gallery(scores: Scores, scorer: Scorer) -> list[Case]:
     confidence = scores.probabilities.max(axis=1)
     predicted = scores.probabilities.argmax(axis=1)
     by_confidence = np.argsort(confidence, kind="stable")
-    unsure = by_confidence[: min(_CASES_OF_EACH_KIND, len(truth) // 3)]
+    unsure = by_confidence[: min(most, len(truth) // 3)]
     hits = np.setdiff1d(np.flatnonzero(predicted == truth), unsure)
     turn = [(truth[hits[:index]] == truth[row]).sum() for index, row in enumerate(hits)]
     hits = hits[np.lexsort((~labels.is_finding[truth[hits]], turn))]
@@ -47,10 +47,12 @@ def gallery(scores: Scores, scorer: Scorer) -> list[Case]:
         )
 
     kinds: dict[str, Any] = {"right": hits, "wrong": errors, "unsure": unsure}
-    return [case(kind, row) for kind, rows in kinds.items() for row in rows[:_CASES_OF_EACH_KIND]]
+    return [case(kind, row) for kind, rows in kinds.items() for row in rows[:most]]
 
 
-def outline_gallery(scores: Scores, scorer: Scorer) -> list[OutlineCase]:
+def outline_gallery(
+    scores: Scores, scorer: Scorer, most: int = _CASES_OF_EACH_KIND
+) -> list[OutlineCase]:
     """The best, the median and the worst outlines: by the masks, or with none by the boxes."""
     if not scores.sizes:
         return []
@@ -58,7 +60,7 @@ def outline_gallery(scores: Scores, scorer: Scorer) -> list[OutlineCase]:
     sizes = outlines.as_decided(scores.sizes, has_lesion)
     dice = sizes["dice"] if np.isfinite(sizes["dice"]).any() else sizes["box_dice"]
     ranked = np.argsort(-dice, kind="stable")[: np.isfinite(dice).sum()]
-    count = min(_CASES_OF_EACH_KIND, len(ranked) // 3)
+    count = min(most, len(ranked) // 3)
 
     def case(kind: str, row: int) -> OutlineCase:
         record = scores.records[row]

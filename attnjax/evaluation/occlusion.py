@@ -15,10 +15,10 @@ _MOST_IN_A_SHORT_RUN = 40  # On stored features, 200 would take a fifth of the w
 _PATCH = 0.25  # Of the side.
 
 
-def with_occlusion(scores: Scores, scorer: Scorer) -> Scores:
+def with_occlusion(scores: Scores, scorer: Scorer, share: float = _PATCH) -> Scores:
     """Adds how far confidence falls with the map's peak hidden, and with a random patch hidden."""
     store = scorer.images
-    side = round(_PATCH * store.size)
+    side = round(share * store.size)
     # The records are in the order of their hashes, so the first ones are a fair sample.
     most = _MOST_IN_A_SHORT_RUN if scorer.model.architecture.is_solved else _MOST_IMAGES
     sample = scores.records[:most]
@@ -29,7 +29,7 @@ def with_occlusion(scores: Scores, scorer: Scorer) -> Scores:
             corners = scores.peaks[row] - side // 2, random.integers(store.size - side + 1, size=2)
             for kind, corner in enumerate(corners):
                 start = np.clip(corner, 0, store.size - side) / store.size
-                yield (kind, row), _occluded(store.pixels(record), start)
+                yield (kind, row), _occluded(store.pixels(record), start, share)
 
     drops = np.full((2, len(scores.records)), np.nan)
     stream = console.track(
@@ -48,18 +48,17 @@ def with_occlusion(scores: Scores, scorer: Scorer) -> Scores:
     return dataclasses.replace(scores, measures={**scores.measures, **measures})
 
 
-def _occluded(pixels: Pixels, start: np.ndarray) -> Pixels:
+def _occluded(pixels: Pixels, start: np.ndarray, share: float) -> Pixels:
     """The detailed picture is decoded only if the model takes a second look."""
     square, detail, aspect = pixels
-    hidden = (lambda: _with_patch(detail(), start)) if detail else None
-    return Pixels(_with_patch(square, start), hidden, aspect)
+    hidden = (lambda: _with_patch(detail(), start, share)) if detail else None
+    return Pixels(_with_patch(square, start, share), hidden, aspect)
 
 
-def _with_patch(image: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _with_patch(image: np.ndarray, start: np.ndarray, share: float) -> np.ndarray:
     """With a patch of its mean colour, whose top and left are given as fractions."""
-    top, left, height, width = np.rint(np.r_[start, _PATCH, _PATCH] * (image.shape[:2] * 2)).astype(
-        int
-    )
+    box = np.r_[start, share, share] * (image.shape[:2] * 2)
+    top, left, height, width = np.rint(box).astype(int)
     hidden = image.copy()
     hidden[top : top + height, left : left + width] = image.mean(axis=(0, 1))
     return hidden

@@ -8,6 +8,7 @@ from attnjax.decisions import patients
 from attnjax.decisions.familiarity import Vectors
 from attnjax.model.core import Model
 
+_AT_A_KNOWN_SITE = 0.15  # The share of its images that may look like another site's; 0.05 is usual.
 _READ = ("attended", "zoom")  # The vectors that a refitted classifier reads.
 
 
@@ -52,6 +53,8 @@ def with_site(model: Model, vectors: Vectors) -> Model:
     """
     if not model.familiarity:
         return model
+    if model.familiarity.is_other_site(vectors).mean() <= _AT_A_KNOWN_SITE:
+        return stricter(model, 1)
     model = dataclasses.replace(model, familiarity=model.familiarity.with_site(vectors))
     return stricter(model, model.policy.stricter_elsewhere)
 

@@ -37,7 +37,11 @@ Weights = dict[str, np.ndarray]
 
 
 def fit_decoder(
-    network: Solved, features: Features, shares: np.ndarray, is_outlined: np.ndarray
+    network: Solved,
+    features: Features,
+    shares: np.ndarray,
+    is_outlined: np.ndarray,
+    most_steps: int = _MOST_STEPS,
 ) -> Weights:
     """From the [images, side, side] share of each pixel that an outline, or else a box, covers."""
     rows = range(len(shares))
@@ -46,7 +50,8 @@ def fit_decoder(
     prepared = [jax.device_get(_inputs(network, projection, *each)) for each in examples]
     projected, guides = map(np.stack, zip(*prepared, strict=True))
     trust = np.where(is_outlined, 1, _WEIGHT_OF_A_BOX)
-    weights = _train(projected, guides, shares, trust / trust.sum(), network.width)
+    steps = min(100 + len(shares), most_steps)
+    weights = train(projected, guides, shares, trust / trust.sum(), network.width, steps)
     return weights | {"projection": projection}
 
 
@@ -98,11 +103,15 @@ def _inputs(
     return projected.astype(jnp.float16), decoder.guide(pixels, network.cells)
 
 
-def _train(
-    projected: np.ndarray, guides: np.ndarray, shares: np.ndarray, chances: np.ndarray, width: int
+def train(
+    projected: np.ndarray,
+    guides: np.ndarray,
+    shares: np.ndarray,
+    chances: np.ndarray,
+    width: int,
+    steps: int,
 ) -> Weights:
     random = np.random.default_rng(0)
-    steps = min(100 + len(shares), _MOST_STEPS)
     weights = {
         name: (random.normal(0, shape[0] ** -0.5, shape) * (name != "output")).astype(np.float32)
         for name, shape in decoder.shapes(width).items()

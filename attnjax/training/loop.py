@@ -80,7 +80,7 @@ class Loop:
             self._stop.listen()  # Not earlier: while the step compiles, there is nothing to save.
             self._progress.step += 1
             self._unread.append((self._progress.step, terms, self._requests()))
-            stop, due = self._read(leave=_steps_in_flight())
+            stop, due = self._read(leave=steps_in_flight())
             if stop or (due and self._progress.step < last):
                 self._read(leave=0)
                 self._save(_to_host(self._state), stop)
@@ -146,7 +146,7 @@ class Loop:
         )
 
 
-def _steps_in_flight() -> int:
+def steps_in_flight() -> int:
     """Reading a loss waits for its step, so losses are read late and an accelerator stays busy."""
     # On a CPU, each step in flight would hold its own activations.
     return 0 if jax.default_backend() == "cpu" else 4

@@ -20,7 +20,7 @@ IMAGES = [samples.noise(seed, (32, 32)) for seed in range(40)]  # 96 kB of featu
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("ATTNJAX_CACHE", str(tmp_path))
-    return tmp_path / "images-1"
+    return tmp_path / "arrays"
 
 
 @pytest.fixture(scope="module")

@@ -82,7 +82,7 @@ def test_adapting_without_labels_clears_no_image_that_was_suspect(cv_run, tmp_pa
     site = samples.two_kinds(tmp_path / "site", 30, 500, tint)
     adapted = attnjax.adapt(cv_run, site, tmp_path / "adapted", unlabelled=True)
     old, new = (attnjax.load(run.workdir) for run in (cv_run, adapted))
-    assert new.rule_out <= 0.75 * old.rule_out
+    assert new.rule_out <= (0.75 if tint else 1) * old.rule_out
     files = sorted(site.glob("*.png"))
     before, after = old.predict(files), new.predict(files)
     for then, reason, now in zip(before.decision, before.reason, after.decision, strict=True):

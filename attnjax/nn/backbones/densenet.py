@@ -12,7 +12,7 @@ from attnjax.nn.backbones.base import Backbone
 from attnjax.nn.convolution import average_pool, max_pool
 from attnjax.nn.layers import Affine, BatchNorm, Conv
 
-_LAYERS = (4, 8, 12, 8)
+LAYERS = (4, 8, 12, 8)
 _GROWTH = 12
 
 
@@ -42,7 +42,7 @@ class DenseNet(Backbone):
         x = max_pool(Conv(2 * _GROWTH, name="stem")(x))
         blocks = []
         for number in range(1, depth + 1):
-            x, standard = _Block(_LAYERS[number - 1], name=f"block{number}")(x, train)
+            x, standard = _Block(LAYERS[number - 1], name=f"block{number}")(x, train)
             blocks.append(x if number < 4 else nn.relu(Affine(name="last")(standard)))
             if number < depth:
                 x = _Transition(name=f"transition{number}")(standard)
@@ -61,7 +61,7 @@ class AttentionAwareBranch(nn.Module):
                 features = jax.image.resize(features, shape, "linear")
             stream.append(BatchNorm(affine=False, name=f"amplified{number}")(features, train))
             x = _Transition(name=f"transition{number}")(jnp.concatenate(stream, axis=-1))
-            stream = [_Block(_LAYERS[number], name=f"block{number + 1}")(x, train)[1]]
+            stream = [_Block(LAYERS[number], name=f"block{number + 1}")(x, train)[1]]
         return nn.relu(Affine(name="last")(stream[0]))
 
 
