@@ -40,8 +40,9 @@ def case_settings(recipe: str) -> Settings:
 
 def case_model(recipe: str, size: int, **changes: Any) -> Any:
     """An untrained `Predictor`, with the recipe's frozen layers but with random weights."""
-    from attnjax.metrics.classification import Task
     from attnjax.model.predictor import Predictor
+
+    from attnjax.metrics.classification import Task
     from attnjax.nn import backbone, factory, weights
 
     changes = {"image_size": size, "weights": "random"} | changes

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from attnjax.model.predictor import Predictor
 
 from attnjax import runs
 from attnjax.config import DataConfig
@@ -17,7 +18,6 @@ from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
 from attnjax.decisions.rule import decide
 from attnjax.model import int8, saved
-from attnjax.model.predictor import Predictor
 from attnjax.runtime import allocator
 
 CACHING = resolve_data(DataConfig()).caching

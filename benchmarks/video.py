@@ -8,12 +8,12 @@ import av
 import cv2
 import jax
 import numpy as np
+from attnjax.model.predictor import Predictor
 from measure import attnjax_command, calls_per_second, measure
 
 from attnjax.data import synthetic
 from attnjax.model import saved
 from attnjax.model.forward import forward
-from attnjax.model.predictor import Predictor
 from attnjax.runtime import allocator
 
 

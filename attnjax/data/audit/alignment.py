@@ -15,15 +15,23 @@ from attnjax.data.images.store import SKETCH
 _KEYPOINTS = 32
 _MATCHING = 0.85  # The cosine above which two descriptors may show the same spot.
 _FEWEST_INLIERS = 5
-_SIMILAR, _IN_PLACE = 0.8, 2.5  # A cosine and a distance that suffice once two are aligned.
-_LABEL_REACH, _FEWEST_ELSEWHERE = 12, 3  # So many matches must lie beyond any one label.
+_SIMILAR = 0.8  # The cosine that suffices once two pictures are aligned.
+_IN_PLACE = 2.5  # Pixels.
+_BEYOND_STRANGERS = 0.96  # Short of this agreement, keypoints must match all over the picture.
+_LABEL_REACH = 12  # Pixels.
+_FEWEST_ELSEWHERE = 3  # So many matches must lie beyond any one label.
 _SMALLEST_OVERLAP = 0.3  # Of either picture.
 _FEWEST_PIXELS = 200
-_BLACK, _WHITE = 16, 250
+_BLACK = 16
+_WHITE = 250
 _REENCODING = 12  # The grey levels by which saving again may change a sketch.
 _SETTLED = 0.9  # An agreement that needs no second try.
 _ANOTHER_COLOUR = 40
 _NOISE = 0.3  # The variance, in grey levels, below which a region counts as flat.
+_EDGE = 25  # The step in grey levels that makes a sharp edge.
+_CLOSE = 0.75  # An agreement. A video's frames, which agree less, differ in their tissue too.
+_SHORTFALL = 0.25  # By so much the tissue may agree less than the whole.
+_FEWEST_OF_TISSUE = 50  # Pixels.
 _RIM = 2  # Pixels, in which the filters see past the picture's edge.
 _REFINING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-3)
 
@@ -33,6 +41,11 @@ Transform = np.ndarray  # [2, 3]: from the first picture's pixels to the second'
 class Keypoints(NamedTuple):
     places: np.ndarray  # float32 [points, 2]
     descriptors: np.ndarray  # uint8 [points, 128]
+
+
+class Fit(NamedTuple):
+    transform: Transform
+    agreement: float  # The correlation of the two textures, where they then overlap.
 
 
 def keypoints(sketch: np.ndarray) -> Keypoints:
@@ -64,8 +77,10 @@ def by_keypoints(first: Keypoints, second: Keypoints) -> Transform | None:
     """The affine transform, mirroring or not, on which the most matching keypoints agree."""
     if min(len(first.places), len(second.places)) < _FEWEST_INLIERS:
         return None
-    ours, theirs = rooted(first.descriptors), rooted(second.descriptors)
-    best, most = None, _FEWEST_INLIERS - 1
+    ours = rooted(first.descriptors)
+    theirs = rooted(second.descriptors)
+    best = None
+    most = _FEWEST_INLIERS - 1
     for cosines in (ours @ theirs.T, mirrored(ours) @ theirs.T):
         partner = cosines.argmax(axis=1)
         is_mutual = cosines.argmax(axis=0)[partner] == np.arange(len(partner))
@@ -78,17 +93,19 @@ def by_keypoints(first: Keypoints, second: Keypoints) -> Transform | None:
                 maxIters=100,
             )
             if transform is not None and inliers.sum() > most:
-                best, most = transform, inliers.sum()
+                best = transform
+                most = inliers.sum()
     return best
 
 
-def is_spread(
-    first: Keypoints, second: Keypoints, sketch: np.ndarray, transform: Transform
-) -> bool:
+def is_spread(first: Keypoints, second: Keypoints, sketch: np.ndarray, fit: Fit) -> bool:
     """Whether keypoints match in place all over the second's sketch.
 
     A label or an outline that strangers share gives matches only in one spot, or along the edge.
     """
+    transform, agreement = fit
+    if agreement >= _BEYOND_STRANGERS:
+        return True
     ours = rooted(first.descriptors)
     if np.linalg.det(transform[:, :2]) < 0:
         ours = mirrored(ours)
@@ -101,53 +118,72 @@ def is_spread(
     return bool(min(elsewhere, default=0) >= _FEWEST_ELSEWHERE)
 
 
+def tissue_agrees(first: np.ndarray, second: np.ndarray, fit: Fit) -> bool:
+    """Whether two sketches that agree closely still do so away from their sharp edges.
+
+    Where tissue is faint, a label, the film's rim and the body's outline make up nearly all the
+    texture, and strangers share those. The band is coarser here, so that it survives a JPEG.
+    """
+    moved = _warped(first.astype(np.float32), fit.transform)
+    steps = np.maximum(_steps(moved, 3), _steps(second, 3))
+    is_smooth = cv2.dilate(steps, np.ones((7, 7), np.uint8)) < _EDGE
+    tissue = _overlap(first, second, fit.transform) & is_smooth
+    if fit.agreement <= _CLOSE or tissue.sum() < _FEWEST_OF_TISSUE:
+        return True
+    agreement = unit(_band(moved, 1, 2)[tissue]) @ unit(_band(second, 1, 2)[tissue])
+    return bool(agreement >= fit.agreement - _SHORTFALL)
+
+
 def best_fit(
     first: np.ndarray, second: np.ndarray, proposed: Transform | None, may_be_aligned: bool
-) -> tuple[Transform, float]:
-    """The transform under which two sketches agree best, and their agreement."""
-    best = np.eye(2, 3), 0.0
+) -> Fit:
+    """The transform under which two sketches agree best."""
     # Line drawings and the like have no texture to compare.
     if cv2.norm(first, second, cv2.NORM_INF) <= min(_REENCODING, np.ptp(first) / 8):
-        return best[0], 1.0
-    if proposed is not None:
-        best = proposed, _agreement(first, second, proposed)
-    if may_be_aligned and best[1] < _SETTLED and (fit := _by_pixels(first, second)) is not None:
-        best = max(best, (fit, _agreement(first, second, fit)), key=lambda each: each[1])
+        return Fit(np.eye(2, 3), 1.0)
+    best = _fit(first, second, proposed)
+    if may_be_aligned and best.agreement < _SETTLED:
+        refined = _fit(first, second, _by_pixels(first, second))
+        return max(best, refined, key=lambda fit: fit.agreement)
     return best
 
 
 def colours_agree(first: np.ndarray, second: np.ndarray, transform: Transform) -> bool:
     """For thumbnails: whether nothing but the exposure differs. Texture overlooks one spot."""
-    ours, theirs = (
-        cv2.resize(each, (SKETCH, SKETCH)).astype(np.float32) for each in (first, second)
-    )
-    ours = _warped(ours, transform)
+    ours = _warped(cv2.resize(first, (SKETCH, SKETCH)).astype(np.float32), transform)
+    theirs = cv2.resize(second, (SKETCH, SKETCH)).astype(np.float32)
     is_lit = np.minimum(ours, theirs).max(axis=-1) > _BLACK  # Turning leaves black corners.
     inner = cv2.erode(is_lit.astype(np.uint8), np.ones((5, 5), np.uint8)).astype(bool)
-    ours, theirs = ours[inner], theirs[inner]
-    misfit = np.abs(theirs - ours * theirs.sum() / max(ours.sum(), 1)).max(axis=-1)
+    exposure = theirs[inner].sum() / max(ours[inner].sum(), 1)
+    misfit = np.abs(theirs - ours * exposure)[inner].max(axis=-1)
     return bool(np.count_nonzero(misfit > _ANOTHER_COLOUR) <= 0.005 * SKETCH**2)
 
 
 def _by_pixels(first: np.ndarray, second: np.ndarray) -> Transform | None:
     """For two sketches that are nearly aligned already, as a video's next frame is."""
     ours, theirs = (_band(sketch, 1, 4) for sketch in (first, second))
-    start, whole = np.eye(2, 3, dtype=np.float32), np.ones_like(second)
+    start = np.eye(2, 3, dtype=np.float32)
+    whole = np.ones_like(second)
     try:
         return cv2.findTransformECC(ours, theirs, start, cv2.MOTION_AFFINE, _REFINING, whole, 1)[1]
     except cv2.error:  # It did not converge.
         return None
 
 
-def _agreement(first: np.ndarray, second: np.ndarray, transform: Transform) -> float:
-    """The correlation of two sketches' textures, where the transform makes them overlap."""
-    ours, theirs = _foreground(first), _foreground(second)
-    overlap = (_warped(ours, transform) & theirs).astype(bool)
-    larger = max(abs(np.linalg.det(transform[:, :2])) * ours.sum(), theirs.sum())
+def _fit(first: np.ndarray, second: np.ndarray, transform: Transform | None) -> Fit:
+    if transform is None:
+        return Fit(np.eye(2, 3), 0.0)
+    overlap = _overlap(first, second, transform)
+    scale = abs(np.linalg.det(transform[:, :2]))
+    larger = max(scale * _foreground(first).sum(), _foreground(second).sum())
     if overlap.sum() < max(_SMALLEST_OVERLAP * larger, _FEWEST_PIXELS):
-        return 0.0
+        return Fit(transform, 0.0)
     moved = _warped(first.astype(np.float32), transform)
-    return float(unit(_texture(moved)[overlap]) @ unit(_texture(second)[overlap]))
+    return Fit(transform, float(unit(_texture(moved)[overlap]) @ unit(_texture(second)[overlap])))
+
+
+def _overlap(first: np.ndarray, second: np.ndarray, transform: Transform) -> np.ndarray:
+    return (_warped(_foreground(first), transform) & _foreground(second)).astype(bool)
 
 
 def _warped(picture: np.ndarray, transform: Transform) -> np.ndarray:
@@ -156,11 +192,16 @@ def _warped(picture: np.ndarray, transform: Transform) -> np.ndarray:
 
 def _foreground(sketch: np.ndarray) -> np.ndarray:
     """1 away from any plain background, whose outline and lettering all scans share."""
-    spread = cv2.morphologyEx(sketch, cv2.MORPH_GRADIENT, np.ones((2, 2), np.uint8))
+    spread = _steps(sketch, 2)
     is_even = cv2.dilate(spread, np.ones((5, 5), np.uint8)) == 0
     is_blank = is_even | (spread <= 2) & ((sketch < _BLACK) | (sketch > _WHITE))
     foreground = cv2.erode((~is_blank).astype(np.uint8), np.ones((9, 9), np.uint8))
     return np.pad(foreground[_RIM:-_RIM, _RIM:-_RIM], _RIM)
+
+
+def _steps(sketch: np.ndarray, side: int) -> np.ndarray:
+    """The range of the grey levels in a square about each pixel."""
+    return cv2.morphologyEx(sketch, cv2.MORPH_GRADIENT, np.ones((side, side), np.uint8))
 
 
 def _texture(sketch: np.ndarray) -> np.ndarray:

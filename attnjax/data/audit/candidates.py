@@ -11,9 +11,12 @@ _DIMENSIONS = 48
 _NEIGHBOURS = 2  # Of each vector.
 _PARTNERS = 3  # Of each image.
 _FEWEST_VOTES = 3
-_SAME_SPOT, _SAME_LAYOUT = 0.7, 0.6  # Cosines.
+_SAME_SPOT = 0.7  # A cosine.
+_SAME_LAYOUT = 0.6  # A cosine.
 _FREQUENCIES = 10  # Along each axis.
 _BLOCK = 4096  # So many vectors are compared exhaustively.
+
+Pair = tuple[int, int]  # Two images, the lower index first.
 
 
 class Spots:
@@ -24,17 +27,18 @@ class Spots:
         self._images = np.repeat(np.arange(len(keypoints)), [len(k.places) for k in keypoints])
         self._index = _Index(_compressed(descriptors))
 
-    def pairs(self, sets: np.ndarray) -> np.ndarray:
-        """[pairs, 2]. Images with the same number in `sets` are not paired."""
+    def pairs(self, sets: np.ndarray) -> set[Pair]:
+        """Images with the same number in `sets` are not paired."""
         matches = self._images[self._index.neighbours(sets[self._images], _SAME_SPOT)]
-        codes, votes = np.unique(np.sort(matches) @ [len(sets), 1], return_counts=True)
+        pairs, votes = np.unique(np.sort(matches), axis=0, return_counts=True)
         best_first = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes >= _FEWEST_VOTES)]
-        pairs = np.stack(np.divmod(codes[best_first], len(sets)), axis=1)
-        taken, kept = np.zeros(len(sets), int), []
-        for pair in pairs:
-            kept.append(taken[pair].min() < _PARTNERS)
-            taken[pair] += 1
-        return pairs[np.array(kept, bool)]
+        partners = np.zeros(len(sets), int)
+        kept = set()
+        for pair in pairs[best_first]:
+            if partners[pair].min() < _PARTNERS:
+                kept.add(tuple(pair.tolist()))
+            partners[pair] += 1
+        return kept
 
 
 class Layouts:
@@ -46,15 +50,16 @@ class Layouts:
         shared = layouts.mean(axis=0) * (len(layouts) >= 50)
         self._index = _Index(unit(layouts - shared) * layouts.any(axis=1, keepdims=True))
 
-    def pairs(self, sets: np.ndarray) -> np.ndarray:
-        return np.unique(np.sort(self._index.neighbours(sets, _SAME_LAYOUT)), axis=0)
+    def pairs(self, sets: np.ndarray) -> set[Pair]:
+        return set(map(tuple, np.sort(self._index.neighbours(sets, _SAME_LAYOUT)).tolist()))
 
 
 class _Index:
     """Unit vectors, sorted into cells around a sample of them: an inverted file."""
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self._vectors, count = vectors, len(vectors)
+        self._vectors = vectors
+        count = len(vectors)
         cells = np.zeros(count, int)
         if count > _BLOCK:
             centres = vectors[:: max(count // int(count**0.5), _BLOCK // 8)]
@@ -67,7 +72,8 @@ class _Index:
         """[pairs, 2]: each vector, with the nearest few in its cell that have another owner."""
         found = [np.zeros((0, 2), int)]
         for cell in self._cells:
-            cosines, rows = self._vectors[cell] @ self._vectors[cell].T, np.arange(len(cell))
+            cosines = self._vectors[cell] @ self._vectors[cell].T
+            rows = np.arange(len(cell))
             np.putmask(cosines, owners[cell, None] == owners[None, cell], -1)
             for _ in range(_NEIGHBOURS):
                 nearest = cosines.argmax(axis=1)
@@ -89,9 +95,9 @@ def _compressed(descriptors: np.ndarray) -> np.ndarray:
     variances, axes = np.linalg.eigh(np.cov(sample.T))
     # Half whitened: the few strongest axes would otherwise decide every match.
     axes = axes[:, -_DIMENSIONS:] / (variances[-_DIMENSIONS:].clip(0) + 1e-4) ** 0.25
-    mean, axes = sample.mean(axis=0), axes.astype(np.float32)
+    mean = sample.mean(axis=0)
     blocks = (symmetric(descriptors[rows]) for rows in _blocks(len(descriptors)))
-    return np.concatenate([unit((block - mean) @ axes) for block in blocks])
+    return np.concatenate([unit((block - mean) @ axes.astype(np.float32)) for block in blocks])
 
 
 def _layout(sketches: np.ndarray) -> np.ndarray:

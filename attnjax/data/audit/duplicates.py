@@ -1,7 +1,7 @@
 """Finds copies and near-duplicates: cheap descriptors propose pairs, and geometry confirms them."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -9,19 +9,17 @@ import numpy as np
 import scipy
 
 from attnjax.data.audit import alignment
-from attnjax.data.audit.alignment import Transform
-from attnjax.data.audit.candidates import Layouts, Spots
+from attnjax.data.audit.alignment import Fit
+from attnjax.data.audit.candidates import Layouts, Pair, Spots
 from attnjax.data.images.store import SKETCH
 from attnjax.runtime.cache import DiskCache
 
-# Agreements of texture. Above the first lie other frames of one scene; above the second, one
-# picture that was saved again, turned or marked up.
-_NEAR, _SAME = 0.5, 0.85
+_NEAR = 0.5  # Above this agreement of texture lie other frames of one scene.
+_SAME = 0.85  # Above this lies one picture that was saved again, turned or marked up.
 _ABOVE_STRANGERS = 0.28
-_BEYOND_STRANGERS = 0.96  # Short of this agreement, matching points must spread over the picture.
 _STRANGERS = 128  # Pairs.
 _ROUNDS = 3
-_VERSION = "duplicates-2"  # Raise it whenever the same images would be joined differently.
+_VERSION = "duplicates-3"  # Raise it whenever the same images would be joined differently.
 
 
 class Likeness(NamedTuple):
@@ -31,21 +29,15 @@ class Likeness(NamedTuple):
     near: np.ndarray
 
 
-class _Match(NamedTuple):
-    first: int
-    second: int
-    transform: Transform
-    agreement: float
-
-
 def find_duplicates(
     sketches: np.ndarray, thumbnails: np.ndarray, digests: Sequence[str]
 ) -> Likeness:
     # Each file once, ordered by content, so that neither names nor order decide anything.
     _, unique, inverse = np.unique(digests, return_index=True, return_inverse=True)
-    apart, matches = np.arange(len(unique)), list(_matches(sketches[unique]))
-    copies = [match for match in matches if _is_copy(match, thumbnails, unique)]
-    return Likeness(_joined(apart, copies)[inverse], _joined(apart, matches)[inverse])
+    matches = _matches(sketches[unique])
+    copies = [pair for pair, fit in matches.items() if _is_copy(*thumbnails[unique[[*pair]]], fit)]
+    apart = np.arange(len(unique))
+    return Likeness(join(apart, copies)[inverse], join(apart, matches)[inverse])
 
 
 def remembered(
@@ -62,45 +54,44 @@ def remembered(
 def resembling(sketches: np.ndarray, known: np.ndarray) -> np.ndarray:
     """For each sketch, whether it is a copy or a near-duplicate of a known one."""
     sides = (np.arange(len(sketches) + len(known)) >= len(sketches)).astype(int)
-    found = [match.first for match in _matches(np.concatenate([sketches, known]), sides)]
+    found = [first for first, _ in _matches(np.concatenate([sketches, known]), sides)]
     return np.isin(np.arange(len(sketches)), found)
 
 
-def join(labels: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The labels, after merging those of each pair of images."""
-    if not len(first):
-        return labels
-    edges = (np.ones(len(first), bool), (labels[first], labels[second]))
-    graph = scipy.sparse.coo_matrix(edges, shape=(len(labels), len(labels)))
-    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1][labels]
+def join(sets: np.ndarray, pairs: Iterable[Pair]) -> np.ndarray:
+    """The number of each image's set, after merging the sets of each pair."""
+    edges = sets[np.array(list(pairs), int).reshape(-1, 2)]
+    graph = scipy.sparse.coo_matrix((np.ones(len(edges), bool), edges.T), shape=(len(sets),) * 2)
+    return scipy.sparse.csgraph.connected_components(graph, directed=False)[1][sets]
 
 
-def _matches(sketches: np.ndarray, sides: np.ndarray | None = None) -> Iterator[_Match]:
-    """The confirmed pairs, lower index first. With `sides`, only those between two sides."""
+def _matches(sketches: np.ndarray, sides: np.ndarray | None = None) -> dict[Pair, Fit]:
+    """The confirmed pairs. With `sides`, only those between two sides."""
+
+    def confirmed(pair: Pair) -> Fit | None:
+        first, second = sketches[list(pair)]
+        points = keypoints[pair[0]], keypoints[pair[1]]
+        fit = alignment.best_fit(first, second, alignment.by_keypoints(*points), pair in alike)
+        is_alike = fit.agreement >= least and alignment.is_spread(*points, second, fit)
+        return fit if is_alike and alignment.tissue_agrees(first, second, fit) else None
+
+    least = _least_agreement(sketches)
+    sets = np.arange(len(sketches)) if sides is None else sides
+    tried: dict[Pair, Fit | None] = {}
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         keypoints = list(pool.map(alignment.keypoints, sketches))
-        spots, layouts, least = Spots(keypoints), Layouts(sketches), _least_agreement(sketches)
-
-        def confirmed(pair: tuple[int, int]) -> _Match | None:
-            first, second = sketches[list(pair)]
-            points = keypoints[pair[0]], keypoints[pair[1]]
-            proposed = alignment.by_keypoints(*points)
-            match = _Match(*pair, *alignment.best_fit(first, second, proposed, pair in alike))
-            if match.agreement < least:
-                return None
-            is_spread = alignment.is_spread(*points, second, match.transform)
-            return match if is_spread or match.agreement >= _BEYOND_STRANGERS else None
-
-        sets, tried = np.arange(len(sketches)) if sides is None else sides, set[tuple[int, int]]()
+        spots = Spots(keypoints)
+        layouts = Layouts(sketches)
         # An image is paired with only a few others, and many copies of one picture can crowd out
         # the rest. So each round looks again, beyond the sets that the last one made.
         for _ in range(_ROUNDS if sides is None else 1):
-            alike = {(first, second) for first, second in layouts.pairs(sets).tolist()}
-            pairs = (alike | {(a, b) for a, b in spots.pairs(sets).tolist()}) - tried
-            if not (matches := list(filter(None, pool.map(confirmed, sorted(pairs))))):
-                return
-            yield from matches
-            sets, tried = _joined(sets, matches), tried | pairs
+            alike = layouts.pairs(sets)
+            pairs = sorted((alike | spots.pairs(sets)) - tried.keys())
+            tried |= zip(pairs, pool.map(confirmed, pairs), strict=True)
+            if not (matches := [pair for pair in pairs if tried[pair]]):
+                break
+            sets = join(sets, matches)
+    return {pair: fit for pair, fit in tried.items() if fit}
 
 
 def _least_agreement(sketches: np.ndarray) -> float:
@@ -108,21 +99,14 @@ def _least_agreement(sketches: np.ndarray) -> float:
     if len(sketches) < 20:
         return _NEAR
     pairs = np.random.default_rng(0).integers(len(sketches), size=(_STRANGERS, 2))
-    usual = [
-        alignment.best_fit(sketches[a], sketches[b], None, True)[1] for a, b in pairs if a != b
-    ]
+    fits = (alignment.best_fit(sketches[a], sketches[b], None, True) for a, b in pairs if a != b)
+    usual = [fit.agreement for fit in fits]
     return float(np.clip(np.quantile(usual, 0.9) + _ABOVE_STRANGERS, _NEAR, 0.9))
 
 
-def _is_copy(match: _Match, thumbnails: np.ndarray, rows: np.ndarray) -> bool:
-    """Whether both show one view in the same colours. Brightness may differ."""
+def _is_copy(first: np.ndarray, second: np.ndarray, fit: Fit) -> bool:
+    """Whether two thumbnails show one view in the same colours. Brightness may differ."""
     centre = (SKETCH - 1) / 2
-    if match.agreement < _SAME or np.hypot(*match.transform @ (centre, centre, 1) - centre) > 1:
-        return False
-    first, second = thumbnails[rows[[match.first, match.second]]]
-    return alignment.colours_agree(first, second, match.transform)
-
-
-def _joined(labels: np.ndarray, matches: Sequence[_Match]) -> np.ndarray:
-    pairs = np.array([match[:2] for match in matches], int).reshape(-1, 2)
-    return join(labels, *pairs.T)
+    shift = np.hypot(*fit.transform @ (centre, centre, 1) - centre)
+    is_one_view = fit.agreement >= _SAME and shift <= 1
+    return is_one_view and alignment.colours_agree(first, second, fit.transform)

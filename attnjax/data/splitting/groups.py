@@ -214,4 +214,4 @@ def numbered(groups: Sequence[str | None], sets: np.ndarray) -> np.ndarray:
     """The numbers of the images' sets, after joining those that share a group."""
     leaders: dict[str, int] = {}
     first = [leaders.setdefault(casefold(name), i) if name else i for i, name in enumerate(groups)]
-    return join(sets, np.array(first), np.arange(len(groups)))
+    return join(sets, enumerate(first))

@@ -28,12 +28,12 @@ def mammogram(seed):
     return scan
 
 
-def film(seed):
+def film(seed, texture=1 / 3):
     """Synthetic: a faint breast of its own shape, and the large label that all films share."""
     random = np.random.default_rng(seed)
     y, x = np.indices((192, 192)) / 192
     outline = np.hypot(x / random.uniform(0.3, 0.5), (y - 0.5) / random.uniform(0.4, 0.55))
-    scan = picture((100 + clouds(seed) / 3) * np.sqrt(np.clip(3 * (1 - outline), 0, 1)))
+    scan = picture((100 + clouds(seed) * texture) * np.sqrt(np.clip(3 * (1 - outline), 0, 1)))
     left, top = random.integers((110, 10), (120, 20)).tolist()
     pen = ImageDraw.Draw(scan)
     pen.rectangle((left, top, left + 64, top + 54), "silver")
@@ -97,11 +97,10 @@ def test_many_copies_do_not_hide_another():
     assert len(set(likeness(views).near)) == 1
 
 
-def test_the_index_finds_copies_among_more_images_than_it_compares(monkeypatch):
-    monkeypatch.setattr("attnjax.data.audit.candidates._BLOCK", 256)
-    originals = [picture(clouds(seed)) for seed in range(40)]
+def test_the_index_finds_copies_among_more_images_than_it_compares():
+    originals = [picture(clouds(seed)) for seed in range(80)]  # Over 4,096 keypoints in all.
     near = likeness([*originals, *(each.transpose(Image.TRANSPOSE) for each in originals)]).near
-    assert (near[:40].tolist(), len(set(near))) == (near[40:].tolist(), 40)
+    assert (near[:80].tolist(), len(set(near))) == (near[80:].tolist(), 80)
 
 
 def test_blank_pictures_are_like_nothing():
