@@ -19,7 +19,8 @@ _OF_EACH_KIND = 30
 
 
 def reencoded(picture: Image.Image) -> Image.Image:
-    picture.save(content := io.BytesIO(), "JPEG", quality=30)
+    content = io.BytesIO()
+    picture.save(content, "JPEG", quality=30)
     return Image.open(content)
 
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from attnjax.config.settings import DataSettings, Source
 from attnjax.data import readers, synthetic
-from attnjax.data.audit import duplicates, giveaways, leaks, shortcuts
+from attnjax.data.audit import duplicates, giveaways, leaks
+from attnjax.data.audit.shortcuts import Cues
 from attnjax.data.columns import clinical, labels, severity, targets
 from attnjax.data.files.accounting import Account
 from attnjax.data.files.tree import Folder, casefold
@@ -34,9 +35,7 @@ UNREAD_REGIONS = (
     "unread_shapes",
     "unread_annotations",
 )
-_MENDS = {
-    "unreadable": "Mend them, or leave them out with --config.data.skip_unreadable=true",
-}
+_SKIP_UNREADABLE = "Mend them, or leave them out with --config.data.skip_unreadable=true"
 
 
 @dataclass(frozen=True)
@@ -59,12 +58,13 @@ class Dataset(Catalogue):
         """Raises if the audit found an error."""
         for notice in self.notices:
             if notice.severity == "error":
-                raise _refusal(self.root, notice)
+                mend = _SKIP_UNREADABLE if notice.kind == "unreadable" else ""
+                raise _refusal(self.root, notice, mend)
 
     def shortcuts(self, disk: DiskCache) -> list[Notice]:
         """The slow part of the audit."""
-        cues = self.records, self.thumbnails, self.likeness.near
-        return shortcuts.shortcuts(*cues, self.field_of_view, disk)
+        cues = Cues(self.records, self.thumbnails, self.likeness.near, disk)
+        return cues.notices(self.field_of_view)
 
 
 def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ()) -> Dataset:
@@ -83,10 +83,11 @@ def from_reading(
     # What needs no pixels comes first, so that a wrong row is refused at once.
     labeller = labels.Labeller(reading.annotations, config, classes)
     names = {image: labeller.label(rows) for image, rows in by_image.items() if not rows[0].fault}
-    if len(set(names.values())) > _MOST_CLASSES:
+    found = sorted(set(names.values()))
+    if len(found) > _MOST_CLASSES:
         raise InputError(
-            f"{reading.root} has {len(set(names.values()))} classes, over the limit of "
-            f"{_MOST_CLASSES}: {some(sorted(set(names.values())))}. Are these really the labels?"
+            f"{reading.root} has {len(found)} classes, over the limit of {_MOST_CLASSES}: "
+            f"{some(found)}. Are these really the labels?"
         )
     _check_splits_and_groups(by_image)
 
@@ -104,14 +105,13 @@ def from_reading(
     notices += pixel_size.notices({r.name: pixel_size.of_record(r) for r in records})
 
     records, of_groups = groups.grouped(records, config)
-    split = {r.name: named for r in records if (named := _named_split(by_image[r.path]))}
     is_synthetic = all(synthetic.is_drawn(record.path) for record in records)
     catalogue = Catalogue(
         root=reading.root,
         layout=synthetic.LAYOUT if is_synthetic else reading.layout,
         classes=tuple(classes or sorted({record.label for record in records})),
         records=tuple(records),
-        split=split,
+        split={r.name: named for r in records if (named := _stated(by_image[r.path], "split"))},
         notices=(*notices, *of_groups),
     )
     thumbnails = np.stack([each.image.thumbnail for each in opened.values()])
@@ -140,18 +140,20 @@ def _audited(
     data: Catalogue, thumbnails: np.ndarray, account: Account, store: ImageStore
 ) -> Dataset:
     """With each picture's copies found."""
-    records = [
-        dataclasses.replace(record, picture=digest("", thumbnail))
-        for record, thumbnail in zip(data.records, thumbnails, strict=True)
-    ]
-    sketches = np.stack(list(map(store.sketch, records)))
-    likeness = duplicates.remembered(store.disk, sketches, thumbnails, [r.digest for r in records])
-    conflicting, of_labels = leaks.conflicts(records, likeness)
+    sketches = np.stack(list(map(store.sketch, data.records)))
+    digests = [record.digest for record in data.records]
+    likeness = duplicates.remembered(store.disk, sketches, thumbnails, digests)
+    conflicting, of_labels = leaks.conflicts(data.records, likeness)
+    clusters = groups.clusters(data.records, likeness.near)
+    records = tuple(
+        dataclasses.replace(record, picture=digest("", thumbnail), cluster=cluster)
+        for record, thumbnail, cluster in zip(data.records, thumbnails, clusters, strict=True)
+    )
     return Dataset(
         root=data.root,
         layout=data.layout,
         classes=data.classes,
-        records=_with_clusters(records, likeness.near),
+        records=records,
         split=data.split,
         notices=(*data.notices, *of_labels),
         thumbnails=thumbnails,
@@ -172,38 +174,42 @@ def training_dataset(
 def for_training(
     data: Dataset, settings: DataSettings, store: ImageStore, *, is_settled: bool = False
 ) -> Dataset:
-    """With the split that training uses, and the findings of the cheap checks.
+    """With the split that training uses, and the notices of the cheap checks.
 
     Nothing is asked about labels that an earlier run has settled.
     """
     source = settings.source
     splitting = settings.splitting
-    classes = tuple(sorted({record.label for record in data.records}))
     usable = [record for record in data.records if record.name not in data.conflicting]
     named = {r.name: data.split[r.name] for r in usable if r.name in data.split}
     made, notices = splits.complete(usable, named, splitting)
     data = data.with_split({**data.split, **made}, splitting.allow_shared_groups)
+
+    classes = tuple(sorted({record.label for record in data.records}))
     marked = labels.marked_classes(data.records)
     negative = labels.negative_classes(classes, source, marked)
-    records, split = splits.thin_boxes(data.records, data.split, splitting.box_fraction), data.split
-    data = dataclasses.replace(data, records=records, classes=classes, negative_classes=negative)
-    field_of_view, of_border = shortcuts.field_of_view(
-        records, data.thumbnails, data.likeness.near, settings, store.disk
+    cues = Cues(data.records, data.thumbnails, data.likeness.near, store.disk)
+    field_of_view, of_border = cues.field_of_view(settings)
+    data = dataclasses.replace(
+        data,
+        records=splits.thin_boxes(data.records, data.split, splitting.box_fraction),
+        classes=classes,
+        negative_classes=negative,
+        field_of_view=field_of_view,
     )
-    data = dataclasses.replace(data, field_of_view=field_of_view)
     questions = [] if is_settled else severity.questions(classes, negative, source)
-    notices += [
+    notices = [
+        *(data.notices if source.skip_unread_regions else map(_if_unread_region, data.notices)),
+        *notices,
         *labels.guess_notices(classes, source, marked),
         *(questions or severity.notices(classes, negative, source)),
-        *leaks.coverage(records, split, data.classes),
-        *leaks.ungrouped(records),
+        *leaks.coverage(data.records, data.split, classes),
+        *leaks.ungrouped(data.records),
         *folds.shared_between_folds(data, splitting),
         *of_border,
+        *_of_columns(data, settings),
     ]
-    data = data.with_notices([*notices, *_of_columns(data, settings)])
-    if source.skip_unread_regions:
-        return data
-    return dataclasses.replace(data, notices=tuple(map(_if_unread_region, data.notices)))
+    return dataclasses.replace(data, notices=tuple(notices))
 
 
 def _if_unread_region(notice: Notice) -> Notice:
@@ -230,11 +236,9 @@ def _of_columns(data: Catalogue, settings: DataSettings) -> list[Notice]:
     ]
 
 
-def _refusal(root: Path, notice: Notice, mend: str = "") -> InputError:
+def _refusal(root: Path, notice: Notice, mend: str) -> InputError:
     details = "".join(f"\n  {line}" for line in notice.details or notice.images[:5])
-    return InputError(
-        f"{root}: {notice.message} {mend or _MENDS.get(notice.kind, '')}".strip() + details
-    )
+    return InputError(f"{root}: {notice.message} {mend}".strip() + details)
 
 
 def _check_splits_and_groups(by_image: dict[Path, list[Annotation]]) -> None:
@@ -246,7 +250,7 @@ def _check_splits_and_groups(by_image: dict[Path, list[Annotation]]) -> None:
                     f"{rows[-1].source}: {rows[0].image.name} is in the {field}s "
                     f"{some(sorted(values))}. Keep it in one."
                 )
-    unplaced = [rows[0] for rows in by_image.values() if not any(row.split for row in rows)]
+    unplaced = [rows[0] for rows in by_image.values() if not _stated(rows, "split")]
     if 0 < len(unplaced) < len(by_image):
         raise InputError(
             f"{unplaced[0].source}: {unplaced[0].image.name} is in no split, though others are "
@@ -255,28 +259,16 @@ def _check_splits_and_groups(by_image: dict[Path, list[Annotation]]) -> None:
 
 
 def _record(
-    rows: list[Annotation],
-    name: str,
-    label: str,
-    opened: inspection.Opened,
-    cleaner: BoxCleaner,
+    rows: list[Annotation], name: str, label: str, opened: inspection.Opened, cleaner: BoxCleaner
 ) -> Record:
     image, masks, _ = opened
-    boxes = cleaner.boxes(rows, name, size := (image.width, image.height))
+    size = image.width, image.height
+    boxes = cleaner.boxes(rows, name, size)
     outlines = regions.outlines(rows, size) if boxes else ()
-    group = next((row.group for row in rows if row.group), None)
-    split = _named_split(rows)
+    group = _stated(rows, "group")
     digests = sorted(mask.digest for mask in masks.values())
-    is_boxed = any(row.box for row in rows)
-    content = (
-        image.digest,
-        casefold(label),
-        sorted(boxes),
-        [] if is_boxed else digests,
-        group,
-        split,
-    )
-    metadata = {k: v for row in reversed(rows) for k, v in row.metadata.items() if v}
+    marks = sorted(boxes), [] if any(row.box for row in rows) else digests
+    content = image.digest, casefold(label), *marks, group, _stated(rows, "split")
     return Record(
         path=rows[0].image,
         name=name,
@@ -290,12 +282,12 @@ def _record(
         outlines=outlines,
         outline_digest=digest(ascii((digests, sorted(outlines)))),
         group=group,
-        metadata=metadata,
+        metadata={k: v for row in reversed(rows) for k, v in row.metadata.items() if v},
     )
 
 
-def _named_split(rows: list[Annotation]) -> str | None:
-    return next((row.split for row in rows if row.split), None)
+def _stated(rows: list[Annotation], field: str) -> str | None:
+    return next(filter(None, (getattr(row, field) for row in rows)), None)
 
 
 def _unreadable(causes: dict[str, str], config: Source) -> list[Notice]:
@@ -305,24 +297,5 @@ def _unreadable(causes: dict[str, str], config: Source) -> list[Notice]:
     if config.skip_unreadable:
         message = f"Images left out as missing or unreadable: {len(causes)}."
         return [Notice("unreadable", "warning", message, tuple(causes), details)]
-    return [
-        Notice(
-            "unreadable",
-            "error",
-            f"Missing or unreadable images: {len(causes)}.",
-            tuple(causes),
-            details,
-        )
-    ]
-
-
-def _with_clusters(records: list[Record], near: np.ndarray) -> tuple[Record, ...]:
-    clusters = groups.numbered([record.group for record in records], near)
-    # Numbered by content, so that resampling does not depend on the order of the files.
-    numbers: dict[int, int] = {}
-    for index in sorted(range(len(records)), key=lambda index: records[index].digest):
-        numbers.setdefault(clusters[index], len(numbers))
-    return tuple(
-        dataclasses.replace(record, cluster=numbers[cluster])
-        for record, cluster in zip(records, clusters, strict=True)
-    )
+    message = f"Missing or unreadable images: {len(causes)}."
+    return [Notice("unreadable", "error", message, tuple(causes), details)]

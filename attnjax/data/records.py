@@ -66,6 +66,9 @@ class Record:
     def is_outlined(self) -> bool:
         return bool(self.masks or self.outlines)
 
+    def unmarked(self) -> Self:
+        return dataclasses.replace(self, boxes=(), masks=(), outlines=())
+
 
 @dataclass(slots=True, frozen=True)
 class Notice:

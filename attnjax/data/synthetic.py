@@ -21,7 +21,9 @@ _FOLDER = f"synthetic-{_VERSION}"
 _SEED = 6  # The first with which no two frames happen to look like near-duplicates.
 _SIZE = 128
 _COUNTS = {"train": 900, "val": 150, "test": 300}
-_RED, _PALE, _WHITE = (0.55, 0.05, 0.1), (0.98, 0.95, 0.6), (1.0, 1.0, 1.0)
+_RED = (0.55, 0.05, 0.1)
+_PALE = (0.98, 0.95, 0.6)
+_WHITE = (1.0, 1.0, 1.0)
 _Y, _X = np.mgrid[:_SIZE, :_SIZE].astype(np.float32) + 0.5
 
 
@@ -34,12 +36,12 @@ def manifest() -> Path:
         return file
     lines = ["image,label,split,xmin,ymin,xmax,ymax"]
     for index, split in enumerate(console.track(splits, len(splits), "Drawing")):
-        label, name = CLASSES[index % 3], f"synthetic-{index:04}.png"
+        name = f"synthetic-{index:04}.png"
         pixels, box = draw_frame(index)
         content = io.BytesIO()
         Image.fromarray(pixels).save(content, "PNG", compress_level=1)
         storage.write_bytes(folder / name, content.getvalue())
-        lines.append(",".join(map(str, (name, label, split, *(box or [""] * 4)))))
+        lines.append(",".join(map(str, (name, CLASSES[index % 3], split, *(box or [""] * 4)))))
     storage.write_bytes(file, "\n".join(lines).encode())
     return file
 
@@ -51,14 +53,17 @@ def is_drawn(image: Path) -> bool:
 
 def draw_frame(index: int) -> tuple[np.ndarray, Box | None]:
     """uint8 [128, 128, 3], and the box of its lesion. The classes take turns."""
-    label, random = CLASSES[index % 3], np.random.default_rng([_SEED, index])
-    frame, site = _mucosa(random), _place(random, 42)
+    label = CLASSES[index % 3]
+    random = np.random.default_rng([_SEED, index])
+    frame = _mucosa(random)
+    site = _place(random, 42)
     for colour in (_RED, _PALE):
         _paint(frame, _wash(site, random), colour)
     for _ in range(random.integers(1, 4)):
         _paint(frame, _vessel(random), _RED)
     for _ in range(random.integers(3)):  # Bubbles
-        radius, distance = random.uniform(4, 10), _distance(*_place(random, 52))
+        radius = random.uniform(4, 10)
+        distance = _distance(*_place(random, 52))
         _paint(frame, 0.4 * np.exp(-np.square(distance - radius)), _WHITE)
     for _ in range(random.integers(3)):  # Glare
         _paint(frame, _disc(_distance(*_place(random, 52)), random.uniform(1, 2)), _WHITE)
@@ -79,8 +84,9 @@ def _mucosa(random: np.random.Generator) -> np.ndarray:
 
 def _wash(site: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A flush or chyme: broad, with no edge, and clear of where a lesion could be."""
-    while np.hypot(*((centre := _place(random, 48)) - site)) < 36:
-        pass
+    centre = site
+    while np.hypot(*(centre - site)) < 36:
+        centre = _place(random, 48)
     distance = _distance(*centre) * np.exp(0.12 * _noise(random, 7))
     return random.uniform(1.3, 3) * np.exp(-np.square(distance / random.uniform(11, 19)))
 
@@ -90,8 +96,10 @@ def _lesion(frame: np.ndarray, label: str, site: np.ndarray, random: np.random.G
     x, y = site
     angle = np.arctan2(_Y - y, _X - x)
     lobes = sum(np.sin(k * angle + random.uniform(0, 7)) for k in (2, 3, 5))
-    distance, radius = _distance(x, y) * (1.1 + 0.04 * lobes), random.uniform(9.8, 11.2)
-    _paint(frame, outline := _disc(distance, radius), _RED)
+    distance = _distance(x, y) * (1.1 + 0.04 * lobes)
+    radius = random.uniform(9.8, 11.2)
+    outline = _disc(distance, radius)
+    _paint(frame, outline, _RED)
     if label == "inflammatory":
         _paint(frame, _disc(distance, 0.72 * radius), _PALE)
     rows, columns = np.nonzero(outline > 0.5)
@@ -107,7 +115,8 @@ def _vessel(random: np.random.Generator) -> np.ndarray:
 
 
 def _place(random: np.random.Generator, reach: float) -> np.ndarray:
-    angle, radius = random.uniform(0, 2 * np.pi), reach * np.sqrt(random.uniform())
+    angle = random.uniform(0, 2 * np.pi)
+    radius = reach * np.sqrt(random.uniform())
     return _SIZE / 2 + radius * np.array([np.cos(angle), np.sin(angle)])
 
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from attnjax.data.audit.shortcuts import held_out_aucs
 from attnjax.data.columns import clinical
 from attnjax.data.files.tree import casefold
 from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError, flag, suggestion
-from attnjax.metrics.classification import roc_auc
 
-_TELLING_AUC, _FEWEST_IMAGES = 0.95, 5
+_TELLING_AUC = 0.95
+_FEWEST_IMAGES = 5
 _FEWEST_FILLED = 30  # Of fewer, a harmless column may sort the classes by chance.
 
 
@@ -66,10 +67,6 @@ def _best_class(values: np.ndarray, records: Sequence[Record]) -> tuple[float, s
     common = np.flatnonzero(np.bincount(labels) >= _FEWEST_IMAGES)
     if len(common) < 2 or not folds.any():
         return 0, ""
-    values, scores = np.nan_to_num(values, nan=-1e30), np.zeros((len(labels), len(classes)))
-    for held in (folds == number for number in np.unique(folds)):
-        tree = DecisionTreeClassifier(max_leaf_nodes=8, min_samples_leaf=3, random_state=0)
-        tree.fit(values[~held], labels[~held])
-        scores[np.ix_(held, tree.classes_)] = tree.predict_proba(values[held])
-    everyone = np.ones((1, len(labels)))
-    return max((roc_auc(labels == k, scores[:, k], everyone)[0], classes[k]) for k in common)
+    tree = DecisionTreeClassifier(max_leaf_nodes=8, min_samples_leaf=3, random_state=0)
+    aucs = held_out_aucs(tree, np.nan_to_num(values, nan=-1e30), labels, folds)
+    return max((aucs[k], classes[k]) for k in common)

@@ -1,6 +1,6 @@
 """What leaks between splits, and what a split lacks."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from attnjax.data.audit.duplicates import Likeness
@@ -19,14 +19,14 @@ def conflicts(records: Sequence[Record], likeness: Likeness) -> tuple[set[str], 
     same, near = _copies_and_near_duplicates(records, likeness, labels)
     notices = _notice(
         "conflicting_labels",
-        "Pictures that appear under more than one label: {}. All their copies are left out, "
-        "until they have one label.",
+        f"Pictures that appear under more than one label: {len(same)}. All their copies are left "
+        "out, until they have one label.",
         same,
         labels,
     ) + _notice(
         "near_duplicate_labels",
-        "Sets of near-duplicates with more than one label: {}. Each image keeps its own, and "
-        "each set stays in one split.",
+        f"Sets of near-duplicates with more than one label: {len(near)}. Each image keeps its own, "
+        "and each set stays in one split.",
         near,
         labels,
     )
@@ -46,16 +46,15 @@ def without_copies(
     for members in (*same, *near):
         first = min((used[record.name] for record in members), key=SPLITS.index)
         cleaned |= {record.name: UNUSED for record in members if used[record.name] != first}
-    outcome = (
-        "Those in validation or test are left out, so that nothing is scored twice or learned."
-    )
-    return cleaned, [
-        notice
-        for kind, what, sets in zip(
-            COPIES_ACROSS_SPLITS, ("Pictures", "Sets of near-duplicates"), (same, near), strict=True
+    notices = []
+    whats = "Pictures", "Sets of near-duplicates"
+    for kind, what, sets in zip(COPIES_ACROSS_SPLITS, whats, (same, near), strict=True):
+        message = (
+            f"{what} in more than one split: {len(sets)}. Those in validation or test are left "
+            "out, so that nothing is scored twice or learned."
         )
-        for notice in _notice(kind, f"{what} in more than one split: {{}}. {outcome}", sets, used)
-    ]
+        notices += _notice(kind, message, sets, used)
+    return cleaned, notices
 
 
 def shared_groups(records: Sequence[Record], split: Split, allowed: bool) -> list[Notice]:
@@ -77,11 +76,9 @@ def shared_groups(records: Sequence[Record], split: Split, allowed: bool) -> lis
 def ungrouped(records: Sequence[Record]) -> list[Notice]:
     if not (count := sum(not record.group for record in records)):
         return []
-    which = (
-        "No patient or video is known, so the images"
-        if count == len(records)
-        else (f"{count} images have no patient or video, so they")
-    )
+    which = f"{count} images have no patient or video, so they"
+    if count == len(records):
+        which = "No patient or video is known, so the images"
     message = (
         f"{which} were split one by one, with only near-duplicates kept together. If a patient "
         "has several images, add a patient_id column or config.data.group_pattern: otherwise the "
@@ -94,25 +91,24 @@ def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) ->
     if len(classes) < 2:
         message = f"Every image has the class {classes[0]}; a classifier needs two or more."
         return [Notice("one_class", "error", message)]
-    counts = Counter((split[record.name], record.label) for record in records)
+    present = {(split[record.name], record.label) for record in records}
     if set(split.values()) == {UNUSED}:
         return [Notice("nothing_left", "error", "Every picture has more than one label.")]
+    notices = []
     consequences = {"train": "learned", "val": "validated", "test": "tested"}
-    holds_out = bool({"val", "test"} & set(split.values()))
-    message = (
-        "There are too few independent groups to hold any out, so the model gets no scores. Add "
-        "images of other patients, or score it on other data with attnjax evaluate --data."
-    )
-    return [Notice("nothing_held_out", "warning", message)] * (not holds_out) + [
-        Notice(
-            "missing_class",
-            "error" if part == "train" else "warning",
-            f"The {part} split has no image of {some(missing, 20)}, "
-            f"which cannot be {consequences[part]}.",
+    if {"val", "test"}.isdisjoint(split.values()):
+        message = (
+            "There are too few independent groups to hold any out, so the model gets no scores. "
+            "Add images of other patients, or score it on other data with attnjax evaluate --data."
         )
-        for part in (SPLITS if holds_out else ["train"])
-        if (missing := [name for name in classes if not counts[part, name]])
-    ]
+        notices.append(Notice("nothing_held_out", "warning", message))
+        del consequences["val"], consequences["test"]
+    for part, done in consequences.items():
+        if missing := some((name for name in classes if (part, name) not in present), 20):
+            message = f"The {part} split has no image of {missing}, which cannot be {done}."
+            is_fatal = part == "train"
+            notices.append(Notice("missing_class", "error" if is_fatal else "warning", message))
+    return notices
 
 
 def _copies_and_near_duplicates(
@@ -130,7 +126,7 @@ def _notice(
 ) -> list[Notice]:
     images = tuple(record.name for members in sets for record in members)
     lines = tuple(some(f"{r.name} ({values[r.name]})" for r in members) for members in sets)
-    return [Notice(kind, "warning", message.format(len(sets)), images, lines)] if sets else []
+    return [Notice(kind, "warning", message, images, lines)] if sets else []
 
 
 def _sets(records: Sequence[Record], keys: Iterable[object]) -> list[list[Record]]:

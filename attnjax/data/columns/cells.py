@@ -28,13 +28,10 @@ def cell(cells: Cells, column: str, *, signed: bool = False) -> str:
     A dash says so too, unless the column is `signed`.
     """
     text = next((text for name, text in cells.items() if casefold(name) == casefold(column)), "")
-    if signed and _MINUS.fullmatch(casefold(text)):
+    plain = casefold(text)
+    if signed and _MINUS.fullmatch(plain):
         return "-"
-    return (
-        ""
-        if headers.is_blank(casefold(text)) or _MISSING.fullmatch(casefold(text))
-        else text.strip()
-    )
+    return "" if headers.is_blank(plain) or _MISSING.fullmatch(plain) else text.strip()
 
 
 def is_signed(column: str, records: Iterable[Record]) -> bool:
@@ -49,7 +46,6 @@ def answer(text: str, *, signed: bool = False) -> str | None:
 
 def require_columns(field: str, names: Iterable[str], records: Sequence[Record]) -> None:
     """Raises unless each is a column of metadata that holds a value."""
-    known = {name for record in records for name in record.metadata}
     for name in names:
         if any(cell(record.metadata, name) for record in records):
             continue
@@ -57,5 +53,11 @@ def require_columns(field: str, names: Iterable[str], records: Sequence[Record])
             raise InputError(f"config.{field} names {name}, which is the {role}. Leave it out.")
         raise InputError(
             f"config.{field} names {name}, and no such column holds a value. It cannot be the "
-            f"image, the label, the group or the split. {suggestion(name, known) if known else ''}"
+            f"image, the label, the group or the split. {nearest_column(name, records)}"
         )
+
+
+def nearest_column(name: str, records: Iterable[Record]) -> str:
+    """A sentence that offers the columns that there are, if there are any."""
+    known = {name for record in records for name in record.metadata}
+    return suggestion(name, known) if known else ""

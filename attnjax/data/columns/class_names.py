@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from attnjax.data.files.tree import casefold
 
@@ -52,6 +52,11 @@ def key(name: str) -> str:
     return "".join(joined) or casefold(name)
 
 
+def commonest(counts: Mapping[str, int]) -> dict[str, str]:
+    """By key, each name's commonest spelling."""
+    return {key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
+
+
 def is_plainly_negative(name: str) -> bool:
     """Whether it means "no finding" whatever the other classes are."""
     return bool(_PLAIN.fullmatch(key(name)))
@@ -62,8 +67,7 @@ def negative(classes: Collection[str]) -> tuple[str, ...]:
     if plain := tuple(filter(is_plainly_negative, classes)):
         return plain
     if len(classes) == 2:
-        first, second = classes
-        for name, other in ((first, second), (second, first)):
+        for name, other in itertools.permutations(classes):
             if _denies(name, other):
                 return (name,)
     alone = (name for name in classes if _ALONE.fullmatch(key(name)))
@@ -93,7 +97,8 @@ def several_findings(
     used = [*_SURE_SEPARATORS, *(s for s in _SEPARATORS if _parts_findings(s, labels, alone))]
     found = {}
     for label in written:
-        if (listed := _LIST.fullmatch(label)) and casefold(label) not in map(casefold, known):
+        listed = _LIST.fullmatch(label)
+        if listed and casefold(label) not in map(casefold, known):
             quoted = re.findall(r"""(['"])(.+?)\1""", listed[1])
             found[label] = ",", [part for _, part in quoted] or _split(listed[1], ",")
         elif key(label) not in whole:
@@ -114,11 +119,10 @@ def _denies(name: str, other: str) -> bool:
     if _OPPOSITES.get(key(name)) == key(other):
         return True
     denied = _words(other).removeprefix("with ")
-    if key(name) in (f"no{key(denied)}", f"without{key(denied)}", f"{key(denied)}free"):
-        return True
-    return key(name) in (f"non{key(denied)}", f"not{key(denied)}") and not _SUBTYPE.fullmatch(
-        denied
-    )
+    forms = ["no{}", "without{}", "{}free"]
+    if not _SUBTYPE.fullmatch(denied):
+        forms += ["non{}", "not{}"]
+    return key(name) in (form.format(key(denied)) for form in forms)
 
 
 def _parts_findings(separator: str, labels: Collection[str], alone: set[str]) -> bool:

@@ -6,6 +6,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError, some
 
 FEWEST_GROUPS = 5  # What fewer share could name a patient, and is pooled with the missing.
-NUMBER, YES_NO, CATEGORIES = "numbers", "yes or no", "categories"
+NUMBER = "numbers"
+YES_NO = "yes or no"
+CATEGORIES = "categories"
 _MOST_CATEGORIES = 100
 _NO_LIMITS = (np.finfo(np.float32).min, np.finfo(np.float32).max)
 
@@ -73,16 +76,11 @@ class Column:
                 f"{self.name} is {text}, which may or may not be in {self.unit}. Write its unit."
             )
         unit = self.unit or quantities.unit_in(self.name)
-        if (factor := quantities.factor(quantity.unit or unit, unit)) is None:
+        factor = quantities.factor(quantity.unit or unit, unit)
+        if factor is None:
             usual = f"are in {unit}" if unit else "have no unit. Write the number alone, in theirs"
             raise InputError(f"{self.name} is {text}, but the values in training {usual}.")
         return quantity.value * factor
-
-    def is_outlier(self, text: str) -> bool:
-        if not (text and self.limits):
-            return False
-        is_within = self.limits[0] <= self.number(text) <= self.limits[1]
-        return not (is_within or self._is_code_for_unknown(text))
 
     def unknown(self, text: str) -> set[str]:
         if self.kind == CATEGORIES:
@@ -178,9 +176,9 @@ def surprises(columns: Sequence[Column], rows: Rows) -> list[Notice]:
 
 def _outliers(columns: Sequence[Column], rows: Rows) -> list[Notice]:
     notices = []
-    for column in columns:
-        texts = ((source, column.text(cells)) for source, cells in rows)
-        if far := tuple(f"{source}: {text}" for source, text in texts if column.is_outlier(text)):
+    for column in (column for column in columns if column.limits and rows):
+        beyond = out_of_range([column], encode([column], rows)).any(axis=1)
+        if far := tuple(f"{name}: {column.text(cells)}" for name, cells in compress(rows, beyond)):
             message = (
                 f"Values of {column.name} that lie far outside the training range: {len(far)}. "
                 "They are not used, and their images go to review."
@@ -235,7 +233,8 @@ def _limits(values: np.ndarray) -> tuple[float, float] | None:
     if len(usual) < 2:
         return None
     span = usual[-1] - usual[0]
-    low, high = usual[0] - 2 * span, usual[-1] + 2 * span
+    low = usual[0] - 2 * span
+    high = usual[-1] + 2 * span
     if usual[0] >= 0:  # A laboratory value may have a long tail, but only upward.
         high = max(high, usual[-1] ** 2 / np.median(usual))
     if values[values >= low].min() >= 0:  # Then -1 is a code for "unknown".
@@ -246,12 +245,13 @@ def _limits(values: np.ndarray) -> tuple[float, float] | None:
 
 def _common(filled: Sequence[tuple[str, Record]]) -> tuple[str, ...]:
     """The categories that enough groups share, each under its commonest spelling."""
-    holders, written = defaultdict(set), Counter[str]()
+    holders = defaultdict(set)
+    written = Counter[str]()
     for text, record in filled:
         for token in _tokens(text):
             holders[class_names.key(token)].add(record.cluster)
             written[token] += 1
-    spelling = {class_names.key(t): t for t in sorted(written, key=lambda t: (written[t], t))}
+    spelling = class_names.commonest(written)
     counts = Counter({spelling[key]: len(groups) for key, groups in sorted(holders.items())})
     return tuple(sorted(t for t, n in counts.most_common(_MOST_CATEGORIES) if n >= FEWEST_GROUPS))
 

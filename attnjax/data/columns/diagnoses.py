@@ -1,6 +1,6 @@
 """The names of classes whose severity is known. Only a whole name counts, in any spelling."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from attnjax.data.columns import class_names
 
@@ -50,7 +50,7 @@ def is_known(name: str) -> bool:
 
 def grades_in_order(names: Collection[str]) -> tuple[str, ...]:
     """From least to most severe. Empty unless all are grades, such as mild and moderate."""
-    return _in_order({name: _grade(name) for name in names})
+    return _sorted(names, _grade)
 
 
 def in_order(names: Collection[str], negative: Collection[str]) -> tuple[str, ...]:
@@ -61,13 +61,13 @@ def in_order(names: Collection[str], negative: Collection[str]) -> tuple[str, ..
             return 0
         return 1 + is_severe(name) if is_known(name) else None
 
-    return grades_in_order(names) or _in_order({name: place(name) for name in names})
+    return grades_in_order(names) or _sorted(names, place)
 
 
-def _in_order(places: dict[str, int | None]) -> tuple[str, ...]:
-    by_place = {place: name for name, place in places.items() if place is not None}
-    is_complete = len(by_place) == len(places)
-    return tuple(by_place[place] for place in sorted(by_place)) if is_complete else ()
+def _sorted(names: Collection[str], place: Callable[[str], int | None]) -> tuple[str, ...]:
+    """Empty unless each name has a place of its own."""
+    is_complete = len(set(map(place, names)) - {None}) == len(names)
+    return tuple(sorted(names, key=lambda name: place(name) or 0)) if is_complete else ()
 
 
 def _grade(name: str) -> int | None:

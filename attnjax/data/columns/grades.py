@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from attnjax.data.columns import headers
-from attnjax.data.columns.cells import answer, cell, is_signed
+from attnjax.data.columns.cells import answer, cell, is_signed, nearest_column
 from attnjax.data.files.tree import casefold
 from attnjax.data.records import Record
-from attnjax.errors import InputError, some, suggestion
+from attnjax.errors import InputError, some
 
 _ROMAN = {"i": 1, "ii": 2, "iii": 3, "iv": 4, "v": 5, "vi": 6}
 _GRADE = re.compile(
@@ -41,10 +41,7 @@ def read(asked: str, records: Sequence[Record], class_ranks: Mapping[str, int]) 
     signed = is_signed(column, records)
     cells = [cell(record.metadata, column, signed=signed) for record in records]
     if not (written := sorted(set(cells) - {""})):
-        known = {name for record in records for name in record.metadata}
-        raise InputError(
-            f"No column {column} holds a grade. {suggestion(column, known) if known else ''}"
-        )
+        raise InputError(f"No column {column} holds a grade. {nearest_column(column, records)}")
     unfinished = _incomplete(column, stated, written)
     if not (graded := [text for text in written if text not in unfinished]):
         raise InputError(f"Every reading in {column} is incomplete, so none can be compared.")
@@ -99,16 +96,13 @@ def _told(
         if all(casefold(text) in scale for text in written):
             return {text: (scale[casefold(text)], "") for text in written}
     found = {text: match for text in written if (match := _GRADE.fullmatch(casefold(text)))}
-    if (
-        len(found) < len(written)
-        or len({headers.key(m["scale"]) for m in found.values()} - {""}) > 1
-    ):
+    named = {headers.key(match["scale"]) for match in found.values()} - {""}
+    if len(found) < len(written) or len(named) > 1:
         raise _unordered(column, written, "they are not numbers of one scale")
     keys = {text: (_number(match), match["letter"]) for text, match in found.items()}
-    if whole := [t for t, (n, letter) in keys.items() if letter and (n, "") in keys.values()]:
-        raise _unordered(
-            column, written, f"{keys[whole[0]][0]:g} may lie below or above {whole[0]}"
-        )
+    for text, (number, letter) in keys.items():
+        if letter and (number, "") in keys.values():
+            raise _unordered(column, written, f"{number:g} may lie below or above {text}")
     return keys
 
 
@@ -123,9 +117,8 @@ def _is_rads(column: str, written: Sequence[str]) -> bool:
     is_assessment = "assessment" in headers.key(column) and max(categories, default="") >= "4"
     is_lettered = {text[0] for text in categories if text[1:]} == {"4"}
     is_named = _names_rads(column, written) or is_assessment or is_lettered
-    return (
-        is_named and all(_GRADE.fullmatch(casefold(text)) for text in written) and len(written) > 2
-    )
+    are_grades = (_GRADE.fullmatch(t) or _INCOMPLETE.fullmatch(t) for t in map(casefold, written))
+    return is_named and all(are_grades) and len(written) > 2
 
 
 def _names_rads(column: str, written: Sequence[str]) -> bool:
@@ -134,10 +127,8 @@ def _names_rads(column: str, written: Sequence[str]) -> bool:
 
 def _categories(written: Sequence[str]) -> list[str]:
     """Empty unless each could be a category of BI-RADS."""
-    found = [
-        match[1] + match[3] for text in written if (match := _CATEGORY.fullmatch(casefold(text)))
-    ]
-    return found if len(found) == len(written) else []
+    found = list(filter(None, map(_CATEGORY.fullmatch, map(casefold, written))))
+    return [match[1] + match[3] for match in found] if len(found) == len(written) else []
 
 
 def _unordered(column: str, written: Sequence[str], why: str) -> InputError:

@@ -1,4 +1,4 @@
-"""From an image's annotations to its one class: spelling, folding, severity and the vote."""
+"""From an image's annotations to its one class: spelling, the label map, severity and the vote."""
 
 import difflib
 from collections import Counter, defaultdict
@@ -94,9 +94,11 @@ class Labeller:
     def __init__(
         self, annotations: Iterable[Annotation], config: Source, classes: Sequence[str] = ()
     ) -> None:
-        self._config, self._classes = config, classes
+        self._config = config
+        self._classes = classes
         self._apart = _told_apart(config, classes)
-        key, label_map = self._key, config.label_map
+        key = self._key
+        label_map = config.label_map
         self._map = {key(grade): key(name) for grade, name in label_map.items()}
         cells = Counter(a.label.strip() for a in annotations if a.label)
         named = [*classes, *label_map, *label_map.values(), *config.severity]
@@ -104,8 +106,6 @@ class Labeller:
         self._written = Counter[str]()
         for cell, count in cells.items():
             self._written.update(dict.fromkeys(self._parts(cell), count))
-        grades = set(map(key, self._written))
-        self.unused_grades = [grade for grade in label_map if key(grade) not in grades]
         spellings = [
             *filter(None, [config.unboxed_class]),
             *sorted(self._written, key=lambda name: (self._written[name], name)),
@@ -115,12 +115,11 @@ class Labeller:
         self._spelling = {key(name): name for name in spellings}
         # A class without a rank of its own takes that of its most severe grade.
         ranks = {key(name): rank for rank, name in enumerate(config.severity)}
-        self._rank = {self._folded(name): rank for name, rank in ranks.items()} | ranks
-        self._names = sorted({self._spelling[self._folded(name)] for name in self._spelling})
+        self._rank = {self._mapped(name): rank for name, rank in ranks.items()} | ranks
+        self._names = sorted({self._spelling[self._mapped(name)] for name in self._spelling})
         guessed = class_names.negative(self._names)
-        self._negative = set(
-            map(key, guessed if config.guess_negative else config.negative_classes)
-        )
+        negative = guessed if config.guess_negative else config.negative_classes
+        self._negative = set(map(key, negative))
 
     def label(self, annotations: Sequence[Annotation]) -> str:
         votes = Counter(map(self._verdict, by_annotator(annotations)))
@@ -141,7 +140,8 @@ class Labeller:
 
     def notices(self) -> list[Notice]:
         """What was joined, what was split, and what the label map names in vain."""
-        notices, spellings = [], defaultdict[str, dict[str, str]](dict)
+        notices = []
+        spellings = defaultdict[str, dict[str, str]](dict)
         for name in self._written:
             spellings[self._key(name)][casefold(name)] = name
         if joined := [
@@ -157,20 +157,22 @@ class Labeller:
                 "image takes its most severe."
             )
             notices.append(Notice("several_findings", "info", message))
-        return notices + ([self._unused_grades()] if self.unused_grades else [])
+        if unused := [name for name in self._config.label_map if self._key(name) not in spellings]:
+            notices.append(self._unused_grades(unused))
+        return notices
 
-    def _unused_grades(self) -> Notice:
+    def _unused_grades(self, unused: list[str]) -> Notice:
         """A grade may be misspelled if a label is left that no setting names."""
-        config, unused = self._config, self.unused_grades
+        label_map = self._config.label_map
         message = f"config.data.label_map names {some(unused)}, which no image has."
         named = {*self._map, *self._map.values(), *self._negative}
         left = [name for name in self._written if self._key(name) not in named]
         if self._classes or not left:
             return Notice("unused_grades", "info", message)
-        rest = {grade: name for grade, name in config.label_map.items() if grade not in unused}
+        rest = {grade: name for grade, name in label_map.items() if grade not in unused}
         lines = [f"To leave it out: {_map_flag(rest)}"]
         if meant := difflib.get_close_matches(unused[0], left, n=1):
-            mended = rest | {meant[0]: config.label_map[unused[0]]}
+            mended = rest | {meant[0]: label_map[unused[0]]}
             lines.append(f"If it stands for {meant[0]}: {_map_flag(mended)}")
         message += f" It does not name {some(left)}."
         return Notice("unused_grades", "error", message, details=tuple(lines))
@@ -188,9 +190,8 @@ class Labeller:
                 )
             grades = {self._key(self._config.unboxed_class)}
         if not grades <= set(self._rank):
-            grades = set(map(self._folded, grades))
-            return self._most_severe(grades, annotations)
-        return self._folded(self._most_severe(grades, annotations))
+            return self._most_severe(set(map(self._mapped, grades)), annotations)
+        return self._mapped(self._most_severe(grades, annotations))
 
     def _most_severe(self, names: set[str], annotations: Sequence[Annotation]) -> str:
         if len(names) > 1 and not names <= set(self._rank):
@@ -203,10 +204,10 @@ class Labeller:
             mend = flag("data.severity", order)
         else:
             mend = f"{flag('data.severity', 'LEAST,...,MOST')} with {', '.join(self._names)}"
-        where, listed = annotations[0], sorted(self._spelling[name] for name in names)
-        cells = [
-            cell for row in annotations if (cell := (row.label or "").strip()) in self._several
-        ]
+        where = annotations[0]
+        listed = sorted(self._spelling[name] for name in names)
+        written = ((row.label or "").strip() for row in annotations)
+        cells = [cell for cell in written if cell in self._several]
         split = f" (the separator is {self._several[cells[0]][0]!r})" if cells else ""
         message = (
             f"{where.source}: {where.image.name} has the labels {', '.join(listed)}{split}, and "
@@ -226,7 +227,7 @@ class Labeller:
         key = class_names.key(name)
         return casefold(name) if key in self._apart else key
 
-    def _folded(self, grade: str) -> str:
+    def _mapped(self, grade: str) -> str:
         return self._map.get(grade, grade)
 
 

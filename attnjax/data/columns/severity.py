@@ -24,8 +24,8 @@ def ranked(classes: Sequence[str], source: Source) -> tuple[str, ...]:
     if not source.severity:
         return diagnoses.grades_in_order(classes)
     known = {class_names.key(name): name for name in classes}
-    folded = {class_names.key(a): class_names.key(b) for a, b in source.label_map.items()}
-    keys = (folded.get(key, key) for key in map(class_names.key, reversed(source.severity)))
+    mapped = {class_names.key(a): class_names.key(b) for a, b in source.label_map.items()}
+    keys = (mapped.get(key, key) for key in map(class_names.key, reversed(source.severity)))
     return tuple(reversed(dict.fromkeys(known[key] for key in keys if key in known)))
 
 
@@ -52,9 +52,9 @@ def guessed(
 ) -> tuple[str, ...]:
     """For a stored model or run, where nobody can be asked, and so any doubt counts as severe."""
     known, doubtful = _known_and_doubtful(classes, negative, order)
-    candidates = _notices(classes, negative)
-    likely = [name for name in candidates if _sounds_like_cancer(name) or name in order[-1:]]
-    possible = [name for name in candidates if name in (*likely, *known, *doubtful)]
+    findings = _findings(classes, negative)
+    likely = [name for name in findings if _sounds_like_cancer(name) or name in order[-1:]]
+    possible = [name for name in findings if name in (*likely, *known, *doubtful)]
     choices = (_unless_all(severe, classes) for severe in (possible, likely, known))
     return next(filter(None, choices), ())
 
@@ -73,7 +73,8 @@ def notices(classes: Sequence[str], negative: Sequence[str], source: Source) -> 
             "It cannot be told which classes must not be missed, so the results lead with each "
             f"class's sensitivity, and nothing is ruled out. {_choice(classes, negative)}"
         )
-    if not source.severity and (order := ranked(classes, source)):
+    order = ranked(classes, source)
+    if order and not source.severity:
         message += f" From least to most severe, the grades are {', '.join(order)}."
     return [Notice("severe_classes", "info", message)]
 
@@ -103,19 +104,19 @@ def _known_and_doubtful(
     classes: Sequence[str], negative: Sequence[str], order: Sequence[str]
 ) -> tuple[list[str], list[str]]:
     """The classes that are severe, and the unknown ones that may be so beside a cancer."""
-    candidates = _notices(classes, negative)
+    findings = _findings(classes, negative)
     # A finding's denial, such as non-neoplastic, does not count as a second finding.
-    affirmed = [name for name in candidates if name not in class_names.negative(classes)]
-    if len(candidates) == 1 or (len(affirmed) == 1 and not diagnoses.is_severe(affirmed[0])):
-        return affirmed or candidates, []
-    known = [name for name in candidates if diagnoses.is_severe(name) or name in order[-1:]]
-    unknown = [name for name in candidates if name not in known and not diagnoses.is_mild(name)]
+    affirmed = [name for name in findings if name not in class_names.negative(classes)]
+    if len(findings) == 1 or (len(affirmed) == 1 and not diagnoses.is_severe(affirmed[0])):
+        return affirmed or findings, []
+    known = [name for name in findings if diagnoses.is_severe(name) or name in order[-1:]]
+    unknown = [name for name in findings if name not in known and not diagnoses.is_mild(name)]
     may_be_cancer = (_CANCER.search(class_names.key(name)) for name in (*known, *unknown))
     is_at_stake = any(map(diagnoses.is_severe, known)) or any(may_be_cancer)
     return known, unknown if is_at_stake else []
 
 
-def _notices(classes: Sequence[str], negative: Sequence[str]) -> list[str]:
+def _findings(classes: Sequence[str], negative: Sequence[str]) -> list[str]:
     return [name for name in classes if name not in negative]
 
 
@@ -127,7 +128,7 @@ def _unless_all(severe: Sequence[str], classes: Sequence[str]) -> tuple[str, ...
 def _choice(classes: Sequence[str], negative: Sequence[str]) -> str:
     return (
         f"Name every severe class in {flag('data.severe_classes', 'CLASS,CLASS')} and choose "
-        f"from: {', '.join(_notices(classes, negative))}."
+        f"from: {', '.join(_findings(classes, negative))}."
     )
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnjax.data.columns.cells import answer, cell, is_signed, require_columns
-from attnjax.data.columns.class_names import key
+from attnjax.data.columns.class_names import commonest, key
 from attnjax.data.files.tree import casefold
 from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError, some
@@ -83,11 +83,9 @@ def _classes(name: str, records: Sequence[Record]) -> tuple[str, ...]:
         )
     if signed and {answer(text, signed=True) for text in texts} == {"yes", "no"}:
         return _SIGNS
-    # Each class under its commonest spelling.
-    spellings = {key(text): text for text in sorted(texts, key=lambda t: (texts[t], t))}
-    classes = (
-        {answer(text) or "" for text in texts} if all(map(answer, texts)) else spellings.values()
-    )
+    classes = set(commonest(texts).values())
+    if all(map(answer, texts)):
+        classes = {answer(text) or "" for text in texts}
     if not 2 <= len(classes) <= _MOST_CLASSES:
         raise InputError(
             f"The target {name} needs from 2 to {_MOST_CLASSES} classes outside the test split, "

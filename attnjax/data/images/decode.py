@@ -9,19 +9,15 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence
 
-from attnjax.data.images import dicom, formats, levels
-from attnjax.data.images.limits import (
-    MAX_PIXELS,
-    ClipError,
-    UnreadableError,
-    check_file_size,
-    check_pixels,
-)
+from attnjax.data.images import formats, levels, limits
+from attnjax.data.images.dicom import Dicom
+from attnjax.data.images.limits import ClipError, UnreadableError
 from attnjax.errors import InputError, require
 
 VERSION = levels.VERSION
 _ORIENTATION = 0x0112
-_SUBFILE_TYPE, _REDUCED_OR_MASK = 0x00FE, 0b101
+_SUBFILE_TYPE = 0x00FE
+_REDUCED_OR_MASK = 0b101
 _ANIMATED = ("GIF", "PNG", "WEBP", "AVIF", "FLI")  # In other formats, more frames are previews.
 _USUAL_FRAME_MS = 100
 
@@ -53,9 +49,8 @@ def decode(file: Path, side: int, version: int = VERSION) -> tuple[Image.Image, 
 
 
 def shrink(image: Image.Image, side: int) -> Image.Image:
-    return image.resize(
-        (min(image.width, side), min(image.height, side)), Image.Resampling.BILINEAR
-    )
+    size = min(image.width, side), min(image.height, side)
+    return image.resize(size, Image.Resampling.BILINEAR)
 
 
 def square(image: Image.Image, size: int) -> np.ndarray:
@@ -81,7 +76,7 @@ def open_upright(file: Path, side: int | None, version: int) -> tuple[Image.Imag
     """The picture in its own mode, with at least `side` pixels a side, and its full size."""
     with _decoding(file):
         if is_dicom(file):
-            picture = dicom.read_dicom(file, version)
+            picture = Dicom(file).picture(version)
             return picture, picture.size
         with _opened(file) as image:
             _seek_picture(image)
@@ -101,7 +96,7 @@ def stored_size(file: Path) -> Size:
     """The upright size in the file's own pixels, which users' boxes and masks count in."""
     with _decoding(file):
         if is_dicom(file):
-            return dicom.sizes(file)[0]
+            return Dicom(file).sizes()[0]
         with _opened(file) as image:
             _seek_picture(image)
             return _upright_size(image)
@@ -111,7 +106,7 @@ def pixel_stretch(file: Path) -> tuple[float, float]:
     """The factors from stored pixels to shown ones: 1, unless a DICOM file's are not square."""
     if is_dicom(file):
         with contextlib.suppress(UnreadableError), _decoding(file):  # Decoding it reports that.
-            stored, shown = dicom.sizes(file)
+            stored, shown = Dicom(file).sizes()
             return shown[0] / stored[0], shown[1] / stored[1]
     return 1, 1
 
@@ -121,7 +116,7 @@ def is_clip(file: Path) -> bool:
     try:
         with _decoding(file):
             if is_dicom(file):
-                return dicom.frame_count(file) > 1
+                return Dicom(file).frame_count > 1
             with _opened(file) as image:
                 return _is_animated(image)
     except InputError:
@@ -132,7 +127,7 @@ def frames(file: Path, version: int = VERSION) -> Iterator[tuple[float, Image.Im
     """Seconds from the start of a cine loop or an animation, and each frame."""
     with _decoding(file):
         if is_dicom(file):
-            for time, picture in dicom.frames(file, version):
+            for time, picture in Dicom(file).frames(version):
                 yield time, picture.convert("RGB")
             return
         with _opened(file) as image:
@@ -144,13 +139,13 @@ def frames(file: Path, version: int = VERSION) -> Iterator[tuple[float, Image.Im
 
 @contextlib.contextmanager
 def _decoding(file: Path) -> Iterator[None]:
-    check_file_size(file)
+    limits.check_file_size(file)
     try:
         yield
     except InputError:
         raise
     except Image.DecompressionBombError:
-        raise UnreadableError(f"it is over the limit of {MAX_PIXELS:,} pixels") from None
+        raise UnreadableError(f"it is over the limit of {limits.MAX_PIXELS:,} pixels") from None
     except Image.UnidentifiedImageError:
         raise UnreadableError("it is no image in a format that attnjax reads") from None
     except Exception as error:  # Codecs report a damaged file in every possible way.
@@ -182,7 +177,7 @@ def _seek_picture(image: Any) -> None:
     """Goes to the file's one picture, or raises if it has several."""
     if image.format == "TIFF" and image.n_frames > 1:
         image.seek(_full_page(image))
-    check_pixels(*image.size)
+    limits.check_pixels(*image.size)
     if _is_animated(image):
         raise ClipError(image.n_frames)
 

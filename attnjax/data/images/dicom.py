@@ -31,24 +31,76 @@ _NEARLY_FLAT = 0.25  # Of the grey levels.
 _FAR_BELOW_AIR = -2000  # A lowest value beyond this may be padding that no tag declares.
 
 
-def read_dicom(file: Path, version: int) -> Image.Image:
-    header = _read(file)
-    if (count := _frame_count(header)) > 1:
-        raise ClipError(count)
-    return _picture(next(_stored_frames(header)), _of_frame(header, 0), version)
+class Dicom:
+    """A file with an image. Large pixel data is read only when it is asked for."""
 
+    def __init__(self, file: Path) -> None:
+        header = _parsed(file, defer_size="1 MB")
+        if "Rows" not in header:
+            raise UnreadableError("it is no DICOM file with an image")
+        check_pixels(header.Columns, header.Rows)
+        if "TransferSyntaxUID" not in header.file_meta:  # It is stated only beside the preamble.
+            header.file_meta.TransferSyntaxUID = {
+                (True, True): _pydicom().uid.ImplicitVRLittleEndian,
+                (False, True): _pydicom().uid.ExplicitVRLittleEndian,
+                (False, False): _pydicom().uid.ExplicitVRBigEndian,
+            }[header.original_encoding]
+        self._header = header
+        self.frame_count = int(header.get("NumberOfFrames") or 1)
 
-def sizes(file: Path) -> tuple[tuple[int, int], tuple[int, int]]:
-    """Width and height as stored, and as shown."""
-    header = _of_frame(_read(file), 0)
-    return (header.Columns, header.Rows), _shown_size(header)
+    def picture(self, version: int) -> Image.Image:
+        if self.frame_count > 1:
+            raise ClipError(self.frame_count)
+        return next(self._pictures(version))
 
+    def frames(self, version: int) -> Iterator[tuple[float, Image.Image]]:
+        """Seconds from the start of a cine loop, and each frame."""
+        return zip(self._times(), self._pictures(version), strict=False)
 
-def frame_headers(file: Path) -> list[Any]:
-    """One for each frame if the frames may differ, and else one for all."""
-    header = _read(file)
-    count = len(header.get("PerFrameFunctionalGroupsSequence") or []) or 1
-    return [_of_frame(header, number) for number in range(count)]
+    def sizes(self) -> tuple[tuple[int, int], tuple[int, int]]:
+        """Width and height as stored, and as shown."""
+        header = self._of_frame(0)
+        return (header.Columns, header.Rows), _shown_size(header)
+
+    def frame_headers(self) -> list[Any]:
+        """One for each frame if the frames may differ, and else one for all."""
+        count = len(self._header.get("PerFrameFunctionalGroupsSequence") or []) or 1
+        return list(map(self._of_frame, range(count)))
+
+    def _pictures(self, version: int) -> Iterator[Image.Image]:
+        pixels = _pydicom().pixels
+        syntax = self._header.file_meta.TransferSyntaxUID
+        try:
+            decoder = pixels.get_decoder(syntax)
+        except NotImplementedError:
+            message = f"it is stored as {syntax.name}; export it uncompressed"
+            raise UnreadableError(message) from None
+        plugin = dicom_codecs.plugin_for(decoder, self._header)
+        for number, values in enumerate(pixels.iter_pixels(self._header, decoding_plugin=plugin)):
+            header = self._of_frame(number)
+            picture = Image.fromarray(_shown(values, header, version))
+            yield picture.resize(_shown_size(header), Image.Resampling.BILINEAR)
+
+    def _times(self) -> Iterator[float]:
+        tag = self._header.get
+        steps = np.ravel(tag("FrameTimeVector") or []).astype(float) / 1000
+        if len(steps) == self.frame_count and (steps[1:] > 0).all():
+            return iter((steps.cumsum() - steps[0]).tolist())
+        rate = tag("CineRate") or tag("RecommendedDisplayFrameRate") or _USUAL_FRAME_RATE
+        step = float(tag("FrameTime") or 0) / 1000 or 1 / float(rate)
+        return (number * step for number in itertools.count())
+
+    def _of_frame(self, number: int) -> Any:
+        """Its header. Enhanced DICOM says in functional groups how to show a frame (C.7.6.16)."""
+        shared = self._header.get("SharedFunctionalGroupsSequence") or []
+        own = self._header.get("PerFrameFunctionalGroupsSequence") or []
+        merged = self._header[:_PIXEL_DATA]
+        merged.file_meta = self._header.file_meta
+        for groups in (*shared[:1], *own[number : number + 1]):
+            for name in _DISPLAY_GROUPS:
+                for item in (groups.get(name) or [])[:1]:
+                    merged.update(item)
+        return merged
 
 
 def patient_id(file: Path) -> str:
@@ -57,72 +109,14 @@ def patient_id(file: Path) -> str:
     return str(header.get("PatientID") or "").strip()
 
 
-def frame_count(file: Path) -> int:
-    return _frame_count(_read(file))
-
-
-def frames(file: Path, version: int) -> Iterator[tuple[float, Image.Image]]:
-    """Seconds from the start of a cine loop, and each frame."""
-    header = _read(file)
-    timed = zip(_times(header), _stored_frames(header), strict=False)
-    for number, (time, values) in enumerate(timed):
-        yield time, _picture(values, _of_frame(header, number), version)
+def _pydicom() -> Any:
+    return require("pydicom", "Reading DICOM")
 
 
 def _parsed(file: Path, **options: Any) -> Any:
     lost_preamble = formats.head(file).startswith(b"DICM")
     source = io.BytesIO(bytes(128) + file.read_bytes()) if lost_preamble else file
-    return require("pydicom", "Reading DICOM").dcmread(source, force=True, **options)
-
-
-def _read(file: Path) -> Any:
-    pydicom = require("pydicom", "Reading DICOM")
-    header = _parsed(file, defer_size="1 MB")
-    if "Rows" not in header:
-        raise UnreadableError("it is no DICOM file with an image")
-    check_pixels(header.Columns, header.Rows)
-    if "TransferSyntaxUID" not in header.file_meta:  # It is stated only beside the preamble.
-        header.file_meta.TransferSyntaxUID = {
-            (True, True): pydicom.uid.ImplicitVRLittleEndian,
-            (False, True): pydicom.uid.ExplicitVRLittleEndian,
-            (False, False): pydicom.uid.ExplicitVRBigEndian,
-        }[header.original_encoding]
-    return header
-
-
-def _frame_count(header: Any) -> int:
-    return int(header.get("NumberOfFrames") or 1)
-
-
-def _stored_frames(header: Any) -> Iterator[np.ndarray]:
-    pixels, syntax = require("pydicom.pixels", "Reading DICOM"), header.file_meta.TransferSyntaxUID
-    try:
-        decoder = pixels.get_decoder(syntax)
-    except NotImplementedError:
-        raise UnreadableError(f"it is stored as {syntax.name}; export it uncompressed") from None
-    return pixels.iter_pixels(header, decoding_plugin=dicom_codecs.plugin_for(decoder, header))
-
-
-def _times(header: Any) -> Iterator[float]:
-    steps = np.ravel(header.get("FrameTimeVector") or []).astype(float) / 1000
-    if len(steps) == _frame_count(header) and (steps[1:] > 0).all():
-        return iter((steps.cumsum() - steps[0]).tolist())
-    rate = header.get("CineRate") or header.get("RecommendedDisplayFrameRate") or _USUAL_FRAME_RATE
-    step = float(header.get("FrameTime") or 0) / 1000 or 1 / float(rate)
-    return (number * step for number in itertools.count())
-
-
-def _of_frame(header: Any, number: int) -> Any:
-    """One frame's header. Enhanced DICOM says in functional groups how to show it (C.7.6.16)."""
-    shared = header.get("SharedFunctionalGroupsSequence") or []
-    own = header.get("PerFrameFunctionalGroupsSequence") or []
-    merged = header[:_PIXEL_DATA]
-    merged.file_meta = header.file_meta
-    for groups in (*shared[:1], *own[number : number + 1]):
-        for name in _DISPLAY_GROUPS:
-            for item in (groups.get(name) or [])[:1]:
-                merged.update(item)
-    return merged
+    return _pydicom().dcmread(source, force=True, **options)
 
 
 def _shown_size(header: Any) -> tuple[int, int]:
@@ -137,20 +131,15 @@ def _shown_size(header: Any) -> tuple[int, int]:
     return size
 
 
-def _picture(values: np.ndarray, header: Any, version: int) -> Image.Image:
-    picture = Image.fromarray(_shown(values, header, version))
-    return picture.resize(_shown_size(header), Image.Resampling.BILINEAR)
-
-
 def _shown(values: np.ndarray, header: Any, version: int) -> np.ndarray:
-    pixels, kind = require("pydicom.pixels", "Reading DICOM"), header.PhotometricInterpretation
+    kind = header.PhotometricInterpretation
     if kind == "PALETTE COLOR":
-        values = pixels.apply_color_lut(values, header)[..., :3]
+        values = _pydicom().pixels.apply_color_lut(values, header)[..., :3]
         return stretch(values, 0, 255 if values.max() < 256 else 65535)
     if values.ndim == 3:
         is_deep = header.BitsStored == 16  # Programs say so of whatever they store in 16 bits.
         return stretch(values, 0, white(values, version) if is_deep else 2**header.BitsStored - 1)
-    rescaled = pixels.apply_modality_lut(values, header)
+    rescaled = _pydicom().pixels.apply_modality_lut(values, header)
     # Some programs add a rescaling that changes nothing, and 8 bits must stay as they are.
     is_plain = version > 1 and np.array_equal(rescaled, values)
     padding = _padding(values, header, version)
@@ -182,9 +171,8 @@ def _padding(values: np.ndarray, header: Any, version: int) -> np.ndarray:
 def _windowed(values: np.ndarray, is_tissue: np.ndarray, header: Any, version: int) -> np.ndarray:
     if header.get("WindowCenter") is not None and header.get("WindowWidth"):
         # Of several windows, viewers open the first.
-        centre, width = (
-            float(np.ravel(header[k].value)[0]) for k in ("WindowCenter", "WindowWidth")
-        )
+        centre = float(np.ravel(header.WindowCenter)[0])
+        width = float(np.ravel(header.WindowWidth)[0])
         function = header.get("VOILUTFunction")
         if function == "SIGMOID":
             return stretch(np.tanh(2 * (values - centre) / width), -1, 1)
@@ -199,7 +187,7 @@ def _windowed(values: np.ndarray, is_tissue: np.ndarray, header: Any, version: i
 
 def _through_lut(values: np.ndarray, header: Any) -> np.ndarray:
     """Many a LUT declares 16 bits and fills 8 or 12, so its entries have the last word."""
-    apply = require("pydicom.pixels", "Reading DICOM").apply_voi
+    apply = _pydicom().pixels.apply_voi
     count, first, declared = header.VOILUTSequence[0].LUTDescriptor
     entries = apply(first + np.arange(count or 2**16, dtype=np.int32), header)
     used = (int(entries.max()) - 1).bit_length()

@@ -10,7 +10,8 @@ from typing import Any
 from attnjax.errors import require
 
 _NAME = "attnjax"
-_JPEG, _JPEG_LS = ("51", "57", "70"), ("80", "81")  # The last parts of their transfer syntaxes.
+_JPEG = ("51", "57", "70")  # The last parts of their transfer syntaxes.
+_JPEG_LS = ("80", "81")
 _JPEG_2000 = ("90", "91", "201", "202", "203")
 _FAMILY = "1.2.840.10008.1.2.4."
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-AT_THE_DETECTOR, PERHAPS_AT_THE_DETECTOR = "at the detector", "perhaps at the detector"
+AT_THE_DETECTOR = "at the detector"
 _PROJECTIONS = ("CR", "DX", "MG", "XA", "RF", "RG", "IO", "PX")
 _CENTIMETRES = 3
 _ROUNDING = 1e-3
 _OVERHANG = 1.05  # Scanners let a region end a few pixels past the image.
-_CONTACT_VIEW, _MOST_MAGNIFIED = 1.2, 5
+_CONTACT_VIEW = 1.2  # A magnification.
+_MOST_MAGNIFIED = 5
 
 Sides = tuple[float, float]  # A pixel's width and height.
 
@@ -67,7 +68,7 @@ def _by_tags(header: Any) -> Spacing:
     if stated and not (at_detector or on_paper) and header.get("Modality") in _PROJECTIONS:
         if (_magnification(header) or 1) > _CONTACT_VIEW:
             return Spacing(note="it is magnified, and does not say if its spacing allows for that")
-        return Spacing(stated, PERHAPS_AT_THE_DETECTOR)
+        return Spacing(stated, f"perhaps {AT_THE_DETECTOR}")
     return Spacing(stated)
 
 

@@ -4,7 +4,8 @@ import functools
 
 import numpy as np
 
-PQ, HLG = 16, 18  # Transfer characteristics, as H.273 numbers them.
+PQ = 16  # A transfer characteristic, as H.273 numbers them.
+HLG = 18
 _WHITE_NITS = 203
 _KNEE = 0.8  # Of white. Brighter light is squeezed into what is left.
 _LUMINANCE = np.array([0.2627, 0.6780, 0.0593], np.float32)

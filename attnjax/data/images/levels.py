@@ -25,16 +25,16 @@ def to_rgb(image: Image.Image, version: int) -> Image.Image:
         image = Image.alpha_composite(black, image.convert("RGBA")).convert("RGB")
     if image.mode != "CMYK" and (image.mode != "L" or version == 1):
         image = image.convert("RGB")
-    if isinstance(profile, bytes) and (transform := _to_srgb(profile, image.mode)):
-        return transform.apply(image)
-    return image.convert("RGB")
+    transform = _to_srgb(profile, image.mode) if isinstance(profile, bytes) else None
+    return transform.apply(image) if transform else image.convert("RGB")
 
 
 def to_8_bits(values: np.ndarray, version: int) -> np.ndarray:
     """Scales by the bit depth that the values use, so that like images stay alike."""
     if values.dtype == np.uint8:
         return values
-    whole, values = values.dtype.kind in "ui", np.nan_to_num(values.astype(np.float32))
+    whole = values.dtype.kind in "ui"
+    values = np.nan_to_num(values.astype(np.float32))
     if values.min() < 0 or values.max() > _DEPTHS[-1]:
         low, high = value_range(values, version)
         return stretch(values, min(low, 0), high)
@@ -44,7 +44,8 @@ def to_8_bits(values: np.ndarray, version: int) -> np.ndarray:
 def white(values: np.ndarray, version: int) -> float:
     """The top of the 8, 12 or 16 bits that the values use."""
     peaks = values.max(axis=2) if values.ndim == 3 else values
-    strays, top = max(1, _STRAY_SHARE * peaks.size), float(_DEPTHS[0])
+    strays = max(1, _STRAY_SHARE * peaks.size)
+    top = float(_DEPTHS[0])
     for shallow, deep in itertools.pairwise(_DEPTHS):
         beyond = np.count_nonzero(peaks > shallow) - strays
         if beyond <= 0:

@@ -2,6 +2,7 @@
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from attnjax.data.images import limits, masks, polygons
 from attnjax.data.images.decode import Size
@@ -14,10 +15,8 @@ def shares(record: Record, side: int) -> np.ndarray:
     """[side, side]: how much of each pixel is lesion. A box stands for the ellipse within it."""
     fine = (side * _FINER,) * 2
     if record.masks:
-        lesion = np.max(
-            [cv2.resize(each, fine, interpolation=cv2.INTER_AREA) for each in _masks(record)],
-            axis=0,
-        )
+        resized = [cv2.resize(each, fine, interpolation=cv2.INTER_AREA) for each in _masks(record)]
+        lesion = np.max(resized, axis=0)
     elif record.outlines:
         lesion = outlined(record, fine).astype(np.float32)
     else:
@@ -40,10 +39,21 @@ def outlined(record: Record, size: Size) -> np.ndarray:
 def boxed(record: Record, size: Size) -> np.ndarray:
     """[h, w], true on each pixel that a box touches."""
     mask = np.zeros(size[::-1], bool)
-    for box in np.reshape(record.boxes, (-1, 2, 2)) * size / (record.width, record.height):
-        (left, top), (right, bottom) = np.floor(box[0]).astype(int), np.ceil(box[1]).astype(int)
+    for start, end in _corners(record, size):
+        left, top = np.floor(start).astype(int)
+        right, bottom = np.ceil(end).astype(int)
         mask[top:bottom, left:right] = True
     return mask
+
+
+def touched(record: Record, size: Size) -> np.ndarray:
+    """[h, w], true on each pixel that a mask touches."""
+    resized = (Image.fromarray(each).resize(size, Image.Resampling.BOX) for each in _masks(record))
+    return np.any([np.asarray(each) > 0 for each in resized], axis=0)
+
+
+def _corners(record: Record, size: Size) -> np.ndarray:
+    return np.reshape(record.boxes, (-1, 2, 2)) * size / (record.width, record.height)
 
 
 def _masks(record: Record) -> list[np.ndarray]:
@@ -55,7 +65,8 @@ def _masks(record: Record) -> list[np.ndarray]:
 
 
 def _ellipses(record: Record, side: int) -> np.ndarray:
-    corners = np.reshape(record.boxes, (-1, 2, 2)) * side / (record.width, record.height)
-    centres, radii = corners.mean(axis=1), np.maximum((corners[:, 1] - corners[:, 0]) / 2, 1)
+    corners = _corners(record, (side, side))
+    centres = corners.mean(axis=1)
+    radii = np.maximum((corners[:, 1] - corners[:, 0]) / 2, 1)
     x, y = (((np.arange(side) + 0.5 - centres[:, [k]]) / radii[:, [k]]) ** 2 for k in (0, 1))
     return (y[:, :, None] + x[:, None] <= 1).any(axis=0)

@@ -69,8 +69,10 @@ def marked_pixels(file: Path) -> np.ndarray:
 
 def write_copy(lesion: np.ndarray, within: Path | None = None) -> Path:
     """A file below this folder or in the cache, which `decode_mask` reads as these pixels."""
-    Image.fromarray(lesion).save(content := io.BytesIO(), "PNG")
-    storage.make_folder(folder := within / _COPIES if within else cache.folder(_COPIES))
+    content = io.BytesIO()
+    Image.fromarray(lesion).save(content, "PNG")
+    folder = within / _COPIES if within else cache.folder(_COPIES)
+    storage.make_folder(folder)
     file = folder / f"{hashlib.sha256(content.getvalue()).hexdigest()[:32]}.png"
     if not file.is_file():
         storage.write_bytes(file, content.getvalue())
@@ -129,7 +131,8 @@ def _is_drawn(values: np.ndarray) -> bool:
     if values.dtype == np.uint8 and _is_black_and_bright(values):
         return True
     labels = _labels(values)
-    low, high = labels.min(), labels.max()
+    low = labels.min()
+    high = labels.max()
     if low == high:
         return low == 0 or values.min() == 255
     if ((labels == low) | (labels == high)).all():
@@ -172,7 +175,8 @@ def _background(values: np.ndarray) -> np.ndarray:
 
 def _from_background(colours: np.ndarray) -> np.ndarray:
     """How far each pixel is from black or, under a colour map, from the colour of the border."""
-    brightness, background = colours.max(axis=2), _background(colours).astype(np.int16)
+    brightness = colours.max(axis=2)
+    background = _background(colours).astype(np.int16)
     if background.min() >= 255 - _NOISE and brightness.min() > _NOISE:  # Colour on white.
         return colours.min(axis=2)
     # Some colour maps start a hair from black. A light grey is no colour map's start.
@@ -206,7 +210,5 @@ def _is_speckled(values: np.ndarray) -> bool:
     shades = np.unique(inner[faint])
     if len(shades) <= 2 or flat[faint].mean() >= 0.5:
         return False
-    specks = sum(
-        cv2.connectedComponents((values == shade).view(np.uint8))[0] - 1 for shade in shades[:3]
-    )
-    return specks > 6
+    specks = [(values == shade).view(np.uint8) for shade in shades[:3]]
+    return sum(cv2.connectedComponents(each)[0] - 1 for each in specks) > 6

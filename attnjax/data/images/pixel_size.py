@@ -7,21 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnjax.data.images import decode, dicom, dicom_spacing
+from attnjax.data.columns import quantities
+from attnjax.data.images import decode, dicom_spacing
+from attnjax.data.images.dicom import Dicom
 from attnjax.data.images.dicom_spacing import Sides
 from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError
 
 COLUMN = "pixel_mm"
-_NUMBER = r"(\d+(?:[.,]\d*)?(?:e-?\d+)?|[.,]\d+)"
-_WRITTEN = re.compile(
-    rf"{_NUMBER}(?: ?(?:mm)? ?([x×\\]) ?{_NUMBER})? ?(mm|cm|[µμu]m)?", re.IGNORECASE
-)
-_MILLIMETRES = {"": 1, "mm": 1, "cm": 10}
+_MILLIMETRES = {"μm": 0.001, "mm": 1, "cm": 10}
 # In millimetres. These are past any light microscope, and any patient.
-_SMALLEST_PIXEL, _WIDEST_IMAGE, _LONGEST_IMAGE = 1e-5, 1000, 2500
+_SMALLEST_PIXEL = 1e-5
+_WIDEST_IMAGE = 1000
+_LONGEST_IMAGE = 2500
 # A scan whose pixels were given in centimetres seems this fine and this narrow.
-_COARSEST_MICROSCOPE, _FINEST_SCAN, _NARROWEST_SCAN = 0.002, 0.04, 10
+_COARSEST_MICROSCOPE = 0.002
+_FINEST_SCAN = 0.04
+_NARROWEST_SCAN = 10
 
 
 class Grid(NamedTuple):
@@ -46,7 +48,7 @@ def grid(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> Gri
 
 def grids(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> list[Grid]:
     """One for each frame, or one for all. The table's cell comes first."""
-    headers = dicom.frame_headers(file) if file and decode.is_dicom(file) else []
+    headers = Dicom(file).frame_headers() if file and decode.is_dicom(file) else []
     own = list(map(_of_header, headers)) or [Grid(shown)]
     text = cells.get(COLUMN, "").strip()
     return [_of_cell(text, own[0], file)] if text else own
@@ -54,15 +56,16 @@ def grids(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> li
 
 def parsed(text: str, source: object) -> Sides:
     """From `0.08`, `0,08 mm`, `0.08x0.1` (width first), or DICOM's `0.1\\0.08` (height first)."""
-    if not (found := _WRITTEN.fullmatch(text)):
+    written = re.split(r"[xX×\\]", text, maxsplit=1)
+    sides = [side for side in map(quantities.parse, written) if side and side.value >= 0]
+    unit = sides[-1].unit if sides and sides[-1].unit else "mm"
+    if len(sides) < len(written) or unit not in _MILLIMETRES or sides[0].unit not in ("", unit):
         raise InputError(
             f"{source}: the pixel size is {text!r}. Write millimetres above zero, such as 0.08, "
             "or the width and the height, such as 0.08x0.1."
         )
-    first, mark, second, unit = found.groups("")
-    sides = [float(side.replace(",", ".")) for side in (first, second or first)]
-    width, height = (side * _MILLIMETRES.get(unit.lower(), 1e-3) for side in sides)
-    return (height, width) if mark == "\\" else (width, height)
+    first, last = (side.value * _MILLIMETRES[unit] for side in (sides[0], sides[-1]))
+    return (last, first) if "\\" in text else (first, last)
 
 
 def with_unit(text: str, unit: str) -> str:

@@ -21,7 +21,8 @@ def drawn(outlines: Iterable[Outline], size: tuple[int, int]) -> np.ndarray:
             counts = (last - first).astype(int)
             edges = np.repeat(np.arange(len(start)), counts)
             rows = first[edges] + np.arange(len(edges)) - (counts.cumsum() - counts)[edges]
-            (x, y), (across, down) = start[edges].T, (end - start)[edges].T
+            x, y = start[edges].T
+            across, down = (end - start)[edges].T
             columns = np.ceil(x + (rows - y) * across / down).clip(0, width)
             np.bitwise_xor.at(crossings, (rows.astype(int), columns.astype(int)), 1)
         joined |= np.bitwise_xor.accumulate(crossings, axis=1)[:, :-1] > 0

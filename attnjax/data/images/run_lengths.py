@@ -49,7 +49,8 @@ def draw(runs: np.ndarray, size: Size, order: Order) -> np.ndarray:
 
 def evident_order(examples: Iterable[tuple[np.ndarray, Size]]) -> Order | None:
     """Read the wrong way, an oblong mask falls into stripes. A square one is only mirrored."""
-    outlines, differ = np.zeros(2), False
+    outlines = np.zeros(2)
+    differ = False
     for runs, size in examples:
         readings = [draw(runs, size, order) for order in ORDERS]
         outlines += [np.diff(m, axis=0).sum() + np.diff(m, axis=1).sum() for m in readings]

@@ -1,6 +1,7 @@
 """Decodes each image once: small squares stay in memory, and shrunk photos on disk."""
 
 import hashlib
+from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 from PIL import Image
 
 from attnjax.config.settings import Caching
-from attnjax.data.images import decode, limits, marks, masks
+from attnjax.data.images import decode, limits, marks
 from attnjax.data.records import Record
 from attnjax.runtime.cache import DiskCache
 from attnjax.runtime.memory_cache import MemoryCache
 
-THUMBNAIL, SKETCH = 32, 64
+THUMBNAIL = 32
+SKETCH = 64
 
 
 class Inspection(NamedTuple):
@@ -33,6 +35,7 @@ class ImageStore:
         self._side = decode.working_side(size)
         self.disk = DiskCache(caching.disk_cache_mb * 2**20)
         self._memory = MemoryCache(caching.memory_cache_mb * 2**20)
+        # Outside that limit: the audit needs all of them, and would decode a large set again.
         self._sketches: dict[str, np.ndarray] = {}
 
     def inspect(self, file: Path) -> Inspection:
@@ -40,7 +43,7 @@ class ImageStore:
         digest = file_digest(file)
         image, (width, height) = self._decoded(file, digest)
         if self._memory.room:
-            self._keep(digest, decode.square(image, self.size))
+            self._memory.put(digest, decode.square(image, self.size))
         self._sketches[digest] = _sketch(image)
         return Inspection(digest, width, height, decode.square(image, THUMBNAIL))
 
@@ -50,9 +53,7 @@ class ImageStore:
         return _sketch(self.picture(record)) if kept is None else kept
 
     def image(self, record: Record) -> np.ndarray:
-        if (kept := self._memory.get(record.digest)) is not None:
-            return kept
-        return self._keep(record.digest, decode.square(self.picture(record), self.size))
+        return self._kept(record.digest, lambda: decode.square(self.picture(record), self.size))
 
     def pixels(self, record: Record) -> decode.Pixels:
         aspect = record.width / record.height
@@ -65,24 +66,16 @@ class ImageStore:
 
     def mask(self, record: Record) -> np.ndarray:
         """uint8 [size, size]: 255 in the boxes, or else in the masks."""
+        size = self.size, self.size
         if record.boxes or not record.masks:  # In NumPy: the input pipeline stays off the device.
-            return marks.boxed(record, (self.size, self.size)) * np.uint8(255)
-        if (kept := self._memory.get(record.masks)) is not None:
-            return kept
-        return self._keep(record.masks, np.max([self._mask(file) for file in record.masks], axis=0))
+            return marks.boxed(record, size) * np.uint8(255)
+        return self._kept(record.masks, lambda: marks.touched(record, size) * np.uint8(255))
 
     def outline(self, record: Record) -> np.ndarray | None:
         """uint8 [size, size]: 255 in its masks or its outlines, if it has any."""
         if record.is_outlined and record.boxes:
             return marks.outlined(record, (self.size, self.size)) * np.uint8(255)
         return self.mask(record) if record.masks else None
-
-    def _mask(self, file: Path) -> np.ndarray:
-        with limits.naming(file):
-            full = Image.fromarray(masks.decode_mask(file).astype(np.float32))
-        # Like a box, it claims every pixel that it touches.
-        touched = np.asarray(full.resize((self.size, self.size), Image.Resampling.BOX)) > 0
-        return touched.astype(np.uint8) * np.uint8(255)
 
     def _decoded(self, file: Path, digest: str) -> tuple[Image.Image, decode.Size]:
         # The newest version counts too, since it may mend what an older one got plainly wrong.
@@ -94,8 +87,11 @@ class ImageStore:
             self.disk.put(key, {"pixels": np.asarray(image), "size": np.array(size)})
         return image, size
 
-    def _keep(self, key: object, pixels: np.ndarray) -> np.ndarray:
-        self._memory.put(key, pixels)
+    def _kept(self, key: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:
+        pixels = self._memory.get(key)
+        if pixels is None:
+            pixels = make()
+            self._memory.put(key, pixels)
         return pixels
 
 

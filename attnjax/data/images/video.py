@@ -22,7 +22,8 @@ _USUAL_RATE = 25
 _TRANSPORT_PACKETS = (188, 192, 204)  # Bytes.
 _MOST_REORDERED = 16  # Frames, the most that H.264 and HEVC allow.
 _UNSPECIFIED = 2  # As H.273 numbers the colour matrices.
-_HD_WIDTH, _SD_HEIGHT = 1280, 576
+_HD_WIDTH = 1280
+_SD_HEIGHT = 576
 
 
 def holds_video(file: Path) -> bool:
@@ -40,15 +41,19 @@ def frames(file: Path) -> Iterator[tuple[float, Image.Image]]:
     Raises `UnreadableError`; for a file that is damaged or cut short, after all that can be read.
     """
     with _open(file) as container:
-        reader = _Reader(container, _stream(container))
+        reader = _Reader(container)
         for time, frame in _timed(reader.decoded(), reader.step):
             yield time, reader.picture(frame)
         if faults := reader.faults():
             raise UnreadableError(", and ".join(faults))
 
 
+def _av() -> Any:
+    return require("av", "Reading video")
+
+
 def _open(file: Path) -> Any:
-    av = require("av", "Reading video")
+    av = _av()
     options = {"format_whitelist": _CONTAINERS, "protocol_whitelist": "file"}
     try:
         return av.open(str(file.absolute()), options=options, metadata_errors="replace")
@@ -60,7 +65,7 @@ def _open(file: Path) -> Any:
 
 
 def _stream(container: Any) -> Any:
-    cover = require("av", "Reading video").stream.Disposition.attached_pic
+    cover = _av().stream.Disposition.attached_pic
     moving = [stream for stream in container.streams.video if not stream.disposition & cover]
     if not moving or moving[0].codec_context is None:
         raise UnreadableError("it holds no video that can be decoded")
@@ -71,12 +76,12 @@ def _stream(container: Any) -> Any:
 class _Reader:
     """Decodes one stream, and notes what was lost on the way."""
 
-    def __init__(self, container: Any, stream: Any) -> None:
-        self._av = require("av", "Reading video")
-        self._container, self._stream = container, stream
-        self._converter = self._av.video.reformatter.VideoReformatter()
-        self.step = 1 / float(stream.average_rate or _USUAL_RATE)
-        self._start = float((stream.start_time or 0) * stream.time_base)
+    def __init__(self, container: Any) -> None:
+        self._container = container
+        self._stream = _stream(container)
+        self._converter = _av().video.reformatter.VideoReformatter()
+        self.step = 1 / float(self._stream.average_rate or _USUAL_RATE)
+        self._start = float((self._stream.start_time or 0) * self._stream.time_base)
         self._reached: dict[int, float] = {}  # By stream, in seconds.
         self._damaged: list[float] = []
         self._count = 0
@@ -85,7 +90,7 @@ class _Reader:
         for packet in self._packets():
             try:
                 decoded = self._stream.decode(packet)
-            except self._av.FFmpegError:
+            except _av().FFmpegError:
                 decoded = None
             if decoded is None or any(frame.is_corrupt for frame in decoded):
                 self._damaged.append(self._reached.get(self._stream.index, 0) - self._start)
@@ -126,16 +131,17 @@ class _Reader:
             for packet in self._container.demux():
                 if not packet.size:
                     continue
-                index, stamp = packet.stream.index, packet.dts if packet.pts is None else packet.pts
+                index = packet.stream.index
+                stamp = packet.dts if packet.pts is None else packet.pts
                 if stamp is not None:
                     length = float((packet.duration or 0) * packet.time_base)
                     end = float(stamp * packet.time_base) + (length or self.step)
                     self._reached[index] = max(end, self._reached.get(index, end))
                 if index == self._stream.index:
                     yield packet
-        except (self._av.FFmpegError, IndexError):  # The latter: damage that poses as a stream.
+        except (_av().FFmpegError, IndexError):  # The latter: damage that poses as a stream.
             self._damaged.append(self._reached.get(self._stream.index, 0) - self._start)
-        last = self._av.Packet()
+        last = _av().Packet()
         last.time_base = self._stream.time_base
         yield last
 
@@ -149,7 +155,8 @@ class _Reader:
 
         Frames are not counted: an edit list hides some, and an AVI counts those that were dropped.
         """
-        stream, kind = self._stream, self._container.format.name
+        stream = self._stream
+        kind = self._container.format.name
         reached = self._reached.get(stream.index, self._start) - self._start
         if kind == "avi":
             return reached + self._start, float(stream.frames * stream.time_base)
@@ -162,9 +169,8 @@ class _Reader:
 
 def _assumed_colours(frame: Any) -> str | None:
     """Players take HD that names no colour matrix for BT.709. FFmpeg takes any for BT.601."""
-    is_hd = (
-        max(frame.width, frame.height) >= _HD_WIDTH or min(frame.width, frame.height) > _SD_HEIGHT
-    )
+    shorter, longer = sorted((frame.width, frame.height))
+    is_hd = longer >= _HD_WIDTH or shorter > _SD_HEIGHT
     return "ITU709" if is_hd and frame.colorspace == _UNSPECIFIED else None
 
 
@@ -181,12 +187,14 @@ def _timed(decoded: Iterable[Any], step: float) -> Iterator[tuple[float, Any]]:
 
 
 def _stamped(decoded: Iterable[Any], step: float) -> Iterator[tuple[float, Any]]:
-    offset, latest = 0.0, None
+    offset = 0.0
+    latest = None
     for frame in decoded:
         following = 0.0 if latest is None else latest + step
         time = following if frame.time is None else frame.time + offset
         if latest is not None and time < latest - _MOST_REORDERED * step:  # Clips joined as files.
-            offset, time = offset + following - time, following
+            offset = offset + following - time
+            time = following
         latest = time if latest is None else max(latest, time)
         yield time, frame
 
@@ -206,5 +214,5 @@ def _upright(pixels: np.ndarray, display_matrix: bytes) -> np.ndarray:
     """The matrix shows the pixel (x, y) at (ax + cy, bx + dy)."""
     a, b, _, c, d = np.frombuffer(display_matrix, np.int32)[:5].tolist()
     if abs(b) > abs(a):
-        pixels, a, d = pixels.swapaxes(0, 1), c, b
+        return pixels.swapaxes(0, 1)[:: -1 if b < 0 else 1, :: -1 if c < 0 else 1]
     return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]

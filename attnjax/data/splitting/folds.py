@@ -3,24 +3,24 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from attnjax.config.settings import Splitting
 from attnjax.data.audit.leaks import ALLOW_SHARED
-from attnjax.data.columns.cells import cell
+from attnjax.data.columns.cells import cell, nearest_column
 from attnjax.data.files.tree import casefold
 from attnjax.data.records import Catalogue, Notice, Record
 from attnjax.data.splitting import splits
-from attnjax.errors import InputError, some, suggestion
+from attnjax.errors import InputError, some
 
-_FOLDS, _MOST_VALUES = 5, 20
+_FOLDS = 5
+_MOST_VALUES = 20
 
 
 @dataclass(frozen=True)
 class Folds:
-    parts: Mapping[str, tuple[Record, ...]]  # By name: a number from 1, or a value of the column.
+    parts: Mapping[str, Sequence[Record]]  # By name: a number from 1, or a value of the column.
     column: str  # Empty if they were dealt.
     notices: tuple[Notice, ...]
 
@@ -51,10 +51,16 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
     val = data.part("val")
     val = list(splits.thin_boxes(val, {r.name: "train" for r in val}, settings.box_fraction))
     pool = sorted(data.part("train") + val, key=lambda record: record.identity)
-    if settings.fold_by:
-        parts, notices = _by_column(pool, settings.fold_by), list[Notice]()
-    else:
-        parts, notices = _dealt(pool, settings.split_seed)
+    column = settings.fold_by
+    parts = _by_column(pool, column) if column else _dealt(pool, settings.split_seed)
+    notices = []
+    if not column and len(parts) != _FOLDS:
+        outcome = f"cross-validation has {len(parts)} folds instead of {_FOLDS}"
+        if len(parts) == 1:
+            outcome = "nothing is cross-validated"
+        groups = len({record.cluster for record in pool})
+        message = f"Independent groups outside the test split: only {groups}. So {outcome}."
+        notices.append(Notice("few_folds", "warning", message))
     lonely = [
         name
         for name in data.classes
@@ -66,8 +72,7 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
             "can be scored on it. Its cross-validated scores are too low."
         )
         notices.append(Notice("class_in_one_fold", "warning", message))
-    frozen = {name: tuple(part) for name, part in parts.items()}
-    return Folds(frozen, settings.fold_by, tuple(notices))
+    return Folds(parts, column, tuple(notices))
 
 
 def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Notice]:
@@ -95,38 +100,30 @@ def shared_between_folds(data: Catalogue, settings: Splitting) -> list[Notice]:
         "; ".join(f"{r.group or 'no group'}: {r.name} ({name})" for name, r in each.items())
         for each in shared
     )
-    severity: Literal["warning", "error"] = "warning" if allowed else "error"
-    return [Notice("groups_across_folds", severity, message, images, lines)]
+    kind = "groups_across_folds"
+    return [Notice(kind, "warning" if allowed else "error", message, images, lines)]
 
 
-def _dealt(pool: Sequence[Record], seed: int) -> tuple[dict[str, list[Record]], list[Notice]]:
+def _dealt(pool: Sequence[Record], seed: int) -> dict[str, list[Record]]:
     shares = [(place, 1 / _FOLDS) for place in range(_FOLDS)]
     # By their pixels, so that the same pictures give the same model in any format.
     places = splits.deal(pool, shares, seed, order=lambda record: record.order)
-    parts = {
+    return {
         str(number): [record for record in pool if places[record.name] == place]
         for number, place in enumerate(sorted(set(places.values())), start=1)
     }
-    if len(parts) == _FOLDS:
-        return parts, []
-    outcome = f"cross-validation has {len(parts)} folds instead of {_FOLDS}"
-    if len(parts) == 1:
-        outcome = "nothing is cross-validated"
-    groups = len({record.cluster for record in pool})
-    message = f"Independent groups outside the test split: only {groups}. So {outcome}."
-    return parts, [Notice("few_folds", "warning", message)]
 
 
 def _by_column(pool: Sequence[Record], column: str) -> dict[str, list[Record]]:
-    subject, spellings = f"config.data.fold_by is {column}", dict[str, str]()
+    subject = f"config.data.fold_by is {column}"
+    spellings: dict[str, str] = {}
     parts = defaultdict(list)
     for record in pool:
         value = cell(record.metadata, column)
         name = spellings.setdefault(casefold(value), value)
         parts[name].append(record)
     if set(parts) == {""}:
-        columns = {key for record in pool for key in record.metadata}
-        advice = suggestion(column, columns) if columns else ""
+        advice = nearest_column(column, pool)
         raise InputError(f"{subject}, and the data has no such column. {advice}".strip())
     if blank := [record.name for record in parts.get("", ())]:
         raise InputError(f"{subject}, which is blank for {some(blank, 3)}. Fill it in.")

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,9 +42,10 @@ class Grouping(NamedTuple):
 
 
 def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], list[Notice]]:
-    """The records with their groups, and a finding that says where those came from."""
-    stated = Grouping("the data", [record.group for record in records])
-    if (named := config.columns.get("group")) and not any(stated.names):
+    """The records with their groups, and a notice that says where those came from."""
+    names = [record.group for record in records]
+    named = config.columns.get("group")
+    if named and not any(names):
         raise InputError(
             f"config.data.columns.group is {named}, and no image has a value in such a column. "
             "To take the groups from names or folders, use config.data.group_pattern."
@@ -52,17 +53,18 @@ def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], li
     if config.group_pattern or "group" in config.columns:
         return list(records), []
     found = [each for each in _sure(records) if _tells_patients_apart(each.names, records)]
-    if not any(stated.names) and not any(_covers(each.names) for each in found):
+    if not any(names) and not any(_covers(each.names) for each in found):
         found += itertools.islice(_likely(records), 1)
     copies = list(map(_roboflow_original, records))
     if _count(copies) < len(records):
         found.append(Grouping("the names of Roboflow's copies", copies))
     # A patient ranks above a study, so what joins more images than the data does counts too.
-    names, sources = stated.names, list[str]()
+    sources = []
     for each in found:
         merged = _merged(names, each.names)
         if _count(merged) < _count(names) or not any(names):
-            names, sources = merged, [*sources, each.source]
+            names = merged
+            sources.append(each.source)
     if not sources:
         return list(records), []
     message = (
@@ -75,12 +77,22 @@ def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], li
     return records, [Notice("groups", "info", message, details=(example,))]
 
 
+def clusters(records: Sequence[Record], near: np.ndarray) -> list[int]:
+    """A number that each image shares with its group and its near-duplicates."""
+    sets = _joined([record.group for record in records], near)
+    # Numbered by content, so that resampling does not depend on the order of the files.
+    by_content = sets[np.argsort([record.digest for record in records], kind="stable")]
+    numbers = {each: number for number, each in enumerate(dict.fromkeys(by_content))}
+    return [numbers[each] for each in sets]
+
+
 def of_given_files(sources: GivenFiles, *, guess: bool = False) -> dict[Path, str]:
     """The groups of images and clips that have no labels. A clip of no known patient is its own.
 
     Without `guess`, only what is sure counts: a wrong guess would give two patients one answer.
     """
-    if not (files := [Path(os.path.abspath(file)) for file in sources.files]):
+    files = [Path(os.path.abspath(file)) for file in sources.files]
+    if not files:
         return {}
     folder = Folder(folder_of(files))
     blank: Any = {"digest": "", "identity": "", "width": 0, "height": 0, "label": ""}
@@ -89,8 +101,9 @@ def of_given_files(sources: GivenFiles, *, guess: bool = False) -> dict[Path, st
         for file, given in zip(files, sources.files, strict=True)
     ]
     columns = list(dict.fromkeys(column for record in records for column in record.metadata))
-    if (at := headers.roles(columns, {}).get("group")) is not None:
-        names = [cell(record.metadata, columns[at]) or None for record in records]
+    roles = headers.roles(columns, {})
+    if "group" in roles:
+        names = _cells(records, columns[roles["group"]])
     else:
         found = itertools.chain(_sure(records), _likely(records) if guess else ())
         names = next((each.names for each in found if any(each.names)), [None] * len(files))
@@ -108,8 +121,7 @@ def _sure(records: Sequence[Record]) -> Iterator[Grouping]:
     """What says in so many words that images belong together."""
     for column in sorted({name for record in records for name in record.metadata}):
         if headers.is_patient(column):
-            cells = [cell(record.metadata, column) or None for record in records]
-            yield Grouping(f"the column {column}", cells)
+            yield Grouping(f"the column {column}", _cells(records, column))
     yield Grouping("DICOM's PatientID", list(map(_patient_id, records)))
     yield Grouping("the patients' numbers in the paths", list(map(_patient_number, records)))
 
@@ -126,14 +138,15 @@ def _likely(records: Sequence[Record]) -> Iterator[Grouping]:
     folders = list(map(_id_folder, records))
     if _covers(folders) and not _are_the_classes(folders, records):
         yield Grouping("the folders' names", folders)
-    stems, classes = list(map(_stem, records)), len({record.label for record in records})
+    stems = list(map(_stem, records))
+    classes = len({record.label for record in records})
     patterns: list[tuple[Callable[[str], re.Match[str] | None], int]] = [
         (_CASE.search, 2),
         (_UP_TO_A_NUMBER.match, max(_FEWEST_PREFIXES, 2 * classes + 1)),
         (_BEFORE_A_COUNTER.match, max(2 * _FEWEST_PREFIXES, 2 * classes + 1)),
     ]
     for find, fewest in patterns:
-        names = [match[0] if (match := find(stem)) else None for stem in stems]
+        names = [match[0] if match else None for match in map(find, stems)]
         sizes = Counter(filter(None, names))
         # Equal names in several folders only show that the numbering starts again.
         is_shared = len({s for s, name in zip(stems, names, strict=True) if name}) > len(sizes)
@@ -141,6 +154,10 @@ def _likely(records: Sequence[Record]) -> Iterator[Grouping]:
         is_id = _covers(names) and len(sizes) >= fewest and not _are_the_classes(names, records)
         if is_id and is_shared and is_spread:
             yield Grouping("the start of the files' names", names)
+
+
+def _cells(records: Sequence[Record], column: str) -> list[str | None]:
+    return [cell(record.metadata, column) or None for record in records]
 
 
 def _patient_id(record: Record) -> str | None:
@@ -156,7 +173,7 @@ def _patient_id(record: Record) -> str | None:
 
 
 def _patient_number(record: Record) -> str | None:
-    match = _PATIENT.search(casefold(_path(record)))
+    match = _PATIENT.search(casefold("/".join((*_folders(record), _stem(record)))))
     return f"patient {int(match['number'])}" if match else None
 
 
@@ -173,10 +190,6 @@ def _id_folder(record: Record) -> str | None:
 def _stem(record: Record) -> str:
     match = _ROBOFLOW.fullmatch(record.path.stem)
     return casefold(match[1] if match else record.path.stem)
-
-
-def _path(record: Record) -> str:
-    return "/".join((*_folders(record), _stem(record)))
 
 
 def _folders(record: Record) -> list[str]:
@@ -201,16 +214,16 @@ def _count(names: Sequence[str | None]) -> int:
 
 def _merged(first: Sequence[str | None], second: Sequence[str | None]) -> list[str | None]:
     """Groups that hold both groupings whole, under the names of the coarser one."""
-    sets = numbered(second, numbered(first, np.arange(len(first))))
+    sets = _joined(second, _joined(first, np.arange(len(first))))
     coarser, finer = sorted((first, second), key=lambda names: (not any(names), _count(names)))
-    offered: dict[int, list[tuple[int, str]]] = defaultdict(list)
-    for rank, names in enumerate((coarser, finer)):
-        for number, name in zip(sets, names, strict=True):
-            offered[number] += [(rank, name)] if name else []
-    return [min(offered[number])[1] if offered[number] else None for number in sets]
+    chosen: dict[int, str] = {}
+    for names in (coarser, finer):
+        for name, number in sorted((n, k) for n, k in zip(names, sets, strict=True) if n):
+            chosen.setdefault(number, name)
+    return [chosen.get(number) for number in sets]
 
 
-def numbered(groups: Sequence[str | None], sets: np.ndarray) -> np.ndarray:
+def _joined(groups: Sequence[str | None], sets: np.ndarray) -> np.ndarray:
     """The numbers of the images' sets, after joining those that share a group."""
     leaders: dict[str, int] = {}
     first = [leaders.setdefault(casefold(name), i) if name else i for i, name in enumerate(groups)]

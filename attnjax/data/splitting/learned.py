@@ -20,7 +20,7 @@ _CAUSES = ("trained_images", "trained_groups", "conflicting_labels")
 @dataclass(frozen=True)
 class Learned:
     digests: frozenset[str] = frozenset()
-    groups: frozenset[str] = frozenset()  # Folded.
+    groups: frozenset[str] = frozenset()  # Case-folded.
     sketches: np.ndarray = field(default_factory=lambda: np.zeros((0, SKETCH, SKETCH), np.uint8))
 
     @classmethod
@@ -50,7 +50,8 @@ def without_learned(
 ) -> Data:
     """The data, less those of these records that were learned from, and their patients' others."""
     images = [record for record in records if record.digest in learned.digests]
-    if (rest := [r for r in records if r.digest not in learned.digests]) and len(learned.sketches):
+    rest = [record for record in records if record.digest not in learned.digests]
+    if rest and len(learned.sketches):
         alike = duplicates.resembling(np.stack(list(map(store.sketch, rest))), learned.sketches)
         images += itertools.compress(rest, alike)
     # The new data may know the patient of a learned image by another name.
@@ -61,8 +62,11 @@ def without_learned(
 
 def with_clean_test_split(data: Data, allow_shared_groups: bool) -> Data:
     """A stored split, less any test images that an earlier release should not have put there."""
-    learned, test = Learned.of(data.development), data.part("test")
-    named = {n for f in data.notices if f.kind in leaks.COPIES_ACROSS_SPLITS for n in f.images}
+    learned = Learned.of(data.development)
+    test = data.part("test")
+    named = {
+        name for n in data.notices if n.kind in leaks.COPIES_ACROSS_SPLITS for name in n.images
+    }
     clusters = {record.cluster for record in data.development if record.name in named}
     images = [
         record
@@ -74,7 +78,7 @@ def with_clean_test_split(data: Data, allow_shared_groups: bool) -> Data:
 
 def require_some(data: Data, split: str, purpose: str) -> None:
     """Raises if the split is empty because its images were learned from."""
-    causes = [f.message for f in data.notices if f.kind in _CAUSES]
+    causes = [notice.message for notice in data.notices if notice.kind in _CAUSES]
     if causes and not data.part(split):
         raise InputError(f"{data.root}: no image is left {purpose}. {' '.join(causes)}")
 
@@ -86,17 +90,15 @@ def _left_out(
     related = [
         r.name for r in records if r.group and casefold(r.group) in groups and r.name not in seen
     ]
-    reasons = {
-        "trained_images": (tuple(seen), "the model learned from them, or from copies of them."),
-        "trained_groups": (
-            tuple(related),
-            "the model learned from their patients or videos. If other people merely have the "
-            f"same ids, add {leaks.ALLOW_SHARED}",
-        ),
-    }
-    split = {**data.split, **dict.fromkeys((*seen, *related), UNUSED)}
-    return dataclasses.replace(data, split=split).with_notices(
-        Notice(kind, "warning", f"{len(names)} images are left out, because {why}", names)
-        for kind, (names, why) in reasons.items()
-        if names
+    cause = "images are left out, because the model learned from"
+    of_images = f"{len(seen)} {cause} them, or from copies of them."
+    of_groups = (
+        f"{len(related)} {cause} their patients or videos. If other people merely have the same "
+        f"ids, add {leaks.ALLOW_SHARED}"
     )
+    notices = (
+        Notice("trained_images", "warning", of_images, tuple(seen)),
+        Notice("trained_groups", "warning", of_groups, tuple(related)),
+    )
+    split = {**data.split, **dict.fromkeys((*seen, *related), UNUSED)}
+    return dataclasses.replace(data, split=split).with_notices(n for n in notices if n.images)

@@ -15,7 +15,6 @@ Data = TypeVar("Data", bound=Catalogue)
 
 def difference(stored: Catalogue, data: Catalogue, columns: Sequence[str] = ()) -> str:
     """What differs in anything that training reads; empty if nothing does."""
-
     knows_outlines = all(record.outline_digest for record in stored.records)  # Not before format 2.
 
     def content(record: Record) -> tuple[str, ...]:
@@ -45,10 +44,12 @@ def with_stored_split(stored: Catalogue, data: Data) -> Data:
     spelling = {casefold(name): name for name in stored.classes}
     first_free = 1 + max(record.cluster for record in stored.records)
     clusters = {r.cluster: twins[r.name].cluster for r in data.records if r.name in twins}
-    records, split = [], {}
+    records = []
+    split = {}
     for record in data.records:
         if twin := twins.get(record.name):
-            split[record.name], cluster = stored.split[twin.name], twin.cluster
+            split[record.name] = stored.split[twin.name]
+            cluster = twin.cluster
         else:
             split[record.name] = data.split.get(record.name, "test")
             cluster = clusters.get(record.cluster, first_free + record.cluster)

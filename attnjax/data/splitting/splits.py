@@ -1,8 +1,7 @@
 """Grouped, stratified splits, for whichever of them the data does not name."""
 
-import dataclasses
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -20,9 +19,7 @@ def complete(
     records: Sequence[Record], named: Split, settings: Splitting
 ) -> tuple[Split, list[Notice]]:
     """Carves the missing splits out of the training images. Those that are named never change."""
-    split, notices = named, list[Notice]()
-    if settings.folds > 1:
-        split, notices = _hold_out_fold(records, named, settings)
+    split, notices = _hold_out_fold(records, named, settings)
     pool = [record for record in records if split.get(record.name, "train") == "train"]
     shares = {"test": settings.test_fraction, "val": settings.val_fraction}
     wanted = {name: share for name, share in shares.items() if name not in set(split.values())}
@@ -48,20 +45,19 @@ def thin_boxes(records: Sequence[Record], split: Split, fraction: float) -> tupl
     marked = [record for record in records if split[record.name] == "train" and record.is_localized]
     marked.sort(key=lambda record: record.digest)
     bare = {record.name for record in marked[math.ceil(fraction * len(marked)) :]}
-    return tuple(
-        dataclasses.replace(record, boxes=(), masks=(), outlines=())
-        if record.name in bare
-        else record
-        for record in records
-    )
+    return tuple(record.unmarked() if record.name in bare else record for record in records)
 
 
 def _hold_out_fold(
     records: Sequence[Record], named: Split, settings: Splitting
 ) -> tuple[Split, list[Notice]]:
-    """Makes one fold the test split. The data's own is kept for a final figure."""
-    folds, pool = settings.folds, [record for record in records if named.get(record.name) != "test"]
-    if (groups := len({record.cluster for record in pool})) < folds:
+    """Makes one fold, if there are any, the test split. The data's own is kept for the end."""
+    folds = settings.folds
+    if folds <= 1:
+        return named, []
+    pool = [record for record in records if named.get(record.name) != "test"]
+    groups = len({record.cluster for record in pool})
+    if groups < folds:
         raise InputError(f"{folds} folds need as many groups, and the data has {groups}.")
     shares = [("test" if fold == settings.fold else "train", 1 / folds) for fold in range(folds)]
     split = {record.name: UNUSED for record in records} | deal(pool, shares, settings.split_seed)
@@ -83,12 +79,8 @@ def deal(
     for record in sorted(pool, key=order):
         clusters[record.cluster].append(record)
     classes = sorted({record.label for record in pool})
-    counts = np.array(
-        [
-            np.bincount([classes.index(r.label) for r in members], minlength=len(classes))
-            for members in clusters.values()
-        ]
-    )
+    tallies = (Counter(record.label for record in members) for members in clusters.values())
+    counts = np.array([[tally[name] for name in classes] for tally in tallies])
     places = _assign(counts, np.array([share for _, share in shares]), seed)
     return {
         record.name: shares[place][0]

@@ -67,7 +67,7 @@ def test_what_is_unclear_is_refused(texts, message):
 def test_a_blank_target_is_never_a_no():
     rows = records(["Yes", "no", "", "not available", "TRUE"])
     (target,) = targets.understand(["column"], rows)
-    assert (target.classes, target.labels(rows).tolist()) == (("no", "yes"), [1, 0, -1, -1, 1])
+    assert (target.classes, target.indices(rows).tolist()) == (("no", "yes"), [1, 0, -1, -1, 1])
     with pytest.raises(InputError, match="yes/no column of its own"):
         targets.understand(["column"], records(["halo&shadow", "halo"]))
 

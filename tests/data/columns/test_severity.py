@@ -90,6 +90,7 @@ def graded(asked, cells):
     [
         ("BI-RADS", "5|4A|2|4c|4a||3", [4, 2, 0, 3, 2, -1, 1], 2),
         ("g", "BI-RADS-3|BI-RADS 4b|birads 2", [1, 2, 0], 2),
+        ("BI-RADS", "2|incomplete|3|4|0 - more views", [0, -1, 1, 2, -1], 2),
         ("g", "10|9|2,5", [2, 1, 0], None),
         ("g", "IV|i|III", [2, 0, 1], None),
         ("g", "Yes|n|TRUE|n/a", [1, 0, 1, -1], 1),

@@ -21,6 +21,7 @@ from tests.data.images.test_shown import item
         ("80 µm", (0.08, 0.08)),
         ("0.008cm", (0.08, 0.08)),
         ("0.08 x 0.1", (0.08, 0.1)),
+        ("80 µm x 100 µm", (0.08, 0.1)),
         ("0.1\\0.08", (0.08, 0.1)),
     ],
 )
@@ -28,7 +29,7 @@ def test_a_size_as_people_write_it(text, expected):
     assert pixel_size.grid(None, (9, 9), {"pixel_mm": text}).pixel_mm == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("text", ["0", "-0.1", "small", "80", "0.1 inch"])
+@pytest.mark.parametrize("text", ["0", "-0.1", "small", "80", "0.1 inch", "0.8 mm x 0.1 cm"])
 def test_a_size_that_cannot_be_right_is_refused_by_name(text, tmp_path):
     samples.images(tmp_path, "a.png", "b.png")
     samples.write(tmp_path / "manifest.csv", f"image,label,Scale\na.png,x,{text}\nb.png,y,n/a\n")
