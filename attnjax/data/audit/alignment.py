@@ -31,7 +31,8 @@ _NOISE = 0.3  # The variance, in grey levels, below which a region counts as fla
 _EDGE = 25  # The step in grey levels that makes a sharp edge.
 _CLOSE = 0.75  # An agreement. A video's frames, which agree less, differ in their tissue too.
 _SHORTFALL = 0.25  # By so much the tissue may agree less than the whole.
-_FEWEST_OF_TISSUE = 50  # Pixels.
+_FEWEST_SMOOTH = 50  # Pixels.
+_SMALLEST_SMOOTH = 0.08  # Of the overlap. In ultrasound, the edges are the tissue.
 _RIM = 2  # Pixels, in which the filters see past the picture's edge.
 _REFINING = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 8, 1e-3)
 
@@ -127,8 +128,10 @@ def tissue_agrees(first: np.ndarray, second: np.ndarray, fit: Fit) -> bool:
     moved = _warped(first.astype(np.float32), fit.transform)
     steps = np.maximum(_steps(moved, 3), _steps(second, 3))
     is_smooth = cv2.dilate(steps, np.ones((7, 7), np.uint8)) < _EDGE
-    tissue = _overlap(first, second, fit.transform) & is_smooth
-    if fit.agreement <= _CLOSE or tissue.sum() < _FEWEST_OF_TISSUE:
+    overlap = _overlap(first, second, fit.transform)
+    tissue = overlap & is_smooth
+    is_enough = tissue.sum() >= max(_FEWEST_SMOOTH, _SMALLEST_SMOOTH * overlap.sum())
+    if fit.agreement <= _CLOSE or not is_enough:
         return True
     agreement = unit(_band(moved, 1, 2)[tissue]) @ unit(_band(second, 1, 2)[tissue])
     return bool(agreement >= fit.agreement - _SHORTFALL)

@@ -35,7 +35,7 @@ def find_duplicates(
     # Each file once, ordered by content, so that neither names nor order decide anything.
     _, unique, inverse = np.unique(digests, return_index=True, return_inverse=True)
     matches = _matches(sketches[unique])
-    copies = [pair for pair, fit in matches.items() if _is_copy(*thumbnails[unique[[*pair]]], fit)]
+    copies = [pair for pair, fit in matches.items() if _is_copy(thumbnails[unique[[*pair]]], fit)]
     apart = np.arange(len(unique))
     return Likeness(join(apart, copies)[inverse], join(apart, matches)[inverse])
 
@@ -104,9 +104,9 @@ def _least_agreement(sketches: np.ndarray) -> float:
     return float(np.clip(np.quantile(usual, 0.9) + _ABOVE_STRANGERS, _NEAR, 0.9))
 
 
-def _is_copy(first: np.ndarray, second: np.ndarray, fit: Fit) -> bool:
+def _is_copy(thumbnails: np.ndarray, fit: Fit) -> bool:
     """Whether two thumbnails show one view in the same colours. Brightness may differ."""
     centre = (SKETCH - 1) / 2
     shift = np.hypot(*fit.transform @ (centre, centre, 1) - centre)
     is_one_view = fit.agreement >= _SAME and shift <= 1
-    return is_one_view and alignment.colours_agree(first, second, fit.transform)
+    return is_one_view and alignment.colours_agree(thumbnails[0], thumbnails[1], fit.transform)

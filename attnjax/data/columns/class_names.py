@@ -25,9 +25,11 @@ _PLAIN = re.compile(
 _ALONE = re.compile(r"no(tumou?rs?|dr)")
 _OPPOSITES = {"no": "yes", "absent": "present", "false": "true"}
 _NEGATION = re.compile(r"(?:non|not|no|without) (.+)|(.+) (?:free|absent)")
-# Words that part one kind of a disease from another: non-Hodgkin is a lymphoma too.
+# Words that part one kind of a disease from another: non-Hodgkin is a lymphoma too, and
+# non-benign is worse than benign.
 _SUBTYPE = re.compile(
     r".* .*|hodgkin.*|invasive|erosive|proliferative|seminoma|mass|melanocytic|.*(iz|is)ing"
+    r"|benign"
 )
 _DOUBTFUL = re.compile(
     r"(normal|healthy|negative|controls?) .+|.+ (normal|healthy|controls?)|\d+ ?(normal|healthy)"

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnjax.data.columns import quantities
 from attnjax.data.images import decode, dicom_spacing
 from attnjax.data.images.dicom import Dicom
 from attnjax.data.images.dicom_spacing import Sides
@@ -15,7 +14,12 @@ from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError
 
 COLUMN = "pixel_mm"
-_MILLIMETRES = {"μm": 0.001, "mm": 1, "cm": 10}
+_NUMBER = r"(\d+(?:[.,]\d*)?(?:e-?\d+)?|[.,]\d+)"
+# A unit after the first side counts only if the second side is in millimetres too.
+_WRITTEN = re.compile(
+    rf"{_NUMBER}(?: ?(?:mm(?!.*[cµμu]m))? ?([x×\\]) ?{_NUMBER})? ?(mm|cm|[µμu]m)?", re.IGNORECASE
+)
+_MILLIMETRES = {"": 1, "mm": 1, "cm": 10}
 # In millimetres. These are past any light microscope, and any patient.
 _SMALLEST_PIXEL = 1e-5
 _WIDEST_IMAGE = 1000
@@ -56,16 +60,15 @@ def grids(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> li
 
 def parsed(text: str, source: object) -> Sides:
     """From `0.08`, `0,08 mm`, `0.08x0.1` (width first), or DICOM's `0.1\\0.08` (height first)."""
-    written = re.split(r"[xX×\\]", text, maxsplit=1)
-    sides = [side for side in map(quantities.parse, written) if side and side.value >= 0]
-    unit = sides[-1].unit if sides and sides[-1].unit else "mm"
-    if len(sides) < len(written) or unit not in _MILLIMETRES or sides[0].unit not in ("", unit):
+    if not (found := _WRITTEN.fullmatch(text)):
         raise InputError(
             f"{source}: the pixel size is {text!r}. Write millimetres above zero, such as 0.08, "
             "or the width and the height, such as 0.08x0.1."
         )
-    first, last = (side.value * _MILLIMETRES[unit] for side in (sides[0], sides[-1]))
-    return (last, first) if "\\" in text else (first, last)
+    first, mark, second, unit = found.groups("")
+    sides = [float(side.replace(",", ".")) for side in (first, second or first)]
+    width, height = (side * _MILLIMETRES.get(unit.lower(), 1e-3) for side in sides)
+    return (height, width) if mark == "\\" else (width, height)
 
 
 def with_unit(text: str, unit: str) -> str:

@@ -28,12 +28,12 @@ def mammogram(seed):
     return scan
 
 
-def film(seed, texture=1 / 3):
+def film(seed):
     """Synthetic: a faint breast of its own shape, and the large label that all films share."""
     random = np.random.default_rng(seed)
     y, x = np.indices((192, 192)) / 192
     outline = np.hypot(x / random.uniform(0.3, 0.5), (y - 0.5) / random.uniform(0.4, 0.55))
-    scan = picture((100 + clouds(seed) * texture) * np.sqrt(np.clip(3 * (1 - outline), 0, 1)))
+    scan = picture((100 + clouds(seed) / 3) * np.sqrt(np.clip(3 * (1 - outline), 0, 1)))
     left, top = random.integers((110, 10), (120, 20)).tolist()
     pen = ImageDraw.Draw(scan)
     pen.rectangle((left, top, left + 64, top + 54), "silver")
@@ -80,6 +80,18 @@ def test_a_shared_label_joins_no_films_and_hides_no_copy():
     films = list(map(film, range(18)))
     near = likeness([*films, saved_again(films[0].transpose(Image.FLIP_LEFT_RIGHT))]).near
     assert (len(set(near)), near[0]) == (18, near[-1])
+
+
+def test_films_that_share_all_their_edges_and_no_tissue_stay_apart():
+    def faint(seed):
+        scan = picture(100 + clouds(seed) / 8)
+        pen = ImageDraw.Draw(scan)
+        for corner in ((10, 10), (120, 10), (10, 125)):
+            pen.text(corner, "R ML\nAXIL", "white", font_size=24)
+        return scan
+
+    near = likeness([faint(0), faint(1), faint(2), saved_again(faint(0))]).near
+    assert (len(set(near)), near[0]) == (3, near[-1])
 
 
 def test_the_same_view_with_another_spot_is_no_copy():

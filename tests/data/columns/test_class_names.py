@@ -7,6 +7,7 @@ from PIL import Image
 import attnjax
 from attnjax import InputError
 from attnjax.config import Config, DataConfig
+from attnjax.data.columns import class_names
 from tests import samples
 
 
@@ -130,3 +131,7 @@ def test_the_only_order_that_is_suggested_is_a_known_one(tmp_path):
         check(labelled(tmp_path, "polyp|carcinoma", "normal"))
     with pytest.raises(InputError, match=r"severity=LEAST,\.\.\.,MOST with atypia, carcinoma, n"):
         check(labelled(tmp_path, "atypia|carcinoma", "normal"))
+
+
+def test_non_benign_is_never_taken_for_no_finding():
+    assert class_names.negative(["benign", "non-benign"]) == ()

@@ -64,9 +64,10 @@ def test_what_has_two_readings_is_refused(texts, cause):
 def test_a_value_far_outside_the_training_range_is_named_and_missing(slips):
     columns = clinical.understand(["age"], records([*map(str, range(25, 85)), *slips], "age"))
     rows = [(f"row {age}", {"age": age}) for age in ("750", "-1", "101", "12")]
-    np.testing.assert_equal(clinical.encode(columns, rows)[:, 0], [np.nan, np.nan, 101, 12])
+    values = clinical.of_records(columns, records(["750", "-1", "101", "12"], "age"))
+    np.testing.assert_equal(values[:, 0], [np.nan, np.nan, 101, 12])
     found = {finding.kind: finding for finding in clinical.surprises(columns, rows)}
-    assert found["out_of_range"].details == ("row 750: 750", "row -1: -1")
+    assert found["out_of_range"].details == ("row 750: 750",)  # -1 is a code for "unknown".
 
 
 @pytest.mark.parametrize("texts", [("clear", "carcinoma"), ("", "grade 2"), ("1", "9")])
