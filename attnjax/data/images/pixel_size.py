@@ -7,21 +7,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnjax.data.images import decode, dicom, dicom_spacing
+from attnjax.data.images import decode, dicom_spacing
+from attnjax.data.images.dicom import Dicom
 from attnjax.data.images.dicom_spacing import Sides
 from attnjax.data.records import Notice, Record
 from attnjax.errors import InputError
 
 COLUMN = "pixel_mm"
 _NUMBER = r"(\d+(?:[.,]\d*)?(?:e-?\d+)?|[.,]\d+)"
+# A unit after the first side counts only if the second side is in millimetres too.
 _WRITTEN = re.compile(
-    rf"{_NUMBER}(?: ?(?:mm)? ?([x×\\]) ?{_NUMBER})? ?(mm|cm|[µμu]m)?", re.IGNORECASE
+    rf"{_NUMBER}(?: ?(?:mm(?!.*[cµμu]m))? ?([x×\\]) ?{_NUMBER})? ?(mm|cm|[µμu]m)?", re.IGNORECASE
 )
 _MILLIMETRES = {"": 1, "mm": 1, "cm": 10}
 # In millimetres. These are past any light microscope, and any patient.
-_SMALLEST_PIXEL, _WIDEST_IMAGE, _LONGEST_IMAGE = 1e-5, 1000, 2500
+_SMALLEST_PIXEL = 1e-5
+_WIDEST_IMAGE = 1000
+_LONGEST_IMAGE = 2500
 # A scan whose pixels were given in centimetres seems this fine and this narrow.
-_COARSEST_MICROSCOPE, _FINEST_SCAN, _NARROWEST_SCAN = 0.002, 0.04, 10
+_COARSEST_MICROSCOPE = 0.002
+_FINEST_SCAN = 0.04
+_NARROWEST_SCAN = 10
 
 
 class Grid(NamedTuple):
@@ -46,7 +52,7 @@ def grid(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> Gri
 
 def grids(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> list[Grid]:
     """One for each frame, or one for all. The table's cell comes first."""
-    headers = dicom.frame_headers(file) if file and decode.is_dicom(file) else []
+    headers = Dicom(file).frame_headers() if file and decode.is_dicom(file) else []
     own = list(map(_of_header, headers)) or [Grid(shown)]
     text = cells.get(COLUMN, "").strip()
     return [_of_cell(text, own[0], file)] if text else own

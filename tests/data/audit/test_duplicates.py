@@ -82,6 +82,18 @@ def test_a_shared_label_joins_no_films_and_hides_no_copy():
     assert (len(set(near)), near[0]) == (18, near[-1])
 
 
+def test_films_that_share_all_their_edges_and_no_tissue_stay_apart():
+    def faint(seed):
+        scan = picture(100 + clouds(seed) / 8)
+        pen = ImageDraw.Draw(scan)
+        for corner in ((10, 10), (120, 10), (10, 125)):
+            pen.text(corner, "R ML\nAXIL", "white", font_size=24)
+        return scan
+
+    near = likeness([faint(0), faint(1), faint(2), saved_again(faint(0))]).near
+    assert (len(set(near)), near[0]) == (3, near[-1])
+
+
 def test_the_same_view_with_another_spot_is_no_copy():
     plain, marked = picture(clouds(0)), picture(clouds(0))
     ImageDraw.Draw(marked).ellipse((80, 80, 110, 110), (220, 90, 90))
@@ -97,11 +109,10 @@ def test_many_copies_do_not_hide_another():
     assert len(set(likeness(views).near)) == 1
 
 
-def test_the_index_finds_copies_among_more_images_than_it_compares(monkeypatch):
-    monkeypatch.setattr("attnjax.data.audit.candidates._BLOCK", 256)
-    originals = [picture(clouds(seed)) for seed in range(40)]
+def test_the_index_finds_copies_among_more_images_than_it_compares():
+    originals = [picture(clouds(seed)) for seed in range(80)]  # Over 4,096 keypoints in all.
     near = likeness([*originals, *(each.transpose(Image.TRANSPOSE) for each in originals)]).near
-    assert (near[:40].tolist(), len(set(near))) == (near[40:].tolist(), 40)
+    assert (near[:80].tolist(), len(set(near))) == (near[80:].tolist(), 80)
 
 
 def test_blank_pictures_are_like_nothing():
