@@ -36,18 +36,19 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise InputError("This command takes no --config flags: the model holds its settings.")
         return arguments.command(arguments, overrides)
     except InputError as error:
-        message, code = f"Error: {error}", 2
+        message = f"Error: {error}"
+        code = 2
     except OSError as error:
-        message, code = f"Error: {error.filename or 'a file'}: {error.strerror or error}.", 2
+        message = f"Error: {error.filename or 'a file'}: {error.strerror or error}."
+        code = 2
     except KeyboardInterrupt as stop:
-        message, code = str(stop) or "Stopped.", 128 + getattr(stop, "number", 2)
+        message = str(stop) or "Stopped."
+        code = 128 + getattr(stop, "number", 2)
     except Exception:
         if not _is_distributed(arguments):
             raise
-        message, code = (
-            f"{traceback.format_exc()}If another process has died, restart all to resume.",
-            1,
-        )
+        message = f"{traceback.format_exc()}If another process has died, restart all to resume."
+        code = 1
     print(console.printable(message), file=sys.stderr, flush=True)
     if _is_distributed(arguments):  # An orderly exit would wait for the other processes.
         os._exit(code)
@@ -270,7 +271,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _split_overrides(argv: Sequence[str]) -> tuple[Overrides, list[str]]:
-    overrides, rest, words = [], [], list(argv)
+    overrides = []
+    rest = []
+    words = list(argv)
     while words:
         if not (word := words.pop(0)).startswith("--config."):
             rest.append(word)

@@ -82,7 +82,8 @@ def claim(workdir: Path, fields: Mapping[str, Any], data: matching.Data) -> matc
 
     Of an existing run's files, only those that name a place which has moved are written again.
     """
-    config, stored = overridden(Config(), fields.items()), read_config(workdir)
+    config = overridden(Config(), fields.items())
+    stored = read_config(workdir)
     if stored is None:
         if taken := [name for name in _RESULTS if (workdir / name).exists()]:
             raise InputError(
@@ -196,7 +197,9 @@ def progress(workdir: Path) -> int:
 
 
 def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
-    old, new, inert = flatten(stored), flatten(config), set(inert_in_training(config))
+    old = flatten(stored)
+    new = flatten(config)
+    inert = set(inert_in_training(config))
     if config.model.members:
         inert.update(TRAINING_ONLY)
         if predates_solving(workdir) and (stored.model.members or stored.name == config.name):

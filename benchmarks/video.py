@@ -8,7 +8,6 @@ import av
 import cv2
 import jax
 import numpy as np
-from attnjax.model.predictor import Predictor
 from measure import attnjax_command, calls_per_second, measure
 
 from attnjax.data import synthetic

@@ -170,7 +170,8 @@ class Model:
             [batch, classes], or [classes] for one image.
         """
         if is_one := np.ndim(images) == 3:
-            images, inputs = images[None], None if inputs is None else inputs[None]
+            images = images[None]
+            inputs = None if inputs is None else inputs[None]
         expect_shape("images", images, "batch", self.image_size, self.image_size, 3)
         if inputs is not None:
             self._require_inputs()
@@ -260,7 +261,8 @@ class Model:
 
     def _decoded(self, images: Any) -> Iterator[tuple[decode.Pixels, pixel_size.Grid]]:
         shape: tuple[int, ...] = getattr(images, "shape", ())
-        side, version = decode.working_side(self.image_size), self._model.decoding
+        side = decode.working_side(self.image_size)
+        version = self._model.decoding
         is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
         if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
             images = [images]
@@ -271,7 +273,8 @@ class Model:
                     picture, size = decode.decode(file, side, version)
                 else:
                     whole = decode.from_array(image, version)
-                    picture, size = decode.shrink(whole, side), whole.size
+                    picture = decode.shrink(whole, side)
+                    size = whole.size
             yield decode.Pixels.of(picture, size, self.image_size), pixel_size.grid(file, size, {})
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from attnjax.data.columns import headers
 from attnjax.data.images import masks, polygons
+from attnjax.data.readers.square_pixels import stored_boxes
 from attnjax.data.records import Record, Split, bounding_box
 from attnjax.review.corrections import UNTOUCHED, Correction, Verdict
 from attnjax.runtime.cache import digest
@@ -50,7 +51,9 @@ def rows(
             "annotator": reviewer if verdict else None,
         }
         shared |= {_free_name(name): value for name, value in record.metadata.items()}
-        marks: list[dict[str, Any]] = [dict(zip(_CORNERS, b, strict=True)) for b in record.boxes]
+        marks: list[dict[str, Any]] = [
+            dict(zip(_CORNERS, b, strict=True)) for b in stored_boxes(record)
+        ]
         marks += [{"mask": str(mask)} for mask in _mask_files(record, mask_folder)]
         yield from (shared | mark for mark in marks or [{}])
 

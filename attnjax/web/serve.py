@@ -18,7 +18,8 @@ from attnjax.errors import InputError, require
 from attnjax.review.workspace import Workspace
 from attnjax.runtime import cache, console, storage
 
-_HOST, _USUAL_PORT = "127.0.0.1", 8642
+_HOST = "127.0.0.1"
+_USUAL_PORT = 8642
 
 
 def serve(

@@ -18,8 +18,11 @@ from attnjax.runtime import console
 def announce(
     asked: Config, settings: Settings, backbone: Backbone, folder: Path | None = None
 ) -> None:
-    architecture, training = settings.architecture, settings.training
-    size, epochs, is_solved = architecture.image_size, training.epochs, architecture.is_solved
+    architecture = settings.architecture
+    training = settings.training
+    size = architecture.image_size
+    epochs = training.epochs
+    is_solved = architecture.is_solved
     if not settings.data.source.path:
         console.say("No data.path is set: training on the built-in synthetic set.")
         budget = [
@@ -57,7 +60,8 @@ def announce(
 def _of_solving(asked: Config, folder: Path | None) -> None:
     usual = recipes.get_config("fast")
     stored = runs.read_config(folder) if folder else None
-    given, known = flatten(asked), [flatten(each) for each in (usual, stored or usual)]
+    given = flatten(asked)
+    known = [flatten(each) for each in (usual, stored or usual)]
     if ignored := [n for n in TRAINING_ONLY if all(given[n] != each[n] for each in known)]:
         names = some((f"config.{name}" for name in ignored), len(ignored))
         console.say(f"This recipe is solved and not trained, so these have no effect: {names}.")

@@ -68,11 +68,9 @@ def _summary(data: Dataset) -> dict[str, Any]:
         for r in data.records
         for x0, y0, x1, y1 in r.boxes
     ]
-    classes, folder, alike = (
-        Counter(record.label for record in data.records),
-        Folder(data.root),
-        defaultdict(list),
-    )
+    classes = Counter(record.label for record in data.records)
+    folder = Folder(data.root)
+    alike = defaultdict(list)
     for record, number in zip(data.records, data.likeness.near, strict=True):
         alike[number].append(record.name)
     return {

@@ -81,12 +81,14 @@ def _without_conflicts(data: Dataset) -> Dataset:
 
 def refuse_inert(reading: DataConfig, workdir: Path, labels: Labels) -> None:
     """Raises for a setting that is neither the usual one nor the run's, and would be ignored."""
-    asked, usual = flatten(Config(data=reading)), flatten(Config())
+    asked = flatten(Config(data=reading))
+    usual = flatten(Config())
     own = flatten(runs.read_config(workdir) or Config())
     given = [name for name, value in asked.items() if value not in (usual[name], own[name], "auto")]
     applicability.refuse(set(given) - {"data.path"}, applicability.inert_for_a_trained_model())
     for field in ("negative_classes", "severe_classes"):
-        named, fitted = getattr(reading, field), getattr(labels, field)
+        named = getattr(reading, field)
+        fitted = getattr(labels, field)
         if named is not None and set(map(casefold, named)) != set(map(casefold, fitted)):
             raise InputError(
                 f"config.data.{field} is {some(named) or 'empty'}, and the model's threshold was "

@@ -161,7 +161,8 @@ def _cautions(labels: np.ndarray, data: Catalogue, gain: Mapping[str, Any]) -> l
         messages.append(
             f"No image is {some(absent)}. Such a class stays predictable, but untested."
         )
-    low, high = gain["low"], gain["high"]
+    low = gain["low"]
+    high = gain["high"]
     is_unclear = low is not None and low <= 0 <= high and high - low > _WIDEST_TELLING_INTERVAL
     if is_unclear or len(labels) < Level.CALIBRATION:
         messages.append(

@@ -102,7 +102,8 @@ class _Fitter:
             balanced=training.balance != "none",
         )
         models = (self._model(each, examples, further, columns) for each in solutions)
-        images, store = self.features.images, self.features.store
+        images = self.features.images
+        store = self.features.store
         return [Scorer(model, images=images, features=store) for model in models]
 
     def _examples(

@@ -12,7 +12,7 @@ from PIL import Image, TiffImagePlugin
 from attnjax.data.files import given
 from attnjax.data.files.accounting import Reason
 from attnjax.data.images import decode, limits, video
-from attnjax.data.readers.square_pixels import stored_boxes
+from attnjax.review import manifest
 from tests.data.images.test_pixels import GREY, dicom, pixels
 from tests.samples import noise, read, store, write
 
@@ -93,7 +93,9 @@ def test_regions_stay_on_the_lesion_where_pixels_are_not_square(tmp_path, header
     (record,) = read(tmp_path).records
     assert (record.width, record.height) == (48, 80)
     assert ((store(16).image(record)[..., 0] > 127) == (store(16).mask(record) > 0)).all()
-    assert stored_boxes(record) == [(12, 10, 36, 20)] * (header != "mask")
+    (exported,) = manifest.rows([record], {}, {}, (), tmp_path)
+    corners = [exported[name] for name in ("xmin", "ymin", "xmax", "ymax")]
+    assert corners == ([None] * 4 if header == "mask" else [12, 10, 36, 20])
 
 
 def padded(padding, dtype, **fields):
