@@ -1,0 +1,242 @@
+"""Which DICOM files and frames form a stack of slices, from their headers alone."""
+
+import collections
+import contextlib
+import functools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from attnjax.data.images import dicom_spacing, formats
+from attnjax.data.images.dicom import _parsed
+from attnjax.data.images.limits import UnreadableError
+from attnjax.data.volumes.geometry import Planes
+from attnjax.data.volumes.limits import decoding
+
+# Each may tell apart the stacks of one series that lie at the same positions.
+_VARIANTS = (
+    "EchoNumbers",
+    "EchoTime",
+    "TemporalPositionIdentifier",
+    "DiffusionBValue",
+    "ImageType",
+    "AcquisitionNumber",
+    "TriggerTime",
+)
+_FLAT_MODALITIES = ("CR", "DX", "MG", "XA", "RF", "RG", "IO", "PX", "US")
+_LOCALIZER_TYPE = re.compile("LOCALIZER|SCOUT|SCREEN SAVE|DOSE_INFO")
+_LOCALIZER_NAME = re.compile("locali[sz]er|scout|topogram", re.IGNORECASE)
+_SAME_MM = 0.01
+_SAME_STEP = 2e-3  # Of a pixel's size.
+_CACHED_HEADERS = 20_000
+
+
+class Frame(NamedTuple):
+    file: Path
+    number: int
+    size: tuple[int, int]  # Rows and columns.
+    origin: np.ndarray
+    steps: np.ndarray  # [2, 3]: to the next row and the next column.
+
+
+class Series(NamedTuple):
+    files: tuple[Path, ...]  # In order of position.
+    description: str
+    patient_id: str
+    fault: str = ""  # Why `read` refuses it, if it does.
+
+
+class Found(NamedTuple):
+    series: list[Series]
+    localizers: list[Path]  # And screens of text. Where there is no series, they stay images.
+    copies: list[Path]  # Second files of slices that are in a series.
+
+
+class _Header(NamedTuple):
+    frame: Frame | None
+    tags: dict[str, str]
+    is_localizer: bool
+
+
+def find_series(files: Iterable[Path]) -> Found:
+    """Groups files into series. Those that it does not return are no slices of a volume."""
+    found = Found([], [], [])
+    groups = collections.defaultdict(list)
+    for file in sorted(set(files)):
+        header = _header(file)
+        if header.is_localizer:
+            found.localizers.append(file)
+        elif header.frame and header.tags["SeriesInstanceUID"]:
+            groups[file.parent, header.tags["SeriesInstanceUID"], header.tags["PatientID"]].append(
+                file
+            )
+    for group in groups.values():
+        _add_group(group, found)
+    return found if found.series else Found([], [], [])
+
+
+def is_spatial(file: Path) -> bool:
+    """Whether it is a multi-frame DICOM image whose frames lie at different positions."""
+    if formats.is_dicom(formats.head(file)) and not formats.is_dicom_segmentation(file):
+        with contextlib.suppress(UnreadableError), decoding(file):
+            return _count_positions(frames_of(file, _parsed(file, stop_before_pixels=True))) > 1
+    return False
+
+
+def stack(source: Path | Series) -> tuple[list[Frame], Planes]:
+    """The frames of a series, of a file's series or of a multi-frame file, in order of position."""
+    if isinstance(source, Path) and is_spatial(source):
+        frames = frames_of(source, _parsed(source, stop_before_pixels=True))
+    else:
+        series = source if isinstance(source, Series) else _series_of(source)
+        frames = [_frame(file) for file in series.files]
+    if fault := _fault(frames):
+        raise UnreadableError(fault)
+    frames = [frames[index] for index in np.argsort(_depths(frames))]
+    origins = np.array([frame.origin for frame in frames])
+    steps = np.array([np.diff(origins, axis=0).mean(axis=0), *frames[0].steps])
+    return frames, Planes((len(frames), *frames[0].size), origins, steps)
+
+
+def frames_of(file: Path, header: Any) -> list[Frame]:
+    """None at all unless each has a place in the patient."""
+    frames = []
+    for number in range(int(header.get("NumberOfFrames") or 1)):
+        position = in_group(header, number, "PlanePositionSequence").get("ImagePositionPatient")
+        cosines = in_group(header, number, "PlaneOrientationSequence").get(
+            "ImageOrientationPatient"
+        )
+        sides = dicom_spacing.sides(
+            in_group(header, number, "PixelMeasuresSequence"), "PixelSpacing"
+        )
+        if not (position and cosines and sides and any(cosines)):
+            return []
+        steps = (np.array(cosines, float).reshape(2, 3) * np.reshape(sides, (2, 1)))[::-1]
+        origin = np.array(position, float).reshape(3)
+        frames.append(Frame(file, number, (header.Rows, header.Columns), origin, steps))
+    return frames
+
+
+def in_group(header: Any, number: int, name: str) -> Any:
+    """A frame's functional group (PS3.3, C.7.6.16), or the header of a file that has none."""
+    own = (header.get("PerFrameFunctionalGroupsSequence") or [])[number : number + 1]
+    shared = header.get("SharedFunctionalGroupsSequence") or []
+    return next((groups[name][0] for groups in (*own, *shared) if groups.get(name)), header)
+
+
+def _header(file: Path) -> _Header:
+    if formats.is_dicom(formats.head(file)) and not formats.is_dicom_segmentation(file):
+        # A damaged file is in no series, so it is reported when it is read by itself.
+        with contextlib.suppress(UnreadableError), decoding(file):
+            return _cached_header(file, file.stat().st_ctime_ns, file.stat().st_size)
+    return _Header(None, {}, False)
+
+
+@functools.lru_cache(_CACHED_HEADERS)
+def _cached_header(file: Path, changed: int, size: int) -> _Header:
+    header = _parsed(file, stop_before_pixels=True)
+    names = (
+        "SeriesInstanceUID",
+        "SOPInstanceUID",
+        "PatientID",
+        "SeriesDescription",
+        "SeriesNumber",
+    )
+    values = {name: header.get(name) for name in (*names, *_VARIANTS)}
+    tags = {name: "" if value is None else str(value).strip() for name, value in values.items()}
+    if header.get("Modality") in _FLAT_MODALITIES or int(header.get("NumberOfFrames") or 1) > 1:
+        return _Header(None, tags, False)
+    is_localizer = _LOCALIZER_TYPE.search(tags["ImageType"]) or _LOCALIZER_NAME.search(
+        tags["SeriesDescription"]
+    )
+    return _Header(next(iter(frames_of(file, header)), None), tags, bool(is_localizer))
+
+
+def _frame(file: Path) -> Frame:
+    if frame := _header(file).frame:
+        return frame
+    raise UnreadableError("one of its slices is missing or damaged")
+
+
+def _series_of(file: Path) -> Series:
+    siblings = (each for each in file.parent.iterdir() if not each.name.startswith("."))
+    for series in find_series([file, *siblings]).series:
+        if file in series.files:
+            return series
+    raise UnreadableError("it is no volume, and no slice of a DICOM series in its folder")
+
+
+def _add_group(files: list[Path], found: Found) -> None:
+    """Adds the stacks among files that share a folder and a series UID."""
+    parallel: list[list[Frame]] = []
+    seen = set()
+    copies = []
+    for file in sorted(files, key=lambda file: len(file.name)):
+        frame = _frame(file)
+        tags = _header(file).tags
+        identity = (*tags.values(), *frame.origin, *frame.steps.ravel())
+        if tags["SOPInstanceUID"] and identity in seen:
+            copies.append(file)
+        elif like := next((group for group in parallel if _is_parallel(group[0], frame)), None):
+            like.append(frame)
+        else:
+            parallel.append([frame])
+        seen.add(identity)
+    stacks = [frames for frames in parallel if _count_positions(frames) > 1]
+    if not stacks:
+        return
+    found.copies.extend(copies)
+    # Beside a stack, a lone picture in another plane only shows where the slices lie.
+    lone = [frames for frames in parallel if _count_positions(frames) == 1]
+    found.localizers.extend(frame.file for frames in lone for frame in frames)
+    for number, frames in enumerate(stacks, 1):
+        tags = _header(frames[0].file).tags
+        name = tags["SeriesDescription"] or f"series {tags['SeriesNumber']}".strip()
+        name += f", stack {number}" if len(stacks) > 1 else ""
+        for description, part in _variants(name, frames):
+            ordered = tuple(part[index].file for index in np.argsort(_depths(part)))
+            found.series.append(Series(ordered, description, tags["PatientID"], _fault(part)))
+
+
+def _variants(name: str, frames: list[Frame]) -> Iterator[tuple[str, list[Frame]]]:
+    """Splits the frames where they pass through the same positions several times."""
+    positions = _count_positions(frames)
+    for tag in _VARIANTS if positions < len(frames) else ():
+        parts = collections.defaultdict(list)
+        for frame in frames:
+            parts[_header(frame.file).tags[tag]].append(frame)
+        if len(parts) > 1 and all(
+            2 * _count_positions(part) > positions for part in parts.values()
+        ):
+            for value, part in parts.items():
+                yield from _variants(f"{name}, {tag} {value}", part)
+            return
+    yield name, frames
+
+
+def _fault(frames: Sequence[Frame]) -> str:
+    if not all(_is_parallel(frames[0], frame) for frame in frames):
+        return "its frames lie in several orientations; export each stack as a series"
+    if (positions := _count_positions(frames)) < len(frames):
+        return (
+            f"its {len(frames)} slices lie at {positions} positions, so it has a fourth axis such "
+            "as phases or echoes; export the one to use as a series by itself"
+        )
+    return ""
+
+
+def _is_parallel(one: Frame, other: Frame) -> bool:
+    tolerance = _SAME_STEP * np.abs(one.steps).max()
+    return one.size == other.size and np.abs(one.steps - other.steps).max() < tolerance
+
+
+def _depths(frames: Sequence[Frame]) -> np.ndarray:
+    normal = np.cross(frames[0].steps[1], frames[0].steps[0])
+    return np.array([frame.origin for frame in frames]) @ normal / np.linalg.norm(normal)
+
+
+def _count_positions(frames: Sequence[Frame]) -> int:
+    return 1 + int((np.diff(np.sort(_depths(frames))) > _SAME_MM).sum()) if frames else 0
