@@ -30,4 +30,6 @@ def decoding(file: Path) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__
-        raise UnreadableError(f"it is damaged or cut short ({cause})") from error
+        raise UnreadableError(
+            f"it is damaged, cut short or stored in an unusual way ({cause})"
+        ) from error

@@ -10,7 +10,7 @@ import numpy as np
 
 from attnjax import __version__
 from attnjax.data.images import formats
-from attnjax.data.images.dicom import _parsed, _read, _stored_frames
+from attnjax.data.images.dicom import _parsed
 from attnjax.data.images.limits import UnreadableError
 from attnjax.data.volumes import itk_files, series
 from attnjax.data.volumes.geometry import Geometry, Planes, even_planes, placed, simple_itk
@@ -149,12 +149,13 @@ def _segmentation_frames(file: Path, planes: Planes) -> Iterator[tuple[np.ndarra
     if not frames:
         raise UnreadableError("it has no frames with positions; export it as NIfTI or DICOM SEG")
     check_voxels([len(frames), *frames[0].size])
-    for frame, values in zip(frames, _stored_frames(_read(file)), strict=True):
+    for _, number, values in series.stored_frames(file):
+        frame = frames[number]
         if header.SegmentationType != "LABELMAP":
-            segment = series.in_group(header, frame.number, "SegmentIdentificationSequence")
+            segment = series.in_group(header, number, "SegmentIdentificationSequence")
             is_marked = values > header.get("MaximumFractionalValue", 1) / 2
             values = is_marked * segment.ReferencedSegmentNumber
-        measures = series.in_group(header, frame.number, "PixelMeasuresSequence")
+        measures = series.in_group(header, number, "PixelMeasuresSequence")
         depth = abs(float(measures.get("SpacingBetweenSlices") or planes.distances.min()))
         normal = np.cross(*frame.steps)
         steps = np.array([normal / np.linalg.norm(normal) * depth, *frame.steps])

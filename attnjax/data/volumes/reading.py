@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import itertools
 import math
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from attnjax.data.images import levels
-from attnjax.data.images.dicom import _of_frame, _read, _shown, _stored_frames
+from attnjax.data.images.dicom import _shown
 from attnjax.data.images.limits import UnreadableError
 from attnjax.data.volumes import itk_files, series
 from attnjax.data.volumes.geometry import Geometry
@@ -74,34 +73,36 @@ def read(source: Path | series.Series, window: Window | None = None) -> Volume:
 
 
 def _dicom_values(frames: list[series.Frame]) -> tuple[np.ndarray, Any, Window | None]:
-    """Rescaled values with NaN for padding, one of the headers, and the series' own window."""
-    pixels = require("pydicom.pixels", "Reading DICOM")
+    """The slices' values, one of their headers, and the series' own window."""
     places = {(frame.file, frame.number): index for index, frame in enumerate(frames)}
-    values = None
+    values = np.empty(0)
     windows = []
     for file in dict.fromkeys(frame.file for frame in frames):
         try:
             with decoding(file):
-                whole = _read(file)
-                count = int(whole.get("NumberOfFrames") or 1)
-                stored_frames = itertools.islice(_stored_frames(whole), count)
-                for number, stored in zip(range(count), stored_frames, strict=True):
-                    header = _of_frame(whole, number)
-                    if stored.ndim == 3 or header.PhotometricInterpretation == "PALETTE COLOR":
-                        plane = _shown(stored, header, levels.VERSION)
-                    else:
-                        plane = pixels.apply_modality_lut(stored, header).astype(np.float32)
-                        plane[_declared_padding(stored, header)] = np.nan
-                    if values is None:
+                for header, number, stored in series.stored_frames(file):
+                    plane = _rescaled(stored, header, number)
+                    if not values.size:
                         values = np.empty((len(frames), *plane.shape), plane.dtype)
                     values[places[file, number]] = plane
-                    if header.get("WindowCenter") is not None and header.get("WindowWidth"):
-                        tags = (header.WindowCenter, header.WindowWidth)
+                    display = series.in_group(header, number, "FrameVOILUTSequence")
+                    if display.get("WindowCenter") is not None and display.get("WindowWidth"):
+                        tags = (display.WindowCenter, display.WindowWidth)
                         windows.append([float(np.ravel(tag)[0]) for tag in tags])
         except UnreadableError as error:
             raise UnreadableError(f"its file {file.name} cannot be read: {error}") from error
-    assert values is not None
     return values, header, tuple(np.median(windows, axis=0).tolist()) if windows else None
+
+
+def _rescaled(stored: np.ndarray, header: Any, number: int) -> np.ndarray:
+    """Grey values in the scanner's units, with NaN for padding, or else 8-bit colours."""
+    if not header.PhotometricInterpretation.startswith("MONOCHROME"):
+        return _shown(stored, header, levels.VERSION)
+    scale = series.in_group(header, number, "PixelValueTransformationSequence")
+    pixels = require("pydicom.pixels", "Reading DICOM")
+    values = pixels.apply_modality_lut(stored, scale).astype(np.float32)
+    values[_declared_padding(stored, header)] = np.nan
+    return values
 
 
 def _declared_padding(stored: np.ndarray, header: Any) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Which DICOM files and frames form a stack of slices, from their headers alone."""
+"""Which DICOM files and frames form a stack of slices."""
 
 import collections
 import contextlib
@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from attnjax.data.images import dicom_spacing, formats
+from attnjax.data.images import dicom_codecs, dicom_spacing, formats
 from attnjax.data.images.dicom import _parsed
 from attnjax.data.images.limits import UnreadableError
 from attnjax.data.volumes.geometry import Planes
 from attnjax.data.volumes.limits import decoding
+from attnjax.errors import require
 
 # Each may tell apart the stacks of one series that lie at the same positions.
 _VARIANTS = (
@@ -118,6 +119,20 @@ def frames_of(file: Path, header: Any) -> list[Frame]:
         origin = np.array(position, float).reshape(3)
         frames.append(Frame(file, number, (header.Rows, header.Columns), origin, steps))
     return frames
+
+
+def stored_frames(file: Path) -> Iterator[tuple[Any, int, np.ndarray]]:
+    """The file's header, with each frame's number and its values as they are stored."""
+    pydicom = require("pydicom", "Reading DICOM")
+    header = _parsed(file)
+    _, is_little_endian = header.original_encoding
+    uid = pydicom.uid
+    plain = uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
+    syntax = header.file_meta.setdefault("TransferSyntaxUID", plain).value
+    plugin = dicom_codecs.plugin_for(pydicom.pixels.get_decoder(syntax), header)
+    frames = pydicom.pixels.iter_pixels(header, decoding_plugin=plugin)
+    for number in range(int(header.get("NumberOfFrames") or 1)):
+        yield header, number, next(frames)
 
 
 def in_group(header: Any, number: int, name: str) -> Any:

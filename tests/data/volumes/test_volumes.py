@@ -285,3 +285,17 @@ def test_lesions_are_measured_with_oblong_pixels(tmp_path):
     large, small = volumes.lesions(mask, geometry)
     assert large == (pytest.approx(20), pytest.approx(0.12), 3, range(3, 5))
     assert small == (pytest.approx(10), pytest.approx(0.1), 0, range(1))
+
+
+def test_a_compressed_series_and_one_in_colour(tmp_path):
+    for file in series(tmp_path / "a", SCAN):
+        header = pydicom.dcmread(file)
+        header.compress(pydicom.uid.RLELossless)
+        header.save_as(file)
+    np.testing.assert_array_equal(volumes.read(file).slices, GREY)
+    colours = np.random.default_rng(0).integers(0, 256, (5, 24, 20, 3), np.uint8)
+    for file, plane in zip(series(tmp_path / "b", SCAN), colours, strict=True):
+        header = pydicom.dcmread(file)
+        header.set_pixel_data(plane, "RGB", 8)
+        header.save_as(file)
+    np.testing.assert_array_equal(volumes.read(file).slices, colours)
