@@ -46,6 +46,7 @@ class SourceFields(Section):
     unboxed_class: str | None = None
     negative_classes: tuple[str, ...] | None = None
     severe_classes: tuple[str, ...] | None = None
+    window: tuple[float, ...] = ()  # For CT: its centre and its width, in Hounsfield units.
     skip_unreadable: bool = False
     skip_unread_regions: bool = False
 

@@ -26,6 +26,7 @@ class Annotation:
     in_fractions: bool = False
     declared_size: tuple[float, float] | None = None
     masks: tuple[Path, ...] = ()
+    exam: str | None = None
     group: str | None = None
     split: str | None = None
     annotator: str | None = None
@@ -48,10 +49,18 @@ class Record:
     masks: tuple[Path, ...] = ()  # None is empty.
     outlines: tuple[Outline, ...] = ()  # Only if each box has one.
     outline_digest: str = ""  # Of the masks and outlines. Beside boxes, `identity` omits those.
+    exam: str = ""  # Shared by the images that have one label between them. Empty if it is alone.
+    place: int = 0  # Among its exam's images.
+    frame: int | None = None  # Which slice or frame it is, if `path` holds several.
     group: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
     picture: str = ""  # Of its pixels, whatever file holds them. Earlier releases stored none.
     cluster: int = 0  # Shared with its group and its near-duplicates: the unit of independence.
+
+    @property
+    def exam_name(self) -> str:
+        """A single image is an exam of one."""
+        return self.exam or self.name
 
     @property
     def order(self) -> tuple[str, str]:
@@ -111,10 +120,19 @@ class Catalogue:
         return dataclasses.replace(self, notices=(*self.notices, *notices))
 
     def counts(self) -> dict[str, dict[str, int]]:
-        """Images by split and class."""
-        counts = Counter((self.split.get(record.name), record.label) for record in self.records)
+        """Exams by split and class."""
+        firsts = (images[0] for images in exams(self.records))
+        counts = Counter((self.split.get(record.name), record.label) for record in firsts)
         table = {split: {name: counts[split, name] for name in self.classes} for split in SPLITS}
         return {split: row for split, row in table.items() if any(row.values())}
+
+
+def exams(records: Iterable[Record]) -> list[list[Record]]:
+    """Each exam's images in their order. The exams come as their first images do."""
+    found: dict[str, list[Record]] = {}
+    for record in records:
+        found.setdefault(record.exam_name, []).append(record)
+    return [sorted(images, key=lambda record: record.place) for images in found.values()]
 
 
 def bounding_box(xs: list[float], ys: list[float]) -> Box:

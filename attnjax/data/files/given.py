@@ -1,8 +1,9 @@
 """The images and videos among the files and folders that are given for prediction."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from types import MappingProxyType
 from typing import NamedTuple
 
 from PIL import Image
@@ -21,6 +22,9 @@ class GivenFiles(NamedTuple):
     clips: list[Path]  # Those that are videos, cine loops or animations.
     account: Account
     cells: Mapping[Path, Mapping[str, str]]  # The rows of those files that a table lists.
+    volumes: Collection[Path] = ()  # Those that `volumes.read` takes. One file stands for a series.
+    # The name of the exam of each volume, clip or file that shares one. Its files are neighbours.
+    exams: Mapping[Path, str] = MappingProxyType({})
 
 
 def gather(given: Sequence[str], tables: Iterable[Path] = ()) -> GivenFiles:

@@ -28,7 +28,14 @@ class Inspection(NamedTuple):
 class ImageStore:
     """Images as uint8 [size, size, 3]. Safe to share between threads."""
 
-    def __init__(self, size: int, caching: Caching, decoding: int = decode.VERSION) -> None:
+    def __init__(
+        self,
+        size: int,
+        caching: Caching,
+        decoding: int = decode.VERSION,
+        window: tuple[float, ...] = (),
+    ) -> None:
+        self.window = window
         self.size = size
         self.caching = caching
         self.decoding = decoding
