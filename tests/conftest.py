@@ -126,6 +126,19 @@ def case_run(cases, once):
     return runs.finished(once("case", lambda path: attnjax.train(config, path)))
 
 
+@pytest.fixture(scope="session")
+def exams(once):
+    return once("exams", samples.exams)
+
+
+@pytest.fixture(scope="session")
+def exam_run(exams, once):
+    """A finished run on exams of several slices. Tests must not change it."""
+    return runs.finished(
+        once("exam", lambda path: attnjax.train(samples.ensemble_config(exams), path))
+    )
+
+
 @pytest.fixture
 def shallow_densenet(monkeypatch):
     """One layer a block: the same wiring, at a tenth of the time to compile."""

@@ -131,6 +131,39 @@ def whole_cases(folder, count=144):
     return folder
 
 
+def exam_slices(seed, count, is_ill):
+    """Noise, of which an ill exam has a spot in two neighbouring slices. Each has its box or None."""
+    first = np.random.default_rng(seed).integers(count - 1)
+    return [
+        spot(100 * seed + n)
+        if is_ill and first <= n <= first + 1
+        else (noise(100 * seed + n), None)
+        for n in range(count)
+    ]
+
+
+def exams(folder, count=48, first_seed=0):
+    """A manifest of `normal` and `cancer` exams, two to a patient, of 4 to 7 slices each."""
+    rows = ["image,label,exam,group,split,xmin,ymin,xmax,ymax"]
+    folder.mkdir(parents=True)
+    for index in range(count):
+        seed, label = first_seed + index, ("normal", "cancer")[index % 2]
+        split = "test" if index >= 0.75 * count else "train"
+        for n, (pixels, box) in enumerate(exam_slices(seed, 4 + index // 2 % 4, index % 2)):
+            Image.fromarray(pixels).save(folder / f"e{seed}_{n}.png")
+            cells = (
+                f"e{seed}_{n}.png",
+                label,
+                f"e{seed}",
+                f"p{seed // 2}",
+                split,
+                *(box or ("",) * 4),
+            )
+            rows.append(",".join(map(str, cells)))
+    (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
+    return folder
+
+
 def data_settings(**fields):
     return resolve_data(DataConfig(**fields))
 

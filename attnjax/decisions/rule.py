@@ -99,6 +99,13 @@ def candidates(labels: Labels, threshold: Any, probabilities: Any) -> tuple[Any,
     return finding, eligible.argmax(axis=1), eligible.max(axis=1)
 
 
+def with_unreadable(labels: Labels, made: Decisions) -> Decisions:
+    """One exam's decision, if a part of it could not be read. Then it is not cleared."""
+    if not made.cleared(labels):
+        return made
+    return made._replace(decision=np.int64(-1), doubts=made.doubts._replace(unreadable=np.True_))
+
+
 def cells(labels: Labels, made: Decisions) -> dict[str, Any]:
     """One image's or one patient's results, as the tables name them."""
     probabilities = made.probabilities

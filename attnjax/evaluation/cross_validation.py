@@ -27,10 +27,13 @@ def write_cross_validation(
         for record, hit in zip(scores.records, scores.measures["pointing"], strict=True)
     }
     table = [
-        row | {"fold": fold_names[row["image"]], "pointing": pointing[row["image"]]}
+        row | {"fold": fold_names[row["image"]], "pointing": pointing.get(row["image"])}
         for row in rows.predictions(scores, scorer.model)
     ]
     storage.write_csv(out / "cv_predictions.csv", table)
+    if by_exam := rows.exams(scores, scorer.model):
+        table = [row | {"fold": fold_names[row["key_image"]]} for row in by_exam]
+        storage.write_csv(out / "cv_exams.csv", table)
     held_out = []
     if folds.column:
         values = [fold_names[record.name] for record in scores.records]

@@ -1,6 +1,7 @@
 """How well outlines overlap the marked lesions, and how well they measure them."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,18 @@ from attnjax.metrics.intervals import Estimate
 from attnjax.model import lesions
 
 # Of one image, whatever its decision is. NaN where a measure does not apply.
-KEYS = ("dice", "box_dice", "diameter_px", "diameter_mm", "true_px", "true_mm", "true_at_detector")
+KEYS = (
+    "dice",
+    "box_dice",
+    "diameter_px",
+    "diameter_mm",
+    "true_px",
+    "true_mm",
+    "true_at_detector",
+    "area",
+    "overlap",
+    "true_area",
+)
 IN_SAMPLE = "outlines are scored only on images that the decoder never saw, such as the test split"
 
 
@@ -22,11 +34,15 @@ def measured(logits: np.ndarray, record: Record) -> dict[str, float]:
     """At the original's size. Where the truth is a box, its longer side is the true diameter."""
     grid = pixel_size.of_record(record)
     found = lesions.mask(logits, grid.size)
-    values: dict[str, float | None] = dict.fromkeys(KEYS)
+    values: dict[str, Any] = dict.fromkeys(KEYS)
     values["diameter_px"], values["diameter_mm"] = lesions.diameter(found, grid)
     values["true_at_detector"] = grid.is_at_detector
+    values["area"] = np.count_nonzero(found)
     if record.is_outlined:
-        values["dice"] = _dice(found, truth := marks.outlined(record, grid.size))
+        truth = marks.outlined(record, grid.size)
+        values["dice"] = _dice(found, truth)
+        values["overlap"] = np.count_nonzero(found & truth)
+        values["true_area"] = np.count_nonzero(truth)
         values["true_px"], values["true_mm"] = lesions.diameter(truth, grid)
     elif record.boxes:
         values["box_dice"] = _dice(lesions.boxes(found), marks.boxed(record, grid.size))
@@ -40,6 +56,19 @@ def measured(logits: np.ndarray, record: Record) -> dict[str, float]:
 def as_decided(sizes: Mapping[str, np.ndarray], has_finding: np.ndarray) -> dict[str, np.ndarray]:
     """An image that is decided to have no finding gets no outline, so its lesion scores 0."""
     return {k: v if k.startswith("true") else v * has_finding for k, v in sizes.items()}
+
+
+def of_exam(images: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """From `as_decided` of its images. Dice is over the whole volume, and a size is the largest."""
+    if not images:
+        return {}
+    found = {key: np.fmax.reduce(values) for key, values in images.items()}
+    if np.isfinite(images["dice"]).any():
+        total = images["area"].sum() + np.nansum(images["true_area"])
+        found["dice"] = 2 * np.nansum(images["overlap"]) / max(total, 1)
+    if np.isfinite(images["box_dice"]).any():
+        found["box_dice"] = np.nanmean(images["box_dice"])
+    return found
 
 
 def metrics(sizes: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, Metric]:
@@ -67,7 +96,10 @@ def by_size(
     coarsened: Callable[[Partition], Partition],
 ) -> list[SizeBand]:
     """How the severe lesions fare: up to 10 mm, to 20 and beyond, or else by thirds in pixels."""
-    if not sizes or not (rows := severe & np.isfinite(sizes["true_px"])).any():
+    if not sizes:
+        return []
+    rows = severe & np.isfinite(sizes["true_px"])
+    if not rows.any():
         return []
     unit = "mm" if np.isfinite(sizes["true_mm"][rows]).mean() > 0.5 else "px"
     lengths = sizes[f"true_{unit}"]

@@ -9,6 +9,7 @@ from PIL import Image
 
 from attnjax.config.settings import Architecture
 from attnjax.data.records import Notice, Record
+from attnjax.decisions.exam_pooling import ExamPooling
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.patients import Pooling
 from attnjax.decisions.policy import Policy
@@ -101,9 +102,11 @@ class Adapted:
 @dataclass(frozen=True, kw_only=True)
 class Results:
     split: str
+    unit: str  # What the figures count: "images" or "exams".
     labels: Labels
     policy: Policy
     pooling: Pooling
+    exam_pooling: ExamPooling | None
     truth: np.ndarray
     decisions: Decisions
     metrics: dict[str, Estimate]

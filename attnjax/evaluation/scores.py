@@ -3,7 +3,8 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -13,26 +14,27 @@ import numpy as np
 
 from attnjax.data.columns import clinical
 from attnjax.data.files.tree import casefold
-from attnjax.data.records import Record
+from attnjax.data.records import Record, exams
 from attnjax.decisions import patients
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.rule import Decisions
 from attnjax.evaluation import outlines
 from attnjax.metrics import localization
 from attnjax.model import batching
-from attnjax.model.core import Model
+from attnjax.model.core import Answer, Model
+from attnjax.model.exams import Exam
 from attnjax.model.forward import Reading
 from attnjax.model.scorer import Scorer
 from attnjax.runtime import console
 
-_CHUNK = 256  # Images whose whole reading is in memory at once.
+_CHUNK = 256  # Exams whose whole reading is in memory at once.
 
 Columns = Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Every array in it has a row for each record."""
+    """Every array in it has a row for each exam. An exam's record is that of its key image."""
 
     labels: Labels
     records: list[Record]
@@ -45,26 +47,51 @@ class Scores:
     peaks: Any = None  # [images, 2]: the row and the column where attention is strongest.
     measures: Columns = field(default_factory=dict)  # Of the maps. NaN where one does not apply.
     sizes: Columns = field(default_factory=dict)  # Each of `outlines.KEYS`, if there are outlines.
+    # A table with a row for each image, if any exam has several. Only those of its images that get
+    # an outline have a size.
+    images: "Scores | None" = None
 
     @classmethod
     def joined(cls, tables: Sequence[Self]) -> Self:
         columns = jax.tree.map(lambda *each: np.concatenate(each), *(t.columns for t in tables))
-        return cls(tables[0].labels, [r for table in tables for r in table.records], **columns)
+        records = [record for table in tables for record in table.records]
+        images = None
+        if any(table.images for table in tables):
+            parts: Any = [table.images or table.as_images() for table in tables]
+            images = cls.joined(parts)
+        return cls(tables[0].labels, records, **columns, images=images)
 
     def rows(self, chosen: Sequence[int] | np.ndarray) -> Self:
         records = [self.records[row] for row in chosen]
-        return type(self)(
-            self.labels, records, **batching.rows(self.columns, np.array(chosen, int))
-        )
+        columns = batching.rows(self.columns, np.array(chosen, int))
+        images = None
+        if self.images:
+            kept = {record.exam_name for record in records}
+            images = self.images.rows(
+                [n for n, r in enumerate(self.images.records) if r.exam_name in kept]
+            )
+        return type(self)(self.labels, records, **columns, images=images)
 
     def restricted(self, records: Sequence[Record]) -> Self:
-        """The rows of these records, in the order that `score` would give them."""
-        places = {record.name: row for row, record in enumerate(self.records)}
-        return self.rows([places[record.name] for record in _in_order(records)])
+        """The rows of these images' exams, in the order that `score` would give them."""
+        places = {record.exam_name: row for row, record in enumerate(self.records)}
+        return self.rows([places[exam[0].exam_name] for exam in _in_order(records)])
 
     @property
     def columns(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)[2:]}
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)[2:-1]}
+
+    def as_images(self) -> Self:
+        """The part that a table of images keeps."""
+        reading = self.reading._replace(maps={}, outline=None)
+        return type(self)(
+            self.labels,
+            self.records,
+            self.decisions,
+            self.targets,
+            reading=reading,
+            sizes=self.sizes,
+        )
 
     @functools.cached_property
     def truth(self) -> np.ndarray:
@@ -109,7 +136,8 @@ class Scores:
             for rows, label in zip(members, worst, strict=True)
         ]
         table = type(self)(self.labels, records, batching.rows(self.of_patient, speakers))
-        return table, list(map(len, members))
+        sizes = Counter(record.exam_name for record in (self.images or self).records)
+        return table, [sum(sizes[self.records[row].exam_name] for row in rows) for rows in members]
 
 
 def patient_rows(records: Sequence[Record]) -> list[list[int]]:
@@ -124,38 +152,97 @@ def score(
     with_outlines: bool = True,
 ) -> Scores:
     """With its vectors, a table can be `redecided` by a model that doubts or was adapted."""
-    images = scorer.images
-    readings = scorer.read((record, images.pixels(record)) for record in _in_order(records))
-    stream = iter(console.track(readings, len(records), "Evaluating"))
-
-    def measured(record: Record, reading: Reading) -> dict[str, Any]:
-        measures = dict.fromkeys(localization.KEYS, np.nan)
-        if record.is_localized:
-            measures |= localization.localization(reading.attention, images.mask(record) > 0)
-        return {
-            "peaks": np.array(divmod(reading.attention.argmax(), images.size)),
-            "measures": measures,
-            "sizes": outlines.measured(reading.outline, record) if with_outlines else {},
-        }
-
+    model = scorer.model
+    ordered = _in_order(records)
+    flat = [record for exam in ordered for record in exam]
+    pixels = ((record, scorer.images.pixels(record)) for record in flat)
+    answers = iter(
+        console.track(scorer.score(pixels, lambda r: r.metadata), len(flat), "Evaluating")
+    )
+    gatherer = _Gatherer(scorer, with_vectors, with_outlines, has_exams=len(flat) > len(ordered))
     tables = []
-    while chunk := list(itertools.islice(stream, _CHUNK)):
-        reading = batching.stacked([each._replace(attention=None) for _, each in chunk])
-        table = _decided(scorer.model, [record for record, _ in chunk], reading)
-        kept = reading._replace(
-            vectors=reading.vectors if with_vectors else {},
-            maps={name: each.astype(np.float16) for name, each in reading.maps.items()},
-            outline=reading.outline.astype(np.float16) if with_outlines else None,
+    for start in range(0, len(ordered), _CHUNK):
+        chunk = ordered[start : start + _CHUNK]
+        tables.append(gatherer.table(itertools.islice(answers, len(exam)) for exam in chunk))
+    return _with_patients(Scores.joined(tables), model)
+
+
+@dataclass(frozen=True)
+class _Gatherer:
+    scorer: Scorer
+    with_vectors: bool
+    with_outlines: bool
+    has_exams: bool
+
+    def table(self, exams: Iterable[Iterable[tuple[Record, Answer]]]) -> Scores:
+        records, readings, columns, images = zip(*map(self._row, exams), strict=True)
+        reading = batching.stacked(readings)
+        table = _decided(self.scorer.model, list(records), reading)
+        return dataclasses.replace(
+            table,
+            reading=self._kept(reading),
+            images=Scores.joined(images) if self.has_exams else None,
+            **batching.stacked(columns),
         )
-        columns = batching.stacked([measured(*each) for each in chunk])
-        tables.append(dataclasses.replace(table, reading=kept, **columns))
-    return _with_patients(Scores.joined(tables), scorer.model)
+
+    def _row(self, images: Iterable[tuple[Record, Answer]]) -> tuple[Record, Reading, Any, Any]:
+        """An exam's key image, its reading, its other columns, and the table of its images."""
+        model = self.scorer.model
+        exam = Exam(model)
+        records = []
+        answers = []
+        sizes = []
+        for record, answer in images:
+            exam.add(answer)
+            records.append(record)
+            small = answer.reading._replace(maps={}, attention=None, outline=None)
+            answers.append(answer._replace(reading=self._kept(small)))
+            sizes.append(
+                outlines.measured(answer.reading.outline, record) if self.with_outlines else {}
+            )
+        place, reading = exam.concluded()
+        key = records[place]
+        columns = {"measures": self._measures(key, reading), "sizes": sizes[0]}
+        columns["peaks"] = np.array(divmod(reading.attention.argmax(), len(reading.attention)))
+        if not self.has_exams:
+            return key, reading._replace(attention=None), columns, None
+        has_marks = any(record.is_localized for record in records)
+        columns["measures"]["key_image"] = float(key.is_localized) if has_marks else np.nan
+        made = _decided(model, [key], batching.stacked([reading])).decision(0)
+        shown = exam.showing(made)
+        outlined = outlines.as_decided(batching.stacked(sizes), shown)
+        columns["sizes"] = outlines.of_exam(outlined)
+        of_images, decisions, targets = batching.stacked(answers)
+        table = Scores(model.labels, records, decisions, targets, reading=of_images, sizes=outlined)
+        return key, reading._replace(attention=None), columns, table
+
+    def _measures(self, record: Record, reading: Reading) -> Any:
+        measures = dict.fromkeys(localization.KEYS, np.nan)
+        if not record.is_localized:
+            return measures
+        lesion = self.scorer.images.mask(record) > 0
+        return measures | localization.localization(reading.attention, lesion)
+
+    def _kept(self, reading: Reading) -> Reading:
+        maps, outline = jax.tree.map(
+            lambda each: each.astype(np.float16), (reading.maps, reading.outline)
+        )
+        return reading._replace(
+            vectors=reading.vectors if self.with_vectors else {},
+            maps=maps,
+            outline=outline if self.with_outlines else None,
+        )
 
 
 def redecided(scores: Scores, model: Model) -> Scores:
     """By another model with the same network, which need not run again."""
     kept = {name: scores.columns[name] for name in ("peaks", "measures", "sizes")}
     table = dataclasses.replace(_decided(model, scores.records, scores.reading), **kept)
+    if images := scores.images:
+        again = dataclasses.replace(
+            _decided(model, images.records, images.reading), sizes=images.sizes
+        )
+        table = dataclasses.replace(table, images=again.as_images())
     return _with_patients(table, model)
 
 
@@ -178,5 +265,5 @@ def _with_patients(scores: Scores, model: Model) -> Scores:
     return dataclasses.replace(scores, of_patient=batching.rows(batching.stacked(answers), owners))
 
 
-def _in_order(records: Sequence[Record]) -> list[Record]:
-    return sorted(records, key=lambda record: record.identity)
+def _in_order(records: Sequence[Record]) -> list[list[Record]]:
+    return sorted(exams(records), key=lambda exam: exam[0].identity)

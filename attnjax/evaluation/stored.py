@@ -1,5 +1,6 @@
 """A run's out-of-fold scores on disk."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +19,7 @@ _FILE = "cv_scores.msgpack"
 
 
 def write(scores: Scores, workdir: Path) -> None:
-    columns = scores.columns | {"reading": scores.reading._replace(vectors={}, outline=None)}
-    content = {
-        "format_version": FORMAT_VERSION,
-        "images": [record.name for record in scores.records],
-        "digests": [record.digest for record in scores.records],
-        "columns": serialization.to_state_dict(columns | {"sizes": {}}),
-    }
+    content = {"format_version": FORMAT_VERSION, **_plain(scores)}
     storage.write_bytes(workdir / _FILE, serialization.msgpack_serialize(content))
 
 
@@ -36,16 +31,32 @@ def read(workdir: Path, data: Catalogue, labels: Labels) -> Scores | None:
     try:
         content = serialization.msgpack_restore(file.read_bytes())
         storage.check_version(file, content["format_version"], FORMAT_VERSION)
-        columns = _typed(content["columns"])
-        by_digest = {record.digest: record for record in data.records}
-        by_name = {(record.name, record.digest): record for record in data.records}
-        names = zip(content["images"], content["digests"], strict=True)
-        records: list[Any] = [by_name.get(key) or by_digest.get(key[1]) for key in names]
+        return _table(content, data, labels)
     except storage.NewerFormatError:
         raise
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{file} is damaged. Restore it, or delete it.") from None
-    return Scores(labels, records, **columns).rows([row for row, r in enumerate(records) if r])
+
+
+def _plain(scores: Scores) -> dict[str, Any]:
+    reading = scores.reading._replace(vectors={}, outline=None)
+    return {
+        "images": [record.name for record in scores.records],
+        "digests": [record.digest for record in scores.records],
+        "columns": serialization.to_state_dict(scores.columns | {"reading": reading, "sizes": {}}),
+        "of_images": scores.images and _plain(scores.images),
+    }
+
+
+def _table(content: dict[str, Any], data: Catalogue, labels: Labels) -> Scores:
+    by_digest = {record.digest: record for record in data.records}
+    by_name = {(record.name, record.digest): record for record in data.records}
+    names = zip(content["images"], content["digests"], strict=True)
+    records: list[Any] = [by_name.get(key) or by_digest.get(key[1]) for key in names]
+    table = Scores(labels, records, **_typed(content["columns"]))
+    known = table.rows([row for row, record in enumerate(records) if record])
+    images = content.get("of_images")
+    return dataclasses.replace(known, images=images and _table(images, data, labels))
 
 
 def _typed(columns: dict[str, Any]) -> dict[str, Any]:
@@ -53,7 +64,7 @@ def _typed(columns: dict[str, Any]) -> dict[str, Any]:
         return Decisions(**fields | {"doubts": Doubts(**fields["doubts"])})
 
     for name in ("decisions", "of_patient"):
-        columns[name] = decisions(columns[name])
+        columns[name] = columns[name] and decisions(columns[name])
     for name in ("targets", "ablations"):
         columns[name] = {key: decisions(fields) for key, fields in columns[name].items()}
     return columns | {"reading": Reading(**columns["reading"])}

@@ -12,7 +12,7 @@ from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Metric, share, und
 from attnjax.metrics.intervals import Estimate
 
 _UNMARKED = "no image has a box or a mask"
-_SHARES = ("pointing", "pointing_centre")
+_SHARES = ("pointing", "pointing_centre", "key_image")
 _DOUBTS = {"unfamiliar": "unfamiliar", "unlike_training_site": "other_site"}
 _OF_IMAGES = ("dice", "box_dice", "diameter_error", "images_with_boxes", "temperature")
 
@@ -45,7 +45,8 @@ def summary(scores: Scores, policy: Policy) -> dict[str, Estimate]:
     """One split's part of metrics.json. It states the policy that the model ships with."""
     labels = scores.labels
     counts = {
-        "images": len(scores.records),
+        "images": len((scores.images or scores).records),
+        **({"exams": len(scores.records)} if scores.images else {}),
         "groups": len(set(scores.groups)),
         "images_with_boxes": sum(record.is_localized for record in scores.records),
     }

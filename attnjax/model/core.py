@@ -17,6 +17,7 @@ from attnjax.data.columns.targets import Target
 from attnjax.data.images import decode
 from attnjax.decisions import rule
 from attnjax.decisions.calibration import soften
+from attnjax.decisions.exam_pooling import ExamPooling
 from attnjax.decisions.familiarity import Familiarity
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.patients import Pooling
@@ -63,12 +64,14 @@ class Model:
     pooling: Pooling = field(default_factory=Pooling)
     # For each target, and for images that lack clinical inputs: by the keys of `probabilities`.
     other_policies: Mapping[str, Policy] = field(default_factory=dict)
+    exam_pooling: ExamPooling | None = None  # None if it learned from single images.
     targets: tuple[Target, ...] = ()
     fusion: TabularFusion | None = None
     familiarity: Familiarity | None = None
     # What adapting adds to the logits: a "bias", and a matrix on each vector that it names.
     correction: Mapping[str, np.ndarray] = field(default_factory=dict)
     decoding: int = decode.VERSION
+    window: tuple[float, ...] = ()  # For CT: its centre and its width.
     provenance: Provenance = field(default_factory=Provenance)
 
     @property

@@ -37,6 +37,7 @@ _DESCRIPTORS = {
     "core_ramp": (0.4, 0.3),
     "peak_sharpness": 12,
     "peak_centring": 0.75,
+    "telling_cells": 3,
     "strongest_cells": (1, 3, 10, 40),
 }
 _ZOOM = {"level": 0.5, "side_in_deviations": 5.4, "smallest_side": 0.25, "focus": 0.2}

@@ -18,7 +18,7 @@ from attnjax.data.columns import clinical
 from attnjax.data.images import decode, limits, pixel_size
 from attnjax.errors import InputError, some
 from attnjax.model import batching, core, saved
-from attnjax.model.rows import Outlined
+from attnjax.model.rows import Outlined, lesion_class
 from attnjax.model.scorer import Scorer
 from attnjax.nn.checks import expect_shape
 from attnjax.runtime import storage
@@ -196,7 +196,10 @@ class Model:
         cells = self._cells(inputs, len(pixels))
         answers = [answer for _, answer in self._scorer.score(enumerate(pixels), cells.__getitem__)]
         rows = [model.cells(answer.decisions, answer.targets) for answer in answers]
-        outlined = [Outlined.of(model.labels, *each) for each in zip(answers, grids, strict=True)]
+        outlined = [
+            Outlined.of(lesion_class(model.labels, answer.decisions), answer.reading.outline, grid)
+            for answer, grid in zip(answers, grids, strict=True)
+        ]
         diameters = [each.diameter for each in outlined]
         reading, decisions, targets = batching.stacked(answers)
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,13 +11,18 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from attnjax.data import volumes
+from attnjax.data.columns import clinical
 from attnjax.data.files import given
 from attnjax.data.images import decode, pixel_size
 from attnjax.data.records import Box
 from attnjax.decisions.labels import Labels
+from attnjax.decisions.patients import Patient
+from attnjax.decisions.rule import Decisions, with_unreadable
 from attnjax.errors import InputError
-from attnjax.model import lesions
+from attnjax.model import batching, lesions
 from attnjax.model.core import Answer, Model
+from attnjax.model.exams import Exam
 from attnjax.model.scorer import Scorer
 
 _PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
@@ -31,11 +36,10 @@ class Outlined(NamedTuple):
     grid: pixel_size.Grid
 
     @classmethod
-    def of(cls, labels: Labels, answer: Answer, grid: pixel_size.Grid) -> "Outlined":
-        if not answer.decisions.has_lesion:
+    def of(cls, label: str | None, logits: np.ndarray, grid: pixel_size.Grid) -> "Outlined":
+        if not label:
             return cls(None, np.zeros(grid.size[::-1], bool), grid)
-        label = labels.likeliest_finding(answer.decisions.probabilities)
-        return cls(label, lesions.mask(answer.reading.outline, grid.size), grid)
+        return cls(label, lesions.mask(logits, grid.size), grid)
 
     @property
     def diameter(self) -> tuple[float | None, float | None]:
@@ -47,32 +51,53 @@ class Outlined(NamedTuple):
         return self.grid.note if self.label else ""
 
 
+class ScoredExam(NamedTuple):
+    answer: Answer | None  # With the maps of its key image. None if no image could be read.
+    key: int  # That image's place in the exam.
+    row: Row  # Of exams.csv.
+
+
 class Item(NamedTuple):
-    """An image, a frame, or a failure to read one."""
+    """An image, a slice, a frame, or a failure to read one."""
 
     file: Path
     picture: Image.Image | None = None
     size: decode.Size = (0, 0)
     frame: int | None = None
-    time: float | None = None
+    time: float | None = None  # Only a clip's frame has one.
     error: str = ""
-    outlined: Outlined | None = None  # Once it is scored.
+    name: str = ""  # If that is not its file's.
+    geometry: volumes.Geometry | None = None  # Of a slice's volume.
+    notes: tuple[str, ...] = ()  # About that volume.
+    # Once it is scored. The last item of an exam also has the exam's result.
+    outlined: Outlined | None = None
+    exam: ScoredExam | None = None
 
 
-def header(model: Model, *, clips: bool, overlays: bool = False, masks: bool = False) -> list[str]:
-    def of_classes(labels: Labels, prefix: str = "") -> list[str]:
-        return [f"{prefix}predicted", *(f"{prefix}p_{name}" for name in labels.classes)]
+def lesion_class(labels: Labels, made: Decisions) -> str | None:
+    """The class that an outline stands for. With no finding there is no outline."""
+    return labels.likeliest_finding(made.probabilities) if made.has_lesion else None
 
-    of_targets = (of_classes(labels, f"{name}/") for name, labels in model.target_labels.items())
+
+def add_to(patient: Patient, model: Model, item: Item, answer: Answer) -> None:
+    """A model that learned from exams pools a patient's exams, and any other their images."""
+    if item.error:
+        patient.add_unreadable()
+    elif not model.exam_pooling:
+        patient.add(answer.decisions)
+    if model.exam_pooling and item.exam and item.exam.answer:
+        patient.add(item.exam.answer.decisions)
+
+
+def header(
+    model: Model, *, exams: bool, clips: bool, overlays: bool = False, masks: bool = False
+) -> list[str]:
+    """Of predictions.csv."""
     return [
         "image",
-        *(["frame", "time"] if clips else []),
-        *("group", "decision", "reason"),
-        *of_classes(model.labels),
-        "severe_score",
-        *(["finding_score", "finding"] if model.labels.negative_classes else []),
-        *("unfamiliar", "other_site"),
-        *itertools.chain(*of_targets),
+        *(["exam", "frame"] if exams or clips else []),
+        *(["time"] if clips else []),
+        *_results(model),
         *("diameter_px", "diameter_mm", "size_note"),
         *_PEAK_COLUMNS,
         *(["overlay"] if overlays else []),
@@ -81,28 +106,114 @@ def header(model: Model, *, clips: bool, overlays: bool = False, masks: bool = F
     ]
 
 
+def exam_header(model: Model, *, masks: bool = False) -> list[str]:
+    sizes = ("lesions", "diameter_mm", "volume_ml", *["mask"] * masks)
+    return ["exam", "images", "key_image", "key_frame", *_results(model), *sizes, "error"]
+
+
+def _results(model: Model) -> list[str]:
+    def of_classes(labels: Labels, prefix: str = "") -> list[str]:
+        return [f"{prefix}predicted", *(f"{prefix}p_{name}" for name in labels.classes)]
+
+    of_targets = (of_classes(labels, f"{name}/") for name, labels in model.target_labels.items())
+    return [
+        *("group", "decision", "reason"),
+        *of_classes(model.labels),
+        "severe_score",
+        *(["finding_score", "finding"] if model.labels.negative_classes else []),
+        *("unfamiliar", "other_site"),
+        *itertools.chain(*of_targets),
+    ]
+
+
 def scored_rows(scorer: Scorer, sources: given.GivenFiles) -> Iterator[tuple[Item, Answer, Row]]:
     """In order. For an item with no picture, only the row means anything."""
     model = scorer.model
     stream = scorer.score(_squares(sources, model), lambda item: sources.cells.get(item.file, {}))
 
-    @functools.lru_cache(1)  # A clip's header is read once.
-    def grids(file: Path, size: decode.Size) -> list[pixel_size.Grid]:
-        return pixel_size.grids(file, size, sources.cells.get(file, {}))
+    def exam_name(pair: tuple[Item, Answer]) -> str:
+        return sources.exams.get(pair[0].file, str(pair[0].file))
 
-    for item, answer in stream:
-        row: Row = {"image": str(item.file), "frame": item.frame, "time": item.time}
-        if item.picture is None:
-            yield item, answer, row | {"error": item.error}
-            continue
-        of_frames = grids(item.file, item.size)
-        grid = of_frames[min(item.frame or 0, len(of_frames) - 1)]
-        outlined = Outlined.of(model.labels, answer, grid)
-        row |= model.cells(answer.decisions, answer.targets)
+    for name, pairs in itertools.groupby(stream, exam_name):
+        yield from _ExamRows(model, sources, name).of(pairs)
+
+
+class _ExamRows:
+    """Slices and views wait for their exam's decision, which says where outlines are drawn.
+
+    A clip may be too long for that, so each of its frames goes by its own decision.
+    """
+
+    def __init__(self, model: Model, sources: given.GivenFiles, name: str) -> None:
+        self._model = model
+        self._sources = sources
+        self._name = name
+        self._exam = Exam(model)
+        self._places: list[tuple[str, int | None]] = []  # Each image's name and frame.
+        self._errors: list[str] = []
+        self._cells: Mapping[str, str] = {}
+        self._grids = functools.lru_cache(1)(self._read_grids)  # A clip's header is read once.
+
+    def of(self, pairs: Iterable[tuple[Item, Answer]]) -> Iterator[tuple[Item, Answer, Row]]:
+        waiting: list[tuple[Item, Answer, int]] = []
+        for item, answer in pairs:
+            if waiting and waiting[-1][0].time is not None:
+                frame, its_answer, _ = waiting.pop()
+                label = lesion_class(self._model.labels, its_answer.decisions)
+                yield self._scored(frame, its_answer, label)
+            waiting.append((item, answer, len(self._exam)))
+            self._add(item, answer)
+        exam = self._concluded()
+        label = lesion_class(self._model.labels, exam.answer.decisions) if exam.answer else None
+        shown = self._exam.showing(exam.answer.decisions) if exam.answer else np.zeros(0)
+        for number, (item, answer, place) in enumerate(waiting, start=1):
+            own = lesion_class(self._model.labels, answer.decisions)
+            if item.time is None and not item.error:
+                own = (label or own) if shown[place] else None
+            is_last = number == len(waiting)
+            yield self._scored(item._replace(exam=exam if is_last else None), answer, own)
+
+    def _add(self, item: Item, answer: Answer) -> None:
+        if item.error:
+            self._errors.append(item.error)
+            return
+        self._exam.add(answer)
+        self._places.append((item.name or str(item.file), item.frame))
+        self._cells = self._sources.cells.get(item.file, {})
+
+    def _concluded(self) -> ScoredExam:
+        model = self._model
+        row: Row = {"exam": self._name, "images": len(self._exam), "error": "; ".join(self._errors)}
+        if not len(self._exam):
+            return ScoredExam(None, 0, row)
+        key, reading = self._exam.concluded()
+        inputs = clinical.encode(model.inputs, [(self._name, self._cells)])
+        answer = batching.rows(model.answer(batching.stacked([reading]), inputs), 0)
+        if self._errors:
+            answer = answer._replace(decisions=with_unreadable(model.labels, answer.decisions))
+        row["key_image"], row["key_frame"] = self._places[key]
+        return ScoredExam(answer, key, row | model.cells(answer.decisions, answer.targets))
+
+    def _scored(self, item: Item, answer: Answer, label: str | None) -> tuple[Item, Answer, Row]:
+        row: Row = {"image": item.name or str(item.file), "exam": self._name}
+        row |= {"frame": item.frame, "time": item.time}
+        if item.error:
+            return item, answer, row | {"error": item.error}
+        outlined = Outlined.of(label, answer.reading.outline, self._grid(item))
+        row |= self._model.cells(answer.decisions, answer.targets)
         row |= dict(zip(_PEAK_COLUMNS, peak_box(answer.reading.attention, item.size), strict=True))
         row["diameter_px"], row["diameter_mm"] = outlined.diameter
         row["size_note"] = outlined.size_note
-        yield item._replace(outlined=outlined), answer, row
+        return item._replace(outlined=outlined), answer, row
+
+    def _grid(self, item: Item) -> pixel_size.Grid:
+        if geometry := item.geometry:
+            return pixel_size.Grid((geometry.shape[2], geometry.shape[1]), geometry.pixel_mm)
+        of_frames = self._grids(item.file, item.size)
+        return of_frames[min(item.frame or 0, len(of_frames) - 1)]
+
+    def _read_grids(self, file: Path, size: decode.Size) -> list[pixel_size.Grid]:
+        return pixel_size.grids(file, size, self._sources.cells.get(file, {}))
 
 
 def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
@@ -123,16 +234,30 @@ def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
 
 def _squares(sources: given.GivenFiles, model: Model) -> Iterator[tuple[Item, decode.Pixels]]:
     size = model.image_size
-    clips = set(sources.clips)
     side = decode.working_side(size)
+    clips = set(sources.clips)
+    stacks = set(sources.volumes)
+
+    def items(file: Path) -> Iterator[Item]:
+        if file in stacks:
+            yield from slices(file, model)
+        elif file in clips:
+            for frame, (time, picture) in enumerate(given.frames(file, model.decoding)):
+                yield Item(file, picture, picture.size, frame, time)
+        else:
+            yield Item(file, *decode.decode(file, side, model.decoding))
+
     for file in sources.files:
         try:
-            if file not in clips:
-                picture, full_size = decode.decode(file, side, model.decoding)
-                yield Item(file, picture, full_size), decode.Pixels.of(picture, full_size, size)
-                continue
-            for frame, (time, picture) in enumerate(given.frames(file, model.decoding)):
-                pixels = decode.Pixels.of(decode.shrink(picture, side), picture.size, size)
-                yield Item(file, picture, picture.size, frame, time), pixels
+            for item in items(file):
+                assert item.picture is not None
+                picture = item.picture
+                if item.frame is not None:
+                    picture = decode.shrink(picture.convert("RGB"), side)
+                yield item, decode.Pixels.of(picture, item.size, size)
         except InputError as error:  # A blank keeps the failure's place in the order.
             yield Item(file, error=str(error)), decode.Pixels(np.zeros((size, size, 3), np.uint8))
+
+
+def slices(file: Path, model: Model) -> Iterator[Item]:
+    raise NotImplementedError

@@ -17,6 +17,7 @@ from attnjax.config.resolution import resolve_architecture
 from attnjax.config.settings import Architecture
 from attnjax.data.columns.clinical import Column
 from attnjax.data.columns.targets import Target
+from attnjax.decisions.exam_pooling import ExamPooling
 from attnjax.decisions.familiarity import Familiarity
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.patients import Pooling
@@ -58,11 +59,13 @@ def _described(model: Model) -> dict[str, Any]:
         architecture["weights"] = "a local file"
     preprocessing = {name: architecture.pop(name) for name in ("image_size", "field_of_view")}
     preprocessing |= {"mean": backbone.mean, "std": backbone.std, "decoding": model.decoding}
+    preprocessing["window"] = model.window
     provenance = dataclasses.asdict(model.provenance)
     return {
         **dataclasses.asdict(model.labels),
         **dataclasses.asdict(model.policy),
         "pooling": dataclasses.asdict(model.pooling),
+        "exam_pooling": model.exam_pooling and dataclasses.asdict(model.exam_pooling),
         "other_policies": {k: dataclasses.asdict(v) for k, v in model.other_policies.items()},
         "architecture": architecture,
         "backbone": factory.backbone_to_json(architecture["backbone"], backbone),
@@ -118,6 +121,7 @@ def _model(described: dict[str, Any], arrays: dict[str, Any], file: Path) -> Mod
         raise InputError(f"{tensors} does not fit the architecture in the model.json beside it.")
     columns = tuple(Column(**each) for each in described["inputs"])
     pooling = described["pooling"]
+    exam_pooling = described.get("exam_pooling")
     provenance = described["provenance"]
     return Model(
         architecture,
@@ -125,14 +129,16 @@ def _model(described: dict[str, Any], arrays: dict[str, Any], file: Path) -> Mod
         {"batch_stats": {}, **arrays},
         _from_fields(Labels, described),
         policy,
-        Pooling(**pooling | {"policy": Policy(**pooling["policy"])}),
-        {name: Policy(**each) for name, each in described["other_policies"].items()},
-        tuple(Target(**each) for each in described["targets"]),
-        TabularFusion(columns, fusion, described["farthest_input"]) if columns else None,
-        Familiarity(**summaries).vetted() if summaries else None,
-        correction,
-        int(preprocessing["decoding"]),
-        Provenance(**provenance | {"goals": Goals(**provenance["goals"])}),
+        pooling=Pooling(**pooling | {"policy": Policy(**pooling["policy"])}),
+        other_policies={name: Policy(**each) for name, each in described["other_policies"].items()},
+        exam_pooling=exam_pooling and ExamPooling(**exam_pooling),
+        targets=tuple(Target(**each) for each in described["targets"]),
+        fusion=TabularFusion(columns, fusion, described["farthest_input"]) if columns else None,
+        familiarity=Familiarity(**summaries).vetted() if summaries else None,
+        correction=correction,
+        decoding=int(preprocessing["decoding"]),
+        window=preprocessing.get("window", ()),
+        provenance=Provenance(**provenance | {"goals": Goals(**provenance["goals"])}),
     )
 
 

@@ -36,7 +36,7 @@ class Scorer:
         self.model = model
         self._caching = caching
         self._features = features
-        self.images = images or ImageStore(model.image_size, caching, model.decoding)
+        self.images = images or ImageStore(model.image_size, caching, model.decoding, model.window)
 
     def with_model(self, model: Model) -> Self:
         """For another model on the same frozen backbone, with the same stores."""

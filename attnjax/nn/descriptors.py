@@ -3,6 +3,7 @@
 `patches` is [cells, cells, width], and `in_view` is [cells, cells] with 1 in the field of view.
 """
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
@@ -22,8 +23,12 @@ OF_MEMBER = {
     "locator": ("salience",),
     "zoom": ("zoom",),
 }
+# An exam's other descriptors are pooled toward its strongest images. These are means over all of
+# them, for disease that is diffuse.
+MEAN = "mean_"
+OF_EXAMS = (f"{MEAN}whole", f"{MEAN}spread", f"{MEAN}contrast")
 # These compare the lesion with its own image. The others read the scanner too.
-TRAVELLING = ("contrast", "rim", "peak", "salience", "zoom")
+TRAVELLING = ("contrast", "rim", "peak", "salience", "zoom", f"{MEAN}contrast")
 
 
 @dataclass(frozen=True)
@@ -38,10 +43,23 @@ class Descriptors:
     peak_sharpness: float = 12
     peak_centring: float = 0.75
     strongest_cells: tuple[int, ...] = (1, 3, 10, 40)
+    telling_cells: int = 3
 
     @classmethod
     def of_members(cls, members: Iterable[str]) -> Self:
         return cls(tuple(sorted(name for member in members for name in OF_MEMBER[member])))
+
+    def for_exams(self) -> Self:
+        return dataclasses.replace(self, names=tuple(sorted((*self.names, *OF_EXAMS))))
+
+    @property
+    def pools_exams(self) -> bool:
+        return any(name.startswith(MEAN) for name in self.names)
+
+    def strength(self, located: Array) -> Array:
+        """How much an image seems to show a lesion at all."""
+        scores = located.mean(axis=-1).ravel()
+        return jax.lax.top_k(scores, min(self.telling_cells, len(scores)))[0].mean()
 
     def widths(self, channels: int) -> dict[str, int]:
         salience = len(self.strongest_cells) + 2

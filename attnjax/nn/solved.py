@@ -13,11 +13,15 @@ from jax import Array
 from attnjax.data.images.field_of_view import circle
 from attnjax.nn import decoder, descriptors
 from attnjax.nn.classifier import Outputs, visible
-from attnjax.nn.descriptors import Descriptors
+from attnjax.nn.descriptors import MEAN, Descriptors
 from attnjax.nn.encoder import Encoder
 from attnjax.ops.arrays import mahalanobis, matmul
 
 SITE_AXES = 16
+# The vectors by which an exam is pooled. Each head has one that starts with `OVERALL`: the part of
+# its logits that is averaged over the exam.
+STRENGTH = "strength"
+OVERALL = "overall/"
 _UNSEEN = -8.0  # The outline's logit outside the field of view.
 
 
@@ -103,9 +107,17 @@ class Solved(Encoder):
         described |= jax.vmap(lambda each, at: of_lesion(each, in_view, at))(patches, located)
         if features.zoomed is not None:
             described["zoom"] = features.zoomed
+        described |= {name: described[name.removeprefix(MEAN)] for name in self.descriptors.names}
 
         away = self._away(traits["texture"])
-        main, *further = (Head(**head) for _, head in sorted(self._fitted("heads").items()))
+        heads = {name: Head(**head) for name, head in sorted(self._fitted("heads").items())}
+        main, *further = heads.values()
+        vectors = dict(traits)
+        if self.descriptors.pools_exams:
+            vectors[STRENGTH] = jax.vmap(self.descriptors.strength)(located)[:, None]
+            means = {name: each * name.startswith(MEAN) for name, each in described.items()}
+            # The biases come along, which is as right in a mean as in a weighted one.
+            vectors |= {OVERALL + name: head.logits(means, away) for name, head in heads.items()}
         targets = []
         for head in further:
             logits = head.logits(described, away)
@@ -121,7 +133,7 @@ class Solved(Encoder):
         return Outputs(
             logits={"main": main.logits(described, away)},
             attention={"locator": attention},
-            vectors=traits | {"attended": attended},
+            vectors=vectors | {"attended": attended},
             targets=tuple(targets),
             outline=outline,
         )

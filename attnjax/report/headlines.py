@@ -9,18 +9,25 @@ from attnjax.errors import listed
 Found = Mapping[str, Any]  # One split of metrics.json.
 
 
+def cases(found: Found) -> tuple[int, str]:
+    """How many the figures count, and of what."""
+    unit = "exams" if "exams" in found else "images"
+    return found[unit]["value"], unit
+
+
 def headline(found: Found, labels: Labels) -> list[str]:
     """What was missed and what was cleared. With no severe class, each class's sensitivity."""
+    count, unit = cases(found)
     if "severe/count" not in found:
         recalls = ((name, found[f"recall/{name}"]) for name in labels.classes)
         parts = [
             f"{percent(each)} for {name}" for name, each in recalls if each["value"] is not None
         ]
         return [
-            f"Its sensitivity, the share of a class's images that it names, is {listed(parts)}."
+            f"Its sensitivity, the share of a class's {unit} that it names, is {listed(parts)}."
         ]
-    sentences = _counted(found, labels, "", "images")
-    if found.get("per_group/images", found["images"])["value"] < found["images"]["value"]:
+    sentences = _counted(found, labels, "", unit)
+    if "per_group/images" in found and found["per_group/images"]["value"] < count:
         first, *rest = _counted(found, labels, "per_group/", "patients or videos")
         sentences.append(" ".join([f"With one answer for each patient or video: {first}", *rest]))
     if "against/severe/missed" in found and (count := found["severe/count"]["value"]):
@@ -50,8 +57,8 @@ def against_readers(found: Found) -> list[str]:
         theirs, ours, count = (found[prefix + k]["value"] for k in ("auc", "model_auc", "images"))
         interval = "" if gap["low"] is None else f" ({gap['low']:+.2f} to {gap['high']:+.2f})"
         sentences.append(
-            f"{verdict}: on the {count} graded images, the grades have an AUC of {theirs:.2f} and "
-            f"the model {ours:.2f}, a difference of {gap['value']:+.2f}{interval}."
+            f"{verdict}: on the {count} graded {cases(found)[1]}, the grades have an AUC of "
+            f"{theirs:.2f} and the model {ours:.2f}, a difference of {gap['value']:+.2f}{interval}."
         )
     return sentences
 
@@ -69,7 +76,7 @@ def _counted(found: Found, labels: Labels, prefix: str, units: str) -> list[str]
     severe = listed(labels.severe_classes, "or")
     sentences = [f"None of the {units} is {severe}, so it is unknown how many would be missed."]
     if count("count"):
-        kind = f"{severe} {units}" if units == "images" else f"with {severe}"
+        kind = f"{severe} {units}" if units in ("images", "exams") else f"with {severe}"
         verb = "was" if count("missed_count") == 1 else "were"
         share = percent(found[f"{prefix}severe/missed"])
         sentences = [f"{count('missed_count')} of {count('count')} {kind} {verb} missed: {share}."]

@@ -84,12 +84,19 @@ def _scores(results: Results) -> Table:
     titles |= {
         f"recall/{c}": f"Recall of {c}, as the likeliest class" for c in results.labels.classes
     }
-    columns = {"By image": (results.metrics, "")}
+    unit = results.unit.removesuffix("s")
+    columns = {f"By {unit}": (results.metrics, "")}
     if "per_group/images" in results.metrics:
         columns["By patient or video"] = results.metrics, "per_group/"
     if results.cross_validated:
-        columns["Cross-validation, by image"] = results.cross_validated.metrics, ""
-    counts = ["Number", *(str(found[f"{at}images"]["value"]) for found, at in columns.values())]
+        columns[f"Cross-validation, by {unit}"] = results.cross_validated.metrics, ""
+    counts = [
+        "Number",
+        *(
+            str(found.get(f"{at}exams", found[f"{at}images"])["value"])
+            for found, at in columns.values()
+        ),
+    ]
     rows = (
         [title, *(_cell(found.get(prefix + key)) for found, prefix in columns.values())]
         for key, title in titles.items()

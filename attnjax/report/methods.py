@@ -22,6 +22,7 @@ def paragraph(results: Results) -> str:
     parts = (
         _data,
         _model,
+        _exams,
         _columns,
         _outlines,
         _training,
@@ -37,7 +38,7 @@ def _data(results: Results) -> str:
     uses = _SPLITS | ({"train": "adaptation"} if results.adapted else {})
     is_grouped = any(results.patients.values())
     sizes = [
-        f"{sum(row.values())} images{f' ({results.groups[split]} groups)' * is_grouped} "
+        f"{sum(row.values())} {results.unit}{f' ({results.groups[split]} groups)' * is_grouped} "
         f"for {uses[split]}"
         for split, row in results.counts.items()
     ]
@@ -76,6 +77,20 @@ def _model(results: Results) -> str:
         f"Images were resized to {network.image_size} × {network.image_size} pixels{circle}. The "
         f"model ({version}) used {head} on the backbone {network.backbone}, with {start}{frozen}."
         f"{precision}"
+    )
+
+
+def _exams(results: Results) -> str:
+    if results.unit != "exams":
+        return ""
+    if not results.exam_pooling:
+        return (
+            "The model learned from single images, and an exam took its most urgent one's answer."
+        )
+    return (
+        "Each exam's descriptors were pooled over its images: as a mean, and as the expected value "
+        f"in the most lesion-like of {results.exam_pooling.draws} images drawn at random. Dice was "
+        "computed over each whole exam."
     )
 
 

@@ -65,6 +65,7 @@ def write_report(results: Results, out: Path) -> None:
         "report.html",
         out / "report.html",
         results=results,
+        count=len(results.truth),
         metrics=results.metrics,
         titles=(SEVERE_TITLES if results.labels.severe_classes else {}) | TITLES,
         all_titles=ALL_TITLES,

@@ -42,6 +42,7 @@ OTHER_TITLES = {
     ),
     "box_dice": ("Dice of the boxes", "The same between boxes, where the truth is only a box."),
     "diameter_error": ("Error of the diameter", "The median, as a share of the true diameter."),
+    "key_image": ("The key image has a mark", "Among the exams that have marks."),
     "calibration_slope": ("Calibration slope", "Ideally 1. Below that, risks are too extreme."),
     "calibration_intercept": ("Calibration intercept", "Ideally 0. Above that, risks are too low."),
     "ppv_at_prevalence": ("Positive predictive value", "At the given prevalence."),

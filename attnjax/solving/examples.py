@@ -7,6 +7,9 @@ import numpy as np
 
 
 class Examples(NamedTuple):
+    """An exam's images are neighbours, and share its truth, group, folds, targets and inputs."""
+
+    exams: np.ndarray  # Counted from 0, in the order of the rows.
     truth: np.ndarray  # The class indices.
     groups: np.ndarray  # Images that share a number are not independent.
     is_finding: np.ndarray
@@ -17,6 +20,11 @@ class Examples(NamedTuple):
     sharpness: np.ndarray  # [images, 1]
     targets: tuple[np.ndarray, ...]  # Each further column's class indices, or -1 if unknown.
     inputs: np.ndarray  # [images, slot], with NaN for what is missing.
+
+    @property
+    def firsts(self) -> np.ndarray:
+        """The row of each exam's first image."""
+        return np.unique(self.exams, return_index=True)[1]
 
 
 class Features(Protocol):

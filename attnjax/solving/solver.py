@@ -4,13 +4,15 @@ Each is fitted from nothing, its locator included. So the labels and boxes of a 
 that scores it.
 """
 
+import dataclasses
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from attnjax.decisions import familiarity
+from attnjax.decisions import exam_pooling, familiarity
+from attnjax.decisions.exam_pooling import ExamPooling
 from attnjax.decisions.familiarity import Familiarity
 from attnjax.model import batching
 from attnjax.nn.solved import SITE_AXES, Solved, head_name
@@ -19,11 +21,14 @@ from attnjax.solving import describing, locator
 from attnjax.solving.examples import Examples, Features
 from attnjax.solving.stacking import fit_head
 
+_MOST_SLICES = 4000
+
 
 class Solution(NamedTuple):
-    rows: np.ndarray  # The examples that it learned from.
+    rows: np.ndarray  # The first image of each exam that it learned from.
     weights: dict[str, Any]  # All of the network's but the backbone's and the decoder's.
     familiarity: Familiarity | None
+    exam_pooling: ExamPooling | None
     # For the main class and then each target: [rows, class] probabilities, each with its group held
     # out of the heads. They are NaN where a target is unknown.
     held_out: list[np.ndarray]
@@ -40,15 +45,15 @@ def solve(
 ) -> list[Solution]:
     """One for each row of `learns_from`, which is a [model, fold] mask."""
     locators = locator.fit_locators(network, examples, features, learns_from, seed)
-    described = describing.describe(network, features, examples.aspects, locators)
-    traits = network.traits(described.of_images["whole"], described.of_images["spread"])
     uses = learns_from[:, examples.folds]
-    vectors = traits | {"sharpness": examples.sharpness}
-    summaries = familiarity.summarise(vectors, examples.inner_folds, uses)
+    poolings, weights = _exam_poolings(network, examples, features, locators, uses)
+    described = describing.describe(network, features, examples, locators, weights)
+    summaries = _summaries(network, examples, described, uses)
+    firsts = examples.firsts
     unfitted = network.unfitted()
 
     def solution(number: int) -> Solution:
-        rows = np.flatnonzero(uses[number])
+        rows = firsts[uses[number, firsts]]
         descriptors = described.of_model(number)
         questions = [(examples.truth, network.classes, balanced)]
         questions += [(t, n, False) for t, n in zip(examples.targets, network.targets, strict=True)]
@@ -60,7 +65,7 @@ def solve(
                 own = rows[is_known]
                 head, held_out[place][is_known] = fit_head(
                     descriptors,
-                    own,
+                    examples.exams[own],
                     truth[own],
                     examples.groups[own],
                     classes,
@@ -68,18 +73,52 @@ def solve(
                 )
                 heads[head_name(place)] = head._asdict()
         known = summaries[number]
-        weights = {
+        fitted = {
             "locator": locators[number],
             "heads": heads,
             "site": _site(known) if known else unfitted["site"],  # With zeros, all is home.
             "patches_bias": unfitted["patches_bias"],
         }
-        return Solution(rows, weights, known, held_out)
+        return Solution(rows, fitted, known, poolings[number], held_out)
 
     # Each model has a core. BLAS's own threads would spin, waiting for one that is busy.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(batching.lanes()) as threads:
         solutions = threads.map(solution, range(len(learns_from)))
         return list(console.track(solutions, len(learns_from), "Solving"))
+
+
+def _exam_poolings(
+    network: Solved, examples: Examples, features: Features, locators: np.ndarray, uses: np.ndarray
+) -> tuple[list[ExamPooling | None], np.ndarray]:
+    """Each model's, and the [model, images] weights that it gives the images within each exam."""
+    if not network.descriptors.pools_exams:
+        return [None] * len(uses), np.ones(uses.shape, np.float32)
+    firsts = examples.firsts
+    sizes = np.bincount(examples.exams)
+    has_marks = np.bincount(examples.exams, examples.is_marked)[examples.exams] > 0
+    # Where some slices of an exam are marked, its others are taken to show nothing.
+    is_empty = (
+        ~examples.is_finding if not examples.is_finding.all() else has_marks & ~examples.is_marked
+    )
+    strengths = describing.strengths(network, features, len(examples.exams), locators)
+    poolings: list[ExamPooling | None] = []
+    weights = []
+    for strength, own in zip(strengths, uses, strict=True):
+        pooling = exam_pooling.for_sizes(sizes[own[firsts]], examples.truth[firsts[own[firsts]]])
+        level = exam_pooling.level_above(strength[own & is_empty if is_empty[own].any() else own])
+        poolings.append(dataclasses.replace(pooling, level=level))
+        weights.append(np.concatenate(list(map(pooling.weights, np.split(strength, firsts[1:])))))
+    return poolings, np.array(weights, np.float32)
+
+
+def _summaries(
+    network: Solved, examples: Examples, described: describing.Described, uses: np.ndarray
+) -> list[Familiarity | None]:
+    # Neighbouring slices are alike, so some of them tell as much as all.
+    step = 1 + len(examples.exams) // _MOST_SLICES if network.descriptors.pools_exams else 1
+    traits = network.traits(described.of_images["whole"], described.of_images["spread"])
+    vectors = batching.rows(traits | {"sharpness": examples.sharpness}, slice(None, None, step))
+    return familiarity.summarise(vectors, examples.inner_folds[::step], uses[:, ::step])
 
 
 def _site(known: Familiarity) -> dict[str, np.ndarray]:

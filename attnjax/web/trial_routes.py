@@ -54,7 +54,7 @@ def remove(key: str = "") -> dict[str, Any]:
 @api.get("/predictions.csv")
 def download() -> Response:
     done = [trial for trial in list(session.trials.by_id.values()) if trial.job.state == "done"]
-    header = rows.header(session.model, clips=any(trial.is_clip for trial in done))
+    header = rows.header(session.model, exams=False, clips=any(trial.is_clip for trial in done))
     return messages.table("predictions.csv", header, (row for each in done for row in each.table))
 
 

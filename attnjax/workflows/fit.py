@@ -118,8 +118,9 @@ def _fit(reading: Reading, config: Config) -> public.Model:
     model = fitted.scorer.model
     found = {name: figures(scores, model) for name, scores in fitted.held_out.items()}
     for name, each in found.items():
+        count, unit = headlines.cases(each)
         kind = "Cross-validated" if name == "cv" else "Calibrated and scored"
-        console.say(f"{kind} on {each['images']['value']} images:")
+        console.say(f"{kind} on {count} {unit}:")
         console.say("\n".join(headlines.headline(dict(each), model.labels)))
     return public.Model(model, found.get("cv"))
 

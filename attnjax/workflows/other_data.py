@@ -22,6 +22,7 @@ _KEPT_FOR_OTHER_DATA = (
     "label_map",
     "severity",
     "unboxed_class",
+    "window",
     "negative_classes",
     "memory_cache_mb",
     "disk_cache_mb",

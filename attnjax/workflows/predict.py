@@ -13,6 +13,7 @@ from PIL import Image
 from attnjax import runs
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
+from attnjax.data import volumes
 from attnjax.data.columns import clinical
 from attnjax.data.files import given
 from attnjax.data.files.tree import casefold
@@ -31,6 +32,7 @@ from attnjax.report import pictures, terminal
 from attnjax.report.titles import ROUGH
 from attnjax.runtime import console, outputs, storage
 from attnjax.workflows.mask_files import COCO_FILE, MaskFiles
+from attnjax.workflows.volume_files import VolumeMask
 
 Place = str | os.PathLike[str]
 
@@ -106,37 +108,69 @@ class _Writer:
         self._reviews = {file: video.Review(str(file), model.labels) for file in clips}
         self._counts = Counter[str]()
         self._copies = Counter[str]()  # Of the pictures' names.
+        self._images = Counter[Patient]()
+        self._exams: list[rows.Row] = []
+        self._volume: VolumeMask | None = None  # Of the exam at hand.
         self._noted: dict[str, pixel_size.Grid] = {}
 
     def write(self) -> None:
         model = self._model
         sources = self._sources
         header = rows.header(
-            model, clips=bool(sources.clips), overlays=self._overlays, masks=bool(self.masks)
+            model,
+            exams=bool(sources.exams),
+            clips=bool(sources.clips),
+            overlays=self._overlays,
+            masks=bool(self.masks),
         )
-        total = None if sources.clips else len(sources.files)
+        total = None if sources.clips or sources.volumes else len(sources.files)
         stream = console.track(rows.scored_rows(Scorer(model), sources), total, "Predicting")
         with storage.csv_writer(self._output.claim("predictions.csv"), header) as write:
             for item, answer, row in stream:
                 row["group"] = self._groups.get(item.file)
+                if self._groups:
+                    rows.add_to(self._patient(item.file), model, item, answer)
                 if item.error:
                     self.failures[item.file] = item.error
-                    self._patient(item.file).add_unreadable()
                 else:
                     self._add(item, answer, row)
+                if item.exam and sources.exams:
+                    self._add_exam(item, item.exam.row | {"group": row["group"]})
                 write(row)
         if self.masks:
             self.masks.finish(model.labels.negative_classes)
-        if self._groups:
-            by_group = (
-                {"group": name, "images": patient.images} | self._headline(patient)
-                for name, patient in self._patients.values()
-            )
-            storage.write_csv(self._output.claim("groups.csv"), by_group)
+        self._write_pooled()
         totals = (self._counts[key] for key in ("images", "unfamiliar", "other_site"))
         terminal.print_notices(batch_notices(model, *totals) + pixel_size.notices(self._noted))
         if self._reviews:
             self._write_review()
+
+    def _write_pooled(self) -> None:
+        if self._exams:
+            header = rows.exam_header(self._model, masks=bool(self.masks))
+            file = self._output.claim("exams.csv")
+            with storage.csv_writer(file, header) as write:
+                for row in self._exams:
+                    write(row)
+            console.say(f"Exams: {file}")
+        if self._groups:
+            by_group = (
+                {"group": name, "images": self._images[patient]} | self._headline(patient)
+                for name, patient in self._patients.values()
+            )
+            storage.write_csv(self._output.claim("groups.csv"), by_group)
+
+    def _add_exam(self, last: rows.Item, row: rows.Row) -> None:
+        for note in last.notes:
+            console.say(f"Warning: {row['exam']}: {note}")
+        if self._volume:
+            row |= self._volume.sizes()
+            if self.masks:
+                stem = volumes.stem(Path(row["exam"]))
+                row["mask"] = self._free_name(f"masks/{stem[:60]}", ".nii.gz")
+                self._volume.write(self._output, row["mask"])
+        self._volume = None
+        self._exams.append(row)
 
     def _add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
         assert item.picture is not None and item.outlined is not None
@@ -149,22 +183,29 @@ class _Writer:
         if outlined.size_note:
             self._noted[str(item.file)] = outlined.grid
         if self._groups:
-            self._patient(item.file).add(made)
+            self._images[self._patient(item.file)] += 1
         is_saved = item.frame is None or video.is_flagged(self._model.labels, made)
+        if item.geometry and item.frame is not None:
+            self._volume = self._volume or VolumeMask(item.geometry)
+            self._volume.add(item.frame, outlined.mask, outlined.label)
+            is_saved = bool(outlined.label)
+        stem = item.file.stem if not item.geometry else volumes.stem(Path(row["exam"]))
+        stem = stem[:60] + ("" if item.frame is None else f"-{item.frame:06}")
         if self._overlays and is_saved:
-            row["overlay"] = self._free_name("overlays", item)
+            row["overlay"] = self._free_name(f"overlays/{stem}", ".png")
             drawn = _overlay(_full_picture(item, self._model), attention, outlined.mask)
             pictures.save(drawn, self._output.claim(row["overlay"]))
-        if self.masks and is_saved:
-            row["mask"] = self._free_name("masks", item)
+        if self.masks and is_saved and not item.geometry:
+            row["mask"] = self._free_name(f"masks/{stem}", ".png")
             self.masks.add(row["mask"], item.file if item.frame is None else None, outlined, row)
         if item.file in self._reviews:
             draw = functools.partial(_review_pictures, item.picture, attention, outlined.mask)
             self._reviews[item.file].add(item.time or 0, made, draw)
 
     def _patient(self, file: Path) -> Patient:
-        name = self._groups.get(file, str(file))
-        key = casefold(name) if name != str(file) else name
+        alone = self._sources.exams.get(file, str(file))
+        name = self._groups.get(file, alone)
+        key = name if name in (alone, str(file)) else casefold(name)
         if key not in self._patients:
             self._patients[key] = name, Patient(self._model.labels, self._model.pooling)
         return self._patients[key][1]
@@ -172,15 +213,12 @@ class _Writer:
     def _headline(self, patient: Patient) -> rows.Row:
         return rule.cells(self._model.labels, batching.rows(patient.decided(), 0))
 
-    def _free_name(self, folder: str, item: rows.Item) -> str:
+    def _free_name(self, stem: str, suffix: str) -> str:
         """Counted by stem, since every patient's folder may use the same names."""
-        stem = f"{folder}/{item.file.stem[:60]}" + (
-            "" if item.frame is None else f"-{item.frame:06}"
-        )
         while True:
             self._copies[stem.casefold()] += 1
             copy = self._copies[stem.casefold()]
-            name = f"{stem}-{copy}.png" if copy > 1 else f"{stem}.png"
+            name = f"{stem}-{copy}{suffix}" if copy > 1 else stem + suffix
             if self._output.is_free(name):
                 return name
 
@@ -219,5 +257,5 @@ def _review_pictures(
 
 def _full_picture(item: rows.Item, model: Model) -> Image.Image:
     if item.picture is not None and item.picture.size == item.size:
-        return item.picture
+        return item.picture.convert("RGB")
     return decode.decode(item.file, max(item.size), model.decoding)[0]

@@ -1,5 +1,6 @@
 """From tables of scores to the files of an evaluation: metrics, tables and the report."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from attnjax.data import synthetic
-from attnjax.data.records import Catalogue, Notice
+from attnjax.data.records import Catalogue, Notice, exams
 from attnjax.data.splitting.folds import Folds
 from attnjax.evaluation import columns, outlines, readers, rows, sharing, summary
 from attnjax.evaluation.characteristics import characteristics
@@ -53,9 +54,10 @@ def write_results(
     """Measures each split, and reports on the last of them."""
     model = scorer.model
     split, scores = list(splits.items())[-1]
-    # Hiding a patch shows something only if this very model gave the scores. And adapting leaves
-    # the maps as they are.
-    if scores.sizes and not request.adapted:
+    data = _by_exam(data, scores)
+    # Hiding a patch shows something only if this very model gave one image's scores. And adapting
+    # leaves the maps as they are.
+    if scores.sizes and not (request.adapted or scores.images):
         scores = with_occlusion(scores, scorer)
     metrics = {name: figures(each, model) for name, each in {**splits, split: scores}.items()}
     disclosure = Disclosure(data, scores.records, shareable=request.shareable)
@@ -71,6 +73,7 @@ def write_results(
     tables = {"subgroups": by_column, "confusion": rows.confusion(scores)}
     if not request.shareable:
         tables["predictions"] = rows.predictions(scores, model)
+        tables["exams"] = rows.exams(scores, model)
         tables["groups"] = rows.groups(scores)
         tables["disagreements"] = [
             r for each in graded for r in readers.disagreements(each, scores)
@@ -88,6 +91,7 @@ def write_results(
         **_of_data(data),
         **_of_single_images(scores, scorer, request.shareable),
         split=split,
+        unit="exams" if scores.images else "images",
         truth=scores.truth,
         decisions=scores.decisions,
         metrics=metrics[split],
@@ -105,6 +109,13 @@ def write_results(
     page.write_report(results, out)
     storage.write_json(out / "metrics.json", metrics)
     return metrics
+
+
+def _by_exam(data: Catalogue, scores: Scores) -> Catalogue:
+    """With one record for each exam: its key image if it was scored, and else its first."""
+    keys = {record.exam_name: record for record in scores.records}
+    records = (keys.get(exam[0].exam_name, exam[0]) for exam in exams(data.records))
+    return dataclasses.replace(data, records=tuple(records))
 
 
 def _add_requested(
@@ -146,6 +157,7 @@ def _of_model(model: Model) -> dict[str, Any]:
         "labels": model.labels,
         "policy": model.policy,
         "pooling": model.pooling,
+        "exam_pooling": model.exam_pooling,
         "architecture": model.architecture,
         "rough": model.is_rough,
         "licence": model.backbone.licence * (model.architecture.weights != "random"),

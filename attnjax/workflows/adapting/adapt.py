@@ -118,7 +118,7 @@ class Adaptation:
     def _refit(self, data: Catalogue, folder: Path) -> Metrics:
         old = self.scorer
         before = score(old, data.part("train"), with_vectors=True)
-        names = [record.name for record in before.records]
+        names = [record.exam_name for record in before.records]
         kept, screened = screening.screen(old.model, names, before.reading.vectors)
         before = before.rows(np.flatnonzero(kept))
         data = _without(data, set(compress(names, ~kept)))
@@ -173,8 +173,8 @@ def _cautions(labels: np.ndarray, data: Catalogue, gain: Mapping[str, Any]) -> l
 
 
 def _without(data: Catalogue, names: set[str]) -> Catalogue:
-    records = tuple(record for record in data.records if record.name not in names)
-    split = {name: part for name, part in data.split.items() if name not in names}
+    records = tuple(record for record in data.records if record.exam_name not in names)
+    split = {record.name: data.split[record.name] for record in records}
     return dataclasses.replace(data, records=records, split=split)
 
 
@@ -206,6 +206,7 @@ def _config(workdir: Path, model: Model, reading: DataConfig) -> Config:
     path = path if path.startswith("tfds:") else os.path.abspath(os.path.expanduser(path))
     negative = model.labels.negative_classes
     seen |= {
+        "window": model.window,
         "severe_classes": model.labels.severe_classes,
         "inputs": tuple(c.name for c in model.inputs),
         "targets": tuple(t.column for t in model.targets),

@@ -16,6 +16,7 @@ from attnjax.config.settings import DataSettings, Settings
 from attnjax.data.columns import severity, targets
 from attnjax.data.dataset import Dataset
 from attnjax.data.images.store import ImageStore
+from attnjax.data.records import exams
 from attnjax.data.splitting.folds import make_folds
 from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError
@@ -78,7 +79,7 @@ def plan(
     shares = 2 if config.model.members else 1  # Stored features get as much memory as images do.
     memory = reading.caching.memory_cache_mb // shares
     caching = dataclasses.replace(reading.caching, memory_cache_mb=memory)
-    images = ImageStore(image_size(config, backbone), caching)
+    images = ImageStore(image_size(config, backbone), caching, window=reading.source.window)
     data = read(reading, images)
     data.refuse()
     severe = severity.severe_classes(data.classes, data.negative_classes, reading.source)
@@ -100,6 +101,8 @@ def plan(
     _refuse_unfittable(settings, data)
     sizes = tuple(len(t.classes) for t in targets.understand(reading.targets, data.development))
     network = factory.network(settings.architecture, backbone, len(data.classes), sizes)
+    if _has_exams(data):
+        network = network.clone(descriptors=network.descriptors.for_exams())
     return Plan(settings, network, labels, data, images)
 
 
@@ -120,11 +123,20 @@ def _refuse_unfittable(settings: Settings, data: Dataset) -> None:
                 "outside the test split."
             )
         return
+    if _has_exams(data):
+        raise InputError(
+            f"{data.root} has exams of several images, which only --config=fast and --config=best "
+            "can learn from, with their backbone frozen."
+        )
     sharding.check_batch_size(training.batch_size, jax.device_count())
     if training.select != "last" and len({record.label for record in data.part("val")}) < 2:
         raise InputError(
             "config.train.select needs validation images of two classes. Add some, or select last."
         )
+
+
+def _has_exams(data: Dataset) -> bool:
+    return len(exams(data.development)) < len(data.development)
 
 
 def _has_published_backbone(model: Model) -> bool:

@@ -9,7 +9,7 @@ from attnjax.config.settings import Settings
 from attnjax.data.columns import clinical, targets
 from attnjax.data.images import marks
 from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Catalogue, Record
+from attnjax.data.records import Catalogue, Record, exams
 from attnjax.data.splitting.folds import Folds, make_folds, unstratified
 from attnjax.decisions import familiarity
 from attnjax.decisions.labels import Labels
@@ -47,7 +47,8 @@ def fit(
     reported = make_folds(data, splitting) if splitting.fold_by else dealt
     store = FeatureStore(network, variables, images.caching)
     # In an order that no label or box decides.
-    features = StoredFeatures(sorted(dealt.records, key=lambda record: record.order), images, store)
+    ordered = sorted(exams(dealt.records), key=lambda exam: min(image.order for image in exam))
+    features = StoredFeatures([image for exam in ordered for image in exam], images, store)
     features.encode()
     if not hosts.is_leader():
         return None
@@ -114,7 +115,9 @@ class _Fitter:
         pictures = map(self.features.image, range(len(records)))
         is_guided = bool(self.settings.training.map_weight)
         numbers: dict[int, int] = {}  # Of the groups, in the order of the records.
+        sizes = list(map(len, exams(records)))
         return Examples(
+            exams=np.repeat(np.arange(len(sizes)), sizes),
             truth=truth,
             groups=np.array([numbers.setdefault(r.cluster, len(numbers)) for r in records]),
             is_finding=self.labels.is_finding[truth],
@@ -147,6 +150,8 @@ class _Fitter:
             self.network,
             encoder | {"params": encoder["params"] | solution.weights},
             self.labels,
+            exam_pooling=solution.exam_pooling,
+            window=self.settings.data.source.window,
             targets=further,
             fusion=fusion,
             familiarity=solution.familiarity,
