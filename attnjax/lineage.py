@@ -53,9 +53,10 @@ def _from_records(workdir: Path, store: ImageStore) -> tuple[Learned, list[Notic
     if not config or not (workdir / "records.json").is_file():
         return Learned(), [_gap("A model came without its run's records")]
     records = runs.read_own_records(workdir, config).development
-    sketches = [store.sketch(record) for record in records if is_intact(record)]
+    intact = list(filter(is_intact, records))
+    sketches = list(Learned.from_store(intact, store).sketches)
     gaps = {
-        "Some of the run's images are gone, and are known only by their bytes": len(sketches)
+        "Some of the run's images are gone, and are known only by their bytes": len(intact)
         < len(records),
         "The run does not record which run it was adapted from": config.name == "adapted",
     }

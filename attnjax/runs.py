@@ -24,7 +24,8 @@ from attnjax.errors import InputError, some
 from attnjax.metrics import History, Metrics
 from attnjax.runtime import storage
 
-# Version 1 has no outlines and no masks beside boxes. Version 2 has no `picture` and no `left_out`.
+# Version 1 has no outlines and no masks beside boxes. Version 2 has no `picture`, no `left_out` and
+# no exams.
 RECORDS_VERSION = 3
 HISTORY_VERSION = 1
 _RESULTS = ("model", "checkpoints", "metrics.json", "predictions.csv", "report.html")
@@ -125,6 +126,8 @@ def write_records(workdir: Path, data: Catalogue) -> None:
     def row(record: Record) -> dict[str, Any]:
         cells = {key: value for key, value in dataclasses.asdict(record).items() if key != "path"}
         masks = list(map(Folder(data.root).name, record.masks))
+        if record.frame is not None:  # Its name is not that of the file to read.
+            cells["file"] = Folder(data.root).name(record.path)
         return cells | {"masks": masks, "split": data.split.get(record.name)}
 
     content = {
@@ -169,7 +172,8 @@ def _record(root: Path, *, name: str, boxes: list[Any], masks: list[str], **rest
     corners = tuple((left, top, right, bottom) for left, top, right, bottom in boxes)
     files = tuple(root / mask for mask in masks)
     rest["outlines"] = tuple(tuple(map(tuple, each)) for each in rest.get("outlines", ()))
-    return Record(path=root / name, name=name, boxes=corners, masks=files, **rest)
+    path = root / rest.pop("file", name)
+    return Record(path=path, name=name, boxes=corners, masks=files, **rest)
 
 
 def write_history(workdir: Path, history: History) -> None:

@@ -37,6 +37,12 @@ def validated(config: Config) -> Config:
     named = [name.casefold() for name in (*config.data.inputs, *config.data.targets)]
     if twice := [name for name in named if named.count(name) > 1]:
         raise InputError(f"config.data.inputs and config.data.targets name {twice[0]} twice.")
+    window = config.data.window
+    if window and (len(window) != 2 or window[1] <= 0):
+        raise InputError(
+            f"config.data.window is {','.join(f'{value:g}' for value in window)}. It must be a "
+            "centre and a positive width in Hounsfield units, such as 40,400."
+        )
     if config.data.path == "":
         raise InputError("config.data.path is empty. Name your data, or leave the field out.")
     try:

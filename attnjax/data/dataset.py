@@ -1,8 +1,7 @@
 """The door: whatever the format, a list of records comes out, inspected, split and audited."""
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,17 +10,17 @@ import numpy as np
 
 from attnjax.config.settings import DataSettings, Source
 from attnjax.data import readers, synthetic
-from attnjax.data.audit import duplicates, giveaways, leaks
+from attnjax.data.audit import duplicates, exam_copies, giveaways, leaks
 from attnjax.data.audit.shortcuts import Cues
 from attnjax.data.columns import clinical, labels, severity, targets
 from attnjax.data.files.accounting import Account
 from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.images import pixel_size
 from attnjax.data.images.store import ImageStore
-from attnjax.data.readers import inspection, regions
+from attnjax.data.readers import exams, inspection, regions
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import BoxCleaner
-from attnjax.data.records import UNUSED, Annotation, Catalogue, Notice, Record, Split
+from attnjax.data.records import UNUSED, Annotation, Catalogue, Notice, Record, Split, first_images
 from attnjax.data.splitting import folds, groups, splits
 from attnjax.errors import InputError, flag, some
 from attnjax.runtime import console
@@ -76,33 +75,40 @@ def read_dataset(config: Source, store: ImageStore, classes: Sequence[str] = ())
 def from_reading(
     reading: Reading, config: Source, store: ImageStore, classes: Sequence[str] = ()
 ) -> Dataset:
-    folder = Folder(reading.root)
-    by_image = defaultdict(list)
-    for annotation in reading.annotations:
-        by_image[annotation.image].append(annotation)
+    stated = exams.gathered(reading.annotations)
     # What needs no pixels comes first, so that a wrong row is refused at once.
     labeller = labels.Labeller(reading.annotations, config, classes)
-    names = {image: labeller.label(rows) for image, rows in by_image.items() if not rows[0].fault}
+    names = {
+        file: labeller.label(rows)
+        for exam in stated
+        for file, rows in exam.files.items()
+        if not rows[0].fault
+    }
     found = sorted(set(names.values()))
     if len(found) > _MOST_CLASSES:
         raise InputError(
             f"{reading.root} has {len(found)} classes, over the limit of {_MOST_CLASSES}: "
             f"{some(found)}. Are these really the labels?"
         )
-    _check_splits_and_groups(by_image)
+    exams.check_agreement(stated, names)
 
-    opened, unreadable, account, of_masks = inspection.inspect(reading, by_image, store)
+    opened, unreadable, account, of_masks = inspection.inspect(reading, stated, store)
     cleaner = BoxCleaner()
-    records = [
-        _record(by_image[image], folder.name(image), names[image], each, cleaner)
-        for image, each in opened.items()
-    ]
+    folder = Folder(reading.root)
+    records: list[Record] = []
+    split = {}
+    readable = [exam for exam in stated if next(iter(exam.files)) in opened]
+    for exam in readable:
+        images = list(_records(exam, opened, names, folder, cleaner))
+        records += images
+        if named := exam.stated("split"):
+            split |= {record.name: named for record in images}
     notices = [*account.notices(), *reading.notices, *cleaner.notices(), *of_masks]
     notices += _unreadable(unreadable, config)
     if not records:
         raise _refusal(reading.root, notices[-1], "No image is left.")
     notices += labeller.notices()
-    notices += pixel_size.notices({r.name: pixel_size.of_record(r) for r in records})
+    notices += pixel_size.notices({r.name: pixel_size.of_record(r) for r in records if not r.frame})
 
     records, of_groups = groups.grouped(records, config)
     is_synthetic = all(synthetic.is_drawn(record.path) for record in records)
@@ -111,10 +117,12 @@ def from_reading(
         layout=synthetic.LAYOUT if is_synthetic else reading.layout,
         classes=tuple(classes or sorted({record.label for record in records})),
         records=tuple(records),
-        split={r.name: named for r in records if (named := _stated(by_image[r.path], "split"))},
+        split=split,
         notices=(*notices, *of_groups),
     )
-    thumbnails = np.stack([each.image.thumbnail for each in opened.values()])
+    thumbnails = np.stack(
+        [each.image.thumbnail for exam in readable for file in exam.files for each in opened[file]]
+    )
     return _audited(catalogue, thumbnails, account, store)
 
 
@@ -140,9 +148,7 @@ def _audited(
     data: Catalogue, thumbnails: np.ndarray, account: Account, store: ImageStore
 ) -> Dataset:
     """With each picture's copies found."""
-    sketches = np.stack(list(map(store.sketch, data.records)))
-    digests = [record.digest for record in data.records]
-    likeness = duplicates.remembered(store.disk, sketches, thumbnails, digests)
+    likeness = exam_copies.likeness(data.records, thumbnails, store)
     conflicting, of_labels = leaks.conflicts(data.records, likeness)
     clusters = groups.clusters(data.records, likeness.near)
     records = tuple(
@@ -223,16 +229,17 @@ def _if_unread_region(notice: Notice) -> Notice:
 def _of_columns(data: Catalogue, settings: DataSettings) -> list[Notice]:
     if not (settings.inputs or settings.targets):
         return []
+    development = first_images(data.development)
     try:
-        inputs = clinical.understand(settings.inputs, data.development)
+        inputs = clinical.understand(settings.inputs, development)
         clinical.of_records(inputs, data.records)  # Refuses a bad number now, not after training.
-        further = targets.understand(settings.targets, data.development)
+        further = targets.understand(settings.targets, development)
     except InputError as error:
         raise InputError(f"{settings.source.path or data.root}: {error}") from None
     return [
-        *clinical.described(inputs, data.development),
-        *giveaways.giveaways(inputs, data.development, settings.allow_leaky_inputs),
-        *targets.described(further, data.development),
+        *clinical.described(inputs, development),
+        *giveaways.giveaways(inputs, development, settings.allow_leaky_inputs),
+        *targets.described(further, development),
     ]
 
 
@@ -241,53 +248,55 @@ def _refusal(root: Path, notice: Notice, mend: str) -> InputError:
     return InputError(f"{root}: {notice.message} {mend}".strip() + details)
 
 
-def _check_splits_and_groups(by_image: dict[Path, list[Annotation]]) -> None:
-    for rows in by_image.values():
-        for field in ("split", "group"):
-            values = {casefold(value) for row in rows if (value := getattr(row, field))}
-            if len(values) > 1:
-                raise InputError(
-                    f"{rows[-1].source}: {rows[0].image.name} is in the {field}s "
-                    f"{some(sorted(values))}. Keep it in one."
-                )
-    unplaced = [rows[0] for rows in by_image.values() if not _stated(rows, "split")]
-    if 0 < len(unplaced) < len(by_image):
-        raise InputError(
-            f"{unplaced[0].source}: {unplaced[0].image.name} is in no split, though others are "
-            f"({len(unplaced)} such images). Give every image a split, or none."
+def _records(
+    exam: exams.Exam,
+    opened: Mapping[Path, list[inspection.Opened]],
+    names: Mapping[Path, str],
+    folder: Folder,
+    cleaner: BoxCleaner,
+) -> Iterator[Record]:
+    """`names` are the files' labels."""
+    group = exam.stated("group")
+    split = exam.stated("split")
+    metadata = _metadata(exam.rows)
+    sizes = {file: _metadata(rows).get(pixel_size.COLUMN) for file, rows in exam.files.items()}
+    images = [(file, each) for file in exam.files for each in opened[file]]
+    # A blank slice is in many exams, and is another image in each.
+    whole = digest("".join(each.image.digest for _, each in images))
+    for place, (file, each) in enumerate(images):
+        size = each.image.width, each.image.height
+        boxes = cleaner.boxes(each.marks, each.name, size)
+        outlines = regions.outlines(each.marks, size) if boxes else ()
+        digests = sorted(mask.digest for mask in each.masks.values())
+        marks = sorted(boxes), [] if any(row.box for row in each.marks) else digests
+        content = each.image.digest, casefold(names[file]), *marks, group, split
+        cells = {key: value for key, value in metadata.items() if key != pixel_size.COLUMN}
+        if own := sizes[file]:  # Each view has its own.
+            cells[pixel_size.COLUMN] = own
+        yield Record(
+            path=file,
+            name=each.name,
+            digest=each.image.digest,
+            identity=digest(ascii((*content, whole, place) if len(images) > 1 else content)),
+            width=each.image.width,
+            height=each.image.height,
+            label=names[file],
+            boxes=boxes,
+            masks=tuple(each.masks),
+            outlines=outlines,
+            outline_digest=digest(ascii((digests, sorted(outlines)))),
+            exam=exam.name or ("" if each.frame is None else folder.name(file)),
+            place=place,
+            frame=each.frame,
+            pixel_mm=each.pixel_mm,
+            group=group,
+            metadata=cells,
         )
 
 
-def _record(
-    rows: list[Annotation], name: str, label: str, opened: inspection.Opened, cleaner: BoxCleaner
-) -> Record:
-    image, masks, _ = opened
-    size = image.width, image.height
-    boxes = cleaner.boxes(rows, name, size)
-    outlines = regions.outlines(rows, size) if boxes else ()
-    group = _stated(rows, "group")
-    digests = sorted(mask.digest for mask in masks.values())
-    marks = sorted(boxes), [] if any(row.box for row in rows) else digests
-    content = image.digest, casefold(label), *marks, group, _stated(rows, "split")
-    return Record(
-        path=rows[0].image,
-        name=name,
-        digest=image.digest,
-        identity=digest(ascii(content)),
-        width=image.width,
-        height=image.height,
-        label=label,
-        boxes=boxes,
-        masks=tuple(masks),
-        outlines=outlines,
-        outline_digest=digest(ascii((digests, sorted(outlines)))),
-        group=group,
-        metadata={k: v for row in reversed(rows) for k, v in row.metadata.items() if v},
-    )
-
-
-def _stated(rows: list[Annotation], field: str) -> str | None:
-    return next(filter(None, (getattr(row, field) for row in rows)), None)
+def _metadata(rows: Sequence[Annotation]) -> dict[str, str]:
+    """Of each column, the first cell that is filled."""
+    return {key: value for row in reversed(rows) for key, value in row.metadata.items() if value}
 
 
 def _unreadable(causes: dict[str, str], config: Source) -> list[Notice]:

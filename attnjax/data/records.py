@@ -27,6 +27,9 @@ class Annotation:
     declared_size: tuple[float, float] | None = None
     masks: tuple[Path, ...] = ()
     exam: str | None = None
+    view: int = 0  # Which of its row's columns of files names it.
+    series: Path | None = None  # The first file of the DICOM series that it is read with.
+    frame: int | None = None  # The slice or frame that its box or masks are on.
     group: str | None = None
     split: str | None = None
     annotator: str | None = None
@@ -52,6 +55,7 @@ class Record:
     exam: str = ""  # Shared by the images that have one label between them. Empty if it is alone.
     place: int = 0  # Among its exam's images.
     frame: int | None = None  # Which slice or frame it is, if `path` holds several.
+    pixel_mm: float | None = None  # The side of a pixel, in a volume's slice.
     group: str | None = None
     metadata: Mapping[str, str] = field(default_factory=dict)
     picture: str = ""  # Of its pixels, whatever file holds them. Earlier releases stored none.
@@ -121,8 +125,7 @@ class Catalogue:
 
     def counts(self) -> dict[str, dict[str, int]]:
         """Exams by split and class."""
-        firsts = (images[0] for images in exams(self.records))
-        counts = Counter((self.split.get(record.name), record.label) for record in firsts)
+        counts = Counter((self.split.get(r.name), r.label) for r in first_images(self.records))
         table = {split: {name: counts[split, name] for name in self.classes} for split in SPLITS}
         return {split: row for split, row in table.items() if any(row.values())}
 
@@ -133,6 +136,16 @@ def exams(records: Iterable[Record]) -> list[list[Record]]:
     for record in records:
         found.setdefault(record.exam_name, []).append(record)
     return [sorted(images, key=lambda record: record.place) for images in found.values()]
+
+
+def first_images(records: Iterable[Record]) -> list[Record]:
+    """One for each exam. It has the exam's label, group, cluster and metadata."""
+    return [images[0] for images in exams(records)]
+
+
+def units(records: Iterable[Record]) -> str:
+    """The word for what each label belongs to."""
+    return "exams" if any(record.exam for record in records) else "images"
 
 
 def bounding_box(xs: list[float], ys: list[float]) -> Box:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from attnjax.data.records import Catalogue, Notice
+from attnjax.data.records import Catalogue, Notice, exams, units
 from attnjax.decisions.labels import Labels
 from attnjax.errors import some
 from attnjax.report import headlines
@@ -28,7 +28,10 @@ def print_data(data: Catalogue, negative_classes: Sequence[str], most_details: i
     boxes = sum(len(record.boxes) for record in data.records)
     masks = sum(record.is_outlined for record in data.records)
     with_masks = f", {masks} images with a mask or an outline" if masks else ""
-    console.say(f"Found {data.layout}: {len(data.records)} images, {boxes} boxes{with_masks}.")
+    images = f"{len(data.records)} images"
+    if units(data.records) == "exams":
+        images = f"{len(exams(data.records))} exams with {images}"
+    console.say(f"Found {data.layout}: {images}, {boxes} boxes{with_masks}.")
     counts = data.counts()
     console.table(
         ["Class", *counts],

@@ -11,11 +11,13 @@ import numpy as np
 
 from attnjax.config import Config
 from attnjax.config.resolution import resolve_data, validated
+from attnjax.data.audit.exam_copies import telling_images
 from attnjax.data.columns import severity
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.files.tree import Folder
 from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import frames
+from attnjax.data.records import Record, exams, first_images
 from attnjax.report import pictures, terminal
 from attnjax.runtime import console, storage
 
@@ -40,7 +42,8 @@ def check(
     config = validated(dataclasses.replace(config, data=reading))
     settings = frames.attached(resolve_data(config.data), frame)
     usual_size = config.data.image_size or config.real.image_size
-    store = ImageStore(usual_size, dataclasses.replace(settings.caching, memory_cache_mb=0))
+    caching = dataclasses.replace(settings.caching, memory_cache_mb=0)
+    store = ImageStore(usual_size, caching, window=settings.source.window)
     dataset = training_dataset(settings, store)
     dataset = dataset.with_notices(dataset.shortcuts(store.disk))
     negative = dataset.negative_classes
@@ -68,13 +71,15 @@ def _summary(data: Dataset) -> dict[str, Any]:
         for r in data.records
         for x0, y0, x1, y1 in r.boxes
     ]
-    classes = Counter(record.label for record in data.records)
+    classes = Counter(record.label for record in first_images(data.records))
     folder = Folder(data.root)
     alike = defaultdict(list)
     for record, number in zip(data.records, data.likeness.near, strict=True):
-        alike[number].append(record.name)
+        if record.place == 0:
+            alike[number].append(record.exam_name)
     return {
         "layout": data.layout,
+        "exams": classes.total(),
         "images": len(data.records),
         "boxes": len(areas),
         "masks": sum(bool(record.masks) for record in data.records),
@@ -98,6 +103,7 @@ def _summary(data: Dataset) -> dict[str, Any]:
         "records": [
             {
                 "image": r.name,
+                "exam": r.exam_name,
                 "label": r.label,
                 "group": r.group,
                 "split": data.split[r.name],
@@ -110,9 +116,15 @@ def _summary(data: Dataset) -> dict[str, Any]:
     }
 
 
+def _key_image(exam: list[Record], store: ImageStore) -> Record:
+    shown = [record for record in exam if record.is_localized] or telling_images(exam, store)
+    return shown[len(shown) // 2]
+
+
 def _draw_sheet(data: Dataset, store: ImageStore, file: Path) -> None:
-    """Each class in turn, images with boxes first."""
-    records = sorted(data.records, key=lambda record: (not record.is_localized, record.digest))
+    """Each class in turn, one image of each exam, and those with marks first."""
+    keys = (_key_image(exam, store) for exam in exams(data.records))
+    records = sorted(keys, key=lambda record: (not record.is_localized, record.digest))
     turns = itertools.zip_longest(
         *([r for r in records if r.label == name] for name in data.classes)
     )

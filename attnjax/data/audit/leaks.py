@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from attnjax.data.audit.duplicates import Likeness
 from attnjax.data.files.tree import casefold
-from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split
+from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split, first_images, units
 from attnjax.errors import flag, some
 
 ALLOW_SHARED = flag("data.allow_shared_groups", "true")
@@ -19,8 +19,8 @@ def conflicts(records: Sequence[Record], likeness: Likeness) -> tuple[set[str], 
     same, near = _copies_and_near_duplicates(records, likeness, labels)
     notices = _notice(
         "conflicting_labels",
-        f"Pictures that appear under more than one label: {len(same)}. All their copies are left "
-        "out, until they have one label.",
+        f"{_copied(records)} that appear under more than one label: {len(same)}. All their copies "
+        "are left out, until they have one label.",
         same,
         labels,
     ) + _notice(
@@ -30,8 +30,10 @@ def conflicts(records: Sequence[Record], likeness: Likeness) -> tuple[set[str], 
         near,
         labels,
     )
-    if alike := [members for members in _sets(records, likeness.near) if len(members) > 1]:
-        message = f"{sum(map(len, alike))} images fall into {len(alike)} sets of near-duplicates."
+    sets = map(first_images, _sets(records, likeness.near))
+    if alike := [members for members in sets if len(members) > 1]:
+        count = sum(map(len, alike))
+        message = f"{count} {units(records)} fall into {len(alike)} sets of near-duplicates."
         notices.append(Notice("near_duplicates", "info", message))
     return {record.name for members in same for record in members}, notices
 
@@ -47,7 +49,7 @@ def without_copies(
         first = min((used[record.name] for record in members), key=SPLITS.index)
         cleaned |= {record.name: UNUSED for record in members if used[record.name] != first}
     notices = []
-    whats = "Pictures", "Sets of near-duplicates"
+    whats = _copied(records), "Sets of near-duplicates"
     for kind, what, sets in zip(COPIES_ACROSS_SPLITS, whats, (same, near), strict=True):
         message = (
             f"{what} in more than one split: {len(sets)}. Those in validation or test are left "
@@ -74,15 +76,15 @@ def shared_groups(records: Sequence[Record], split: Split, allowed: bool) -> lis
 
 
 def ungrouped(records: Sequence[Record]) -> list[Notice]:
-    if not (count := sum(not record.group for record in records)):
+    if not (count := sum(not record.group for record in first_images(records))):
         return []
-    which = f"{count} images have no patient or video, so they"
-    if count == len(records):
-        which = "No patient or video is known, so the images"
+    which = f"{count} {units(records)} have no patient or video, so they"
+    if not any(record.group for record in records):
+        which = f"No patient or video is known, so the {units(records)}"
     message = (
         f"{which} were split one by one, with only near-duplicates kept together. If a patient "
-        "has several images, add a patient_id column or config.data.group_pattern: otherwise the "
-        "scores are too high."
+        f"has several {units(records)}, add a patient_id column or config.data.group_pattern: "
+        "otherwise the scores are too high."
     )
     return [Notice("no_groups", "info", message)]
 
@@ -111,6 +113,10 @@ def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) ->
     return notices
 
 
+def _copied(records: Sequence[Record]) -> str:
+    return "Exams" if units(records) == "exams" else "Pictures"
+
+
 def _copies_and_near_duplicates(
     records: Sequence[Record], likeness: Likeness, values: Mapping[str, str]
 ) -> tuple[list[list[Record]], list[list[Record]]]:
@@ -125,7 +131,9 @@ def _notice(
     kind: str, message: str, sets: list[list[Record]], values: Mapping[str, str]
 ) -> list[Notice]:
     images = tuple(record.name for members in sets for record in members)
-    lines = tuple(some(f"{r.name} ({values[r.name]})" for r in members) for members in sets)
+    lines = tuple(
+        some(f"{r.exam_name} ({values[r.name]})" for r in first_images(members)) for members in sets
+    )
     return [Notice(kind, "warning", message, images, lines)] if sets else []
 
 

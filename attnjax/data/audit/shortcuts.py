@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from attnjax.config.settings import DataSettings
+from attnjax.data.audit.exam_copies import telling
 from attnjax.data.images.field_of_view import DARK, are_round, circle
-from attnjax.data.records import Notice, Record
+from attnjax.data.records import Notice, Record, exams
 from attnjax.errors import flag
 from attnjax.metrics.classification import roc_auc
 from attnjax.runtime.cache import DiskCache
@@ -17,7 +18,7 @@ _SHORTCUT_IMAGES = 3000
 
 
 class Cues:
-    """A bounded sample of the images, to which small classifiers are fitted.
+    """A bounded sample of the exams, one image of each, to which small classifiers are fitted.
 
     Only near-duplicates are held out together: a cue that tells which video a frame is from is one
     that training will seize on, even if it fails on new videos.
@@ -26,7 +27,14 @@ class Cues:
     def __init__(
         self, records: Sequence[Record], thumbnails: np.ndarray, near: np.ndarray, disk: DiskCache
     ) -> None:
-        rows = np.argsort([record.digest for record in records], kind="stable")[:_SHORTCUT_IMAGES]
+        positions = {record.name: row for row, record in enumerate(records)}
+        lengths = {}  # Of each exam, by the row of the image that stands for it.
+        for exam in exams(records):
+            own = [positions[record.name] for record in exam]
+            chosen = telling([thumbnails[row] for row in own]) if len(own) > 1 else [0]
+            lengths[own[chosen[len(chosen) // 2]]] = len(own)
+        rows = sorted(lengths, key=lambda row: records[row].digest)[:_SHORTCUT_IMAGES]
+        self._lengths = np.array([[lengths[row]] for row in rows])
         self._records = [records[row] for row in rows]
         self._thumbnails = thumbnails[rows]
         self._near = near[rows]
@@ -70,6 +78,8 @@ class Cues:
             "colour": (colours, "Mean colour", "Check that it is the disease, not the camera."),
             "size": (sizes, "Image size", same_sources),
         }
+        if self._lengths.max() > 1:
+            cues["slices"] = (self._lengths, "The number of slices or frames", same_sources)
         if field_of_view == "circle":
             del cues["border"]
         return [self._notice(name, *cue) for name, cue in cues.items()]

@@ -31,6 +31,7 @@ _HEADERS = {
     "img imgpath imgname fname imageid",
     "label": "label class classname classlabel findingclass labels category diagnosis dx grade "
     "target finding choice",
+    "exam": "exam",
     "group": " ".join(["group groupid", *_PATIENT_HEADERS, *_PART_HEADERS]),
     "split": "split subset set partition",
     "mask": "mask maskpath maskfile maskfilename segmentation",

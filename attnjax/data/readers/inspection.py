@@ -1,7 +1,7 @@
 """Opens each image and its masks for the first time, and says which cannot be used."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from attnjax.data.files.tree import Folder
 from attnjax.data.images import decode, limits, polarity
 from attnjax.data.images.masks import Marks, is_copy, marked_pixels
 from attnjax.data.images.store import ImageStore, Inspection, file_digest
+from attnjax.data.readers.exams import Exam
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import rescaling
 from attnjax.data.records import Annotation, Notice
@@ -26,35 +27,50 @@ class Mask(NamedTuple):
 class Opened(NamedTuple):
     image: Inspection
     masks: dict[Path, Mask]  # Those that are used.
+    name: str
+    marks: list[Annotation]  # The rows that may hold its boxes.
     fault: str = ""  # Why its masks are not, in which case it has boxes.
+    frame: int | None = None
+    pixel_mm: float | None = None
 
 
 class Inspected(NamedTuple):
-    opened: dict[Path, Opened]
-    unreadable: dict[str, str]  # An image's name, to the cause.
+    opened: dict[Path, list[Opened]]  # The images in each file of the readable exams.
+    unreadable: dict[str, str]  # A file's name, to the cause.
     account: Account
     notices: list[Notice]
 
 
-def inspect(
-    reading: Reading, by_image: Mapping[Path, list[Annotation]], store: ImageStore
-) -> Inspected:
+def inspect(reading: Reading, exams: Sequence[Exam], store: ImageStore) -> Inspected:
     folder = Folder(reading.root)
+    by_file = {file: rows for exam in exams for file, rows in exam.files.items()}
     opened = {}
     unreadable = {}
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        results = _in_chunks(pool, store, list(by_image.values()))
-        tracked = console.track(results, len(by_image), "Reading")
-        for image, result in zip(by_image, tracked, strict=True):
+        results = _in_chunks(pool, store, folder, list(by_file.values()))
+        tracked = console.track(results, len(by_file), "Reading")
+        for file, result in zip(by_file, tracked, strict=True):
             if isinstance(result, str):
-                unreadable[folder.name(image)] = result
+                unreadable[file] = result
             else:
-                opened[image] = result
-    boxed = {image for image, rows in by_image.items() if any(row.box for row in rows)}
-    faults = [f"{folder.name(image)}: {each.fault}" for image, each in opened.items() if each.fault]
+                opened[file] = result
+    for exam in exams:
+        if not unreadable.keys().isdisjoint(exam.files):
+            for file in exam.files:
+                opened.pop(file, None)
+    images = {file: each[0] for file, each in opened.items() if each[0].frame is None}
+    notices = _settle_masks(images, folder)
+    opened |= {file: [image] for file, image in images.items()}
+    causes = {folder.name(file): cause for file, cause in unreadable.items()}
+    return Inspected(opened, causes, _account(reading, opened), notices)
+
+
+def _settle_masks(opened: dict[Path, Opened], folder: Folder) -> list[Notice]:
+    """Leaves each image the masks that mark a lesion."""
+    faults = [f"{each.name}: {each.fault}" for each in opened.values() if each.fault]
     notices = []
     for has_boxes in (False, True):
-        images = [image for image in opened if (image in boxed) == has_boxes]
+        images = [image for image, each in opened.items() if _has_boxes(each.marks) == has_boxes]
         marks = {file: mask.marks for image in images for file, mask in opened[image].masks.items()}
         lesions, found = polarity.settle(marks, folder.name)
         for image in images:
@@ -67,18 +83,22 @@ def inspect(
     if faults:
         message = f"Masks that cannot be used, so that boxes stand in for them: {len(faults)}."
         notices.append(Notice("unused_masks", "warning", message, details=tuple(faults)))
-    return Inspected(opened, unreadable, _account(reading, opened, boxed), notices)
+    return notices
+
+
+def _has_boxes(rows: list[Annotation]) -> bool:
+    return any(row.box for row in rows)
 
 
 def _in_chunks(
-    pool: ThreadPoolExecutor, store: ImageStore, images: list[list[Annotation]]
-) -> Iterator[Opened | str]:
+    pool: ThreadPoolExecutor, store: ImageStore, folder: Folder, images: list[list[Annotation]]
+) -> Iterator[list[Opened] | str]:
     # A chunk at a time, so that an error or Ctrl-C does not wait for the whole set.
     for start in range(0, len(images), 64):
-        yield from pool.map(lambda rows: _inspect(store, rows), images[start : start + 64])
+        yield from pool.map(lambda rows: _inspect(store, folder, rows), images[start : start + 64])
 
 
-def _inspect(store: ImageStore, rows: list[Annotation]) -> Opened | str:
+def _inspect(store: ImageStore, folder: Folder, rows: list[Annotation]) -> list[Opened] | str:
     """What an image is, with the digests of the masks that it uses; or why it cannot be read."""
     if rows[0].fault:
         return rows[0].fault
@@ -86,6 +106,7 @@ def _inspect(store: ImageStore, rows: list[Annotation]) -> Opened | str:
         inspection = store.inspect(rows[0].image)
     except limits.UnreadableError as error:
         return str(error) if rows[0].image.exists() else f"{error} ({rows[0].source})"
+    name = folder.name(rows[0].image)
     used = {}
     for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
         try:
@@ -95,12 +116,12 @@ def _inspect(store: ImageStore, rows: list[Annotation]) -> Opened | str:
                 _check_size(mask, (pixels.shape[1], pixels.shape[0]), rows[0].image, inspection)
                 used[mask] = Mask(digest, Marks.of(pixels))
         except InputError as error:
-            if any(row.box for row in rows):
-                return Opened(inspection, {}, str(error))
+            if _has_boxes(rows):
+                return [Opened(inspection, {}, name, rows, str(error))]
             if not isinstance(error, limits.UnreadableError):
                 raise
             return f"{error} (its mask, {mask})"
-    return Opened(inspection, used)
+    return [Opened(inspection, used, name, rows)]
 
 
 def _check_size(mask: Path, size: decode.Size, image: Path, shown: Inspection) -> None:
@@ -111,16 +132,19 @@ def _check_size(mask: Path, size: decode.Size, image: Path, shown: Inspection) -
         rescaling(size, decode.stored_size(image), str(mask))
 
 
-def _account(reading: Reading, readable: Mapping[Path, Opened], boxed: set[Path]) -> Account:
+def _account(reading: Reading, readable: Mapping[Path, list[Opened]]) -> Account:
     """Completes the reader's account with what the pixels showed."""
     used = set(reading.sources)
     passed_over = dict(reading.passed_over)
     for row in reading.annotations:
-        if row.image not in readable:
+        images = readable.get(row.series or row.image)
+        if not images:
             present = filter(os.path.lexists, (row.image, *row.masks))
             passed_over |= dict.fromkeys(present, Reason.UNREADABLE)
-        elif row.image in boxed and not readable[row.image].masks:
+            continue
+        used.add(row.image)
+        if images[0].frame is None and _has_boxes(images[0].marks) and not images[0].masks:
             passed_over |= dict.fromkeys(filter(os.path.lexists, row.masks), Reason.BOXED_MASK)
         else:
             used.update(m for m in row.masks if not is_copy(m) or m.is_relative_to(reading.root))
-    return Account.of(used | readable.keys(), passed_over, Folder(reading.root).name)
+    return Account.of(used, passed_over, Folder(reading.root).name)

@@ -127,6 +127,7 @@ class _Layout:
         roles = headers.roles(plain, named)
         self._at = {role: at for role, at in roles.items() if role in _ROLES}
         self._pixel_mm = roles.get("pixel_mm")
+        self._exam = roles.get("exam")  # It stays among the metadata, where it may name a patient.
         self._one_hot = [] if "label" in self._at or self._regions else class_columns(table, named)
         self._check_header(named)
         if "label" not in named and not self._has_known_classes():
@@ -163,7 +164,9 @@ class _Layout:
             names["label"] = "one-hot " + "+".join(self._table.names(self._one_hot))
         if self._masks.positions:
             names["mask"] = "+".join(self._table.names(self._masks.positions))
-        shown = ("image", "label", "group", "mask", "annotator")
+        if self._exam is not None:
+            names["exam"] = self._header[self._exam]
+        shown = ("image", "label", "exam", "group", "mask", "annotator")
         return ", ".join(f"{role}={names[role]}" for role in shown if role in names)
 
     def _check_header(self, named: Mapping[str, str]) -> None:
@@ -226,6 +229,7 @@ class _Layout:
             label=_identifier(row.get("label")),
             box=self._boxes.box(cells, source),
             declared_size=self._boxes.size(cells, source),
+            exam=self._exam_name(cells, source),
             group=_identifier(row.get("group")),
             split=split,
             annotator=row.get("annotator"),
@@ -235,6 +239,13 @@ class _Layout:
             }
             | self._pixel_size(cells, source),
         )
+
+    def _exam_name(self, cells: list[str], source: str) -> str | None:
+        if self._exam is None or headers.is_blank(cells[self._exam]):
+            return None
+        _refuse_failed_formula(cells[self._exam], f"{source}: {self._header[self._exam]}")
+        lookup.refuse_rounded(cells[self._exam], source)
+        return _identifier(cells[self._exam])
 
     def _pixel_size(self, cells: list[str], source: str) -> dict[str, str]:
         """Under one name, whatever its column is called."""

@@ -101,6 +101,9 @@ def _with_regions(rows: list[Annotation], drawn: Iterable[Annotation]) -> list[A
         replace(
             region,
             label=row.label,
+            exam=row.exam,
+            view=row.view,
+            series=row.series,
             group=row.group,
             split=row.split,
             annotator=row.annotator if row.image in voted else region.annotator,

@@ -1,6 +1,6 @@
 """The folds of cross-validation, over all images outside the test split."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -78,7 +78,9 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
 def unstratified(records: Sequence[Record]) -> np.ndarray:
     """A fold for each record, which no label decides. Clusters stay whole."""
     places: dict[int, int] = {}
-    for record in sorted(records, key=lambda record: record.order):
+    # Blank slices are in many clusters, and would put them all in one fold.
+    counts = Counter(record.picture for record in records if record.exam)
+    for record in sorted(records, key=lambda record: (counts[record.picture], record.order)):
         places.setdefault(record.cluster, int(record.picture, 16) % _FOLDS)
     return np.array([places[record.cluster] for record in records])
 

@@ -21,7 +21,7 @@ from attnjax.data.files.given import GivenFiles, folder_of
 from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.images import dicom, formats
 from attnjax.data.readers import class_folders
-from attnjax.data.records import Notice, Record
+from attnjax.data.records import Notice, Record, first_images
 from attnjax.errors import InputError
 
 _ROBOFLOW = re.compile(r"(.+?)(_[a-z]{3,4})?\.rf\.[0-9a-z]{16,}", re.IGNORECASE)
@@ -43,6 +43,12 @@ class Grouping(NamedTuple):
 
 def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], list[Notice]]:
     """The records with their groups, and a notice that says where those came from."""
+    firsts, notices = _grouped(first_images(records), config)
+    names = {record.exam_name: record.group for record in firsts}
+    return [dataclasses.replace(r, group=names[r.exam_name]) for r in records], notices
+
+
+def _grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], list[Notice]]:
     names = [record.group for record in records]
     named = config.columns.get("group")
     if named and not any(names):
@@ -73,7 +79,7 @@ def grouped(records: Sequence[Record], config: Source) -> tuple[list[Record], li
         f"config.data.group_pattern, or switch this off with {NO_GROUPS}"
     )
     records = [dataclasses.replace(r, group=name) for r, name in zip(records, names, strict=True)]
-    example = next(f"{r.name} is in the group {r.group}" for r in records if r.group)
+    example = next(f"{r.exam_name} is in the group {r.group}" for r in records if r.group)
     return records, [Notice("groups", "info", message, details=(example,))]
 
 

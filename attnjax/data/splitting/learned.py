@@ -1,16 +1,16 @@
 """What a run and its ancestors learned from, so that none of it is ever scored."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from attnjax.data.audit import duplicates, leaks
+from attnjax.data.audit.exam_copies import telling_images
 from attnjax.data.files.tree import casefold
 from attnjax.data.images.store import SKETCH, ImageStore
-from attnjax.data.records import UNUSED, Notice, Record
+from attnjax.data.records import UNUSED, Notice, Record, exams
 from attnjax.data.splitting.matching import Data
 from attnjax.errors import InputError
 
@@ -33,7 +33,17 @@ class Learned:
 
     @classmethod
     def from_store(cls, records: Sequence[Record], store: ImageStore) -> "Learned":
-        return cls.of(records, list(map(store.sketch, records)))
+        chosen = (record for exam in exams(records) for record in telling_images(exam, store))
+        return cls.of(records, list(map(store.sketch, chosen)))
+
+    def by_bytes(self, records: Sequence[Record]) -> list[Record]:
+        """The images of those exams that were learned. A blank slice alone tells nothing."""
+
+        def is_known(exam: list[Record]) -> bool:
+            digests = {record.digest for record in exam}
+            return 2 * len(digests & self.digests) > len(digests)
+
+        return [record for exam in filter(is_known, exams(records)) for record in exam]
 
     def __or__(self, other: "Learned") -> "Learned":
         sketches = {each.tobytes(): each for each in (*self.sketches, *other.sketches)}
@@ -49,13 +59,13 @@ def without_learned(
     allow_shared_groups: bool,
 ) -> Data:
     """The data, less those of these records that were learned from, and their patients' others."""
-    images = [record for record in records if record.digest in learned.digests]
-    rest = [record for record in records if record.digest not in learned.digests]
+    images = learned.by_bytes(records)
+    known = {record.name for record in images}
+    rest = exams(record for record in records if record.name not in known)
     if rest and len(learned.sketches):
-        alike = duplicates.resembling(np.stack(list(map(store.sketch, rest))), learned.sketches)
-        images += itertools.compress(rest, alike)
+        images += _resembling(rest, learned, store)
     # The new data may know the patient of a learned image by another name.
-    copied = [record for record in data.records if record.digest in learned.digests]
+    copied = learned.by_bytes(data.records)
     groups = learned.groups | Learned.of([*images, *copied]).groups
     return _left_out(data, records, images, frozenset() if allow_shared_groups else groups)
 
@@ -68,11 +78,8 @@ def with_clean_test_split(data: Data, allow_shared_groups: bool) -> Data:
         name for n in data.notices if n.kind in leaks.COPIES_ACROSS_SPLITS for name in n.images
     }
     clusters = {record.cluster for record in data.development if record.name in named}
-    images = [
-        record
-        for record in test
-        if record.digest in learned.digests or (record.name in named and record.cluster in clusters)
-    ]
+    copies = [record for record in test if record.name in named and record.cluster in clusters]
+    images = [*learned.by_bytes(test), *copies]
     return _left_out(data, test, images, frozenset() if allow_shared_groups else learned.groups)
 
 
@@ -81,6 +88,18 @@ def require_some(data: Data, split: str, purpose: str) -> None:
     causes = [notice.message for notice in data.notices if notice.kind in _CAUSES]
     if causes and not data.part(split):
         raise InputError(f"{data.root}: no image is left {purpose}. {' '.join(causes)}")
+
+
+def _resembling(
+    candidates: list[list[Record]], learned: Learned, store: ImageStore
+) -> list[Record]:
+    """The images of the exams of which at least half of the telling ones look learned."""
+    chosen = [telling_images(exam, store) for exam in candidates]
+    sketches = np.stack([store.sketch(record) for images in chosen for record in images])
+    alike = duplicates.resembling(sketches, learned.sketches)
+    by_exam = np.split(alike, np.cumsum(list(map(len, chosen)))[:-1])
+    found = (exam for exam, each in zip(candidates, by_exam, strict=True) if each.mean() >= 0.5)
+    return [record for exam in found for record in exam]
 
 
 def _left_out(

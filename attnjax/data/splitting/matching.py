@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from attnjax.data.columns.cells import cell
 from attnjax.data.files.tree import casefold
-from attnjax.data.records import Catalogue, Record
+from attnjax.data.records import Catalogue, Record, exams
 from attnjax.errors import some
 
 Data = TypeVar("Data", bound=Catalogue)
@@ -59,15 +59,22 @@ def with_stored_split(stored: Catalogue, data: Data) -> Data:
 
 
 def _twins(stored: Sequence[Record], records: Sequence[Record]) -> dict[str, Record]:
-    """By name, the stored record with the same bytes. Copies of one file pair off in order."""
+    """By name, the record in a stored exam with the same bytes. Copies pair off in order."""
     copies = defaultdict(list)
-    for record in stored:
-        copies[record.digest].append(record)
-    twins = {}
-    for record in records:
-        if free := copies.get(record.digest):
-            twin = max(free, key=lambda r: (r.identity == record.identity, r.name == record.name))
-            twins[record.name] = twin
+    for exam in exams(stored):
+        copies[_digests(exam)].append(exam)
+    twins: dict[str, Record] = {}
+    for exam in exams(records):
+        if free := copies.get(_digests(exam)):
+            first = exam[0]
+            twin = max(
+                free, key=lambda e: (e[0].identity == first.identity, e[0].name == first.name)
+            )
+            twins |= {ours.name: theirs for ours, theirs in zip(exam, twin, strict=True)}
             if len(free) > 1:
                 free.remove(twin)
     return twins
+
+
+def _digests(exam: Sequence[Record]) -> tuple[str, ...]:
+    return tuple(record.digest for record in exam)

@@ -9,7 +9,7 @@ import numpy as np
 
 from attnjax.config import DataConfig
 from attnjax.config.settings import Splitting
-from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split
+from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split, exams, first_images, units
 from attnjax.errors import InputError
 
 Place = TypeVar("Place")
@@ -36,15 +36,15 @@ def complete(
     made = " and ".join(name for name in SPLITS if name in wanted)
     source = "From the training images," if split else "The data names no split, so"
     whole = ", keeping each group whole" if any(record.group for record in pool) else ""
-    message = f"{source} {made} images were drawn by class{whole}."
+    message = f"{source} {made} {units(pool)} were drawn by class{whole}."
     return {**split, **dealt}, [*notices, Notice("split_made", "info", message)]
 
 
 def thin_boxes(records: Sequence[Record], split: Split, fraction: float) -> tuple[Record, ...]:
-    """The records, with boxes and masks on only a fraction of the training images that had them."""
+    """The records, with boxes and masks on only a fraction of the training exams that had them."""
     marked = [record for record in records if split[record.name] == "train" and record.is_localized]
-    marked.sort(key=lambda record: record.digest)
-    bare = {record.name for record in marked[math.ceil(fraction * len(marked)) :]}
+    ranked = sorted(exams(marked), key=lambda images: images[0].digest)
+    bare = {r.name for images in ranked[math.ceil(fraction * len(ranked)) :] for r in images}
     return tuple(record.unmarked() if record.name in bare else record for record in records)
 
 
@@ -73,13 +73,13 @@ def deal(
     seed: int,
     order: Callable[[Record], Any] = lambda record: record.digest,
 ) -> dict[str, Place]:
-    """A place for each record's name. Clusters stay whole, and each class keeps to the shares."""
+    """A place for each record's name. Clusters stay whole, and the shares count exams."""
     clusters = defaultdict(list)
     # Ordered by content, so that neither the names of the files nor their order decide anything.
     for record in sorted(pool, key=order):
         clusters[record.cluster].append(record)
     classes = sorted({record.label for record in pool})
-    tallies = (Counter(record.label for record in members) for members in clusters.values())
+    tallies = (Counter(r.label for r in first_images(members)) for members in clusters.values())
     counts = np.array([[tally[name] for name in classes] for tally in tallies])
     places = _assign(counts, np.array([share for _, share in shares]), seed)
     return {
