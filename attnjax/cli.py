@@ -275,7 +275,8 @@ def _split_overrides(argv: Sequence[str]) -> tuple[Overrides, list[str]]:
     rest = []
     words = list(argv)
     while words:
-        if not (word := words.pop(0)).startswith("--config."):
+        word = words.pop(0)
+        if not word.startswith("--config."):
             rest.append(word)
             continue
         name, equals, value = word.removeprefix("--config.").partition("=")

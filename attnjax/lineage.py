@@ -33,7 +33,8 @@ def read(workdir: Path, store: ImageStore) -> tuple[Learned, list[Notice]]:
     """What was learned, and a finding for each part of that which is not known."""
     if workdir.name == "model" and (workdir.parent / "config.json").is_file():
         workdir = workdir.parent
-    if not (file := workdir / _FILE).is_file():
+    file = workdir / _FILE
+    if not file.is_file():
         return _from_records(workdir, store)
     try:
         arrays = safetensors.numpy.load(file.read_bytes())

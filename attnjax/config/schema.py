@@ -142,7 +142,7 @@ class TrainConfig(Section):
 class Budget:
     """What `data.image_size` and `train.epochs` become when they are left at None."""
 
-    image_size: ImageSize = 224
+    image_size: Annotated[int, Range(1, 1024)] = 224  # It is rounded up to whole patches.
     epochs: Epochs = 12
 
 

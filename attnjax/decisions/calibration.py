@@ -17,7 +17,9 @@ def soften(probabilities: Any, temperature: float, offsets: Any = 0, xp: ModuleT
 
 
 def softmax(logits: Any, xp: ModuleType = np) -> Any:
-    powers = xp.exp(logits - logits.max(axis=-1, keepdims=True))
+    # Rounded, so that it has no gradient: under jit, that of a maximum can be 0 / 0.
+    shift = xp.ceil(logits.max(axis=-1, keepdims=True))
+    powers = xp.exp(logits - shift)
     return powers / powers.sum(axis=-1, keepdims=True)
 
 

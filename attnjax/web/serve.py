@@ -73,7 +73,8 @@ def _offline() -> Iterator[None]:
 
 def _listening(create: Callable[..., Any], asked: int | None, memory: Path) -> Any:
     """On the run's last port if it may: a browser keeps waiting corrections by the page's port."""
-    last = [int(text)] if memory.is_file() and (text := memory.read_text()).isdecimal() else []
+    text = memory.read_text() if memory.is_file() else ""
+    last = [int(text)] if text.isdecimal() else []
     for port in [asked] if asked else [*last, *[_USUAL_PORT] * (asked is None), 0]:
         try:
             server = create(port=port)

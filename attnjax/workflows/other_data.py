@@ -32,7 +32,7 @@ def reading_config(workdir: Path, data: Any) -> DataConfig:
     """How to read other data for a run."""
     if isinstance(data, DataConfig):
         return data
-    own = config.data if (config := runs.read_config(workdir)) else DataConfig()
+    own = (runs.read_config(workdir) or Config()).data
     kept = {name: getattr(own, name) for name in _KEPT_FOR_OTHER_DATA}
     return DataConfig(path=data, **kept)
 

@@ -57,7 +57,8 @@ class Outcome:
 
 def record(workdir: Path) -> None:
     """Writes a finished run's outcome, unless it is there."""
-    if (file := workdir / "outcome.json").is_file():
+    file = workdir / "outcome.json"
+    if file.is_file():
         return
     if not (records := runs.read_records(workdir).part("test")):
         raise InputError("The data has too few groups for a test split.")

@@ -49,7 +49,8 @@ def study(
     if frame:
         frame.store(workdir)
     failures = {}
-    for number, trial in enumerate(own := trials[job::jobs], start=1):
+    own = trials[job::jobs]
+    for number, trial in enumerate(own, start=1):
         console.say(f"\nRun {number} of {len(own)}: {trial.name}")
         try:
             outcomes.record(train(trial.config, workdir / trial.name).workdir)
