@@ -20,7 +20,7 @@ from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import exams, inspection, regions
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import BoxCleaner
-from attnjax.data.records import UNUSED, Annotation, Catalogue, Notice, Record, Split, first_images
+from attnjax.data.records import UNUSED, Catalogue, Notice, Record, Split, first_images
 from attnjax.data.splitting import folds, groups, splits
 from attnjax.errors import InputError, flag, some
 from attnjax.runtime import console
@@ -129,7 +129,7 @@ def from_reading(
 def from_records(data: Catalogue, store: ImageStore) -> Dataset:
     """Records that were read before, and whose labels or marks may have changed since."""
     tracked = console.track(data.records, len(data.records), "Reading")
-    thumbnails = np.stack([store.inspect(record.path).thumbnail for record in tracked])
+    thumbnails = np.stack(list(map(store.thumbnail, tracked)))
     account = Account.of([record.path for record in data.records], {}, Folder(data.root).name)
     audited = _audited(dataclasses.replace(data, notices=()), thumbnails, account, store)
     # An image that is left out stays in its cluster, or else gets a number that none has.
@@ -258,8 +258,7 @@ def _records(
     """`names` are the files' labels."""
     group = exam.stated("group")
     split = exam.stated("split")
-    metadata = _metadata(exam.rows)
-    sizes = {file: _metadata(rows).get(pixel_size.COLUMN) for file, rows in exam.files.items()}
+    cells = exam.cells()
     images = [(file, each) for file in exam.files for each in opened[file]]
     # A blank slice is in many exams, and is another image in each.
     whole = digest("".join(each.image.digest for _, each in images))
@@ -270,9 +269,6 @@ def _records(
         digests = sorted(mask.digest for mask in each.masks.values())
         marks = sorted(boxes), [] if any(row.box for row in each.marks) else digests
         content = each.image.digest, casefold(names[file]), *marks, group, split
-        cells = {key: value for key, value in metadata.items() if key != pixel_size.COLUMN}
-        if own := sizes[file]:  # Each view has its own.
-            cells[pixel_size.COLUMN] = own
         yield Record(
             path=file,
             name=each.name,
@@ -290,13 +286,8 @@ def _records(
             frame=each.frame,
             pixel_mm=each.pixel_mm,
             group=group,
-            metadata=cells,
+            metadata=cells[file],
         )
-
-
-def _metadata(rows: Sequence[Annotation]) -> dict[str, str]:
-    """Of each column, the first cell that is filled."""
-    return {key: value for row in reversed(rows) for key, value in row.metadata.items() if value}
 
 
 def _unreadable(causes: dict[str, str], config: Source) -> list[Notice]:

@@ -17,6 +17,8 @@ class Reason(enum.Enum):
     RESULT = "results of attnjax", ""
     OTHER = "files that are no image, video, table or annotation", ""
     DICOM_DOCUMENT = "structured reports and other DICOM files that hold no image", ""
+    LOCALIZER = "localizers", ""
+    SLICE_COPY = "second copies of a slice", ""
     UNREADABLE = "unreadable images and their masks", ""  # They have a finding of their own.
     LOCKED = "folders that cannot be opened", "unread_files"
     HIDDEN_IMAGE = "hidden images", "unlisted"
@@ -35,7 +37,6 @@ class Reason(enum.Enum):
     SPARE_MASK = "masks that are not needed", ""
     BOXED_MASK = "masks of images that have boxes", ""
     SHAPES = "files with boxes or outlines that are not read", "unread_annotations"
-    VIDEO = "videos, which only predict reads", "unread_files"
     TABLE = "tables that are not read", "unread_files"
     ANNOTATION = "annotation files that are not read", "unread_files"
     SECOND_FORMAT = "annotations of the same images in a second format", "unread_files"
@@ -46,7 +47,7 @@ class Reason(enum.Enum):
 
 
 _MENDS = {
-    Reason.FOREIGN_MASK: " Convert each to a PNG that lies like its image.",
+    Reason.FOREIGN_MASK: " Convert each to a PNG that lies like its image, or a volume's to NIfTI.",
     Reason.OMITTED_MASK: " Add them to its column of masks, joined by &.",
     Reason.UNPAIRED_MASK: " Name each after its image, and put it in that image's class.",
     Reason.SHAPES: " Give all boxes in one manifest, as xmin, ymin, xmax and ymax, or in COCO.",

@@ -1,5 +1,6 @@
-"""The images and videos among the files and folders that are given for prediction."""
+"""The images, volumes and videos among the files and folders that are given for prediction."""
 
+import contextlib
 import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,11 +9,13 @@ from typing import NamedTuple
 
 from PIL import Image
 
+from attnjax.data import volumes
 from attnjax.data.files import kinds
 from attnjax.data.files.accounting import Account, Reason
 from attnjax.data.files.kinds import Kind
 from attnjax.data.files.tree import Folder
 from attnjax.data.images import decode, video
+from attnjax.data.volumes import itk_files
 from attnjax.errors import InputError, some
 from attnjax.runtime.paths import common_folder
 
@@ -28,7 +31,7 @@ class GivenFiles(NamedTuple):
 
 
 def gather(given: Sequence[str], tables: Iterable[Path] = ()) -> GivenFiles:
-    """A file that is named is always tried. In a folder, all but images and clips is passed over.
+    """A file that is named is always tried. In a folder, all but images and exams is passed over.
 
     `tables` are those in the folders that the caller reads.
     """
@@ -50,8 +53,54 @@ def gather(given: Sequence[str], tables: Iterable[Path] = ()) -> GivenFiles:
     present = [file for file in found if file.exists()]
     if not present:
         raise InputError(f"{next(iter(found))}: no such file or folder.")
-    account = Account.of([*present, *tables], passed_over, str)
-    return GivenFiles(list(found), list(filter(is_clip, found)), account, {})
+    stacks = volumes.find_series(present)
+    # A slice that is named without the rest of its series stays a single image.
+    series = [each for each in stacks.series if _is_whole(each)]
+    spare = dict.fromkeys(stacks.localizers, Reason.LOCALIZER) if series else {}
+    spare |= dict.fromkeys(stacks.copies, Reason.SLICE_COPY) if series else {}
+    used = [*(file for file in present if file not in spare), *tables, *data_files(present)]
+    root = folder_of(given)
+    slices = {file for each in series for file in each.files[1:]}
+    files = [file for file in found if file not in spare and file not in slices]
+    placed = [each._replace(files=(_absolute(each.files[0]),)) for each in series]
+    of_series = volumes.series_names(placed, root)
+    names = {each.files[0]: of_series[_absolute(each.files[0])] for each in series}
+    return with_exams(files, Account.of(used, passed_over | spare, str), root, names, names)
+
+
+def with_exams(
+    files: list[Path],
+    account: Account,
+    root: Path,
+    series: Collection[Path],
+    names: Mapping[Path, str],
+) -> GivenFiles:
+    """A volume or a clip that is not among the `names` is named by its path below the root."""
+    solid = {
+        file
+        for file in files
+        if file in series or volumes.is_volume_file(file) or volumes.is_spatial(file)
+    }
+    clips = [file for file in files if file not in solid and is_clip(file)]
+    own = {file: Folder(root).name(_absolute(file)) for file in (*solid, *clips)}
+    return GivenFiles(files, clips, account, {}, solid, {**own, **names})
+
+
+def data_files(files: Iterable[Path]) -> Iterator[Path]:
+    """Those that hold the voxels of these files, if they are only headers."""
+    for file in filter(volumes.is_volume_file, files):
+        with contextlib.suppress(InputError):  # Reading it reports that.
+            yield from itk_files.data_files(file)
+
+
+def _is_whole(series: volumes.Series) -> bool:
+    with contextlib.suppress(InputError):
+        return volumes.series_of(series.files[0]).files == series.files
+    return False
+
+
+def _absolute(file: Path) -> Path:
+    return Path(os.path.abspath(file))
 
 
 def folder_of(given: Iterable[str | Path]) -> Path:
@@ -62,7 +111,7 @@ def folder_of(given: Iterable[str | Path]) -> Path:
 
 def frames(file: Path, decoding: int) -> Iterator[tuple[float, Image.Image]]:
     """Seconds from the start of a clip, and each frame. Raises `UnreadableError`."""
-    is_image = kinds.kind_of(file) is Kind.IMAGE
+    is_image = kinds.kind_of(file) is Kind.IMAGE and not kinds.is_video(file)
     return decode.frames(file, decoding) if is_image else video.frames(file)
 
 
@@ -75,5 +124,5 @@ def _is_wanted(folder: Folder, file: Path) -> bool:
 def is_clip(file: Path) -> bool:
     kind = kinds.kind_of(file)
     if kind is Kind.IMAGE:
-        return decode.is_clip(file)
-    return kind is Kind.VIDEO or (kind is Kind.OTHER and file.is_file() and video.holds_video(file))
+        return kinds.is_video(file) or decode.is_clip(file)
+    return kind is Kind.OTHER and file.is_file() and video.holds_video(file)

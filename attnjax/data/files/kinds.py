@@ -4,6 +4,7 @@ import enum
 import re
 from pathlib import Path
 
+from attnjax.data import volumes
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.text import MAX_TEXT_BYTES
 from attnjax.data.images import formats
@@ -12,22 +13,22 @@ from attnjax.data.images import formats
 class Kind(enum.Enum):
     """The value of each is the reason that such a file gets if nothing reads it."""
 
-    IMAGE = Reason.UNLISTED
+    IMAGE = Reason.UNLISTED  # Or a volume, or a video.
     FOREIGN_IMAGE = Reason.FOREIGN_IMAGE
     DICOM_DOCUMENT = Reason.DICOM_DOCUMENT
-    VIDEO = Reason.VIDEO
     TABLE = Reason.TABLE
     TEXT = Reason.ANNOTATION  # It may hold annotations.
     OTHER = Reason.OTHER
 
 
 FIGURES = (".svg", ".eps", ".wmf", ".emf")
+_VIDEOS = (
+    "mp4 m4v mov qt avi divx mkv webm mpg mpeg mpe m1v m2v vob mod tod wmv asf ts mts m2t m2ts 3gp "
+    "3g2 ogv flv f4v mxf dv nut ivf y4m rm rmvb wtv mj2 mjpg mjpeg h264 264 h265 265 hevc"
+)
 _SUFFIXES = {
-    Kind.FOREIGN_IMAGE: "nii nrrd mha mhd svs ndpi mrxs scn czi nd2 lif npy npz mat cr2 cr3 nef "
+    Kind.FOREIGN_IMAGE: "svs ndpi mrxs scn czi nd2 lif npy npz mat cr2 cr3 nef "
     "arw dng orf raf rw2 raw jxl exr svg eps wmf emf",
-    Kind.VIDEO: "mp4 m4v mov qt avi divx mkv webm mpg mpeg mpe m1v m2v vob mod tod wmv asf ts mts "
-    "m2t m2ts 3gp 3g2 ogv flv f4v mxf dv nut ivf y4m rm rmvb wtv mj2 mjpg mjpeg h264 264 h265 265 "
-    "hevc",
     Kind.TABLE: "csv tsv xlsx xlsm xls xlsb ods numbers parquet sav dta",
     Kind.TEXT: "json jsonl ndjson geojson xml txt yaml yml names labels",
 }
@@ -53,12 +54,23 @@ def kind_of(file: Path) -> Kind:
             return Kind.DICOM_DOCUMENT
         if formats.is_dicom_segmentation(file):
             return Kind.FOREIGN_IMAGE
-    if suffix in formats.suffixes():
+    if suffix in formats.suffixes() or is_stack(file):
         return Kind.IMAGE
     kind = _KINDS.get(Path(file.stem).suffix.lower() if suffix == ".gz" else suffix)
     if kind is None:
         return Kind.IMAGE if formats.is_image(file) else Kind.OTHER
     return Kind.IMAGE if formats.is_dicom(formats.head(file)) else kind
+
+
+def is_video(file: Path) -> bool:
+    """Going by its name. A DICOM file's may end in any number."""
+    is_named = file.suffix.lower()[1:] in _VIDEOS.split()
+    return is_named and not formats.is_dicom(formats.head(file))
+
+
+def is_stack(file: Path) -> bool:
+    """Whether its name says that it is a volume or a video."""
+    return volumes.is_volume_file(file) or is_video(file)
 
 
 def looks_like_annotation(file: Path) -> bool:

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from attnjax.data.files import uploads
-from attnjax.data.files.tree import Folder, casefold, is_container
+from attnjax.data.files import kinds, uploads
+from attnjax.data.files.tree import Folder, casefold, is_container, stem_of
 from attnjax.errors import InputError, some
 
 Ending = tuple[str, ...]  # The last parts of a path, case-folded.
@@ -33,6 +33,8 @@ class Index:
         if (ending, mask) not in self._groups:
             found = self._by_ending.get(ending, [])
             fitting = [file for file in found if self.folder.is_mask(file) == mask]
+            # x means x.png, and not the video or the volume that it was taken from.
+            fitting = [file for file in fitting if not kinds.is_stack(file)] or fitting
             self._groups[ending, mask] = Namesakes(self.folder, fitting or found * mask)
         return self._groups[ending, mask]
 
@@ -49,6 +51,13 @@ class Index:
         """Whether some image has this name or number, in whatever folder."""
         name = "".join(_parts(_as_path(written))[-1:])
         return bool(self.named(_number_key(name) or name))
+
+    def series_folders(self, written: str) -> list[Path]:
+        """The folders with DICOM series in or below them whose paths end like this one."""
+        parts = _parts(_as_path(written))
+        return sorted(
+            self._series_folders.get(parts[-1:] if _FOREIGN.match(written) else parts, ())
+        )
 
     def named_like(self, file: Path) -> Path | None:
         """The image that has an annotation file's stem."""
@@ -77,12 +86,23 @@ class Index:
         return {casefold(name) for file in self.folder.images for name in self.folder.parents(file)}
 
     @functools.cached_property
+    def _series_folders(self) -> dict[Ending, set[Path]]:
+        index = defaultdict(set)
+        for series in self.folder.series.series:
+            names = self.folder.parents(series.files[0])
+            for end in range(1, len(names) + 1):
+                for start in range(end):
+                    ending = tuple(map(casefold, names[start:end]))
+                    index[ending].add(self.folder.root.joinpath(*names[:end]))
+        return index
+
+    @functools.cached_property
     def _by_ending(self) -> dict[Ending, list[Path]]:
         index: dict[Ending, list[Path]] = defaultdict(list)
         for file in self.folder.pictures:
             folders = tuple(map(casefold, self.folder.parents(file)))
-            names = {casefold(file.name), casefold(file.stem)}
-            if number := _number_key(file.stem):
+            names = {casefold(file.name), stem_of(file)}
+            if number := _number_key(stem_of(file)):
                 names.add(number)
             for name in {uploads.key(file.name), uploads.key(file.stem)}:
                 index[name,].append(file)
@@ -121,6 +141,10 @@ class Finder:
             if found := self._by_longest_ending(ending, text, subject, mask):
                 name = casefold(found.name) if ending[-1] == parts[-1] else parts[-1]
                 return self._claim(found, (*parts[:-1], name), subject)
+        if not mask and not direct.is_dir() and (places := self._index.series_folders(text)):
+            return (
+                Namesakes(self._index.folder, places).nearest(self._file, None, subject) or direct
+            )
         refuse_rounded(parts[-1], source)
         return direct
 

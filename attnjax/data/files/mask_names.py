@@ -6,6 +6,9 @@ FOLDER = re.compile(
     r"(.*[ _-])?masks?|annotations?|labels?|labelst[rs]|gt|ground[ _-]?truths?"
     r"|segs?|segmentations?(class|object)?"
 )
+# A volume's mask that is named after nothing, and so belongs to its folder's only scan.
+GENERIC = re.compile(r"([a-z]+[ _-])?(masks?|seg|segmentation|labels?|labelmap|gt|roi)(\.seg)?")
+WORD = re.compile(r"mask|seg|label|gt|roi|lesion|tumou?r|annot")
 SUFFIX = re.compile(r"[ _.-](masks?|seg|segmentation|gt)([ _-]?\d+)?$")
 # Pictures that tools make from an image, and that mark no lesion.
 SUPERPIXELS = re.compile(r"(.*[ _.-])?super[ _-]?pixels?")

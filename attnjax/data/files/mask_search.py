@@ -9,6 +9,8 @@ from typing import TypeVar
 
 from attnjax.data.files import mask_names
 from attnjax.data.images import masks
+from attnjax.data.volumes import is_volume_file
+from attnjax.data.volumes import masks as volume_masks
 
 T = TypeVar("T")
 _SAMPLE = 5  # Of the files that are named alike. Opening all would double the time to read.
@@ -19,7 +21,7 @@ class MaskSearch:
 
     def __init__(self, stems: Mapping[Path, str]) -> None:
         self._stems = stems
-        self._look = functools.cache(masks.look)
+        self._look = functools.cache(look)
         self._named: dict[tuple[Path | None, str], list[Path]] = defaultdict(list)
         self._numbered: dict[tuple[Path, str], list[Path]] = defaultdict(list)
         for file, stem in stems.items():
@@ -31,6 +33,17 @@ class MaskSearch:
 
     def is_named_after_another(self, file: Path, stem: str) -> bool:
         return any(any(self._namesakes(file, core)) for core in mask_names.cores(stem))
+
+    def is_volume_mask(self, file: Path, stem: str) -> bool:
+        """Whether its name or its place beside a 2-D image suggests one, and it holds no scan."""
+        if not is_volume_file(file):
+            return False
+        named = (other for core in mask_names.cores(stem) for other in self._namesakes(file, core))
+        is_suspect = mask_names.WORD.search(stem) or not all(map(is_volume_file, named))
+        if not is_suspect:
+            return False
+        found = self._look(file)
+        return found.is_drawn if found else not mask_names.WORD.search(stem)
 
     def by_affix(self, known: set[Path]) -> set[Path]:
         """Further masks, such as x_tumor.png and roi_x.png, or x.png beside x.jpg."""
@@ -92,6 +105,10 @@ class MaskSearch:
     def _is_solid(self, file: Path) -> bool:
         look = self._look(file)
         return bool(look and look.is_solid)
+
+
+def look(file: Path) -> masks.Look | None:
+    return volume_masks.look(file) if is_volume_file(file) else masks.look(file)
 
 
 def _spread(items: Sequence[T]) -> Sequence[T]:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from attnjax.data import volumes
 from attnjax.data.files import kinds, mask_names
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.kinds import Kind
@@ -50,6 +51,11 @@ def split_within(stem: str) -> str | None:
     return splits.pop() if len(splits) == 1 else None
 
 
+def stem_of(file: Path) -> str:
+    """Case-folded. That of scan.nii.gz is scan."""
+    return casefold(volumes.stem(file))
+
+
 def is_container(name: str) -> bool:
     """Whether a folder's name says only that it holds images, or which split they are."""
     return casefold(name) in _CONTAINERS or bool(split_named(name))
@@ -68,12 +74,16 @@ class Folder:
 
     @functools.cached_property
     def pictures(self) -> list[Path]:
-        """Images and masks."""
+        """Images, volumes, videos and masks."""
         return [file for file, kind in self.files.items() if kind is Kind.IMAGE]
 
     @functools.cached_property
     def images(self) -> list[Path]:
         return [file for file in self.pictures if not self.is_mask(file)]
+
+    @functools.cached_property
+    def series(self) -> volumes.Found:
+        return volumes.find_series(self.images)
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         others = (file for file, kind in self.files.items() if kind is not Kind.IMAGE)
@@ -136,7 +146,7 @@ class Folder:
 
     @functools.cached_property
     def _stems(self) -> set[str]:
-        return {casefold(name) for file in self.pictures for name in (file.stem, file.name)}
+        return {casefold(name) for file in self.pictures for name in (stem_of(file), file.name)}
 
     def _places(self, file: Path) -> list[tuple[str, ...]]:
         parents = self.parents(file)
@@ -150,7 +160,7 @@ class Folder:
     def _unnamed(self) -> dict[Path, str]:
         """The pictures that lie in no folder named for masks, with their stems."""
         return {
-            file: casefold(file.stem)
+            file: stem_of(file)
             for file in self.pictures
             if not any(map(self._is_named_for_masks, self._places(file)))
         }
@@ -168,13 +178,15 @@ class Folder:
             if mask_names.SUFFIX.search(stem)
             and (self._search.is_named_after_another(file, stem) or not masks.is_photograph(file))
         }
+        others = ((file, stem) for file, stem in self._unnamed.items() if file not in named)
+        named |= {file for file, stem in others if self._search.is_volume_mask(file, stem)}
         placed = filter(self.mask_folders, self.pictures)
         return {*named, *placed, *self._by_products, *self._search.by_affix(named)}
 
     @functools.cached_property
     def _by_products(self) -> set[Path]:
         def is_named(file: Path, pattern: re.Pattern[str]) -> bool:
-            names = (file.stem, *self.parents(file))
+            names = (stem_of(file), *self.parents(file))
             return any(pattern.fullmatch(casefold(name)) for name in names)
 
         return {
@@ -183,7 +195,7 @@ class Folder:
             if is_named(file, mask_names.SUPERPIXELS)
             or (
                 is_named(file, mask_names.BY_PRODUCT)
-                and self._search.is_named_after_another(file, casefold(file.stem))
+                and self._search.is_named_after_another(file, stem_of(file))
             )
         }
 

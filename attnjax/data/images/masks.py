@@ -16,7 +16,7 @@ from attnjax.runtime import cache, storage
 
 # Arrays, volumes and outlines: none says surely how its axes lie on a picture.
 FOREIGN_SUFFIXES = (".nii", ".nrrd", ".mha", ".mhd", ".npy", ".npz", ".mat", ".h5", ".roi")
-_COPIES = "lesion-masks"  # The name of a folder of masks that attnjax wrote.
+COPIES = "lesion-masks"  # The name of a folder of masks that attnjax wrote.
 _LOSSY = (".jpg", ".jpeg", ".jfif", ".webp", ".avif", ".heic")
 _NOISE = 32  # Grey levels by which lossy compression may miss.
 _MOST_COLOURS = 6
@@ -71,7 +71,7 @@ def write_copy(lesion: np.ndarray, within: Path | None = None) -> Path:
     """A file below this folder or in the cache, which `decode_mask` reads as these pixels."""
     content = io.BytesIO()
     Image.fromarray(lesion).save(content, "PNG")
-    folder = within / _COPIES if within else cache.folder(_COPIES)
+    folder = within / COPIES if within else cache.folder(COPIES)
     storage.make_folder(folder)
     file = folder / f"{hashlib.sha256(content.getvalue()).hexdigest()[:32]}.png"
     if not file.is_file():
@@ -80,7 +80,7 @@ def write_copy(lesion: np.ndarray, within: Path | None = None) -> Path:
 
 
 def is_copy(file: Path) -> bool:
-    return file.parent.name == _COPIES
+    return file.parent.name == COPIES
 
 
 def is_foreign(file: Path) -> bool:

@@ -43,7 +43,13 @@ class Grid(NamedTuple):
 
 
 def of_record(record: Record) -> Grid:
-    return grid(record.path, (record.width, record.height), record.metadata)
+    size = record.width, record.height
+    if record.pixel_mm is None:
+        of_frames = grids(record.path, size, record.metadata)
+        return of_frames[min(record.frame or 0, len(of_frames) - 1)]
+    own = _if_possible(Grid(size, (record.pixel_mm, record.pixel_mm)))
+    text = record.metadata.get(COLUMN, "").strip()
+    return _of_cell(text, own, record.path) if text else own
 
 
 def grid(file: Path | None, shown: decode.Size, cells: Mapping[str, str]) -> Grid:
@@ -108,11 +114,14 @@ def notices(grids: Mapping[str, Grid]) -> list[Notice]:
 
 
 def _of_header(header: Any) -> Grid:
-    size = header.Columns, header.Rows
-    pixel_mm, note = dicom_spacing.spacing(header)
+    return _if_possible(Grid((header.Columns, header.Rows), *dicom_spacing.spacing(header)))
+
+
+def _if_possible(own: Grid) -> Grid:
+    size, pixel_mm, _ = own
     if pixel_mm and not _is_possible(pixel_mm, size):
         return Grid(size, note=f"its spacing would make it {size[0] * pixel_mm[0]:g} mm wide")
-    return Grid(size, pixel_mm, note)
+    return own
 
 
 def _of_cell(text: str, own: Grid, file: Path | None) -> Grid:

@@ -15,6 +15,7 @@ from attnjax.data.readers import (
     manifest,
     mask_files,
     nnunet,
+    series,
     side_files,
     split_lists,
     square_pixels,
@@ -46,6 +47,7 @@ def read(source: str, config: Source, classes: Sequence[str] = ()) -> Reading:
         found = split_lists.with_splits(context, found, search=searched)
         found = side_files.with_tables(context, found)
         found = unlabelled.left_out(context, found)
+        found = series.joined(context, found)
         found = mask_files.with_masks(context, found)
         found = nnunet.with_lesions(context, found)
         side_files.note_unread_shapes(context, found)

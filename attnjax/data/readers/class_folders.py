@@ -11,6 +11,7 @@ from attnjax.data.columns import diagnoses
 from attnjax.data.files import tree
 from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.readers.reading import Context
+from attnjax.data.readers.series import own_folders
 from attnjax.errors import InputError, flag, some
 
 OUTER = "folders"
@@ -110,7 +111,13 @@ def places(context: Context, found: dict[Path, Chain]) -> dict[Path, Place]:
     """The class of each image that lies in a class folder, and its patient if that is known."""
     filled = {image: chain for image, chain in found.items() if chain}
     if not _class_is_inner(context, list(filled.values())):
-        _refuse_doubtful_folders(context, list(filled.values()))
+        # A folder of one series is an exam, whatever its name.
+        of_series = own_folders(context.folder)
+        doubtful = [
+            chain[:1] if image.parent in of_series and chain[1:] == [image.parent.name] else chain
+            for image, chain in filled.items()
+        ]
+        _refuse_doubtful_folders(context, doubtful)
         return {image: Place(chain[0]) for image, chain in filled.items()}
     message = (
         "The layout is read as PATIENT/CLASS: the inner folders are the classes, and the outer "

@@ -8,12 +8,14 @@ import numpy as np
 
 from attnjax.data.columns import class_names, diagnoses, headers
 from attnjax.data.columns.headers import MOSTLY, is_on
+from attnjax.data.files.tree import stem_of
 from attnjax.data.readers import tables
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
 from attnjax.errors import InputError, flag, listed
 
 _MOST_CATEGORIES = 20
+_FILE_NAME = re.compile(r".+\.[a-z]\w{1,4}", re.IGNORECASE)
 _NUMBER = re.compile(r"-?\d+([.,]\d+)?")
 
 
@@ -34,18 +36,38 @@ def with_unusual_columns(context: Context, table: Table) -> Context:
     """As if `data.columns` named the table's images and labels, as far as its content tells."""
     roles = headers.roles(table.header, context.columns)
     if "image" not in roles:
-        at = None if "image" in context.columns else _image_column(context, table)
-        if at is None:
+        found = [] if "image" in context.columns else _image_columns(context, table)
+        if not found:
             return context
         # Each image may be named after its patient.
-        filled = ("image", "group") if roles.get("group") == at else ("image",)
-        context = context.with_columns(dict.fromkeys(filled, table.header[at]))
+        filled = ("image", "group") if roles.get("group") == found[0] else ("image",)
+        context = context.with_columns(dict.fromkeys(filled, "+".join(table.names(found))))
     if "label" in roles or "label" in context.columns:
         return context
     candidates = label_columns(table, context.columns)
     if len(candidates) > 1:
         raise which_column(table, candidates)
     return context.with_columns({"label": table.header[candidates[0]]}) if candidates else context
+
+
+def view_columns(context: Context, table: Table, first: int) -> list[int]:
+    """The columns that name each row's files: those given as A+B, or `first` and any like it."""
+    keys = list(map(headers.key, table.header))
+    named = context.columns.get("image")
+    if named:
+        names = [named] if headers.key(named) in keys else named.split("+")
+        for missing in (name for name in names if headers.key(name) not in keys):
+            raise table.no_column(missing)
+        return [keys.index(headers.key(name)) for name in names]
+
+    def is_view(at: int) -> bool:
+        cells = {cell for cell in table.column(at) if not headers.is_blank(cell)}
+        if not cells or not all(_FILE_NAME.fullmatch(cell) for cell in cells):
+            return False
+        is_found = 2 * sum(map(context.index.names_image, cells)) > len(cells)
+        return is_found and _stems(table, at).isdisjoint(_stems(table, first))
+
+    return sorted([first, *filter(is_view, _without_role(table, context.columns))])
 
 
 def label_columns(table: Table, named: Mapping[str, str]) -> list[int]:
@@ -144,8 +166,16 @@ def _free_columns(table: Table, named: Mapping[str, str]) -> dict[int, set[str]]
     return {at: each for at, each in values.items() if len(each) > 1}
 
 
-def _image_column(context: Context, table: Table) -> int | None:
+def _stems(table: Table, at: int) -> set[str]:
+    cells = (cell for cell in table.column(at) if not headers.is_blank(cell))
+    return {stem_of(Path(cell.replace("\\", "/"))) for cell in cells}
+
+
+def _image_columns(context: Context, table: Table) -> list[int]:
+    """Several if each names other files, as those of the left and the right eye do."""
     found = []
+    of_series = []
+    label = headers.roles(table.header, context.columns).get("label")
     for at in (at for at, name in enumerate(table.header) if name):
         cells = set(filter(None, table.column(at)))
         matches = sum(map(context.index.names_image, cells))
@@ -153,8 +183,20 @@ def _image_column(context: Context, table: Table) -> int | None:
         is_number = all(map(_NUMBER.fullmatch, cells))
         if 2 * matches > (max(len(context.folder.images), len(cells)) if is_number else len(cells)):
             found.append(at)
+        elif at != label and 2 * len(cells) > len(table.rows):
+            folders = sum(bool(context.index.series_folders(cell)) for cell in cells)
+            of_series += [at] if 2 * folders > len(cells) else []
     if any(map(context.index.names_image, table.names(found))):
         raise InputError(f"{table.name} has no header. Add a first row, such as image,label.")
-    if len({tuple(Path(cell).stem for cell in table.column(at)) for at in found}) > 1:
+    if not found:  # Beside a column of series, another may name their patients' folders.
+        of_series.sort(
+            key=lambda at: (headers.is_patient(table.header[at]), -len(_stems(table, at)))
+        )
+        found = [at for at in of_series if not headers.is_usual(table.header[at], "group")]
+        found = found or of_series[:1]
+    if len({tuple(Path(cell).stem for cell in table.column(at)) for at in found}) < 2:
+        return found[:1]
+    stems = [stem for at in found for stem in _stems(table, at)]
+    if len(set(stems)) < len(stems) or all(map(_NUMBER.fullmatch, stems)):
         raise which_column(table, found, "image")
-    return found[0] if found else None
+    return found

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from attnjax.data.files.tree import casefold
+from attnjax.data.images import pixel_size
 from attnjax.data.records import Annotation
 from attnjax.errors import InputError, flag, some
 
@@ -25,6 +26,16 @@ class Exam(NamedTuple):
 
     def stated(self, field: str) -> str | None:
         return next(filter(None, (getattr(row, field) for row in self.rows)), None)
+
+    def cells(self) -> dict[Path, dict[str, str]]:
+        """For each file, the exam's first filled cell of each column, and its own pixel size."""
+        shared = _filled(self.rows)
+        shared.pop(pixel_size.COLUMN, None)
+        sizes = {file: _filled(rows).get(pixel_size.COLUMN) for file, rows in self.files.items()}
+        return {
+            file: shared | {pixel_size.COLUMN: size} if size else shared
+            for file, size in sizes.items()
+        }
 
 
 def gathered(annotations: Iterable[Annotation]) -> list[Exam]:
@@ -79,6 +90,10 @@ def check_agreement(exams: list[Exam], labels: Mapping[Path, str]) -> None:
             f"{unplaced[0].source}: {unplaced[0].image.name} is in no split, though others are "
             f"({len(unplaced)} such images). Give every image a split, or none."
         )
+
+
+def _filled(rows: list[Annotation]) -> dict[str, str]:
+    return {key: value for row in reversed(rows) for key, value in row.metadata.items() if value}
 
 
 def _natural(file: Path) -> list[str | int]:

@@ -6,11 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from attnjax.data.files import kinds
 from attnjax.data.files.accounting import Account, Reason
 from attnjax.data.files.tree import Folder
 from attnjax.data.images import decode, limits, polarity
 from attnjax.data.images.masks import Marks, is_copy, marked_pixels
 from attnjax.data.images.store import ImageStore, Inspection, file_digest
+from attnjax.data.readers import slices
 from attnjax.data.readers.exams import Exam
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import rescaling
@@ -32,6 +34,8 @@ class Opened(NamedTuple):
     fault: str = ""  # Why its masks are not, in which case it has boxes.
     frame: int | None = None
     pixel_mm: float | None = None
+    files: tuple[Path, ...] = ()  # All that its volume or its clip is read from.
+    notes: tuple[str, ...] = ()  # About its volume.
 
 
 class Inspected(NamedTuple):
@@ -61,7 +65,20 @@ def inspect(reading: Reading, exams: Sequence[Exam], store: ImageStore) -> Inspe
     images = {file: each[0] for file, each in opened.items() if each[0].frame is None}
     notices = _settle_masks(images, folder)
     opened |= {file: [image] for file, image in images.items()}
+    notes = tuple(
+        f"{exam.name or folder.name(file)}: {note}"
+        for exam in exams
+        for file in exam.files
+        if file in opened
+        for note in opened[file][0].notes
+    )
+    if notes:
+        message = f"Volumes whose slices have a gap or are unevenly spaced: {len(notes)}."
+        notices.append(Notice("uneven_slices", "warning", message, details=notes))
     causes = {folder.name(file): cause for file, cause in unreadable.items()}
+    for exam in (exam for exam in exams if exam.name):
+        for file in exam.files.keys() & unreadable.keys():
+            causes[folder.name(file)] += f", so the exam {exam.name} cannot be used"
     return Inspected(opened, causes, _account(reading, opened), notices)
 
 
@@ -93,19 +110,33 @@ def _has_boxes(rows: list[Annotation]) -> bool:
 def _in_chunks(
     pool: ThreadPoolExecutor, store: ImageStore, folder: Folder, images: list[list[Annotation]]
 ) -> Iterator[list[Opened] | str]:
+    def inspected(rows: list[Annotation]) -> list[Opened] | str:
+        return _inspect(store, folder, rows)
+
     # A chunk at a time, so that an error or Ctrl-C does not wait for the whole set.
     for start in range(0, len(images), 64):
-        yield from pool.map(lambda rows: _inspect(store, folder, rows), images[start : start + 64])
+        chunk = images[start : start + 64]
+        # Volumes take turns, so that memory is that of one.
+        is_heavy = any(rows[0].series or kinds.is_stack(rows[0].image) for rows in chunk)
+        yield from (map if is_heavy else pool.map)(inspected, chunk)
 
 
 def _inspect(store: ImageStore, folder: Folder, rows: list[Annotation]) -> list[Opened] | str:
     """What an image is, with the digests of the masks that it uses; or why it cannot be read."""
-    if rows[0].fault:
-        return rows[0].fault
+    if fault := rows[0].fault:
+        return fault
+    file = rows[0].series or rows[0].image
     try:
-        inspection = store.inspect(rows[0].image)
+        if rows[0].series or kinds.is_stack(file):
+            return _slices(store, folder, file, rows)
+        try:
+            inspection = store.inspect(file)
+        except limits.UnreadableError:
+            if not decode.is_clip(file):
+                raise
+            return _slices(store, folder, file, rows)
     except limits.UnreadableError as error:
-        return str(error) if rows[0].image.exists() else f"{error} ({rows[0].source})"
+        return str(error) if file.exists() else f"{error} ({rows[0].source})"
     name = folder.name(rows[0].image)
     used = {}
     for mask in dict.fromkeys(mask for row in rows for mask in row.masks):
@@ -124,6 +155,23 @@ def _inspect(store: ImageStore, folder: Folder, rows: list[Annotation]) -> list[
     return [Opened(inspection, used, name, rows)]
 
 
+def _slices(store: ImageStore, folder: Folder, file: Path, rows: list[Annotation]) -> list[Opened]:
+    found = slices.read(store, file, rows)
+    return [
+        Opened(
+            each.image,
+            {mask: Mask(mask.stem, Marks.of(marked_pixels(mask))) for mask in each.masks},
+            folder.name(each.name),
+            each.boxes,
+            frame=frame,
+            pixel_mm=found.pixel_mm,
+            files=found.files,
+            notes=found.notes,
+        )
+        for frame, each in enumerate(found.images)
+    ]
+
+
 def _check_size(mask: Path, size: decode.Size, image: Path, shown: Inspection) -> None:
     """A mask may have the proportions of the image as it is shown, or as it is stored."""
     try:
@@ -134,7 +182,7 @@ def _check_size(mask: Path, size: decode.Size, image: Path, shown: Inspection) -
 
 def _account(reading: Reading, readable: Mapping[Path, list[Opened]]) -> Account:
     """Completes the reader's account with what the pixels showed."""
-    used = set(reading.sources)
+    used = {*reading.sources, *(file for each in readable.values() for file in each[0].files)}
     passed_over = dict(reading.passed_over)
     for row in reading.annotations:
         images = readable.get(row.series or row.image)

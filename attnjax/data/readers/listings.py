@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from attnjax.data.columns import headers
 from attnjax.data.files import given
 from attnjax.data.files.accounting import Account, Reason
 from attnjax.data.files.tree import casefold
-from attnjax.data.readers import column_search, frames, manifest, tables
+from attnjax.data.readers import column_search, exams, frames, manifest, series, tables
 from attnjax.data.readers.reading import Context
 from attnjax.errors import InputError
 
@@ -41,7 +42,19 @@ def gather(
         [file for part in parts for file in part.clips],
         Account.joined([part.account for part in parts]),
         {file: cells for part in parts for file, cells in part.cells.items()},
+        {file for part in parts for file in part.volumes},
+        _exam_names(parts),
     )
+
+
+def _exam_names(parts: Sequence[given.GivenFiles]) -> dict[Path, str]:
+    """Two tables may each have an exam 1. Such a name gets the number of its table."""
+    counts = Counter(name for part in parts for name in set(part.exams.values()))
+    return {
+        file: name if counts[name] == 1 else f"{number}/{name}"
+        for number, part in enumerate(parts, start=1)
+        for file, name in part.exams.items()
+    }
 
 
 def unlabelled_images(source: Source, classes: Sequence[str]) -> given.GivenFiles | None:
@@ -84,13 +97,16 @@ def _listed(file: Path, source: Source, pixel_column: str = "") -> given.GivenFi
         raise InputError(f"{file} has no column of images. Call that column image.")
     if _has_column(sheets[0].header, pixel_column):
         context = context.with_columns({"pixel_mm": pixel_column})
-    cells: dict[Path, dict[str, str]] = {}
-    for row in manifest.read_sheets(context, sheets).annotations:
-        filled = {name: text for name, text in row.metadata.items() if text}
-        cells[row.image] = filled | cells.get(row.image, {})  # As in training, the first counts.
-    unused = context.folder.why_unused({file, *cells})
-    account = Account.of([file, *filter(Path.exists, cells)], unused, context.folder.name)
-    return given.GivenFiles(list(cells), list(filter(given.is_clip, cells)), account, cells)
+    rows = series.joined(context, manifest.read_sheets(context, sheets)).annotations
+    found = exams.gathered(rows)
+    cells = {image: own for exam in found for image, own in exam.cells().items()}
+    names = {image: exam.name for exam in found if exam.name for image in exam.files}
+    used = [file, *(row.image for row in rows if row.image.exists()), *given.data_files(cells)]
+    unused = context.folder.why_unused(set(used))
+    unused |= {each: context.passed_over[each] for each in unused.keys() & context.passed_over}
+    account = Account.of(used, unused, context.folder.name)
+    firsts = {row.series for row in rows if row.series}
+    return given.with_exams(list(cells), account, file.parent, firsts, names)._replace(cells=cells)
 
 
 def _tables_of_sizes(paths: Sequence[Path], source: Source, pixel_column: str) -> Iterator[Path]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from attnjax.data.columns import class_names, headers, quantities
 from attnjax.data.columns.cells import cell
-from attnjax.data.files import lookup, tree
-from attnjax.data.images import pixel_size
-from attnjax.data.readers import column_search, tables, workbooks
+from attnjax.data.files import kinds, lookup, tree
+from attnjax.data.images import decode, pixel_size
+from attnjax.data.readers import column_search, series, tables, workbooks
 from attnjax.data.readers.column_search import class_columns, other_findings, switches
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.table_boxes import BoxColumns
@@ -24,6 +24,7 @@ _FAILED_FORMULA = re.compile(rf"#(REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)|{workboo
 _SAVE_AGAIN = (
     "Open the workbook in a spreadsheet program and save it, or paste the column as values."
 )
+_SLICE = re.compile(r"(.+)#(\d+)")  # As in scan.nii.gz#12.
 _DASHES = ("-", "–", "—", "\u2212")
 _POSITIVE = re.compile(r"\d?\++")
 
@@ -139,6 +140,8 @@ class _Layout:
         taken = {*self._at.values(), *self._one_hot, *self._regions, *self._boxes.positions}
         self._masks = MaskColumns(context, self._table, self._finder, taken)
         taken.update(self._masks.positions)
+        self._views = self._view_columns(named)
+        taken.update(self._views)
         labels = table.column(self._at["label"]) if "label" in self._at else []
         self._has_signs = any(map(_POSITIVE.fullmatch, labels))  # Beside +, a dash is a label.
         self._metadata = [at for at, name in enumerate(table.header) if name and at not in taken]
@@ -153,13 +156,16 @@ class _Layout:
             markup.note_unread_shapes(self._context, markups)
             return labelling.annotations(self._context, markups)
         return [
-            replace(row, label=label or None)
+            replace(image, label=label or None)
             for row, cells in rows
+            for view in self._with_views(row, cells)
+            for image in series.in_folder(self._context, view)
             for label in self._labels(row, cells) or ("",)
         ]
 
     def describe(self) -> str:
         names = {role: self._header[at] for role, at in self._at.items()}
+        names["image"] = "+".join(self._table.names(self._views))
         if self._one_hot:
             names["label"] = "one-hot " + "+".join(self._table.names(self._one_hot))
         if self._masks.positions:
@@ -168,6 +174,48 @@ class _Layout:
             names["exam"] = self._header[self._exam]
         shown = ("image", "label", "exam", "group", "mask", "annotator")
         return ", ".join(f"{role}={names[role]}" for role in shown if role in names)
+
+    def _view_columns(self, named: Mapping[str, str]) -> list[int]:
+        first = self._at["image"]
+        found = column_search.view_columns(self._context, self._table, first)
+        views = [at for at in found if at == first or at not in self._masks.positions]
+        if len(views) == 1:
+            return views
+        names = self._table.names(views)
+        if self._boxes.has_boxes or self._masks.positions or self._regions:
+            if "image" not in named:
+                return [first]
+            raise InputError(
+                f"{self._table.name} has boxes or masks, and each of {some(names)} names images. "
+                "Give each image its own row, and its exam's name in a column called exam."
+            )
+        message = (
+            f"The files in the columns {some(names)} are read as one exam for each row. To read "
+            f"only one column, add {flag('data.columns.image', self._header[first])}"
+        )
+        self._context.inform("views", message, about=self._table.file)
+        return views
+
+    def _with_views(self, row: Annotation, cells: list[str]) -> list[Annotation]:
+        """One for each file that the row names."""
+        if len(self._views) == 1:
+            return [row]
+        exam = row.exam or self._context.folder.name(row.image)
+        return [
+            replace(row, image=self._finder.find(cells[at], row.source), exam=exam, view=view)
+            for view, at in enumerate(self._views)
+            if not headers.is_blank(cells[at])
+        ]
+
+    def _image(self, written: str, source: str) -> tuple[Path, int | None]:
+        """The file, and the slice or frame if the cell names one."""
+        image = self._finder.find(written, source)
+        numbered = _SLICE.fullmatch(written)
+        if numbered and not image.exists():
+            stack = self._finder.find(numbered[1], source)
+            if kinds.is_stack(stack) or decode.is_dicom(stack) or decode.is_clip(stack):
+                return stack, int(numbered[2])
+        return image, None
 
     def _check_header(self, named: Mapping[str, str]) -> None:
         filled = headers.roles(self._header, named)
@@ -209,12 +257,18 @@ class _Layout:
 
     def _annotation(self, number: int, cells: list[str]) -> Annotation:
         source = f"{self._table.name}, row {number}"
-        for at in (*self._at.values(), *self._boxes.positions, *self._masks.positions):
+        for at in (
+            *self._at.values(),
+            *self._views,
+            *self._boxes.positions,
+            *self._masks.positions,
+        ):
             _refuse_failed_formula(cells[at], f"{source}: {self._header[at]}")
         row = {role: cells[at] for role, at in self._at.items() if not headers.is_blank(cells[at])}
         if self._has_signs and cells[self._at["label"]] in _DASHES:
             row["label"] = "-"
-        if "image" not in row:
+        files = [cells[at] for at in self._views if not headers.is_blank(cells[at])]
+        if not files:
             raise InputError(f"{source}: the column {self._header[self._at['image']]} is empty.")
         split = tree.split_named(row.get("split", ""))
         if "split" in row and split is None:
@@ -223,8 +277,10 @@ class _Layout:
                 f"To ignore this column, add {flag('data.columns.split', '')}"
             )
         lookup.refuse_rounded(row.get("group", ""), source)
+        image, frame = self._image(files[0], source)
         return Annotation(
-            image=self._finder.find(row["image"], source),
+            image=image,
+            frame=frame,
             source=source,
             label=_identifier(row.get("label")),
             box=self._boxes.box(cells, source),

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from attnjax.data import volumes
 from attnjax.data.files import mask_names
 from attnjax.data.files.accounting import Reason
-from attnjax.data.files.tree import Folder, casefold
+from attnjax.data.files.tree import Folder, casefold, stem_of
 from attnjax.data.images import formats, masks
 from attnjax.data.readers import class_folders
 from attnjax.data.readers.reading import Context, Found
@@ -28,18 +29,20 @@ def with_masks(context: Context, found: Found) -> Found:
     loose = [
         file
         for file in folder.files
-        if (folder.is_mask(file) and not folder.is_by_product(file)) or masks.is_foreign(file)
+        if (folder.is_mask(file) and not folder.is_by_product(file)) or _is_array(file)
         if file not in named and file not in listed
     ]
-    images = {*listed, *folder.images}
+    scans = _scans(rows) if loose else {}
+    images = {*listed, *folder.images, *scans}
     pairing = _Pairing(folder, images if loose else (), loose)
-    owners = {mask: pairing.owner(mask) for mask in loose}
+    owners = {mask: _owner(mask, pairing, scans) for mask in loose}
+    solid = set(scans.values())
     paired = defaultdict(list)
     for mask, image in () if named or context.columns.get("mask") == "" else owners.items():
-        if image in listed and not masks.is_foreign(mask):
+        if image in listed and (not masks.is_foreign(mask) or _fits(mask, image, solid)):
             paired[image].append(mask)
     rows = [replace(row, masks=tuple(paired.get(row.image, row.masks))) for row in rows]
-    _pass_over(context, owners, rows, by_table=bool(named))
+    _pass_over(context, owners, rows, solid, by_table=bool(named))
     if not paired:
         return found
     message = (
@@ -51,8 +54,50 @@ def with_masks(context: Context, found: Found) -> Found:
     return Found(f"{first} with masks{separator}{splits}", rows)
 
 
+def _scans(rows: list[Annotation]) -> dict[Path, Path]:
+    """What a volume's mask may be named after, to a file of the volume. A series has its folder."""
+    series: dict[Path, dict[Path, Path]] = defaultdict(dict)
+    scans = {}
+    for row in rows:
+        if row.series:
+            series[row.image.parent].setdefault(row.series, row.image)
+        elif volumes.is_volume_file(row.image) or volumes.is_spatial(row.image):
+            scans[row.image] = row.image
+    return scans | {place: min(each.values()) for place, each in series.items() if len(each) == 1}
+
+
+def _is_array(file: Path) -> bool:
+    """Any such file may be a mask. A volume is one only by its name, place or content."""
+    return masks.is_foreign(file) and not volumes.is_volume_file(file)
+
+
+def _is_solid(mask: Path) -> bool:
+    return volumes.is_volume_file(mask) or formats.is_dicom_segmentation(mask)
+
+
+def _fits(mask: Path, image: Path | None, solid: set[Path]) -> bool:
+    """Whether it is a volume's mask, and has or may have one of these volumes."""
+    return _is_solid(mask) and (image in solid if image else bool(solid))
+
+
+def _owner(mask: Path, pairing: "_Pairing", scans: dict[Path, Path]) -> Path | None:
+    owner = pairing.owner(mask)
+    if not _is_solid(mask):
+        return None if owner and owner.is_dir() else owner
+    is_generic = mask_names.GENERIC.fullmatch(_stem(mask)) or formats.is_dicom_segmentation(mask)
+    if is_generic and owner not in scans:
+        beside = [scan for scan in scans if mask.parent in (scan, scan.parent)]
+        owner = beside[0] if len(beside) == 1 else owner
+    return owner and scans.get(owner, owner)
+
+
 def _pass_over(
-    context: Context, owners: dict[Path, Path | None], rows: list[Annotation], *, by_table: bool
+    context: Context,
+    owners: dict[Path, Path | None],
+    rows: list[Annotation],
+    solid: set[Path],
+    *,
+    by_table: bool,
 ) -> None:
     """Gives each mask the reason that counts if it ends up unused."""
     listed = {row.image for row in rows}
@@ -69,7 +114,7 @@ def _pass_over(
             return Reason.SPARE_MASK
         if image is None and is_complete:
             return Reason.UNLISTED_MASK
-        if masks.is_foreign(mask):
+        if masks.is_foreign(mask) and not _fits(mask, image, solid):
             return Reason.FOREIGN_MASK if image is None or image in bare else Reason.SPARE_MASK
         if image is None:
             return Reason.UNPAIRED_MASK
@@ -78,7 +123,8 @@ def _pass_over(
         return Reason.OMITTED_MASK if is_omitted else Reason.SPARE_MASK
 
     for mask, image in owners.items():
-        if image or not masks.is_foreign(mask) or _is_named_as_mask(context.folder, mask):
+        is_mask = context.folder.is_mask(mask) or _is_named_as_mask(context.folder, mask)
+        if image or is_mask:
             context.pass_over([mask], reason(mask, image))
 
 
@@ -92,7 +138,9 @@ class _Pairing:
 
     def __init__(self, folder: Folder, images: Iterable[Path], loose: list[Path]) -> None:
         self._folder = folder
-        stems = {image: casefold(image.stem) for image in images}
+        stems = {
+            image: casefold(image.name) if image.is_dir() else stem_of(image) for image in images
+        }
         self._places = {file: self._place(file) for file in (*stems, *loose)}
         self._image_folders = {name for image in stems for name in self._places[image]}
         self._mask_folders = {name for mask in loose for name in self._places[mask]}

@@ -1,4 +1,4 @@
-"""nnU-Net's layout of 2-D images, whose dataset.json says what each value in a mask means."""
+"""nnU-Net's layout, whose dataset.json says what each value in a mask means."""
 
 import functools
 import json
@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from attnjax.data import volumes
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, limits, masks
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools.markup import parsing
 from attnjax.data.records import Annotation
+from attnjax.data.volumes import masks as volume_masks
 from attnjax.errors import InputError, flag, listed
 
 _MASK_FOLDERS = {"imagesTr": "labelsTr", "imagesTs": "labelsTs"}
@@ -30,7 +32,7 @@ class Drawn(NamedTuple):
     """What one mask shows."""
 
     labels: Labels
-    values: np.ndarray  # [h, w]
+    values: np.ndarray  # [h, w], or a volume's
     names: list[str]  # Less the background and what is ignored.
     has_ignored: bool
 
@@ -42,7 +44,8 @@ def read(context: Context) -> Found | None:
     for image in folder.pictures:
         if image.parent.name in _MASK_FOLDERS and _description(image).is_file():
             place = image.parents[1] / _MASK_FOLDERS[image.parent.name]
-            cases[place / f"{_CHANNEL.sub('', image.stem)}{image.suffix}"].append(image)
+            stem = volumes.stem(image)
+            cases[place / image.name.replace(stem, _CHANNEL.sub("", stem), 1)].append(image)
     if not any(mask in folder.files for mask in cases):
         return None
     rows = [row for mask, images in cases.items() for row in _rows(context, mask, images)]
@@ -69,7 +72,7 @@ def _rows(context: Context, mask: Path, images: list[Path]) -> list[Annotation]:
     except limits.UnreadableError as error:
         fault = f"{error} (its mask, {mask})"
         return [Annotation(image=image, source=str(mask), fault=fault) for image in images]
-    if unnamed := set(np.unique(values).tolist()).difference([0], *labels.values()):
+    if unnamed := _present(values).difference(*labels.values()):
         raise InputError(f"{mask} has the value {min(unnamed)}. Add it to dataset.json's labels.")
     if has_ignored and not names:  # What nobody looked at may hold a lesion.
         context.pass_over([*images, mask], Reason.UNLABELLED)
@@ -81,7 +84,7 @@ def _rows(context: Context, mask: Path, images: list[Path]) -> list[Annotation]:
             source=str(mask),
             label=name,
             masks=() if context.columns.get("mask") == "" else (mask,),
-            group=mask.stem if is_grouped else None,
+            group=volumes.stem(mask) if is_grouped else None,
         )
         for image in images
         for name in names or [_BACKGROUND]
@@ -105,7 +108,8 @@ def _lesion(context: Context, classes: list[str], mask: Path) -> Path:
     if not is_other.any():
         return mask
     context.sources.add(mask)
-    return masks.write_copy((values != 0) & ~is_other)
+    lesion = (values != 0) & ~is_other
+    return volume_masks.write_copy(lesion, mask) if values.ndim > 2 else masks.write_copy(lesion)
 
 
 def _which_is_the_lesion(
@@ -136,11 +140,18 @@ def _labels(context: Context, mask: Path) -> Labels:
         return {name: np.ravel(values).astype(int).tolist() for name, values in labels.items()}
 
 
+def _present(values: np.ndarray) -> set[int]:
+    return set(np.unique(values[values != 0]).tolist())
+
+
 def _drawn(context: Context, mask: Path) -> Drawn:
     labels = _labels(context, mask)
-    picture, _ = decode.open_upright(mask, None, decode.VERSION)
-    values = np.atleast_3d(np.asarray(picture))[..., 0]
-    present = set(np.unique(values).tolist()) - {0}
+    if volumes.is_volume_file(mask):
+        values = volume_masks.read_labels(mask)
+    else:
+        picture, _ = decode.open_upright(mask, None, decode.VERSION)
+        values = np.atleast_3d(np.asarray(picture))[..., 0]
+    present = _present(values)
     shown = [name for name in labels if present.intersection(labels[name])]
     mapped = {casefold(name): casefold(to) for name, to in context.config.label_map.items()}
     meanings = {name: mapped.get(casefold(name), casefold(name)) for name in shown}

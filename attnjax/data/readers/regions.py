@@ -56,7 +56,7 @@ class BoxCleaner:
     def _clean(self, annotation: Annotation, name: str, size: tuple[int, int]) -> Box | None:
         if annotation.box is None:
             return None
-        box = [round(value, 3) for value in _in_pixels(annotation, size).ravel().tolist()]
+        box = [round(value, 3) for value in in_pixels(annotation, size).ravel().tolist()]
         fitted = [float(min(max(value, 0), size[at % 2])) for at, value in enumerate(box)]
         left, top, right, bottom = fitted
         self._total += 1
@@ -79,7 +79,7 @@ def outlines(annotations: Sequence[Annotation], size: tuple[int, int]) -> tuple[
 
     def placed(row: Annotation) -> Iterator[Outline]:
         for outline in row.outlines:
-            start, end = _in_pixels(row, size)
+            start, end = in_pixels(row, size)
             rings = (start + np.reshape(ring, (-1, 2)) * (end - start) for ring in outline)
             yield tuple(tuple(ring.round(2).ravel().tolist()) for ring in rings)
 
@@ -91,7 +91,7 @@ def outlines(annotations: Sequence[Annotation], size: tuple[int, int]) -> tuple[
     return (polygons.traced(np.asarray(agreed)),) if np.any(agreed) else union
 
 
-def _in_pixels(row: Annotation, size: tuple[int, int]) -> np.ndarray:
+def in_pixels(row: Annotation, size: tuple[int, int]) -> np.ndarray:
     """[2, 2]: the box's corners in the upright image."""
     scale = size if row.in_fractions else rescaling(row.declared_size, size, row.source)
     return np.array(row.box).reshape(2, 2) * scale

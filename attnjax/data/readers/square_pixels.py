@@ -12,18 +12,22 @@ from attnjax.data.records import Annotation, Box, Record
 def with_shown_boxes(reading: Reading) -> Reading:
     stretch = functools.cache(decode.pixel_stretch)
     rows = (
-        _shown(row, *stretch(row.image)) if row.box and not row.in_fractions else row
-        for row in reading.annotations
+        _shown(row, *stretch(row.image)) if _is_stored(row) else row for row in reading.annotations
     )
     return replace(reading, annotations=tuple(rows))
 
 
 def stored_boxes(record: Record) -> list[Box]:
     """A record's boxes, as a manifest must give them."""
-    if not record.boxes or decode.pixel_stretch(record.path) == (1, 1):
+    if not record.boxes or record.frame is not None or decode.pixel_stretch(record.path) == (1, 1):
         return list(record.boxes)
     width, height = decode.stored_size(record.path)
     return [_scaled(box, width / record.width, height / record.height) for box in record.boxes]
+
+
+def _is_stored(row: Annotation) -> bool:
+    """A box on a numbered slice or frame is in the pixels that attnjax shows."""
+    return bool(row.box) and not row.in_fractions and row.frame is None
 
 
 def _shown(row: Annotation, x: float, y: float) -> Annotation:

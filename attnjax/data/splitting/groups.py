@@ -120,6 +120,8 @@ def of_given_files(sources: GivenFiles, *, guess: bool = False) -> dict[Path, st
             name or (tag and of_tag.get(tag, tag)) for tag, name in zip(tags, names, strict=True)
         ]
     named = {file: name for file, name in zip(sources.files, names, strict=True) if name}
+    of_exams = {sources.exams[file]: name for file, name in named.items() if file in sources.exams}
+    named |= {file: of_exams[exam] for file, exam in sources.exams.items() if exam in of_exams}
     return {file: str(file) for file in sources.clips} | named
 
 

@@ -2,18 +2,29 @@
 
 from attnjax.data.volumes.geometry import Geometry, Lesion, lesions
 from attnjax.data.volumes.itk_files import is_header_data, is_volume_file, stem
-from attnjax.data.volumes.limits import MAX_VOXELS
+from attnjax.data.volumes.limits import MAX_FRAMES, MAX_VOXELS
 from attnjax.data.volumes.masks import read_mask, write_mask, write_segmentation
 from attnjax.data.volumes.reading import Volume, read
-from attnjax.data.volumes.series import Found, Series, find_series, is_spatial
+from attnjax.data.volumes.series import (
+    Found,
+    Series,
+    are_parts,
+    find_series,
+    is_spatial,
+    series_names,
+    series_of,
+)
+from attnjax.data.volumes.stacks import slice_name
 
 __all__ = [
+    "MAX_FRAMES",
     "MAX_VOXELS",
     "Found",
     "Geometry",
     "Lesion",
     "Series",
     "Volume",
+    "are_parts",
     "find_series",
     "is_header_data",
     "is_spatial",
@@ -21,6 +32,9 @@ __all__ = [
     "lesions",
     "read",
     "read_mask",
+    "series_names",
+    "series_of",
+    "slice_name",
     "stem",
     "write_mask",
     "write_segmentation",

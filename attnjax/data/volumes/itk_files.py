@@ -92,6 +92,16 @@ def write_nifti(values: np.ndarray, planes: Planes, file: Path) -> None:
     storage.write_bytes(file, gzip.compress(content, compresslevel=3, mtime=0))
 
 
+def data_files(file: Path) -> list[Path]:
+    """Those that hold the voxels of a .mhd or .nhdr file."""
+    if _READERS[_suffix(file)] == _NIFTI:
+        return []
+    _check_data_file(file)
+    named = _DATA_FILE.search(formats.head(file, _HEADER_BYTES))
+    names = (os.fsdecode(line.strip()) for line in (named[1] if named else b"").splitlines())
+    return [file.parent / name for name in names if os.path.isfile(file.parent / name)]
+
+
 def _check_data_file(file: Path) -> None:
     """A header may not make us read just any file of this machine."""
     header = formats.head(file, _HEADER_BYTES)

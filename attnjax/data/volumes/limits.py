@@ -10,6 +10,7 @@ from attnjax.data.images.limits import UnreadableError
 from attnjax.errors import InputError
 
 MAX_VOXELS = 300_000_000
+MAX_FRAMES = 100_000
 
 
 def check_voxels(size: Sequence[int]) -> None:

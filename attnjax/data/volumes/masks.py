@@ -12,14 +12,16 @@ from attnjax import __version__
 from attnjax.data.images import formats
 from attnjax.data.images.dicom import _parsed
 from attnjax.data.images.limits import UnreadableError
+from attnjax.data.images.masks import COPIES, Look
 from attnjax.data.volumes import itk_files, series
 from attnjax.data.volumes.geometry import Geometry, Planes, even_planes, placed, simple_itk
 from attnjax.data.volumes.limits import MAX_VOXELS, check_voxels, decoding
 from attnjax.data.volumes.reading import Volume
 from attnjax.errors import InputError, require
-from attnjax.runtime import storage
+from attnjax.runtime import cache, storage
 
 _MOST_LABELS = 2**16 - 1
+_MOST_SHADES = 32  # In a file that is taken for a mask by its content.
 _FINER = 4  # Planes for the least distance between slices, where no coarser grid fits them all.
 # A segmentation repeats these of its source. They may be empty, but anonymisers remove them.
 _REPEATED = (
@@ -57,6 +59,17 @@ def read_mask(file: Path, volume: Volume | Geometry) -> np.ndarray:
     if marked and not labels.any():
         raise UnreadableError("all that it marks lies between its volume's slices")
     return geometry.shown(labels)
+
+
+def look(file: Path) -> Look | None:
+    """Whether a volume file holds labels, as a mask does. None if it cannot be read."""
+    try:
+        with decoding(file):
+            values, _ = itk_files.read(file, has_layers=True)
+    except InputError:
+        return None
+    shades = np.unique(values[:, ::2, ::2])
+    return Look(len(shades) <= _MOST_SHADES and shades[0] == 0, len(shades) == 1)
 
 
 def write_mask(mask: np.ndarray, volume: Volume | Geometry, file: Path) -> None:
@@ -112,6 +125,21 @@ def write_segmentation(mask: np.ndarray, volume: Volume | Geometry, file: Path, 
     content = io.BytesIO()
     segmentation.save_as(content)
     storage.write_bytes(file, content.getvalue())
+
+
+def read_labels(file: Path) -> np.ndarray:
+    """A volume file's values, as they are stored."""
+    with decoding(file):
+        return itk_files.read(file)[0]
+
+
+def write_copy(lesion: np.ndarray, original: Path) -> Path:
+    """A file in the cache that marks these of the original mask's voxels."""
+    _, planes = itk_files.read(original)
+    name = cache.digest("", lesion, planes.origins, planes.steps)
+    file = cache.folder(COPIES) / f"{name}.nii.gz"
+    itk_files.write_nifti(lesion.view(np.uint8), planes, file)
+    return file
 
 
 def _geometry(volume: Volume | Geometry) -> Geometry:

@@ -33,6 +33,7 @@ _LOCALIZER_NAME = re.compile("locali[sz]er|scout|topogram", re.IGNORECASE)
 _SAME_MM = 0.01
 _SAME_STEP = 2e-3  # Of a pixel's size.
 _CACHED_HEADERS = 20_000
+_CACHED_FOLDERS = 16
 
 
 class Frame(NamedTuple):
@@ -48,6 +49,7 @@ class Series(NamedTuple):
     description: str
     patient_id: str
     fault: str = ""  # Why `read` refuses it, if it does.
+    uid: str = ""
 
 
 class Found(NamedTuple):
@@ -66,7 +68,7 @@ def find_series(files: Iterable[Path]) -> Found:
     """Groups files into series. Those that it does not return are no slices of a volume."""
     found = Found([], [], [])
     groups = collections.defaultdict(list)
-    for file in sorted(set(files)):
+    for file in sorted({file for file in files if file.suffix.lower() not in (".jpg", ".png")}):
         header = _header(file)
         if header.is_localizer:
             found.localizers.append(file)
@@ -92,7 +94,7 @@ def stack(source: Path | Series) -> tuple[list[Frame], Planes]:
     if isinstance(source, Path) and is_spatial(source):
         frames = frames_of(source, _parsed(source, stop_before_pixels=True))
     else:
-        series = source if isinstance(source, Series) else _series_of(source)
+        series = source if isinstance(source, Series) else series_of(source)
         frames = [_frame(file) for file in series.files]
     if fault := _fault(frames):
         raise UnreadableError(fault)
@@ -176,12 +178,41 @@ def _frame(file: Path) -> Frame:
     raise UnreadableError("one of its slices is missing or damaged")
 
 
-def _series_of(file: Path) -> Series:
-    siblings = (each for each in file.parent.iterdir() if not each.name.startswith("."))
-    for series in find_series([file, *siblings]).series:
-        if file in series.files:
-            return series
+def series_of(file: Path) -> Series:
+    """Among all files of its folder."""
+    if series := _by_file(file.parent, file.parent.stat().st_mtime_ns).get(file):
+        return series
     raise UnreadableError("it is no volume, and no slice of a DICOM series in its folder")
+
+
+def series_names(series: Sequence[Series], root: Path) -> dict[Path, str]:
+    """By its first file: its folder below the root, and what tells it from others in there."""
+    folders = collections.Counter(each.files[0].parent for each in series)
+    described = collections.Counter((each.files[0].parent, each.description) for each in series)
+    names = {}
+    for each in series:
+        first = each.files[0]
+        place = first.parent
+        if folders[place] > 1:
+            is_unique = described[place, each.description] == 1
+            place = place / re.sub(r"[/\\]|^\.", "_", each.description) if is_unique else first
+        is_below = root in place.parents
+        names[first] = (place.relative_to(root) if is_below else place).as_posix()
+        if place == root:
+            names[first] = root.resolve().name
+    return names
+
+
+def are_parts(one: Series, other: Series) -> bool:
+    """Whether two series with one UID share no position, and so are no copies."""
+    frames = [_frame(file) for file in (*one.files, *other.files)]
+    return _count_positions(frames) == len(frames)
+
+
+@functools.lru_cache(_CACHED_FOLDERS)
+def _by_file(folder: Path, changed: int) -> dict[Path, Series]:
+    found = find_series(each for each in folder.iterdir() if not each.name.startswith("."))
+    return {file: series for series in found.series for file in series.files}
 
 
 def _add_group(files: list[Path], found: Found) -> None:
@@ -213,7 +244,8 @@ def _add_group(files: list[Path], found: Found) -> None:
         name += f", stack {number}" if len(stacks) > 1 else ""
         for description, part in _variants(name, frames):
             ordered = tuple(part[index].file for index in np.argsort(_depths(part)))
-            found.series.append(Series(ordered, description, tags["PatientID"], _fault(part)))
+            uid = tags["SeriesInstanceUID"]
+            found.series.append(Series(ordered, description, tags["PatientID"], _fault(part), uid))
 
 
 def _variants(name: str, frames: list[Frame]) -> Iterator[tuple[str, list[Frame]]]:
