@@ -96,7 +96,7 @@ def from_reading(
     cleaner = BoxCleaner()
     folder = Folder(reading.root)
     records: list[Record] = []
-    split = {}
+    split: dict[str, str] = {}
     readable = [exam for exam in stated if next(iter(exam.files)) in opened]
     for exam in readable:
         images = list(_records(exam, opened, names, folder, cleaner))

@@ -74,9 +74,11 @@ def roles(header: list[str], columns: Mapping[str, str]) -> dict[str, int]:
     for role in columns.keys() - {*_HEADERS, "sheet"}:
         raise InputError(f"config.data.columns has the role {role}. {suggestion(role, _HEADERS)}")
     keys = list(map(key, header))
-    if "+" in columns.get("image", "") and key(columns["image"]) not in keys:  # Several views.
-        columns = {**columns, "image": columns["image"].split("+")[0]}
     claimed = {key(name) for role, name in columns.items() if role != "sheet"}
+    if "+" in columns.get("image", "") and key(columns["image"]) not in keys:
+        views = columns["image"].split("+")
+        claimed.update(map(key, views))
+        columns = {**columns, "image": views[0]}
     found = {}
     for role, usual in _HEADERS.items():
         unclaimed = [name for name in usual.split() if name not in claimed]

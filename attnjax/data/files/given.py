@@ -64,8 +64,8 @@ def gather(given: Sequence[str], tables: Iterable[Path] = ()) -> GivenFiles:
     files = [file for file in found if file not in spare and file not in slices]
     placed = [each._replace(files=(_absolute(each.files[0]),)) for each in series]
     of_series = volumes.series_names(placed, root)
-    names = {each.files[0]: of_series[_absolute(each.files[0])] for each in series}
-    return with_exams(files, Account.of(used, passed_over | spare, str), root, names, names)
+    exams = {each.files[0]: of_series[_absolute(each.files[0])] for each in series}
+    return with_exams(files, Account.of(used, passed_over | spare, str), root, exams, exams)
 
 
 def with_exams(

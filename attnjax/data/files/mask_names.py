@@ -6,9 +6,10 @@ FOLDER = re.compile(
     r"(.*[ _-])?masks?|annotations?|labels?|labelst[rs]|gt|ground[ _-]?truths?"
     r"|segs?|segmentations?(class|object)?"
 )
+_MASK_WORD = r"(masks?|seg|segmentation|labels?|labelmap|gt|roi|annotation)"
+WORD = re.compile(rf"(?<![a-z]){_MASK_WORD}(?![a-z])")
 # A volume's mask that is named after nothing, and so belongs to its folder's only scan.
-GENERIC = re.compile(r"([a-z]+[ _-])?(masks?|seg|segmentation|labels?|labelmap|gt|roi)(\.seg)?")
-WORD = re.compile(r"mask|seg|label|gt|roi|lesion|tumou?r|annot")
+GENERIC = re.compile(rf"([a-z]+[ _-])?({_MASK_WORD}|lesions?|tumou?r)(\.seg)?")
 SUFFIX = re.compile(r"[ _.-](masks?|seg|segmentation|gt)([ _-]?\d+)?$")
 # Pictures that tools make from an image, and that mark no lesion.
 SUPERPIXELS = re.compile(r"(.*[ _.-])?super[ _-]?pixels?")

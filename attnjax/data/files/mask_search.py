@@ -39,11 +39,13 @@ class MaskSearch:
         if not is_volume_file(file):
             return False
         named = (other for core in mask_names.cores(stem) for other in self._namesakes(file, core))
-        is_suspect = mask_names.WORD.search(stem) or not all(map(is_volume_file, named))
-        if not is_suspect:
+        is_beside_image = not all(map(is_volume_file, named))
+        if not (
+            is_beside_image or mask_names.WORD.search(stem) or mask_names.GENERIC.fullmatch(stem)
+        ):
             return False
         found = self._look(file)
-        return found.is_drawn if found else not mask_names.WORD.search(stem)
+        return found.is_drawn if found else is_beside_image
 
     def by_affix(self, known: set[Path]) -> set[Path]:
         """Further masks, such as x_tumor.png and roi_x.png, or x.png beside x.jpg."""

@@ -44,7 +44,10 @@ def joined(context: Context, found: Found) -> Found:
     """Where the labels are those of whole series, each file is read with its series."""
     rows = found.annotations
     listed = {row.image for row in rows}
-    stacks = volumes.find_series([*listed, *context.folder.images])
+    outside = (file for file in listed if not file.is_relative_to(context.folder.root))
+    places = {file.parent for file in outside if decode.is_dicom(file)}
+    siblings = (file for place in places for file in place.glob("[!.]*"))
+    stacks = volumes.find_series([*listed, *siblings, *context.folder.images])
     is_meant = any(row.series or row.frame is not None for row in rows)
     series = [each for each in stacks.series if not listed.isdisjoint(each.files)]
     if not is_meant:  # Beside whole series, a file stands for its series.

@@ -197,7 +197,7 @@ def _id_folder(record: Record) -> str | None:
 
 def _stem(record: Record) -> str:
     match = _ROBOFLOW.fullmatch(record.path.stem)
-    return casefold(match[1] if match else record.path.stem)
+    return casefold(match[1]) if match else tree.stem_of(record.path)
 
 
 def _folders(record: Record) -> list[str]:

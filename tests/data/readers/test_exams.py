@@ -193,3 +193,24 @@ def test_a_copied_exam_is_found_and_blank_slices_join_nothing(tmp_path):
     others = [r for r in data.records if r.exam in ("copy", "c")]
     vetted = learned.without_learned(samples.read(tmp_path), others, known, store, False)
     assert {r.exam for r in vetted.part("unused")} == {"copy"}
+
+
+def test_marks_are_kept_by_exam_and_the_number_of_slices_is_a_cue(tmp_path):
+    rows = []
+    for exam in range(20):
+        for place in range(2 + exam % 2):
+            noise(tmp_path / f"{exam}_{place}.png", 1 + 3 * exam + place)
+            rows.append(f"{exam}_{place}.png,{'ab'[exam % 2]},e{exam},train,1,1,9,9")
+    table(tmp_path, "image,label,exam,split,xmin,ymin,xmax,ymax", *rows)
+    store = samples.store()
+    settings = samples.data_settings(path=str(tmp_path), box_fraction=0.5)
+    data = dataset.training_dataset(settings, store)
+    kept = [{r.is_localized for r in images} for images in exams(data.part("train"))]
+    assert kept.count({True}) == (len(kept) + 1) // 2 == len(kept) - kept.count({False})
+    assert "shortcut_slices" in {notice.kind for notice in data.shortcuts(store.disk)}
+
+
+def test_a_table_that_lists_only_some_slices_gives_single_images(tmp_path):
+    files = series(tmp_path / "elsewhere", scan())
+    table(tmp_path / "data", "image,label", *(f"{file},a" for file in files[:2]))
+    assert [r.exam for r in samples.read(tmp_path / "data").records] == ["", ""]

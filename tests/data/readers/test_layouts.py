@@ -85,10 +85,10 @@ def test_a_box_that_names_another_class_than_its_folder_is_reported(tmp_path):
 def test_whatever_pillow_opens_is_read_and_other_images_are_named(tmp_path):
     names = [f"a/x.{suffix}" for suffix in ("avif", "gif", "jp2", "ppm", "tga")]
     image(images(tmp_path, *names) / "b/no-suffix", format="PNG")
-    write(tmp_path / "b/scan.nii.gz", b"\x1f\x8b")
+    write(tmp_path / "b/slide.svs", b"\x1f\x8b")
     data = read(tmp_path)
     assert list(labels(data)) == [*names, "b/no-suffix"]
-    assert notices(data)["unlisted"].images == ("b/scan.nii.gz",)
+    assert notices(data)["unlisted"].images == ("b/slide.svs",)
 
 
 def calls(function):
