@@ -17,6 +17,13 @@ export function outlined(outlines, size, className = "") {
   return layer;
 }
 
+/** Of an exam, the first image that a verdict marks, and those marks. Of a single image, itself. */
+export function firstMarked(subject, verdict) {
+  const marks = verdict?.images?.find(({ boxes, outlines }) => boxes.length || outlines.length);
+  if (!marks) return [subject, verdict];
+  return [{ ...subject, path: `${subject.path}/${marks.place}`, size: subject.sizes[marks.place] }, marks];
+}
+
 /** A small picture with a verdict's marks, and perhaps an attention map. */
 export function thumbnail({ path, name, size }, verdict, heat) {
   const stack = el("div", { className: "layers" },

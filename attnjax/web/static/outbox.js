@@ -1,13 +1,15 @@
 // Corrections on their way. Each stays in the browser's storage until the server has it on disk.
 
 import { $, button, counted, download, el, fill, fillOnChange, notice, on } from "./dom.js";
-import { thumbnail } from "./marks.js";
+import { firstMarked, thumbnail } from "./marks.js";
 import { ask, complain, state } from "./server.js";
 
 const RETRY = 2000; // Milliseconds.
 
-export function verdictInWords(verdict) {
+export function verdictInWords(verdict, isExam) {
   if (!verdict || verdict.left_out) return verdict ? "left out" : "no correction";
+  if (verdict.images?.length) return `${verdict.label}, marks changed on ${counted(verdict.images.length, "image")}`;
+  if (isExam) return verdict.label;
   const outlines = verdict.outlines?.length;
   const boxes = (verdict.boxes.length || !outlines) && counted(verdict.boxes.length, "box");
   return [verdict.label, boxes, outlines && counted(outlines, "outline")].filter(Boolean).join(", ");
@@ -124,7 +126,7 @@ async function prefersMine(letter, theirs) {
   const dialog = $("#conflict");
   const when = new Date(theirs.time).toLocaleString();
   const version = (title, verdict) => el("figure", {},
-    letter.size && thumbnail(letter, verdict), el("figcaption", {}, `${title}: ${verdictInWords(verdict)}.`));
+    letter.size && thumbnail(...firstMarked(letter, verdict)), el("figcaption", {}, `${title}: ${verdictInWords(verdict, letter.sizes)}.`));
   fill($("div", dialog),
     el("p", { className: "file" }, letter.name),
     el("div", { className: "versions" },

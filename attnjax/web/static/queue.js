@@ -170,7 +170,7 @@ export class Queue {
 
   #showCount() {
     const images = state.collections[this.which];
-    const all = images && `${images.reviewed.toLocaleString("en")} of ${counted(images.images, "image")} reviewed.`;
+    const all = images && `${images.reviewed.toLocaleString("en")} of ${counted(images.images, images.unit)} reviewed.`;
     const matching = images && this.isFiltered && ` The filter finds ${this.#count.toLocaleString("en")}.`;
     fill($("#count"), all, matching);
   }

@@ -4,10 +4,10 @@ import { button, chances, counted, el, facts, notice, percent } from "./dom.js";
 import { state } from "./server.js";
 
 const REVIEW = "review";
-const UNFAMILIAR = "This image is unlike those that the model learned from. Do not rely on its result.";
 
 const failure = (trial) => trial.error || trial.job?.error;
 const isVideo = (trial) => trial.views[0]?.row.time != null;
+const isVolume = (trial) => Boolean(trial.exam_row) && !isVideo(trial);
 const clock = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(1).padStart(4, "0")}`;
 
 function decided({ decision }) {
@@ -17,10 +17,10 @@ function decided({ decision }) {
 }
 
 /** The decision need not be the longest bar, so it always comes with its reason. */
-function because(row) {
+function because(row, noun) {
   if (row.reason.endsWith("is not ruled out")) {
     const lead = state.severe.includes(row.predicted) ? "The" : `The model leans to ${row.predicted}, but the`;
-    return `${lead} chance of ${state.severe.join(" or ")} is ${percent(row.severe_score)}, which is too high to clear the image.`;
+    return `${lead} chance of ${state.severe.join(" or ")} is ${percent(row.severe_score)}, which is too high to clear the ${noun}.`;
   }
   if (row.reason === "close call") return `It is a close call. The model leans to ${row.predicted}.`;
   if (row.reason) return `The model leans to ${row.predicted}, but ${row.reason}.`;
@@ -31,6 +31,17 @@ function because(row) {
     `model's threshold of ${percent(state.threshold)}.${despite}`;
 }
 
+function explained(row, noun) {
+  if (!row.unfamiliar) return el("p", {}, because(row, noun));
+  return notice("warning", el("b", {}, "Unfamiliar. "), `This ${noun} is unlike those that the model learned from. Do not rely on its result.`);
+}
+
+const volume = ({ lesions, diameter_mm: millimetres, volume_ml: millilitres }) => [
+  el("p", {}, `Longest diameter: ${millimetres.toFixed(1)} mm`),
+  el("p", {}, `Volume: ${millilitres.toLocaleString("en", { maximumSignificantDigits: 3 })} ml, in ${counted(lesions, "lesion")}`),
+  state.is_rough && el("small", {}, "The outlines are rough, and so are these sizes."),
+];
+
 function size({ diameter_px: pixels, diameter_mm: millimetres, size_note: note }) {
   const length = millimetres ? `${millimetres.toFixed(1)} mm ${note}`.trim() : `${Math.round(pixels)} pixels`;
   const unknown = note ? `There is no size in millimetres: ${note}.` : "The file does not say how large a pixel is.";
@@ -40,16 +51,17 @@ function size({ diameter_px: pixels, diameter_mm: millimetres, size_note: note }
 
 export function headline(trial) {
   if (!trial.views.length) return "Not scored";
+  if (isVolume(trial)) return `${decided(trial.exam_row)} (${counted(trial.exam_row.images, "slice")})`;
   if (!isVideo(trial)) return decided(trial.views[0].row);
   const frames = Object.values(trial.decisions).reduce((sum, count) => sum + count);
   return `${decided(trial.headline)} (video, ${counted(frames, "frame")}${failure(trial) ? ", damaged" : ""})`;
 }
 
-/** All that is said of a file, at its view `number`. */
-export function described(trial, number, showView) {
-  const row = trial.views[number]?.row;
-  const frames = isVideo(trial) && trial.views.map((view, n) =>
-    button(clock(view.row.time), () => showView(n), n === number ? "primary" : ""));
+/** All that is said of a file, while one of its views is shown. A volume is described as a whole. */
+export function described(trial, view, showView) {
+  const row = view && isVolume(trial) ? trial.exam_row : view?.row;
+  const frames = isVideo(trial) && trial.views.map(({ row: { time }, number }) =>
+    button(clock(time), () => showView(number), number === view.number ? "primary" : ""));
   const part = (title, ...content) => el("div", {}, el("h3", {}, title), content);
   const under = (prefix) => Object.entries(row)
     .filter(([name]) => name.startsWith(prefix)).map(([name, p]) => [name.slice(prefix.length), p]);
@@ -59,8 +71,9 @@ export function described(trial, number, showView) {
     row && [
       frames && el("h2", {}, el("small", {}, "The whole video"), decided(trial.headline)),
       frames && trial.headline.reason && el("p", {}, `Reason: ${trial.headline.reason}.`),
-      frames ? el("h3", {}, `The frame at ${clock(row.time)}. ${decided(row)}`) : el("h2", {}, decided(row)),
-      row.unfamiliar ? notice("warning", el("b", {}, "Unfamiliar. "), UNFAMILIAR) : el("p", {}, because(row)),
+      frames ? el("h3", {}, `The frame at ${clock(row.time)}. ${decided(row)}`) : el("h2", {}, isVolume(trial) && el("small", {}, "The whole exam"), decided(row)),
+      explained(row, isVolume(trial) ? "exam" : "image"),
+      row.lesions && part("The outlined lesions", volume(row)),
       row.diameter_px && part("The outlined lesion", size(row)),
       part("Probabilities", chances(state.classes.map((name) => [name, row[`p_${name}`]]))),
       state.targets.map((target) => part(target, chances(under(`target/${target}/p_`)))),

@@ -1,7 +1,7 @@
 // Retrain: starts a new run, and shows each run beside the model that came before it.
 
 import { $, button, counted, el, fill, fillOnChange, notice, on, showProgress } from "./dom.js";
-import { thumbnail } from "./marks.js";
+import { firstMarked, thumbnail } from "./marks.js";
 import { unsaved } from "./review.js";
 import { ask, complain, onState, refresh, state } from "./server.js";
 
@@ -46,17 +46,17 @@ function describe(source) {
   const [absent, idle] = which === "own"
     ? [state.lacking, "Correct some in Review. A handful of outlines or boxes can already help."]
     : ["None is open. Open a folder from another site or device in Review.", "About 50 labels help most."];
-  const reviewed = images && `${images.reviewed} of ${counted(images.images, "image")} reviewed.`;
+  const reviewed = images && `${images.reviewed} of ${counted(images.images, images.unit)} reviewed.`;
   $("p", source).textContent = images ? `${reviewed} ${images.reviewed ? "" : idle}` : absent;
   $("a", source).hidden = !images?.reviewed;
   $("small", source).textContent = images?.reviewed ? exported(which, images) : "";
 }
 
-function exported(which, { images, reviewed, left_out: leftOut }) {
-  const omitted = leftOut && `${counted(leftOut, "image")} that you left out`;
-  const bare = which === "new" && images > reviewed && `${counted(images - reviewed, "image")} with no label yet`;
-  const holds = which === "own" ? "the run's images, with your corrections, and its test images"
-    : `the ${counted(reviewed - leftOut, "image")} that you labelled`;
+function exported(which, { images, reviewed, left_out: leftOut, unit }) {
+  const omitted = leftOut && `${counted(leftOut, unit)} that you left out`;
+  const bare = which === "new" && images > reviewed && `${counted(images - reviewed, unit)} with no label yet`;
+  const holds = which === "own" ? `the run's ${unit}s, with your corrections, and its test ${unit}s`
+    : `the ${counted(reviewed - leftOut, unit)} that you labelled`;
   const lacks = [bare, omitted].filter(Boolean).join(" or the ");
   return `The export holds ${holds}.${lacks ? ` It does not hold the ${lacks}.` : ""}`;
 }
@@ -109,7 +109,8 @@ function table(rows) {
 function maps(run) {
   const holder = el("div");
   ask("own/images?status=reviewed").then(async ({ images }) => {
-    const boxed = images.filter(({ correction: { verdict } }) => (verdict.boxes.length || verdict.outlines.length) && !verdict.left_out);
+    const hasMarks = ({ boxes, outlines }) => boxes.length || outlines.length;
+    const boxed = images.filter(({ correction: { verdict } }) => (verdict.images ?? [verdict]).some(hasMarks) && !verdict.left_out);
     const pairs = await Promise.all(boxed.slice(0, EXAMPLES).map((image) => pair(image, run)));
     fill(holder, pairs.length && [
       el("h3", {}, "Where it looks"),
@@ -122,10 +123,11 @@ function maps(run) {
 
 async function pair({ id, name, correction }, run) {
   const path = `own/images/${id}`;
-  const { size } = await ask(path);
+  const { size, exam } = await ask(path);
+  const [image, marks] = firstMarked({ path, name, size, sizes: exam?.images.map((each) => each.size) }, correction.verdict);
   const layers = await Promise.all([run.base, run.name].map(async (model) => {
-    const { heat } = await ask(`${path}/heat?${new URLSearchParams({ model })}`);
-    return thumbnail({ path, name, size }, correction.verdict, heat);
+    const { heat } = await ask(`${image.path}/heat?${new URLSearchParams({ model })}`);
+    return thumbnail(image, marks, heat);
   }));
   return el("figure", {}, el("small", {}, "Before"), el("small", {}, "After"), layers, el("figcaption", {}, name));
 }

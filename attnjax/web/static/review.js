@@ -1,4 +1,4 @@
-// Review: the open image, the reviewer's draft for it, and saving, skipping and undoing.
+// Review: the open image or exam, the reviewer's draft for it, and saving, skipping and undoing.
 
 import { BoxEditor } from "./boxes.js";
 import { $, button, chances, counted, el, facts, fill, notice, on } from "./dom.js";
@@ -7,6 +7,7 @@ import { Outbox, verdictInWords } from "./outbox.js";
 import { Outliner } from "./outliner.js";
 import { Queue } from "./queue.js";
 import { complain, refresh, state } from "./server.js";
+import { Stack } from "./stack.js";
 import { decoded, shortcut, Viewer } from "./viewer.js";
 
 const tab = $("#review-tab");
@@ -15,12 +16,26 @@ const outliner = new Outliner(viewer, () => draw());
 const editor = new BoxEditor(viewer, {
   onChange: (boxes) => mark({ boxes }),
   onSelect: () => drawButtons(),
-  onTap: (event) => canOutline() && outliner.click(image.path, event),
+  onTap: (event) => canOutline() && outliner.click(shownPath(), event),
+});
+const stack = new Stack(viewer, {
+  onLeave: () => {
+    accept();
+    outliner.clear();
+  },
+  onShow: (isShown) => {
+    Object.assign(image, { isShown, mask: null, error: null });
+    draw({ isNewImage: true });
+  },
+  onDetails: ({ mask, error }) => {
+    Object.assign(image, { mask, error });
+    draw();
+  },
 });
 // Each by an image's digest, since a correction holds for all copies of a file.
 const known = new Map(); // Corrections that this tab has shown, and so may replace.
 const own = new Map(); // The revision that this tab saved last.
-const history = []; // What to undo: {path, draft} and, for a save, the `verdict` before it.
+const history = []; // What to undo: {path, place, draft} and, for a save, the `verdict` before it.
 let [queue, outbox, drafts, image] = [];
 let wanted = null; // The path that is being opened. Nothing acts until its picture is on the screen.
 
@@ -30,7 +45,22 @@ const draft = () => drafts.get(image.path) ?? verdictOf(image) ?? given(image);
 const isReady = () => image && image.path === wanted;
 const isNegative = (label) => state.negative.includes(label);
 /** An image with no finding has no lesion. Its draft keeps the marks, for a change of mind. */
-const marksOf = ({ label, boxes, outlines }) => (isNegative(label) ? { boxes: [], outlines: [] } : { boxes, outlines });
+const marksOf = ({ label, boxes, outlines, images }) => (isNegative(label) ? { boxes: [], outlines: [] } : { boxes, outlines, images });
+const shownPath = () => (image.exam ? `${image.path}/${stack.place}` : image.path);
+/** The marks that take the place of those that one of an exam's images came with, if there are any. */
+const editedAt = (place) => draft().images?.find((each) => each.place === place);
+
+function shownMarks() {
+  if (!image.exam || isNegative(draft().label)) return marksOf(draft());
+  return editedAt(stack.place) ?? { boxes: image.exam.images[stack.place].boxes, outlines: [] };
+}
+
+/** Whether the mask that the shown image came with still counts. */
+function keepsMask() {
+  const { label, boxes, outlines } = { ...draft(), ...shownMarks() };
+  const isUnchanged = image.exam ? !editedAt(stack.place) : !outlines.length && JSON.stringify(boxes) === JSON.stringify(image.boxes);
+  return Boolean(image.mask) && isUnchanged && (label === image.label || !isNegative(label));
+}
 
 export function startReview() {
   drafts = new Drafts();
@@ -56,8 +86,8 @@ export function startReview() {
     ["#add-box", ["b"], () => editor.add()],
     ["#delete-mark", ["Delete", "Backspace"], removeMark],
     ["#accept", ["a"], accept],
-    [null, ["o"], () => canOutline() && outliner.add(image.path, viewer.inSight.middle)],
-    [null, ["Escape"], dropProposal],
+    [null, ["o"], () => canOutline() && outliner.add(shownPath(), viewer.inSight.middle)],
+    [null, ["Escape"], () => dropProposal(image.exam && { isNewImage: true })],
   ]);
   on(window, "beforeunload", (event) => outbox.size && event.preventDefault());
   queue.start();
@@ -81,7 +111,8 @@ function listen(actions) {
     const label = /^[1-9]$/.test(key) && state.classes[key - 1];
     const act = label ? () => relabel(label) : actions.find(([, keys]) => keys.includes(key))?.[2];
     if (act && !event.repeat) act(); // A key that is held must not confirm image after image.
-    if (act || editor.takeKey(key, event.shiftKey) || viewer.takeKey(key)) event.preventDefault();
+    const isTaken = act || editor.takeKey(key, event.shiftKey) || (!event.shiftKey && stack.takeKey(key)) || viewer.takeKey(key);
+    if (isTaken) event.preventDefault();
   });
 }
 
@@ -92,8 +123,8 @@ function summary(item) {
   const verdict = verdictOf(item);
   if (drafts.get(item.path)) return "Edited, not saved";
   if (outbox.find(item.digest)) return "Not saved yet";
-  if (verdict) return `✓ ${verdictInWords(verdict)}`;
-  return [item.label, ...item.reasons].filter(Boolean).join(" · ");
+  if (verdict) return `✓ ${verdictInWords(verdict, item.images > 1)}`;
+  return [item.label, item.images > 1 && counted(item.images, "image"), ...item.reasons].filter(Boolean).join(" · ");
 }
 
 function showList() {
@@ -115,6 +146,7 @@ async function open(path, { isPicked = false } = {}) {
   waitFor(path);
   $("#review-empty").hidden = Boolean(image);
   viewer.root.hidden = $("#case").hidden = !image;
+  stack.open(path, image?.exam);
   if (!image) {
     queue.draw(null);
     return showEmpty();
@@ -136,13 +168,13 @@ function draw(options) {
   queue.draw(image?.path);
   drawButtons();
   if (!image) return;
-  const [{ label }, { boxes, outlines }] = [draft(), marksOf(draft())];
+  const [{ label }, { boxes, outlines }] = [draft(), shownMarks()];
   const [verdict, saved, isWaiting] = [verdictOf(image), known.get(image.digest), outbox.find(image.digest)];
   for (const radio of $("#labels").elements) radio.checked = radio.value === label;
   if (options) editor.show(boxes, options);
   outliner.show(outlines);
-  const isUnchanged = !outlines.length && JSON.stringify(boxes) === JSON.stringify(image.boxes);
-  const hasMask = image.mask && isUnchanged && (label === image.label || !isNegative(label));
+  if (image.exam) stack.mark(markedImages());
+  const hasMask = keepsMask();
   $(".mask", viewer.root).hidden = !hasMask;
   $("#box-hint").textContent = hint(label, boxes, outlines, hasMask);
   const isEdited = drafts.get(image.path) || outliner.proposal.length;
@@ -151,15 +183,21 @@ function draw(options) {
   const by = !isWaiting && `, by ${saved.reviewer} on ${new Date(saved.time).toLocaleString()}`;
   fill($("#why"),
     !image.isShown && notice("error", image.error ?? "The picture could not be loaded. Open the image again."),
-    verdict && notice("", el("b", {}, "Reviewed: "), verdictInWords(verdict), by, "."),
+    verdict && notice("", el("b", {}, "Reviewed: "), verdictInWords(verdict, image.exam), by, "."),
     image.why.map(([reason, sentence]) => notice("", el("b", {}, `${reason}. `), sentence)),
-    !image.why.length && el("small", {}, "Nothing about this image stands out."));
+    !image.why.length && el("small", {}, `Nothing about this ${image.exam ? "exam" : "image"} stands out.`));
+}
+
+function markedImages() {
+  const { label, images = [] } = draft();
+  const edited = new Map(images.map(({ place, boxes, outlines }) => [place, boxes.length + outlines.length > 0]));
+  return image.exam.images.map((each, place) => !isNegative(label) && (edited.get(place) ?? each.is_marked));
 }
 
 function drawButtons() {
   $("#undo").disabled = !history.length;
   $("#accept").disabled = !outliner.proposal.length;
-  $("#delete-mark").disabled = !image || !(editor.hasSelection || marksOf(draft()).outlines.length);
+  $("#delete-mark").disabled = !image || !(editor.hasSelection || shownMarks().outlines.length || (image.exam && keepsMask()));
 }
 
 function hint(label, boxes, outlines, hasMask) {
@@ -197,13 +235,20 @@ const seenOf = () => drafts.get(image.path)?.seen ?? known.get(image.digest).rev
 
 function edit(changes) {
   if (isReady()) {
-    history.push({ path: image.path, draft: drafts.get(image.path) });
+    history.push({ path: image.path, place: stack.place, draft: drafts.get(image.path) });
     drafts.set(image.path, { ...draft(), ...changes, left_out: false, seen: seenOf() });
   }
   draw({}); // Which also takes back an edit that came while the next image was on its way.
 }
 
-const mark = (changes) => (isNegative(draft().label) ? draw({}) : edit(changes));
+function mark(changes) {
+  if (isNegative(draft().label)) return draw({});
+  if (!image.exam) return edit(changes);
+  const others = draft().images?.filter(({ place }) => place !== stack.place) ?? [];
+  const images = [...others, { ...shownMarks(), ...changes, place: stack.place }];
+  edit({ images: images.sort((a, b) => a.place - b.place) });
+}
+
 const canOutline = () => isReady() && image.isShown && state.can_outline && !isNegative(draft().label);
 
 function relabel(label) {
@@ -217,26 +262,30 @@ function relabel(label) {
 
 function accept() {
   if (!outliner.proposal.length) return;
-  const { boxes, outlines } = draft();
+  const { boxes, outlines } = shownMarks();
   const changes = { boxes: boxes.filter((box) => !outliner.covers(box)), outlines: [...outlines, ...outliner.proposal] };
   outliner.clear();
   mark(changes);
 }
 
-function dropProposal() {
+function dropProposal(options) {
   outliner.clear();
-  draw();
+  draw(options);
 }
 
 function removeMark() {
+  const hadProposal = outliner.proposal.length;
   dropProposal();
+  const { outlines } = shownMarks();
   if (editor.hasSelection) editor.remove();
-  else if (draft().outlines.length) mark({ outlines: draft().outlines.slice(0, -1) });
+  else if (outlines.length) mark({ outlines: outlines.slice(0, -1) });
+  else if (image.exam && keepsMask() && !hadProposal) mark({});
 }
 
 function post(verdict, seen) {
-  const { path, digest, name, size } = image;
-  outbox.post({ path, digest, name, size, verdict, reviewer: $("#reviewer").value, seen });
+  const { path, digest, name, size, exam } = image;
+  const sizes = exam?.images.map((each) => each.size);
+  outbox.post({ path, digest, name, size, sizes, verdict, reviewer: $("#reviewer").value, seen });
 }
 
 async function save(isLeftOut) {
@@ -249,7 +298,7 @@ async function save(isLeftOut) {
   complain("");
   accept();
   const [{ path }, seen] = [image, seenOf()];
-  history.push({ path, draft: drafts.get(path), verdict: verdictOf(image), seen });
+  history.push({ path, place: stack.place, draft: drafts.get(path), verdict: verdictOf(image), seen });
   post({ label: draft().label, ...marksOf(draft()), left_out: isLeftOut }, seen);
   drafts.set(path, null);
   draw();
@@ -274,6 +323,7 @@ async function undo() {
   if ("verdict" in step) post(step.verdict, own.get(image.digest) ?? step.seen);
   drafts.set(step.path, step.draft);
   draw({});
+  if (image.exam) await stack.go(step.place); // So that what is taken back can be seen.
 }
 
 function settled(letter, correction) {

@@ -4,11 +4,14 @@ import { $, button, counted, el, fill, on, option, showProgress } from "./dom.js
 import { outlined } from "./marks.js";
 import { described, headline } from "./result.js";
 import { ask, complain, onState, request, state } from "./server.js";
+import { Stack } from "./stack.js";
 import { decoded, shortcut, Viewer } from "./viewer.js";
 
 const tab = $("#try-tab");
 const viewer = new Viewer($(".viewer", tab));
+const stack = new Stack(viewer, { onShow: () => fill($(".drawn", tab)), onDetails: showView });
 const waiting = [];
+const drops = new Set(); // Those of which the server may still hold DICOM files.
 let trials = [];
 let [chosen, frame] = [null, 0];
 let running = null; // Aborts the file that is on its way, or being scored.
@@ -28,8 +31,10 @@ export function startTry() {
   });
   acceptDrops();
   on(window, "keydown", (event) => {
-    if (!tab.hidden && chosen && viewer.takeKey(shortcut(event))) event.preventDefault();
+    const key = !tab.hidden && chosen && shortcut(event);
+    if (key && ((!event.shiftKey && stack.takeKey(key)) || viewer.takeKey(key))) event.preventDefault();
   });
+  on(window, "pagehide", () => drops.forEach(abandon));
   let model = null;
   onState(() => {
     if (model !== state.model) load(); // A change of model clears the server's results.
@@ -85,18 +90,25 @@ const mostSevere = (some) => some.toSorted(bySeverity)[0];
 /** `replaced` is an earlier result, which stays until the new one is there. */
 async function add(files, replaced = null) {
   complain("");
-  waiting.push(...files.map((file) => ({ file, inputs: cells(), replaced })));
+  // Of several files, the server holds back the DICOM files until it has all, to find their series.
+  const drop = files.length > 1 && { id: crypto.randomUUID(), files };
+  const inputs = cells();
+  waiting.push(...files.map((file) => ({ file, drop, inputs, replaced })));
+  if (drop) waiting.push({ drop, inputs, replaced });
   if (running) return;
   const batch = [];
   while (waiting.length) {
-    const { file, inputs, replaced: old } = waiting.shift();
+    const task = waiting.shift();
     running = new AbortController();
-    const trial = await score(file, inputs, running.signal).catch((error) => error.name !== "AbortError" &&
-      { name: file.name, error: error.message, notes: [], views: [] });
+    const trial = await score(task, running.signal).catch((error) => error.name !== "AbortError" &&
+      { name: task.file?.name ?? "DICOM files", error: error.message, notes: [], views: [] });
+    if (!task.file && trial?.id && !running.signal.aborted) waiting.unshift(task); // It may hold more.
+    else if (!task.file || running.signal.aborted) drops.forEach(abandon);
     if (!trial) continue;
     const isFollowing = !batch.length || chosen === mostSevere(batch); // The user has picked no other.
-    for (const list of [trials, batch]) list.push(Object.assign(trial, { file }));
-    if (old && trial.views.length) await forget(old);
+    const own = task.file ? [task.file] : trial.parts?.map((part) => task.drop.files[part]);
+    for (const list of [trials, batch]) list.push(Object.assign(trial, { files: own }));
+    if (trials.includes(task.replaced) && trial.views.length) await forget(task.replaced);
     if (isFollowing && chosen !== mostSevere(batch)) choose(mostSevere(batch));
     else drawList();
   }
@@ -104,20 +116,31 @@ async function add(files, replaced = null) {
   showProgress($("#uploading"), null);
 }
 
-async function score(file, inputs, signal) {
-  if (file.size > state.max_bytes) {
+function abandon(drop) {
+  drops.delete(drop);
+  fetch(`/api/trials/drops/${drop.id}`, { method: "DELETE", keepalive: true }).catch(() => {});
+}
+
+/** Sends a file or, with none, asks for the next of what the server held back. Null if nothing is scored. */
+async function score({ file, drop, inputs }, signal) {
+  if (file?.size > state.max_bytes) {
     throw new Error(`It is over the limit of ${state.max_bytes / 2 ** 20} MB. Use attnjax predict.`);
   }
-  const tell = (job) => {
-    const more = waiting.length ? ` (${counted(waiting.length, "more file")})` : "";
-    showProgress($("#uploading"), { ...job, stage: `${file.name}${more}. ${job.stage}` }, cancel);
+  const tell = (name, job) => {
+    const left = waiting.filter((task) => task.file).length;
+    const more = left ? ` (${counted(left, "more file")})` : "";
+    showProgress($("#uploading"), { ...job, stage: `${name}${more}. ${job.stage}` }, cancel);
   };
-  tell({ state: "running", stage: "Reading" });
-  const query = new URLSearchParams([["name", file.name], ...inputs]);
+  tell(file?.name ?? "DICOM files", { state: "running", stage: "Reading" });
+  const query = new URLSearchParams(inputs);
+  if (file) query.set("name", file.name);
+  if (drop) drops.add(drop);
+  const route = !drop ? "trials" : `trials/drops/${drop.id}${file ? `/${drop.files.indexOf(file)}` : ""}`;
   // Not aborted on its way: the server would score it, under an id that the page never learned.
-  let trial = await (await request(`/api/trials?${query}`, { method: "POST", body: file })).json();
+  let trial = await (await request(`/api/${route}?${query}`, { method: "POST", body: file })).json();
+  if (!trial.id) return null;
   while (trial.job.state === "running" && !signal.aborted) {
-    tell(trial.job);
+    tell(trial.name, trial.job);
     trial = await ask(`trials/${trial.id}`);
   }
   if (trial.job.state !== "running") return trial; // A result that is finished is kept.
@@ -141,21 +164,30 @@ function drawList() {
     return el("li", {}, Object.assign(item, { ariaCurrent: trial === chosen }));
   }));
   $("#trial-actions").hidden = !trials.length;
+  $("#exams-csv").hidden = !trials.some((trial) => trial.exam_row);
 }
 
-async function choose(trial, number = 0) {
+async function choose(trial, number = trial?.views[0]?.number) {
   [chosen, frame] = [trial, number];
   drawList();
-  const [view, path] = [trial?.views[number], `trials/${trial?.id}/${number}`];
-  const layers = view && await decoded({ picture: `/api/${path}/picture`, ...await ask(`${path}/heat`) });
+  stack.open(null, null);
+  const path = `trials/${trial?.id}`;
+  const view = number !== undefined && await ask(`${path}/${number}`);
+  const layers = view ? await decoded({ picture: `/api/${path}/${number}/picture`, ...view }) : {};
   if (chosen !== trial || frame !== number) return;
   $("#try-empty").hidden = Boolean(trial);
   viewer.root.hidden = $("#result").hidden = !trial;
   viewer.show(view?.size ?? [1, 1], layers);
+  stack.open(path, trial?.exam, number);
+  showView(view || null);
+}
+
+function showView(view) {
+  const trial = chosen;
   fill($(".drawn", tab), view && outlined(view.outlines, view.size));
   if (!trial) return;
-  fill($("#result"), described(trial, number, (other) => choose(trial, other)),
+  fill($("#result"), described(trial, view, (number) => (trial.exam ? stack.go(number) : choose(trial, number))),
     el("div", { className: "row" },
-      trial.file && state.inputs.length && button("Score with the fields as they are now", () => add([trial.file], trial)),
+      trial.files && state.inputs.length && button("Score with the fields as they are now", () => add(trial.files, trial)),
       button("Remove", (event) => event.detail < 2 && forget(trial).then(() => choose(mostSevere(trials))))));
 }

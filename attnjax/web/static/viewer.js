@@ -20,6 +20,8 @@ export class Viewer {
   size = [1, 1];
   /** Takes a press, and gives the {move, end, cancel} of a drag, or nothing to pan instead. */
   onPress = () => null;
+  /** Says whether it takes a turn of the wheel, which otherwise zooms. */
+  onWheel = () => false;
   #zoom = 1;
   #centre = [0.5, 0.5]; // The share of the image that lies at the middle of the viewport.
   #pointers = new Map();
@@ -35,7 +37,7 @@ export class Viewer {
     on($(".fit", root), "click", () => this.#zoomBy(0));
     on(this.port, "wheel", (event) => {
       event.preventDefault();
-      this.#zoomBy(Math.exp(-clamp(event.deltaY, -100, 100) / 400), event);
+      if (!this.onWheel(event)) this.#zoomBy(Math.exp(-clamp(event.deltaY, -100, 100) / 400), event);
     });
     on(this.port, "contextmenu", (event) => event.preventDefault());
     // Or a quick stroke counts as a fling, and the browser swallows the tap that follows it.
@@ -49,14 +51,23 @@ export class Viewer {
 
   /** `layers` come from `decoded`, so that they all appear at once, and in this very frame. */
   show(size, layers = {}) {
+    this.turn(size, layers);
+    this.#zoomBy(0);
+  }
+
+  /** To another image of the same exam, at the same zoom and place. */
+  turn(size, layers) {
     this.#endDrag("cancel");
     this.size = size;
-    for (const name of LAYERS) {
-      const image = layers[name] ?? Object.assign(new Image(), { hidden: true });
-      $(`.${name}`, this.root).replaceWith(Object.assign(image, { className: name, alt: "" }));
-    }
+    this.#setLayer("picture", layers.picture);
+    this.overlay(layers);
+    this.#layOut();
+  }
+
+  overlay({ heat, mask }) {
+    this.#setLayer("heat", heat);
+    this.#setLayer("mask", mask);
     this.#setOpacity($(".opacity", this.root).value);
-    this.#zoomBy(0);
   }
 
   /** Where a pointer is, in the original's pixels. */
@@ -81,6 +92,11 @@ export class Viewer {
       this.#setOpacity(Number(slider.value) ? 0 : slider.defaultValue);
     } else return false;
     return true;
+  }
+
+  #setLayer(name, image) {
+    const layer = image ?? Object.assign(new Image(), { hidden: true });
+    $(`.${name}`, this.root).replaceWith(Object.assign(layer, { className: name, alt: "" }));
   }
 
   #setOpacity(percent) {
