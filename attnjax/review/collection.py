@@ -1,9 +1,9 @@
-"""The images under review, with the model's predictions: ordered, filtered and counted."""
+"""The images and exams under review, with their predictions: ordered, filtered and counted."""
 
 import functools
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from attnjax.data.files.tree import casefold
 from attnjax.data.records import Record
 from attnjax.decisions.labels import Labels
 from attnjax.review import queue
-from attnjax.review.corrections import Correction, Verdict, image_id
+from attnjax.review.corrections import Correction, Verdict, as_one, image_id
 from attnjax.review.queue import ImagePrediction, Reason
 
 DISAGREES = "Model disagrees"
@@ -20,7 +20,8 @@ _MOST_VALUES = 50  # Of a column, to offer.
 
 class Case(NamedTuple):
     id: str
-    record: Record
+    record: Record  # It stands for all of `images`.
+    images: Sequence[Record]
     prediction: ImagePrediction | None
     reasons: dict[Reason, float]
 
@@ -42,6 +43,7 @@ class Collection:
         self.root = root
         self._labels = labels
         self.notes: list[str] = []
+        self.unit = "image"  # Or exam, once it holds one.
         self._cases: dict[str, Case] = {}
         self._copies: dict[str, set[str]] = {}  # From a digest to its images' ids.
         self._values: dict[str, Counter[str]] = {}
@@ -54,12 +56,15 @@ class Collection:
     def get(self, key: str) -> Case | None:
         return self._cases.get(key)
 
-    def put(self, record: Record, prediction: ImagePrediction | None) -> None:
+    def put(self, exam: Sequence[Record], prediction: ImagePrediction | None) -> None:
+        record = as_one(exam)
         reasons = queue.reasons(record, prediction, self._labels)
-        case = Case(image_id(record), record, prediction, reasons)
+        case = Case(image_id(record), record, exam, prediction, reasons)
         with self._lock:
             self._cases[case.id] = case
             self._ordered = None
+            if record.exam:
+                self.unit = "exam"
             self._copies.setdefault(record.digest, set()).add(case.id)
             for column, value in _cells(record).items():
                 self._values.setdefault(column, Counter())[value] += 1
@@ -74,7 +79,7 @@ class Collection:
             return self._ordered
 
     def records(self) -> list[Record]:
-        return [case.record for case in self.cases()]
+        return [record for case in self.cases() for record in case.images]
 
     def columns(self) -> dict[str, list[str]]:
         """Each column, with its commonest values."""

@@ -1,8 +1,10 @@
 """Before and after a retraining: the same images, against the same labels, with intervals."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from attnjax.data.records import Record, first_images, units
 from attnjax.errors import listed
 from attnjax.metrics.intervals import Estimate
 from attnjax.model.core import Model
@@ -50,7 +52,7 @@ def rows(metrics: dict[str, Estimate]) -> list[dict[str, Any]]:
 
 
 def decisions(
-    metrics: dict[str, Estimate], before: Model, after: Model, labels: list[str]
+    metrics: dict[str, Estimate], before: Model, after: Model, records: Sequence[Record]
 ) -> list[str]:
     """What leads a comparison: how the decisions changed, and how their thresholds moved."""
 
@@ -59,18 +61,21 @@ def decisions(
         now = round(total * (metrics[key]["value"] or 0))
         return f"{now} of {total}, against {then} before."
 
+    labels = [record.label for record in first_images(records)]
+    unit = units(records)
     severe_classes = after.labels.severe_classes
     severe = sum(label in severe_classes for label in labels)
     counts = []
     if severe:
         counts.append(
-            f"Missed {listed(severe_classes, 'or')} images: {change('severe/missed', severe)}"
+            f"Missed {listed(severe_classes, 'or')} {unit}: {change('severe/missed', severe)}"
         )
         counts.append(f"Others cleared: {change('severe/specificity', len(labels) - severe)}")
     counts.append(f"Sent to review: {change('review', len(labels))}")
     moves = []
     if after.policy.rules_out:
-        moves.append(_move("for clearing an image", before.policy.rule_out, after.policy.rule_out))
+        purpose = f"for clearing an {unit.removesuffix('s')}"
+        moves.append(_move(purpose, before.policy.rule_out, after.policy.rule_out))
     if after.labels.negative_classes:
         moves.append(_move("for a finding", before.policy.threshold, after.policy.threshold))
     return [text for text in map(" ".join, (counts, moves)) if text]

@@ -1,28 +1,44 @@
 """corrections.jsonl: a line for each correction, only ever appended to."""
 
+import dataclasses
 import datetime
 import hashlib
 import json
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from attnjax.data.records import Box, Outline, Record
 from attnjax.errors import InputError
 from attnjax.runtime import storage
+from attnjax.runtime.cache import digest
 
-FORMAT_VERSION = 2  # Version 1 has no outlines.
+FORMAT_VERSION = 3  # Version 1 has no outlines, and version 2 no exams.
+
+
+class Marks(NamedTuple):
+    """They replace all that one of an exam's images came with."""
+
+    place: int
+    boxes: tuple[Box, ...] = ()
+    outlines: tuple[Outline, ...] = ()
 
 
 class Verdict(NamedTuple):
-    """All that a reviewer says of an image. Marks are in pixels of the upright original."""
+    """All that a reviewer says of an image or exam. Marks are in pixels of the upright original."""
 
     label: str  # Empty only for a new image that is left out.
     boxes: tuple[Box, ...] = ()
     left_out: bool = False
     outlines: tuple[Outline, ...] = ()
+    images: tuple[Marks, ...] = ()  # An exam has its marks here, for the images that were edited.
+
+    def as_json(self) -> dict[str, Any]:
+        content = self._asdict()
+        images = [marks._asdict() for marks in content.pop("images")]
+        return content | {"images": images} if images else content
 
 
 class Correction(NamedTuple):
@@ -33,7 +49,7 @@ class Correction(NamedTuple):
     revision: int = 0  # How many lines the image and its copies have, with this one.
 
     def as_json(self) -> dict[str, Any]:
-        return self._asdict() | {"verdict": self.verdict._asdict() if self.verdict else None}
+        return self._asdict() | {"verdict": self.verdict.as_json() if self.verdict else None}
 
 
 UNTOUCHED = Correction(None)
@@ -41,6 +57,22 @@ UNTOUCHED = Correction(None)
 
 class ConflictError(Exception):
     """The image was corrected again since the reviewer saw it."""
+
+
+def as_one(exam: Sequence[Record]) -> Record:
+    """The record under which an exam is queued and corrected. A single image is its own.
+
+    Its digest is of all the exam's images, since two exams may share one, such as a blank slice.
+    """
+    if len(exam) == 1:
+        return exam[0]
+    marked = next((record for record in exam if record.is_localized), exam[0])
+    whole = digest("".join(record.digest for record in exam))
+    return dataclasses.replace(marked, name=marked.exam_name, digest=whole)
+
+
+def of_exam(exam: Sequence[Record], corrections: Mapping[str, Correction]) -> Correction:
+    return corrections.get(as_one(exam).digest, UNTOUCHED)
 
 
 def image_id(record: Record) -> str:
@@ -76,7 +108,7 @@ class Journal:
             "format_version": FORMAT_VERSION,
             "image": record.name,
             "digest": record.digest,
-            "verdict": verdict._asdict() if verdict else None,
+            "verdict": verdict.as_json() if verdict else None,
             "reviewer": reviewer,
             "time": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
             "edit": edit,
@@ -132,14 +164,20 @@ class Journal:
 
 def read_verdict(content: Mapping[str, Any]) -> Verdict:
     """From JSON. Raises `ValueError`, `KeyError` or `TypeError` for anything else."""
-    boxes = tuple((float(a), float(b), float(c), float(d)) for a, b, c, d in content["boxes"])
     if not (isinstance(content["label"], str) and isinstance(content["left_out"], bool)):
         raise TypeError
+    _, boxes, outlines = _read_marks(0, content)
+    images = tuple(_read_marks(int(each["place"]), each) for each in content.get("images", ()))
+    return Verdict(content["label"], boxes, content["left_out"], outlines, images)
+
+
+def _read_marks(place: int, content: Mapping[str, Any]) -> Marks:
+    boxes = tuple((float(a), float(b), float(c), float(d)) for a, b, c, d in content["boxes"])
     drawn = content.get("outlines", ())
     outlines = tuple(tuple(tuple(map(float, ring)) for ring in outline) for outline in drawn)
     if not all(each and all(len(r) >= 6 and len(r) % 2 == 0 for r in each) for each in outlines):
         raise ValueError
-    return Verdict(content["label"], boxes, content["left_out"], outlines)
+    return Marks(place, boxes, outlines)
 
 
 def _is_torn(line: bytes) -> bool:

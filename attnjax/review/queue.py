@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from attnjax.data.records import Record
+import numpy as np
+
+from attnjax.data.records import Record, units
 from attnjax.decisions import rule
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.rule import Decisions
@@ -15,12 +17,14 @@ _CLOSE_WITHIN = 0.2  # Between the two likeliest classes.
 
 
 class ImagePrediction(NamedTuple):
-    """What the model says of an image; if it can be had, from before it learned from it."""
+    """What the model says of an image or exam; if possible, from before it learned from it."""
 
     probabilities: Mapping[str, float]
     points: bool | None = None  # Whether the map peaks on the marked lesion, if there is one.
     unfamiliar: bool = False
     is_close_call: bool = False
+    key: int = 0  # The place of an exam's key image.
+    of_images: np.ndarray | None = None  # [images, classes], for an exam.
 
     @classmethod
     def of(cls, labels: Labels, made: Decisions, points: bool | None = None) -> "ImagePrediction":
@@ -92,7 +96,7 @@ def explained(reason: Reason, record: Record, prediction: ImagePrediction | None
         case Reason.NO_BOX:
             return "A box around the lesion teaches the model where to look."
         case Reason.UNFAMILIAR:
-            return "It is unlike the images that the model learned from."
+            return f"It is unlike the {units([record])} that the model learned from."
         case Reason.NO_LABEL:
             return "Your label helps to fit the model to these images."
 

@@ -13,7 +13,7 @@ from attnjax.web import guard, jobs, review_routes, trial_routes, trials
 from attnjax.web.messages import WHICH, field, session
 from attnjax.web.session import Session
 
-_MOST_JSON_BYTES = 2**18
+_MOST_JSON_BYTES = 2**22  # One correction may outline every slice of a volume.
 
 home = Blueprint("home", __name__)
 
@@ -109,6 +109,7 @@ def _counted(images: Collection) -> dict[str, Any]:
     return {
         "root": str(images.root),
         "images": len(images),
+        "unit": images.unit,
         "reviewed": len(verdicts),
         "left_out": sum(verdict.left_out for verdict in verdicts.values()),
         "notes": images.notes,

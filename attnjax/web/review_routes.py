@@ -1,20 +1,24 @@
-"""Review: the queue, its images by id, and their corrections."""
+"""Review: the queue, its images and exams by id, and their corrections.
 
+An exam's image has its `number` in the route. Without one, the key image is meant.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 from flask import Blueprint, Response, abort, request
 
-from attnjax.data.images import limits
+from attnjax.data.images import decode, limits
 from attnjax.data.images.store import is_intact
-from attnjax.data.records import Record
+from attnjax.data.records import Record, exams
 from attnjax.errors import InputError
 from attnjax.model.clicks import Click, propose
 from attnjax.model.core import Answer
 from attnjax.model.scorer import Scorer
-from attnjax.review import corrections, manifest, queue
+from attnjax.review import corrections, manifest, predictions, queue
 from attnjax.review.collection import Case, Filter
-from attnjax.review.corrections import UNTOUCHED, Verdict
-from attnjax.web import messages, pictures
+from attnjax.review.corrections import Verdict, as_one, of_exam
+from attnjax.web import messages, pictures, strips
 from attnjax.web.messages import field, session
 from attnjax.web.session import OWN
 
@@ -43,47 +47,56 @@ def columns(which: str) -> dict[str, list[str]]:
 @api.get("/images/<key>")
 def details(which: str, key: str) -> dict[str, Any]:
     case = _case(which, key)
-    _, record, prediction, reasons = case
+    _, record, images, prediction, reasons = case
     found = _listed(case) | {
         "size": (record.width, record.height),
         "boxes": record.boxes,
         "metadata": record.metadata,
         "why": [(reason, queue.explained(reason, record, prediction)) for reason in reasons],
     }
-    try:
-        answer = _answer(session.scorer, record)
-        marked = session.scorer.images.outline(record)
-    except InputError as error:  # It can still be left out.
-        return found | {"error": str(error)}
-    shown = prediction or queue.ImagePrediction.of(session.model.labels, answer.decisions)
-    return found | {
-        "heat": pictures.heat(answer.reading.attention),
-        "mask": None if marked is None else pictures.outline(marked),
-        "probabilities": shown.probabilities,
-    }
+    shown = record
+    if len(images) > 1:
+        prediction = _of_exam(case)
+        shown = images[prediction.key if prediction else 0]
+        exam = _strip(images, shown.place, prediction)
+        found |= {"size": (shown.width, shown.height), "boxes": (), "exam": exam}
+    found |= _maps(shown)
+    return found | {"probabilities": prediction.probabilities} if prediction else found
+
+
+@api.get("/images/<key>/<int:number>")
+def maps(which: str, key: str, number: int) -> dict[str, Any]:
+    return _maps(_image(which, key, number))
 
 
 @api.get("/images/<key>/picture")
-def picture(which: str, key: str) -> Response:
-    record = _case(which, key).record
+@api.get("/images/<key>/<int:number>/picture")
+def picture(which: str, key: str, number: int | None = None) -> Response:
+    record = _image(which, key, number)
     _check_intact(record)
-    with limits.naming(record.name):
-        content = pictures.original(record.path, session.model.decoding)
+    if record.frame is None:
+        with limits.naming(record.name):
+            content = pictures.original(record.path, session.model.decoding)
+    else:
+        whole = session.scorer.images.full_picture(record)
+        content = pictures.jpeg(decode.shrink(whole, pictures.LONGEST_SIDE))
     return Response(content, mimetype="image/jpeg")
 
 
 @api.get("/images/<key>/heat")
-def heat(which: str, key: str) -> dict[str, str]:
+@api.get("/images/<key>/<int:number>/heat")
+def heat(which: str, key: str, number: int | None = None) -> dict[str, str]:
     name = request.args.get("model", "")
     if name and name not in session.space.comparisons():
         abort(404, "There is no such run.")
-    answer = _answer(Scorer(session.space.model(name)), _case(which, key).record)
+    answer = _answer(Scorer(session.space.model(name)), _image(which, key, number))
     return {"heat": pictures.heat(answer.reading.attention)}
 
 
 @api.post("/images/<key>/outline")
-def outline(which: str, key: str) -> dict[str, Any]:
-    record = _case(which, key).record
+@api.post("/images/<key>/<int:number>/outline")
+def outline(which: str, key: str, number: int | None = None) -> dict[str, Any]:
+    record = _image(which, key, number)
     _check_intact(record)
     if not session.model.architecture.is_solved:
         raise InputError("Only a model of the recipe fast or best can propose outlines.")
@@ -95,9 +108,9 @@ def outline(which: str, key: str) -> dict[str, Any]:
 
 @api.put("/images/<key>")
 def correct(which: str, key: str) -> tuple[dict[str, Any], int]:
-    record = _case(which, key).record
+    _, record, images, *_ = _case(which, key)
     said = field("verdict", dict | None)
-    verdict = None if said is None else _checked(said, record, session.model.labels.classes)
+    verdict = None if said is None else _checked(said, images, session.model.labels.classes)
     reviewer = " ".join(field("reviewer").split())
     edit = field("edit")
     if not (0 < len(reviewer) <= _LONGEST_NAME and 0 < len(edit) <= _LONGEST_NAME):
@@ -117,7 +130,7 @@ def export(which: str) -> Response:
     records = sorted(session.collection(which).records(), key=lambda record: record.name)
     latest = session.space.journal.latest()
     # A test image is never corrected, even if it was reviewed in another folder.
-    own = {record.digest: latest.get(record.digest, UNTOUCHED) for record in records}
+    own = {as_one(exam).digest: of_exam(exam, latest) for exam in exams(records)}
     split = {}
     if which == OWN and session.data:
         records = session.data.development + session.data.part("test")
@@ -135,6 +148,49 @@ def _case(which: str, key: str) -> Case:
     return found or abort(404, "This image is not among those that are open.")
 
 
+def _image(which: str, key: str, number: int | None = None) -> Record:
+    case = _case(which, key)
+    images = case.images
+    if number is None:
+        prediction = _of_exam(case) if len(images) > 1 else None
+        number = prediction.key if prediction else 0
+    return images[number] if number < len(images) else abort(404, "The exam has no such image.")
+
+
+def _of_exam(case: Case) -> queue.ImagePrediction | None:
+    """An exam that the last retraining left out has no stored prediction."""
+    try:
+        return case.prediction or predictions.of_exam(case.images, session.scorer)
+    except InputError:  # The image that cannot be read says so when it is shown.
+        return None
+
+
+def _strip(
+    exam: Sequence[Record], key: int, prediction: queue.ImagePrediction | None
+) -> dict[str, Any]:
+    probabilities = prediction.of_images if prediction else None
+    sizes = [(record.width, record.height) for record in exam]
+    marked = [record.is_localized for record in exam]
+    strip = strips.described(session.model.labels, key, probabilities, sizes, marked)
+    for image, record in zip(strip["images"], exam, strict=True):
+        image["boxes"] = record.boxes
+    return strip
+
+
+def _maps(record: Record) -> dict[str, Any]:
+    try:
+        answer = _answer(session.scorer, record)
+        marked = session.scorer.images.outline(record)
+    except InputError as error:  # It can still be left out.
+        return {"error": str(error)}
+    shown = queue.ImagePrediction.of(session.model.labels, answer.decisions)
+    return {
+        "heat": pictures.heat(answer.reading.attention),
+        "mask": None if marked is None else pictures.outline(marked),
+        "probabilities": shown.probabilities,
+    }
+
+
 def _answer(scorer: Scorer, record: Record) -> Answer:
     _check_intact(record)
     pixels = session.scorer.images.pixels(record)
@@ -148,6 +204,7 @@ def _listed(case: Case) -> dict[str, Any]:
         "digest": case.record.digest,
         "name": case.record.name,
         "label": case.record.label,
+        "images": len(case.images),
         "reasons": list(case.reasons),
         "correction": session.space.journal.of(case.record).as_json(),
     }
@@ -168,18 +225,24 @@ def _clicks(said: list[Any], size: tuple[int, int]) -> list[Click]:
     return clicks
 
 
-def _checked(said: dict[str, Any], record: Record, classes: tuple[str, ...]) -> Verdict:
+def _checked(said: dict[str, Any], exam: Sequence[Record], classes: tuple[str, ...]) -> Verdict:
     try:
         verdict = corrections.read_verdict(said)
     except (ValueError, KeyError, TypeError, OverflowError):
         raise InputError("A verdict needs a label, boxes of four numbers, and left_out.") from None
     if verdict.label not in classes and not (verdict.left_out and not verdict.label):
         raise InputError("Choose a label, or leave the image out.")
-    if len(verdict.boxes) > _MOST_BOXES:
+    places = [marks.place for marks in verdict.images]
+    if len(exam) > 1 and (verdict.boxes or verdict.outlines):
+        raise InputError("Each of an exam's marks must name the image that it is on.")
+    if len(set(places) & set(range(len(exam)))) < len(places) or (places and len(exam) == 1):
+        raise InputError("These marks are not on the exam's images.")
+    if max([len(verdict.boxes), *(len(marks.boxes) for marks in verdict.images)]) > _MOST_BOXES:
         raise InputError(f"An image can have up to {_MOST_BOXES} boxes.")
-    for left, top, right, bottom in manifest.corrected(record, verdict, ()).boxes:
-        if not (0 <= left < right <= record.width and 0 <= top < bottom <= record.height):
-            raise InputError(
-                f"A box or an outline must have an area, and lie within {record.name}."
-            )
+    for record in manifest.corrected(exam, verdict, ()):
+        for left, top, right, bottom in record.boxes:
+            if not (0 <= left < right <= record.width and 0 <= top < bottom <= record.height):
+                raise InputError(
+                    f"A box or an outline must have an area, and lie within {record.name}."
+                )
     return verdict

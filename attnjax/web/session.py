@@ -10,13 +10,14 @@ import numpy as np
 from attnjax.data import synthetic
 from attnjax.data.images.decode import Pixels
 from attnjax.data.images.store import ImageStore
-from attnjax.data.records import Catalogue, Record
+from attnjax.data.records import Catalogue, Record, exams
 from attnjax.errors import InputError
 from attnjax.model.clicks import Click, propose
 from attnjax.model.scorer import Scorer
 from attnjax.review import predictions, workspace
 from attnjax.review.collection import Collection
 from attnjax.review.comparison import Comparison
+from attnjax.review.corrections import as_one
 from attnjax.review.workspace import Workspace
 from attnjax.web.jobs import Job
 from attnjax.web.trials import Trials
@@ -59,7 +60,7 @@ class Session:
         with self._lock:
             self.space.model(name)  # A damaged one must not become the choice.
             self.space.choose(model=name)
-            self.trials.remove(*self.trials.by_id)
+            self.trials.clear()
             self._take_up_model()
             self._open_all()
 
@@ -133,7 +134,7 @@ class Session:
         self.model = self.space.model(self.space.choices.model)
         self.uploads = Scorer(self.model)  # It leaves no features of them in the cache.
         caching = dataclasses.replace(self.space.caching, memory_cache_mb=256)
-        images = ImageStore(self.model.image_size, caching, self.model.decoding)
+        images = ImageStore(self.model.image_size, caching, self.model.decoding, self.model.window)
         self.scorer = Scorer(self.model, self.space.caching, images=images)
 
     def _open_all(self) -> None:
@@ -153,12 +154,12 @@ class Session:
         teacher = self.space.path(self.space.unadapted(self.space.choices.model))
         stored = predictions.out_of_fold(teacher, self.model.labels)
         images = Collection(data.root, self.model.labels)
-        barred = self._tested
-        records = [record for record in data.development if record.digest not in barred]
-        for record in records:
-            images.put(record, stored.get(record.digest))
+        tested = self._tested
+        found = [e for e in exams(data.development) if not predictions.is_tested(e, tested)]
+        for exam in found:
+            images.put(exam, stored.get(as_one(exam).digest))
         self.collections[OWN] = images
         self.lacking = ""
         if not stored:
             images.notes.append(_IN_SAMPLE)
-            self.jobs[OWN] = Job(predictions.score_into, images, records, len(records), self.scorer)
+            self.jobs[OWN] = Job(predictions.score_into, images, found, len(found), self.scorer)

@@ -2,16 +2,17 @@
 
 import dataclasses
 import functools
-import re
+import itertools
 import shutil
 import tempfile
 import uuid
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import filelock
+import numpy as np
 
 from attnjax.data.columns import clinical
 from attnjax.data.files import given
@@ -23,21 +24,26 @@ from attnjax.decisions.labels import Labels
 from attnjax.decisions.patients import Patient
 from attnjax.decisions.rule import Decisions
 from attnjax.errors import InputError
-from attnjax.model import batching, rows, video
+from attnjax.model import batching, lesions, rows, video
 from attnjax.model.core import Answer, Model
 from attnjax.model.scorer import Scorer
 from attnjax.runtime import cache, console, storage
-from attnjax.web import pictures
+from attnjax.web import pictures, strips
 from attnjax.web.jobs import Job
+from attnjax.web.uploads import Drop, Upload
+from attnjax.workflows.volume_files import VolumeMask
 
 MAX_BYTES = limits.MAX_BYTES
 MAX_FILES = 500
 _LONGEST_SIDE = 2048  # Of the pictures, which are held in memory.
 _MOST_STRETCHES = 12  # Of a video, to show.
+_MOST_HELD_BYTES = 2**30  # Of all pictures.
+_MOST_CLIP_BYTES = 2**27  # Of a clip with more, only the frames to look at are kept.
+_ALONE = "This is one image, and the model learned from exams. Drop a series' files together."
 
 
 class View(NamedTuple):
-    """An image, or one of a video's frames."""
+    """An image, a volume's slice, or a video's frame."""
 
     row: rows.Row
     size: tuple[int, int]
@@ -50,6 +56,13 @@ class View(NamedTuple):
         outlines = pictures.rings(item.outlined.mask, item.size) if item.outlined else []
         return cls(row, item.size, picture, pictures.heat(answer.reading.attention), outlines)
 
+    @property
+    def bytes_held(self) -> int:
+        return len(self.picture) + len(self.heat)
+
+    def described(self, number: int) -> dict[str, Any]:
+        return {"number": number, "row": self.row, "size": self.size, "outlines": self.outlines}
+
 
 @dataclasses.dataclass
 class Trial:
@@ -58,8 +71,13 @@ class Trial:
     id: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
     table: list[rows.Row] = dataclasses.field(default_factory=list)
     views: list[View] = dataclasses.field(default_factory=list)
+    leading: list[int] = dataclasses.field(default_factory=list)  # The views to look at first.
     notes: list[str] = dataclasses.field(default_factory=list)
+    parts: tuple[int, ...] = ()  # Its files' numbers in their drop.
     is_clip: bool = False
+    is_exam: bool = False
+    exam_row: rows.Row = dataclasses.field(default_factory=dict)  # Of exams.csv.
+    strip: dict[str, Any] | None = None  # If there is a view of each of its several images.
     headline: rows.Row | None = None  # Of a clip: what groups.csv would say of it.
     group: str | None = None
     severity: float | None = None  # Of its worst result. It only orders the list.
@@ -79,56 +97,69 @@ class Trial:
             "headline": self.headline,
             "error": table[-1].get("error", "") if table else "",
             "decisions": Counter(row["decision"] for row in table if "decision" in row),
-            "views": [
-                {"row": view.row, "size": view.size, "outlines": view.outlines}
-                for view in self.views
-            ],
+            "parts": self.parts,
+            "exam_row": self.exam_row if self.is_exam and self.leading else None,
+            "exam": self.strip,
+            "views": [self.views[number].described(number) for number in self.leading],
         }
 
 
 class Trials:
     def __init__(self) -> None:
         self.by_id: dict[str, Trial] = {}
+        self.drops: dict[str, Drop] = {}
         uploads = cache.folder("uploads")
         _clear_abandoned(uploads)
-        self._folder = Path(tempfile.mkdtemp(dir=uploads))
-        self._lock = storage.lock(self._folder)
+        self.folder = Path(tempfile.mkdtemp(dir=uploads))
+        self._lock = storage.lock(self.folder)
         self._lock.acquire()
 
-    def start(self, scorer: Scorer, name: str, cells: Mapping[str, str], body: IO[bytes]) -> Trial:
-        if len(self.by_id) >= MAX_FILES:
-            raise InputError(f"The page holds {MAX_FILES} results. Download them, then clear them.")
-        trial = Trial(name, cells)
-        surprises = clinical.surprises(scorer.model.inputs, [(name, cells)])
-        trial.notes += [each.message for each in surprises]
-        suffix = re.search(r"\.[A-Za-z0-9]{1,10}\Z", name)  # All that a name may decide.
-        file = self._folder / f"{trial.id}{suffix[0] if suffix else ''}"
+    def start(self, scorer: Scorer, upload: Upload, cells: Mapping[str, str]) -> Trial:
+        held = sum(view.bytes_held for each in list(self.by_id.values()) for view in each.views)
+        if len(self.by_id) >= MAX_FILES or held >= _MOST_HELD_BYTES:
+            upload.delete()
+            raise InputError(
+                f"The page holds {MAX_FILES} results, or {_MOST_HELD_BYTES >> 20} MB of their "
+                "pictures. Download them, then clear them."
+            )
+        trial = Trial(upload.name, cells, parts=upload.parts)
+        surprises = clinical.surprises(scorer.model.inputs, [(upload.name, cells)])
+        trial.notes += [*upload.notes, *(each.message for each in surprises)]
 
         def work() -> None:
             try:
-                _score(trial, file, scorer)
+                _score(trial, upload, scorer)
             finally:
-                file.unlink(missing_ok=True)
+                upload.delete()
 
-        try:
-            with open(file, "wb", opener=storage.private_opener) as stream:
-                shutil.copyfileobj(body, stream)
-        except OSError:
-            file.unlink(missing_ok=True)
-            raise
         trial.job = Job(work)
         self.by_id[trial.id] = trial
         return trial
 
-    def remove(self, *keys: str) -> None:
-        for trial in [self.by_id.pop(key) for key in keys if key in self.by_id]:
+    def hold(self, key: str, upload: Upload, part: int) -> None:
+        if key not in self.drops:
+            self.drops[key] = Drop(self.folder)
+        self.drops[key].hold(upload, part)
+
+    def abandon(self, key: str) -> None:
+        if drop := self.drops.pop(key, None):
+            drop.delete()
+
+    def remove(self, key: str) -> None:
+        if trial := self.by_id.pop(key, None):
             trial.job.cancel()
             trial.job.wait()
 
+    def clear(self) -> None:
+        for key in list(self.drops):
+            self.abandon(key)
+        for key in list(self.by_id):
+            self.remove(key)
+
     def close(self) -> None:
-        self.remove(*self.by_id)
+        self.clear()
         self._lock.release()
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def _clear_abandoned(uploads: Path) -> None:
@@ -141,66 +172,125 @@ def _clear_abandoned(uploads: Path) -> None:
         shutil.rmtree(marker.parent, ignore_errors=True)
 
 
-def _score(trial: Trial, file: Path, scorer: Scorer) -> None:
+def _score(trial: Trial, upload: Upload, scorer: Scorer) -> None:
     model = scorer.model
-    sources = given.gather([str(file)])._replace(cells={file: trial.cells})
+    sources = given.gather(list(map(str, upload.names)))
+    file = sources.files[0]
+    sources = sources._replace(cells={file: trial.cells})
     trial.is_clip = bool(sources.clips)
+    trial.is_exam = bool(sources.exams)
     group = groups.of_given_files(sources).get(file)
     trial.group = trial.name if group == str(file) else group
-    clip = _Clip(trial.name, model)
+    own = {"exam": trial.name, "group": trial.group}
+    gatherer = _Clip(trial, model, file) if trial.is_clip else _Still(trial, model, file)
     scored = rows.scored_rows(scorer, sources)
     for item, answer, row in console.track(scored, None, "Scoring frames"):
-        row |= {"image": trial.name, "group": trial.group}
+        row |= own | _renamed(row, upload, "image", "error")
         trial.table.append(row)
-        if item.error:
-            row["error"] = item.error.replace(str(file), trial.name)
-            clip.patient.add_unreadable()
-        elif item.time is None:
-            picture = pictures.original(file, model.decoding, _LONGEST_SIDE)
-            trial.views.append(View.of(item, answer, row, picture))
-            trial.severity = _severity(model.labels, answer.decisions)
-        else:
-            clip.add(item, answer, row)
-    if clip.patient.images:
-        clip.conclude(trial)
+        gatherer.add(item, answer, row)
+        if exam := item.exam:
+            trial.exam_row = exam.row | own | _renamed(exam.row, upload, "key_image", "error")
+            trial.notes += item.notes
+            if exam.answer:
+                gatherer.conclude(exam.key, exam.answer)
+    if len(trial.views) == trial.exam_row["images"] > 1:
+        trial.strip = _strip(model.labels, trial.views, trial.leading[0])
+
+
+def _renamed(row: rows.Row, upload: Upload, *columns: str) -> rows.Row:
+    return {column: upload.renamed(row[column]) for column in columns if column in row}
+
+
+def _strip(labels: Labels, views: list[View], key: int) -> dict[str, Any]:
+    probabilities = np.array([[view.row[f"p_{name}"] for name in labels.classes] for view in views])
+    sizes = [view.size for view in views]
+    return strips.described(labels, key, probabilities, sizes, [bool(v.outlines) for v in views])
+
+
+class _Still:
+    """One image, or the slices of one volume."""
+
+    def __init__(self, trial: Trial, model: Model, file: Path) -> None:
+        self._trial = trial
+        self._model = model
+        self._file = file
+        self._mask: VolumeMask | None = None
+
+    def add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
+        if item.geometry and item.outlined and item.frame is not None:
+            self._mask = self._mask or VolumeMask(item.geometry)
+            self._mask.add(item.frame, item.outlined.mask, item.outlined.label)
+            self._trial.views.append(_frame(item, answer, row))
+        elif not item.error:
+            picture = pictures.original(self._file, self._model.decoding, _LONGEST_SIDE)
+            self._trial.views.append(View.of(item, answer, row, picture))
+
+    def conclude(self, key: int, exam: Answer) -> None:
+        trial = self._trial
+        trial.severity = _severity(self._model.labels, exam.decisions)
+        if self._mask:
+            trial.exam_row |= self._mask.sizes()
+        elif self._model.exam_pooling:
+            trial.notes.append(_ALONE)
+        trial.leading = [key]
 
 
 class _Clip:
     """One video's frames, gathered as they stream by."""
 
-    def __init__(self, name: str, model: Model) -> None:
-        self.patient = Patient(model.labels, model.pooling)
-        self._labels = model.labels
-        self._review = video.Review(name, model.labels)
-        self._closest: tuple[float, Callable[[], View]] | None = None
+    def __init__(self, trial: Trial, model: Model, file: Path) -> None:
+        self._trial = trial
+        self._model = model
+        self._file = file
+        self._patient = Patient(model.labels, model.pooling)
+        self._review = video.Review(trial.name, model.labels)
+        self._bytes = 0
 
     def add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
-        draw = functools.partial(_frame, item, answer, row)
-        self.patient.add(answer.decisions)
+        rows.add_to(self._patient, self._model, item, answer)
+        if item.error:
+            return
+        draw = functools.cache(functools.partial(_frame, item, answer, row))
         self._review.add(item.time or 0, answer.decisions, draw)
-        probabilities = answer.decisions.probabilities
-        score = self._review.scores[-1] if self._labels.can_clear else probabilities.max()
-        if not self._closest or score > self._closest[0]:
-            self._closest = score, draw
+        if self._bytes <= _MOST_CLIP_BYTES:
+            self._trial.views.append(draw())
+            self._bytes += draw().bytes_held
 
-    def conclude(self, trial: Trial) -> None:
-        assert self._closest
-        made = batching.rows(self.patient.decided(), 0)
-        trial.headline = rule.cells(self._labels, made)
-        trial.severity = _severity(self._labels, made)
+    def conclude(self, key: int, exam: Answer) -> None:
+        trial = self._trial
+        labels = self._model.labels
+        made = batching.rows(self._patient.decided(), 0)
+        trial.headline = rule.cells(labels, made)
+        trial.severity = _severity(labels, made)
         stretches = self._review.stretches
-        shown = [self._review.pictures[each.frame] for each in stretches[:_MOST_STRETCHES]]
-        trial.views += shown or [self._closest[1]()]
-        if not self._labels.can_clear:
-            note = "Shown is the frame of which the model is surest. The CSV has every frame."
-        elif not stretches:
-            note = "No frame is flagged. Shown is the one that came closest."
-        else:
-            note = (
-                f"Flagged stretches: {len(stretches)}. Shown is the most severe frame of the top "
-                f"{len(shown)}."
+        flagged = [each.frame for each in stretches[:_MOST_STRETCHES]]
+        frames = list(dict.fromkeys([key, *flagged]))
+        note = "It opens on its key frame."
+        if flagged:
+            note += (
+                f" Flagged stretches: {len(stretches)}. The most severe frame of the top "
+                f"{len(flagged)} is listed."
             )
+        elif labels.can_clear:
+            note += " No frame is flagged."
+        if len(trial.views) < len(self._review.scores):
+            kept = self._review.pictures
+            trial.views = [kept.get(frame) or self._key_view(key, exam) for frame in frames]
+            frames = list(range(len(frames)))
+            note += " It is too long to go through here. The CSV has every frame."
+        trial.leading = frames
         trial.notes.append(note)
+
+    def _key_view(self, key: int, exam: Answer) -> View:
+        """It is decoded again, since only the clip's end tells which frame that is."""
+        frames = given.frames(self._file, self._model.decoding)
+        _, picture = next(itertools.islice(frames, key, None))
+        row = self._trial.table[key]
+        view = _frame(rows.Item(self._file, picture, picture.size), exam, row)
+        if not row["diameter_px"]:
+            return view
+        mask = lesions.mask(exam.reading.outline, picture.size)
+        return view._replace(outlines=pictures.rings(mask, picture.size))
 
 
 def _severity(labels: Labels, made: Decisions) -> float:

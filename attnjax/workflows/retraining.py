@@ -14,15 +14,15 @@ from attnjax.data import dataset
 from attnjax.data.files.accounting import Account
 from attnjax.data.files.given import GivenFiles
 from attnjax.data.images.store import is_intact
-from attnjax.data.records import Catalogue, Record
+from attnjax.data.records import Catalogue, Record, exams, units
 from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError, some
 from attnjax.evaluation import summary
 from attnjax.evaluation.scores import score
 from attnjax.model.scorer import Scorer
-from attnjax.review import comparison, manifest
+from attnjax.review import comparison, manifest, predictions
 from attnjax.review.comparison import Comparison
-from attnjax.review.corrections import UNTOUCHED, Correction
+from attnjax.review.corrections import Correction, Verdict, as_one, of_exam
 from attnjax.review.workspace import Workspace
 from attnjax.runtime import console, storage
 from attnjax.workflows.adapting.adapt import Adaptation
@@ -41,8 +41,7 @@ def learn(space: Workspace, own: Sequence[Record], new: Sequence[Record], show: 
     latest = space.journal.latest()
     base = ""
     at_home, at_the_site = (
-        any(latest.get(record.digest, UNTOUCHED).verdict for record in records)
-        for records in (own, new)
+        any(of_exam(exam, latest).verdict for exam in exams(records)) for records in (own, new)
     )
     if at_home or not new:
         base = retrain(space, show)
@@ -63,7 +62,9 @@ def retrain(space: Workspace, show: Show) -> str:
         )
     # Only images that the run learned from can have a correction. The test labels stay as given.
     test = data.part("test")
-    reviewable = {record.digest for record in data.development} - {record.digest for record in test}
+    tested = {record.digest for record in test}
+    untested = (e for e in exams(data.development) if not predictions.is_tested(e, tested))
+    reviewable = {as_one(exam).digest for exam in untested}
     corrections = {key: each for key, each in space.journal.latest().items() if key in reviewable}
     used = dataclasses.replace(data, records=(*data.development, *test))
     corrected = _corrected(used, corrections, space.served.labels)
@@ -97,8 +98,8 @@ def adapt_to(space: Workspace, records: Sequence[Record], base: str) -> None:
     root = Path(space.choices.new_images)
     images = Catalogue(root, "reviewed images", labels.classes, tuple(records), {}, ())
     corrections = space.journal.latest()
-    files = {r.path: r.metadata for r in records if not _is_left_out(r, corrections)}
-    if not files:
+    kept = [r for exam in exams(records) if not _is_left_out(exam, corrections) for r in exam]
+    if not kept:
         raise InputError("The new folder has no image to adapt to.")
     labelled = _corrected(images, corrections, labels)
     with _kept_if_whole(space.new_run("adapted")) as folder:
@@ -107,18 +108,14 @@ def adapt_to(space: Workspace, records: Sequence[Record], base: str) -> None:
             site = dataset.from_records(labelled, adaptation.scorer.images)
             metrics = adaptation.with_labels(site).metrics["cv"]
         else:
-            adaptation.without_labels(
-                GivenFiles(list(files), [], Account.of(list(files), {}, str), files)
-            )
+            adaptation.without_labels(_as_given(kept))
         before = space.model(base)
         after = space.model(folder.name)
         notes = list(after.provenance.adaptations[len(before.provenance.adaptations) :])
         figures = []
         if labelled.records:
             learned = runs.read_records(folder)
-            lead = comparison.decisions(
-                metrics, before, after, [r.label for r in learned.development]
-            )
+            lead = comparison.decisions(metrics, before, after, learned.development)
             notes = [*lead, *notes, *_how_it_was_measured(learned)]
             figures = comparison.rows(metrics)
         else:
@@ -126,34 +123,44 @@ def adapt_to(space: Workspace, records: Sequence[Record], base: str) -> None:
         comparison.write(Comparison(base, True, _now(), notes, figures), folder)
 
 
+def _as_given(records: Sequence[Record]) -> GivenFiles:
+    cells = {record.path: record.metadata for record in records}
+    files = list(cells)
+    volumes = {record.path for record in records if record.frame is not None}
+    names = {record.path: record.exam for record in records if record.exam}
+    return GivenFiles(files, [], Account.of(files, {}, str), cells, volumes, names)
+
+
 def _corrected(data: Catalogue, corrections: Mapping[str, Correction], labels: Labels) -> Catalogue:
-    """Without the images that have no label, or that were left out.
+    """Without the exams that have no label, or that were left out.
 
     The queue shows the hardest cancers first. A threshold that was fitted without those would miss
-    more, so a severe image that is left out stays among the cases that set it.
+    more, so a severe exam that is left out stays among the cases that set it.
     """
-    kept = []
+    kept: list[Record] = []
     left_out = list(data.left_out)
-    for record in data.records:
-        verdict = corrections.get(record.digest, UNTOUCHED).verdict
-        new = manifest.corrected(record, verdict, labels.negative_classes) if verdict else record
+    for exam in exams(data.records):
+        verdict = of_exam(exam, corrections).verdict
+        new = manifest.corrected(exam, verdict, labels.negative_classes) if verdict else exam
         if verdict and verdict.left_out:
-            left_out += [each for each in (new, record) if each.label in labels.severe_classes][:1]
-        elif new.label:
-            kept.append(new)
+            left_out += next((e for e in (new, exam) if e[0].label in labels.severe_classes), [])
+        elif new[0].label:
+            kept += new
     _check_intact(kept)
     split = {record.name: data.split[record.name] for record in kept if record.name in data.split}
-    readable = tuple(filter(is_intact, left_out))
+    readable = tuple(r for exam in exams(left_out) if all(map(is_intact, exam)) for r in exam)
     return dataclasses.replace(data, records=tuple(kept), split=split, left_out=readable)
 
 
 def _how_it_was_measured(site: Catalogue) -> list[str]:
     unseen = "their patients" if any(record.group for record in site.records) else "them"
     caveat = "No patients are known, which may flatter it. " * (unseen == "them")
+    count = len(exams(site.development))
+    unit = units(site.development)
     return [
         *(f"Warning: {each.message}" for each in site.notices if each.severity != "info"),
-        f"Both models are scored against your labels on these {len(site.development)} images, the "
-        f"new one without having seen {unseen}. {caveat}The queue favours hard images. Adapting "
+        f"Both models are scored against your labels on these {count} {unit}, the "
+        f"new one without having seen {unseen}. {caveat}The queue favours hard {unit}. Adapting "
         "does not move the maps or the outlines.",
     ]
 
@@ -183,37 +190,46 @@ def _on_test_images(
     then, now = (score(scorer, test, with_outlines=False) for scorer in (before, after))
     figures = summary.estimates(now) | summary.compared(now, then)
     said = (
-        f"Both models are scored on the same {len(test)} test images. These are never in the queue "
-        "or in training, and keep their labels, so agreeing with the model cannot raise a score."
+        f"Both models are scored on the same {len(exams(test))} test {units(test)}. These are "
+        "never in the queue or in training, and keep their labels, so agreeing with the model "
+        "cannot raise a score."
     )
-    lead = comparison.decisions(
-        figures, before.model, after.model, [record.label for record in test]
-    )
+    lead = comparison.decisions(figures, before.model, after.model, test)
     return lead, said, comparison.rows(figures)
 
 
 def _changes(records: Sequence[Record], corrections: Mapping[str, Correction]) -> str:
-    pairs = [(r, v) for r in records if (v := corrections.get(r.digest, UNTOUCHED).verdict)]
-    kept = [(record, verdict) for record, verdict in pairs if not verdict.left_out]
+    pairs = [(e, v) for e in exams(records) if (v := of_exam(e, corrections).verdict)]
+    kept = [(exam, verdict) for exam, verdict in pairs if not verdict.left_out]
     return (
-        f"Images reviewed: {len(pairs)}."
-        f" With a new label: {sum(r.label != v.label for r, v in kept)}."
-        f" With new boxes: {sum(r.boxes != v.boxes and not v.outlines for r, v in kept)}."
-        f" With an outline: {sum(bool(v.outlines) for _, v in kept)}."
+        f"{units(records).capitalize()} reviewed: {len(pairs)}."
+        f" With a new label: {sum(exam[0].label != v.label for exam, v in kept)}."
+        f" With new boxes: {sum(_has_new_boxes(exam, v) for exam, v in kept)}."
+        f" With an outline: {sum(_has_outlines(v) for _, v in kept)}."
         f" Left out: {len(pairs) - len(kept)}."
     )
 
 
-def _is_left_out(record: Record, corrections: Mapping[str, Correction]) -> bool:
-    verdict = corrections.get(record.digest, UNTOUCHED).verdict
+def _has_new_boxes(exam: Sequence[Record], verdict: Verdict) -> bool:
+    if len(exam) == 1:
+        return exam[0].boxes != verdict.boxes and not verdict.outlines
+    return any(exam[m.place].boxes != m.boxes and not m.outlines for m in verdict.images)
+
+
+def _has_outlines(verdict: Verdict) -> bool:
+    return bool(verdict.outlines) or any(marks.outlines for marks in verdict.images)
+
+
+def _is_left_out(exam: Sequence[Record], corrections: Mapping[str, Correction]) -> bool:
+    verdict = of_exam(exam, corrections).verdict
     return bool(verdict and verdict.left_out)
 
 
 def _check_intact(records: Sequence[Record]) -> None:
     tracked = console.track(records, len(records), "Checking the files")
-    if changed := [record.name for record in tracked if not is_intact(record)]:
+    if changed := list(dict.fromkeys(r.exam_name for r in tracked if not is_intact(r))):
         raise InputError(
-            f"{len(changed)} images are missing or changed: {some(changed, 3)}. "
+            f"{len(changed)} {units(records)} are missing or changed: {some(changed, 3)}. "
             "Put them back, or leave them out in Review."
         )
 

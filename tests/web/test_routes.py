@@ -73,7 +73,7 @@ def test_the_download_is_what_predict_writes(served, kinds, tmp_path, monkeypatc
         assert list(ours) == list(theirs)
         for name, value in theirs.items():
             assert ours[name] == value or float(ours[name]) == pytest.approx(float(value), abs=1e-6)
-    assert not list(served.session.trials._folder.glob("*.mp4"))
+    assert not list(served.session.trials.folder.rglob("*.mp4"))
 
 
 def test_bad_uploads_are_named_and_large_ones_refused_unread(served, tmp_path):
