@@ -1,14 +1,17 @@
 """On the page an exam is one item: in Try, in Review, in a retraining and in the manifest."""
 
+import io
 import re
 
 import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 from attnjax import runs
 from attnjax.data.images import marks
 from attnjax.data.records import exams as grouped
+from attnjax.review import manifest
 from attnjax.review.corrections import Marks, Verdict
 from tests import samples
 from tests.data.images.test_video import clip
@@ -94,6 +97,11 @@ def test_a_new_folders_volumes_are_exported_with_their_marks(served, tmp_path):
     assert served.settle()["collections"]["new"]["notes"] == []
     items = sorted(served.images("new"), key=lambda item: item["name"])
     assert [item["images"] for item in items] == [5, 5, 5]
+    for item in items[:2]:
+        path = f"new/images/{item['id']}/3"
+        shown = np.asarray(Image.open(io.BytesIO(served.client.get(f"/api/{path}/picture").data)))
+        np.testing.assert_array_equal(shown[..., 0] > 200, scan()[3] == 1000)
+        assert served.ask(f"{path}/outline", "POST", clicks=[[14, 18, True]])["outlines"]
     edits = [
         {"place": 1, "boxes": [[2, 3, 9, 8]]},
         {"place": 3, "boxes": [], "outlines": AROUND_MARKER},
@@ -113,6 +121,9 @@ def test_a_new_folders_volumes_are_exported_with_their_marks(served, tmp_path):
         assert [record.is_localized for record in exam] == [False, True, False, True, False]
         assert exam[1].boxes == ((2, 3, 9, 8),)
         np.testing.assert_array_equal(marks.outlined(exam[3], (20, 24)), scan()[3] == 1000)
+        for place, is_kept in ((1, True), (3, False)):  # Only an edited slice loses its mask.
+            again = manifest.corrected(exam, Verdict("cancer", images=(Marks(place),)), ["normal"])
+            assert bool(again[3].masks) == is_kept
 
 
 @pytest.mark.slow
@@ -179,7 +190,7 @@ def test_try_joins_a_series_and_goes_through_its_slices(visit, served, tmp_path)
 def test_review_marks_several_slices_and_saves_them_at_once(visit, served):
     page = reviewing(visit, served)
     item = served.images(query="label=normal")[0]
-    page.click(f"#queue button:text-matches('^{item['name']}$')")
+    page.locator("#queue button").nth(served.images().index(item)).click()
     named(page, item)
     press(page, "1", "Home")  # The classes are cancer and normal.
     expect(page.locator("#review-tab .where")).to_contain_text("Image 1 of")
