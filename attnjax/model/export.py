@@ -1,4 +1,7 @@
-"""A model as one ONNX file: RGB bytes in; probabilities, attention and the decision out."""
+"""A model as one ONNX file: RGB bytes in; probabilities, attention and the decision out.
+
+A model that learned from exams takes one exam's stack of images, and any other a batch.
+"""
 
 import dataclasses
 import json
@@ -13,8 +16,9 @@ from jax import Array
 
 from attnjax.data.images.decode import Pixels
 from attnjax.errors import InputError, require
-from attnjax.model import batching, lesions, onnx_file
-from attnjax.model.core import Model
+from attnjax.model import batching, lesions, onnx_file, stacks
+from attnjax.model.core import Answer, Model
+from attnjax.model.exams import Exam
 from attnjax.model.replay import replay
 from attnjax.model.scorer import Scorer
 from attnjax.ops.arrays import resize_map
@@ -31,8 +35,7 @@ def to_onnx(model: Model, file: Path, most_weight_bytes: int) -> float:
     # This comes first, because jax2onnx swaps JAX's and Flax's functions for its own. An
     # accelerator's default precision is coarser than ONNX's.
     with jax.default_matmul_precision("highest"):
-        answers = Scorer(model).score(enumerate(map(Pixels, given["images"])))
-        expected = batching.stacked([answer for _, answer in answers])
+        expected = _expected(model, given)
     onnx_file.save(_graph(model, given), file, most_weight_bytes)
 
     runtime.set_default_logger_severity(3)  # It warns of every optional input.
@@ -48,12 +51,27 @@ def to_onnx(model: Model, file: Path, most_weight_bytes: int) -> float:
     return difference
 
 
+def _expected(model: Model, given: dict[str, np.ndarray]) -> Answer:
+    """By the way that `predict` takes."""
+    scored = Scorer(model).score(enumerate(map(Pixels, given["images"])))
+    answers = [answer for _, answer in scored]
+    images: Answer = batching.stacked(answers)
+    if not model.exam_pooling:
+        return images
+    exam = Exam(model)
+    for answer in answers:
+        exam.add(answer)
+    _, reading = exam.concluded()
+    whole = model.answer(batching.stacked([reading]), given.get("inputs"))
+    return whole._replace(reading=images.reading)
+
+
 def _graph(model: Model, given: dict[str, np.ndarray]) -> Any:
     jax2onnx = require("jax2onnx", "Export")
     (count,) = jax.export.symbolic_shape("batch")
     batches = [
-        jax.ShapeDtypeStruct((1 if name == "aspect" else count, *each.shape[1:]), each.dtype)
-        for name, each in given.items()
+        jax.ShapeDtypeStruct((1 if len(each) == 1 else count, *each.shape[1:]), each.dtype)
+        for each in given.values()
     ]
     names: list[str] = []
 
@@ -85,6 +103,8 @@ def _graph(model: Model, given: dict[str, np.ndarray]) -> Any:
 def _metadata(model: Model) -> dict[str, Any]:
     described = dataclasses.asdict(model.labels) | model.policy.cuts._asdict()
     described["image_size"] = model.image_size
+    if model.window:
+        described["window"] = model.window
     if model.fusion:
         described["inputs"] = model.fusion.slots
     if model.targets:
@@ -94,9 +114,14 @@ def _metadata(model: Model) -> dict[str, Any]:
 
 def _outputs(model: Model, given: dict[str, Array]) -> dict[str, Array]:
     aspect = given["aspect"][0] if "aspect" in given else 1.0
-    reading, made, targets = model.apply(
-        model.variables, given["images"], given.get("inputs"), aspect
-    )
+    arguments = model.variables, given["images"], given.get("inputs"), aspect
+    of_exam = {}
+    if model.exam_pooling:
+        (_, made, targets), key, reading, showing = stacks.apply(model, *arguments)
+        of_exam["key_image"] = key
+    else:
+        reading, made, targets = model.apply(*arguments)
+        showing = made.has_lesion
     outputs = {
         "probabilities": made.probabilities,
         "attention": reading.attention,
@@ -109,7 +134,7 @@ def _outputs(model: Model, given: dict[str, Array]) -> dict[str, Array]:
         outputs[f"{name}/attention"] = reading.maps[name]
     logits = resize_map(reading.outline, reading.attention.shape)
     cut = jnp.minimum(logits.max(axis=(1, 2), keepdims=True) - lesions.MARGIN, 0)
-    return outputs | {"masks": (logits > cut) & made.has_lesion[:, None, None]}
+    return outputs | {"masks": (logits > cut) & showing[:, None, None]} | of_exam
 
 
 def _test_inputs(model: Model) -> dict[str, np.ndarray]:
@@ -118,7 +143,8 @@ def _test_inputs(model: Model) -> dict[str, np.ndarray]:
     images = jax.image.resize(coarse, (3, model.image_size, model.image_size, 3), "bilinear")
     given = {"images": np.asarray(images, np.uint8)}
     if model.fusion:
-        given["inputs"] = np.full((3, len(model.fusion.slots)), np.nan, np.float32)
+        rows = 1 if model.exam_pooling else len(images)
+        given["inputs"] = np.full((rows, len(model.fusion.slots)), np.nan, np.float32)
     if model.architecture.is_solved and model.network.zooms:
         given["aspect"] = np.ones(1, np.float32)
     return given

@@ -4,7 +4,7 @@ Only the stored weights are rounded, and all arithmetic stays in float32. Intege
 saturate on a CPU without VNNI, and scales taken from activations would tie an image to its batch.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ class Results(NamedTuple):
 class Agreement(NamedTuple):
     """Of a lower precision with float32."""
 
-    images: int
+    cases: int  # Images or exams.
     same_decisions: float
     auc_shift: float
 
@@ -36,7 +36,7 @@ class Agreement(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"on {self.images} images, {self.same_decisions:.1%} of the decisions stay, "
+            f"{self.same_decisions:.1%} of {self.cases} decisions stay, "
             f"and the AUC moves by {self.auc_shift:+.4f}"
         )
 
@@ -51,7 +51,7 @@ def agreement(exact: Results, rounded: Results, labels: np.ndarray) -> Agreement
     return Agreement(len(labels), same, auc(rounded.probabilities) - auc(exact.probabilities))
 
 
-def results(file: Path, examples: Sequence[dict[str, np.ndarray]]) -> Results:
+def results(file: Path, examples: Iterable[dict[str, np.ndarray]]) -> Results:
     session = require("onnxruntime", "Export").InferenceSession(file)
     rows = [session.run(["probabilities", "decision"], example) for example in examples]
     return Results(*map(np.concatenate, zip(*rows, strict=True)))

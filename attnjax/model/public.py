@@ -1,6 +1,7 @@
 """The public face of a trained model: `attnjax.load`, and what it returns."""
 
 import functools
+import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping
@@ -12,13 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from PIL import Image
 
 from attnjax.data.columns import clinical
-from attnjax.data.images import decode, limits, pixel_size
 from attnjax.errors import InputError, some
-from attnjax.model import batching, core, saved
-from attnjax.model.rows import Outlined, lesion_class
+from attnjax.model import arguments, batching, core, exam_masks, rows, saved, stacks
 from attnjax.model.scorer import Scorer
 from attnjax.nn.checks import expect_shape
 from attnjax.runtime import storage
@@ -42,9 +40,13 @@ class Estimate(NamedTuple):
 
 @dataclass(frozen=True)
 class Prediction:
-    """What `Model.predict` returns for n images. Each list has one entry for each image.
+    """What `Model.predict` returns for n exams. Each list has one entry for each exam.
+
+    A single image is an exam of one.
 
     Attributes:
+        exams: Each exam's id, or else its path, or else its place, such as "images[3]".
+        key_image: The index, within its exam, of the image that shows the finding best.
         classes: The names of the columns of `probabilities`.
         probabilities: [n, classes], calibrated.
         predicted: The most probable class.
@@ -55,12 +57,16 @@ class Prediction:
         finding_score: One less the probability of the negative classes, or None if there is none.
         unfamiliar: Whether the image is unlike the training images. None if the model cannot tell.
         other_site: Whether it is unlike each known site's images. None if the model cannot tell.
-        attention: [n, S, S] from 0 to 1, over the whole upright image: the mean of the maps.
-        maps: Each map by its name, as [n, h, w] with a peak of 1. A plain model has Grad-CAM.
+        attention: [n, S, S] from 0 to 1, over the whole upright key image: the mean of the maps.
+        maps: Each map of the key image by its name, as [n, h, w] with a peak of 1. A plain model
+            has Grad-CAM.
         masks: A boolean [height, width] array at the upright original's size. It is true on the
-            lesions, and empty if the decision is no finding.
+            lesions, and empty if the decision is no finding. A volume, a clip or images that are
+            given `exams` have [images, height, width], or a list if their sizes differ. It is
+            empty on each image that shows no finding.
         diameter_px: The longest diameter of any lesion in that mask, or None if it is empty.
-        diameter_mm: The same in millimetres, if a DICOM file gives its pixels' size.
+        diameter_mm: The same in millimetres, if a DICOM file or a volume gives its pixels' size.
+        volume_ml: The volume of all lesions, for a volume's file or a series. None if it has none.
         size_note: Says if that size is at an X-ray's detector, or why it is withheld. Else empty.
         rough: Whether the masks were only cut from the attention map.
         targets: For each further column and each of its classes, [n] probabilities.
@@ -76,17 +82,20 @@ class Prediction:
     finding_score: list[float | None]
     targets: dict[str, dict[str, np.ndarray]]
     other_site: list[bool | None]
-    masks: list[np.ndarray]
+    masks: list[Any]
     diameter_px: list[float | None]
     diameter_mm: list[float | None]
     rough: bool
     reason: list[str]
     severe_score: list[float | None]
     size_note: list[str]
+    exams: list[str]
+    key_image: list[int]
+    volume_ml: list[float | None]
 
     @property
     def predicted(self) -> list[str]:
-        """The most probable class of each image."""
+        """The most probable class of each exam."""
         return [self.classes[index] for index in self.probabilities.argmax(axis=1)]
 
 
@@ -173,55 +182,77 @@ class Model:
             images = images[None]
             inputs = None if inputs is None else inputs[None]
         expect_shape("images", images, "batch", self.image_size, self.image_size, 3)
-        if inputs is not None:
-            self._require_inputs()
-            slots = sum(len(column.slots) for column in self._model.inputs)
-            expect_shape("inputs", inputs, images.shape[0], slots)
+        self._expect_inputs(inputs, images.shape[0])
         found = self._model.apply(variables, images, inputs, aspect).decisions.probabilities
         return found[0] if is_one else found
 
-    def predict(self, images: Any, inputs: Any = None) -> Prediction:
-        """Scores one image or many.
+    def apply_exam(
+        self, variables: dict[str, Any], images: Any, inputs: Any = None, aspect: Any = 1.0
+    ) -> Array:
+        """The probabilities that `predict` gives one exam, as a pure function like `apply`.
 
         Args:
-            images: Paths, PIL images, or arrays of shape [h, w] or [h, w, 3].
-            inputs: For a model with `data.inputs`: each column's value or list of values, or a
-                list with a mapping for each image. Without any, it goes by the image alone.
+            variables: `model.variables`, or a pytree like it.
+            images: The exam's [slices, S, S, 3], from 0 to 255.
+            inputs: For a model with `data.inputs`: the exam's [slots] numbers.
+            aspect: As for `apply`.
+
+        Returns:
+            [classes]
         """
-        decoded = list(self._decoded(images))
-        if not decoded:
+        expect_shape("images", images, "slices", self.image_size, self.image_size, 3)
+        self._expect_inputs(inputs)
+        row = None if inputs is None else inputs[None]
+        answer = stacks.apply(self._model, variables, images, row, aspect).exam
+        return answer.decisions.probabilities[0]
+
+    def predict(self, images: Any, inputs: Any = None, exams: Any = None) -> Prediction:
+        """Scores one image or exam, or many.
+
+        Args:
+            images: Paths, PIL images, or arrays of shape [h, w] or [h, w, 3]. An item may be a
+                whole exam: the path of a volume, a series' folder or a clip, or an array of
+                [slices, h, w]. Put such an array in a list: alone, it is a batch of single images.
+            inputs: For a model with `data.inputs`: each column's value or list of values, or a
+                list with a mapping for each item. Without any, it goes by the image alone.
+            exams: An id for each item. Those that share one are one exam, in their given order.
+        """
+        images = arguments.listed(images)
+        if not images:
             raise InputError("predict needs at least one image.")
         model = self._model
-        pixels, grids = zip(*decoded, strict=True)
-        cells = self._cells(inputs, len(pixels))
-        answers = [answer for _, answer in self._scorer.score(enumerate(pixels), cells.__getitem__)]
-        rows = [model.cells(answer.decisions, answer.targets) for answer in answers]
-        outlined = [
-            Outlined.of(lesion_class(model.labels, answer.decisions), answer.reading.outline, grid)
-            for answer, grid in zip(answers, grids, strict=True)
-        ]
-        diameters = [each.diameter for each in outlined]
-        reading, decisions, targets = batching.stacked(answers)
+        given = arguments.grouped(images, exams)
+        scored = []
+        masks = []
+        for items in self._scored(given, self._cells(inputs, len(images))):
+            assert items[-1].exam
+            scored.append(items[-1].exam)
+            masks.append(exam_masks.joined(items, items[-1].exam.key, stacked=exams is not None))
+        table = [exam.row for exam in scored]
+        reading, decisions, targets = batching.stacked([exam.answer for exam in scored])
 
         def flags(name: str) -> list[bool | None]:
-            return [None if row.get(name) is None else bool(row[name]) for row in rows]
+            return [None if row.get(name) is None else bool(row[name]) for row in table]
 
         return Prediction(
             self.classes,
             decisions.probabilities,
             reading.attention,
             reading.maps,
-            decision=[row["decision"] for row in rows],
+            exams=[exam.name for exam in given],
+            key_image=[exam.key for exam in scored],
+            decision=[row["decision"] for row in table],
             unfamiliar=flags("unfamiliar"),
             other_site=flags("other_site"),
             finding=flags("finding"),
-            finding_score=[row.get("finding_score") for row in rows],
-            masks=[each.mask for each in outlined],
-            diameter_px=[pixels for pixels, _ in diameters],
-            diameter_mm=[millimetres for _, millimetres in diameters],
-            size_note=[each.size_note for each in outlined],
-            reason=[row["reason"] for row in rows],
-            severe_score=[row["severe_score"] for row in rows],
+            finding_score=[row.get("finding_score") for row in table],
+            masks=[each.mask for each in masks],
+            diameter_px=[each.diameter_px for each in masks],
+            diameter_mm=[each.diameter_mm for each in masks],
+            volume_ml=[each.volume_ml for each in masks],
+            size_note=[each.size_note for each in masks],
+            reason=[row["reason"] for row in table],
+            severe_score=[row["severe_score"] for row in table],
             rough=model.is_rough,
             targets={
                 column: dict(zip(classes, targets[f"target/{column}"].probabilities.T, strict=True))
@@ -250,35 +281,44 @@ class Model:
                 "This model reads no inputs: it was trained without config.data.inputs."
             )
 
+    def _expect_inputs(self, inputs: Any, *batch: int) -> None:
+        if inputs is not None:
+            self._require_inputs()
+            slots = sum(len(column.slots) for column in self._model.inputs)
+            expect_shape("inputs", inputs, *batch, slots)
+
     def _cells(self, inputs: Any, count: int) -> list[dict[str, str]]:
         if inputs is not None:
             self._require_inputs()
-        rows = [{} for _ in range(count)] if inputs is None else _rows(inputs, count)
-        if len(rows) != count:
-            raise InputError(f"predict got {count} images, and inputs for {len(rows)}.")
-        cells = [{str(name): _text(value) for name, value in row.items()} for row in rows]
+        given = [{} for _ in range(count)] if inputs is None else _rows(inputs, count)
+        if len(given) != count:
+            raise InputError(f"predict got {count} images, and inputs for {len(given)}.")
+        cells = [{str(name): _text(value) for name, value in row.items()} for row in given]
         named = [(f"image {index}", row) for index, row in enumerate(cells)]
         for finding in clinical.surprises(self._model.inputs, named):
             warnings.warn(" ".join([finding.message, some(finding.details)]).strip(), stacklevel=3)
         return cells
 
-    def _decoded(self, images: Any) -> Iterator[tuple[decode.Pixels, pixel_size.Grid]]:
-        shape: tuple[int, ...] = getattr(images, "shape", ())
-        side = decode.working_side(self.image_size)
-        version = self._model.decoding
-        is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
-        if is_one_array or isinstance(images, str | os.PathLike | Image.Image):
-            images = [images]
-        for index, image in enumerate(images):
-            file = Path(image).expanduser() if isinstance(image, str | os.PathLike) else None
-            with limits.naming(file or f"image {index}"):
-                if file:
-                    picture, size = decode.decode(file, side, version)
-                else:
-                    whole = decode.from_array(image, version)
-                    picture = decode.shrink(whole, side)
-                    size = whole.size
-            yield decode.Pixels.of(picture, size, self.image_size), pixel_size.grid(file, size, {})
+    def _scored(
+        self, exams: list[arguments.GivenExam], cells: list[dict[str, str]]
+    ) -> Iterator[list[rows.Item]]:
+        """Each exam's items, without their pictures. They are scored as `attnjax predict` does."""
+        model = self._model
+        # As in a table, an exam has the first cell that is filled in each column.
+        filled = [
+            {name: text for place in reversed(exam.images) for name, text in cells[place].items() if text}
+            for exam in exams
+        ]
+        squares = (
+            ((number, item), rows.pixels(item, model))
+            for number, exam in enumerate(exams)
+            for item in arguments.items(exam, model)
+        )
+        stream = self._scorer.score(squares, lambda tag: filled[tag[0]])
+        for number, own in itertools.groupby(stream, lambda pair: pair[0][0]):
+            pairs = ((item, answer) for (_, item), answer in own)
+            scored = rows.ExamRows(model, exams[number].name, filled[number]).of(pairs)
+            yield [item._replace(picture=None) for item, _, _ in scored]
 
 
 def _rows(inputs: Any, count: int) -> list[Any]:

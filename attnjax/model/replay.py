@@ -19,6 +19,15 @@ def _attend(query: Array, key: Array, value: Array) -> Array:
     return jnp.matmul(jax.nn.softmax(scores), value)
 
 
+def _argsort(values: Array) -> Array:
+    """Of a vector whose length is not known yet, which jax2onnx cannot sort. It counts instead."""
+    places = jax.lax.cumsum(jax.lax.full_like(values, 1, jnp.float32)) - 1
+    is_earlier = places[None] < places[:, None]
+    comes_before = (values[None] < values[:, None]) | ((values[None] == values[:, None]) & is_earlier)
+    ranks = comes_before.astype(jnp.float32).sum(axis=1)
+    return ((ranks[None] == places[:, None]) * places[None]).sum(axis=1).astype(jnp.int32)
+
+
 # The transformer's steps, by the calls that become MatMul, LayerNormalization, Gelu and Softmax.
 # From their primitives would come Einsum and loose arithmetic, which no runtime fuses or quantises.
 _STEPS: dict[str, Callable[..., Array]] = {
@@ -26,6 +35,7 @@ _STEPS: dict[str, Callable[..., Array]] = {
     "layer_norm": _layer_norm,
     "gelu": lambda x: jax.nn.gelu(x, approximate=False),
     "attend": _attend,
+    "argsort": _argsort,
 }
 
 

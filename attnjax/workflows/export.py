@@ -2,12 +2,15 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from attnjax import runs
 from attnjax.data.columns import clinical
 from attnjax.data.images.store import ImageStore, is_intact
-from attnjax.data.records import Record
+from attnjax.data.records import Record, exams
 from attnjax.errors import InputError
 from attnjax.model import int8 as quantisation
 from attnjax.model import onnx_file, saved
@@ -18,6 +21,7 @@ from attnjax.nn.backbones.vit import VisionTransformer
 from attnjax.runtime import console, storage
 
 _MOST_CHECKED = 500
+_MOST_SLICES = 5000  # Once the checked exams have that many images, no further one is taken.
 
 
 def export(
@@ -40,7 +44,7 @@ def export(
     model = saved.read(run)
     if int8 and not isinstance(model.backbone, VisionTransformer):
         raise InputError(f"--int8 needs a transformer, as fast and best have, and {run} has none.")
-    records = _to_check(run) if int8 else []
+    cases = _to_check(run, model) if int8 else []
     console.say("Converting. A large network takes a minute or two.")
     storage.make_folder(out.parent)
     with tempfile.TemporaryDirectory(prefix=".", dir=out.parent) as drafts:
@@ -49,7 +53,7 @@ def export(
         if int8:
             rounded = Path(drafts, "int8", out.name)
             onnx_file.save(quantisation.quantised(draft), rounded, most_weight_bytes)
-            _check_rounding(draft, rounded, model, records)
+            _check_rounding(draft, rounded, model, cases)
             draft = rounded
         storage.make_private(draft.parent)
         for weights in set(draft.parent.iterdir()) - {draft}:
@@ -63,31 +67,42 @@ def export(
     return out
 
 
-def _to_check(workdir: Path) -> list[Record]:
-    """Unseen images first: on its own lessons a model is too sure for rounding to show."""
-    records = []
+def _to_check(workdir: Path, model: Model) -> list[list[Record]]:
+    """The images of each case. Unseen ones come first: on the others, a model is too sure."""
+    cases = []
     if (workdir / "records.json").is_file() and (config := runs.read_config(workdir)):
         data = runs.read_own_records(workdir, config)
-        ranked = sorted(data.records, key=lambda r: (data.split[r.name] != "test", r.digest))
-        records = list(filter(is_intact, ranked[:_MOST_CHECKED]))
-    if len({record.label for record in records}) < 2:
+        ranked = exams(data.records) if model.exam_pooling else [[each] for each in data.records]
+        ranked.sort(key=lambda case: (data.split[case[0].name] != "test", case[0].digest))
+        slices = 0
+        for case in ranked[:_MOST_CHECKED]:
+            if slices < _MOST_SLICES and all(map(is_intact, case)):
+                cases.append(case)
+                slices += len(case)
+    if len({case[0].label for case in cases}) < 2:
         raise InputError(
             f"--int8 is checked on the run's own images, and {workdir} does not lead to them. "
             "Name the run folder, with its data where it was."
         )
-    return records
+    return cases
 
 
-def _check_rounding(exact: Path, rounded: Path, model: Model, records: list[Record]) -> None:
-    store = ImageStore(model.image_size, NO_CACHING, model.decoding)
-    examples = [{"images": store.image(record)[None]} for record in records]
-    if model.fusion:
-        for example, record in zip(examples, records, strict=True):
-            example["inputs"] = clinical.encode(model.inputs, [(record.name, record.metadata)])
-    labels = model.labels.indices(record.label for record in records)
-    console.say(f"Checking int8 against float32, on {len(records)} of the run's images.")
+def _check_rounding(exact: Path, rounded: Path, model: Model, cases: list[list[Record]]) -> None:
+    store = ImageStore(model.image_size, NO_CACHING, model.decoding, model.window)
+
+    def examples() -> Iterator[dict[str, np.ndarray]]:
+        for case in cases:
+            example = {"images": np.stack(list(map(store.image, case)))}
+            if model.fusion:
+                cells = [(case[0].name, case[0].metadata)]
+                example["inputs"] = clinical.encode(model.inputs, cells)
+            yield example
+
+    labels = model.labels.indices(case[0].label for case in cases)
+    unit = "exams" if model.exam_pooling else "images"
+    console.say(f"Checking int8 against float32, on {len(cases)} of the run's {unit}.")
     agreement = quantisation.agreement(
-        quantisation.results(exact, examples), quantisation.results(rounded, examples), labels
+        quantisation.results(exact, examples()), quantisation.results(rounded, examples()), labels
     )
     size = sum(file.stat().st_size for file in rounded.parent.iterdir())
     console.say(f"int8, {size / 1e6:.0f} MB: {agreement}.")

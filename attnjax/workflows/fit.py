@@ -15,6 +15,7 @@ from attnjax.data import dataset
 from attnjax.data.dataset import Dataset
 from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import in_memory
+from attnjax.data.readers.exams import NO_EXAMS
 from attnjax.data.readers.reading import Reading
 from attnjax.data.records import Notice
 from attnjax.errors import InputError
@@ -40,20 +41,26 @@ def fit(
     groups: Any = None,
     recipe: str = "best",
     config: Config | Mapping[str, Any] | None = None,
+    exams: Any = None,
 ) -> public.Model:
     """Fits a model on all these images. It holds out no test split, and writes no run folder.
 
-    The first four arguments are lists, arrays or pandas Series, and are matched by position.
+    `images`, `labels`, `masks`, `groups` and `exams` are lists, arrays or pandas Series, and are
+    matched by position.
 
     Args:
-        images: Arrays, Pillow images or paths, as `Model.predict` takes them.
+        images: Arrays, Pillow images or paths, as `Model.predict` takes them. An item may be a
+            whole exam: the path of a volume, a series' folder or a clip, or [slices, h, w].
         labels: Each image's class, as a name or a number.
         masks: Each image's lesions, as an array of its height and width that is 0 elsewhere, a
-            Pillow image or a path. None stands for an image with no mask.
+            Pillow image or a path. None stands for an image with no mask. A volume's mask is a
+            path if the volume is a path, and else an array of its shape.
         groups: Each image's patient. No patient is in two folds.
         recipe: A name such as "fast", or anything else that `get_config` takes.
         config: Changes to the recipe, such as `{"data.negative_classes": ["normal"]}`, or a whole
             config to use in its place.
+        exams: Each image's exam, as a name or a number. Images that share one are learned from
+            together, in their given order, and must have the same label.
 
     Returns:
         The model. Its `cv` holds the cross-validated figures, and its `save` stores it.
@@ -64,9 +71,11 @@ def fit(
         config.data.path = scratch  # With no path, the sizes would be those for the synthetic set.
         try:
             source = resolve_data(config.data).source
-            return _fit(in_memory.read(images, labels, masks, groups, source, folder), config)
+            reading = in_memory.read(images, labels, masks, groups, source, folder, exams)
+            return _fit(reading, config)
         except InputError as error:
             message = str(error).replace(scratch + os.sep, "").replace(scratch, "The data")
+            message = message.replace(f"add {NO_EXAMS}", "leave out `exams`.")
             raise InputError(
                 f"{message}\n{_FLAGS}" if "--config." in message else message
             ) from None

@@ -18,6 +18,7 @@ from attnjax.model import int8, onnx_file, saved
 from attnjax.model.public import Model
 from attnjax.workflows import export
 from tests import samples
+from tests.model.test_exams_in_python import stacks_of_every_length
 
 # In a process of its own, since jax2onnx leaves JAX patched. The DenseNet has one layer a block.
 SCRIPT = """
@@ -98,7 +99,7 @@ def assert_can_be_fused_and_quantised(model, file, records):
     together = {"images": np.concatenate([example["images"] for example in images])}
     np.testing.assert_allclose(int8.results(rounded, [together]).probabilities, found, atol=1e-4)
 
-    records = [dataclasses.replace(r, label="ab"[n % 2]) for n, r in enumerate(records)]
+    records = [[dataclasses.replace(r, label="ab"[n % 2])] for n, r in enumerate(records)]
     with pytest.MonkeyPatch.context() as patch:
         export._check_rounding(file, file, model, records)
         patch.setattr(int8, "SAME_DECISIONS", 1.01)
@@ -118,6 +119,26 @@ def test_a_model_over_the_limit_is_exported_with_external_data_again_and_again(t
     session = onnxruntime.InferenceSession(tmp_path / "m.onnx")
     (found,) = session.run(["probabilities"], {"images": images})
     np.testing.assert_allclose(found, Model(model).predict(images).probabilities, atol=1e-4)
+
+
+def test_an_exam_of_any_length_gets_the_answer_of_predict(exam_run, tmp_path):
+    model = saved.read(exam_run.workdir)
+    (session,) = exported({tmp_path / "m": model})
+    names = ["probabilities", "decision", "key_image", "unfamiliar", "attention", "masks"]
+    for images in stacks_of_every_length(model):
+        expected = Model(model).predict(images, exams=["one"] * len(images))
+        found = dict(zip(names, session.run(names, {"images": images}), strict=True))
+        np.testing.assert_allclose(found["probabilities"], expected.probabilities, atol=1e-3)
+        assert [(*model.labels.classes, "review")[n] for n in found["decision"]] == expected.decision
+        assert found["key_image"].tolist() == expected.key_image
+        assert found["unfamiliar"].tolist() == expected.unfamiliar
+        attention = found["attention"][expected.key_image]
+        np.testing.assert_allclose(attention, expected.attention, atol=1e-2)
+        outlined = expected.masks[0].any(axis=(1, 2))
+        np.testing.assert_array_equal(found["masks"].any(axis=(1, 2)), outlined)
+    cases = export._to_check(exam_run.workdir, model)
+    assert len(cases) == 48 and {len(case) for case in cases} == {4, 5, 6, 7}
+    export._check_rounding(tmp_path / "m.onnx", tmp_path / "m.onnx", model, cases[:6])
 
 
 def test_agreement_counts_decisions_and_the_shift_in_auc():

@@ -11,9 +11,10 @@ from PIL import Image
 
 import attnjax
 from attnjax import InputError
+from attnjax.data import dataset, records
 from attnjax.data.images import decode, masks
 from attnjax.data.readers import in_memory
-from tests import samples
+from tests import samples, volume_samples
 
 COUNT, TESTED = 48, 8
 SOME = [samples.noise(seed) for seed in range(4)]
@@ -84,6 +85,59 @@ def test_it_gives_the_model_that_train_gives(as_arrays, once, tmp_path):
     assert loaded.cv is None
 
 
+def test_exams_give_the_model_that_train_gives(exams, exam_run):
+    table = pd.read_csv(exams / "manifest.csv")
+    table["pixels"] = list(pixels(table["image"].map(exams.joinpath)))
+    table["mask"] = [box_mask(row) for row in table.itertuples()]
+    tested = table[table["split"] == "test"]
+    rest = table[table["split"] == "train"]
+    items = []  # The first exams as arrays of slices, and the others image by image.
+    for number, (name, rows) in enumerate(rest.groupby("exam")):
+        label, group = rows[["label", "group"]].iloc[0]
+        if number < 10:
+            items.append((np.stack(rows["pixels"]), label, np.stack(rows["mask"]), group, None))
+        else:
+            items += [(row.pixels, label, row.mask, group, name) for row in rows.itertuples()]
+    *given, ids = zip(*items, strict=True)
+    model = attnjax.fit(*given, config=config(), exams=ids)
+
+    found, expected = (
+        each.predict(tested["pixels"], exams=tested["exam"])
+        for each in (model, attnjax.load(exam_run.workdir))
+    )
+    np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-4)
+    assert found.key_image == expected.key_image
+    assert model.cv["auc"].value == pytest.approx(exam_run.metrics["cv"]["auc"]["value"])
+
+
+def box_mask(row):
+    mask = np.zeros(row.pixels.shape[:2], bool)
+    if not np.isnan(row.xmin):
+        mask[int(row.ymin) : int(row.ymax), int(row.xmin) : int(row.xmax)] = True
+    return mask
+
+
+def test_a_volume_is_one_exam_in_every_form(tmp_path):
+    scan = volume_samples.scan()
+    lesion = (scan == 1000).astype(np.uint8)
+    mask = volume_samples.nifti(tmp_path / "mask.nii.gz", lesion, "SLP")
+    file = volume_samples.nifti(tmp_path / "scan.nii.gz", scan, "RAS")
+    volume_samples.series(tmp_path / "whole", scan)
+    slices = volume_samples.series(tmp_path / "listed", scan)
+    images = [scan, file, tmp_path / "whole", *slices[::-1]]
+    marks = [lesion, mask, mask, *lesion[::-1]]
+    ids = [None, None, None, *["listed"] * 5]
+    source = samples.data_settings().source
+    (tmp_path / "scratch").mkdir()
+    reading = in_memory.read(images, ["a"] * 8, marks, None, source, tmp_path / "scratch", ids)
+    store = samples.store(32)
+    first, *others = records.exams(dataset.from_reading(reading, source, store).records)
+    assert len(others) == 3
+    for exam in (first, *others):
+        assert [image.is_localized for image in exam] == [False, False, False, True, False]
+        np.testing.assert_array_equal(*(list(map(store.image, each)) for each in (exam, first)))
+
+
 def test_a_papers_network_has_no_cv_and_the_audit_is_heard(capsys):
     images = [samples.spot(n)[0] if n % 2 else samples.noise(n) for n in range(24)]
     labels = ["normal", "spot"] * 12
@@ -127,6 +181,13 @@ def test_every_kind_of_array_is_seen_as_predict_sees_it(tmp_path):
         ({"masks": [None, None, SOME[0], None]}, "(its mask, masks[2])"),
         ({"images": [*SOME[:3], SOME[3] - 100.0]}, "images[3]: expected plain pixel values"),
         ({"images": [*SOME[:3], "gone.png"]}, "images[3], gone.png: no such file"),
+        ({"exams": [1, 2]}, "There are 4 images and 2 exams"),
+        ({"exams": [1, 1, 2, 3]}, "If each image stands alone, leave out `exams`."),
+        ({"images": [*SOME[:3], np.ones((3, 40, 48))]}, "images[3]: the shape (3, 40, 48) could"),
+        (
+            {"images": [np.ones((5, 40, 48)), *SOME[1:]], "masks": [np.ones((40, 48))] * 4},
+            "masks[0] must be an array of the shape (5, 40, 48)",
+        ),
         ({"config": {"data.inputs": "age"}}, "cannot use config.data.inputs"),
         ({"config": {"data.test_fraction": 0.3}}, "would have no effect"),
         ({"recipe": "fast"}, "The recipe is fast, and the config is of best"),

@@ -1,11 +1,11 @@
-"""Images, labels, masks and groups that a program holds, as annotations.
+"""Images, labels, masks, groups and exams that a program holds, as annotations.
 
 Pixels are saved to a folder without loss, so that all later stages read them as they read files.
 """
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +14,23 @@ from PIL import Image, ImageOps
 
 from attnjax.config.settings import Source
 from attnjax.data.columns import headers
+from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, limits
-from attnjax.data.readers import unlabelled, workbooks
+from attnjax.data.readers import unlabelled, whole_exams, workbooks
 from attnjax.data.readers.reading import Context, Found, Reading
+from attnjax.data.readers.whole_exams import absolute
 from attnjax.data.records import Annotation
 from attnjax.errors import InputError
 
 
 def read(
-    images: Any, labels: Any, masks: Any, groups: Any, config: Source, folder: Path
+    images: Any,
+    labels: Any,
+    masks: Any,
+    groups: Any,
+    config: Source,
+    folder: Path,
+    exams: Any = None,
 ) -> Reading:
     """Items belong together by position. Each file in `folder` is named as `images[3]` is."""
     images = _items("images", images)
@@ -36,22 +44,82 @@ def read(
         raise InputError(
             f"labels[{labels.index('')}] is missing. Label that image, or leave it out."
         )
-    annotations = []
-    for index in range(count):
-        source = f"images[{index}]"
-        image, sizes = _image(images[index], folder / source, config.skip_unreadable)
-        annotations.append(
-            Annotation(
-                image=image,
-                source=source,
+    annotations: list[Annotation] = []
+    for name, places in exam_places(exams, count):
+        series = whole_exams.series_of([images[index] for index in places])
+        for index in places:
+            row = Annotation(
+                image=folder / f"images[{index}]",
+                source=f"images[{index}]",
                 label=labels[index],
-                masks=_masks(masks[index], folder / f"masks[{index}]", sizes),
+                exam=name or None,
+                series=series,
                 group=groups[index] or None,
             )
-        )
+            spare = folder / f"masks[{index}]"
+            for each in _with_files(row, images[index], masks[index], spare, config):
+                view = len(annotations) if each.exam else 0
+                annotations.append(dataclasses.replace(each, view=view))
     context = Context(folder, config)
     found = unlabelled.left_out(context, Found("data in memory", annotations))
     return dataclasses.replace(context.finish(found), passed_over={})
+
+
+def exam_places(ids: Any, count: int) -> list[tuple[str, list[int]]]:
+    """Each exam's id, and the places of its images. An image whose id is blank stands alone."""
+    names = [""] * count if ids is None else _texts("exams", ids, count)
+    found: dict[str | int, list[int]] = {}
+    for place, name in enumerate(names):
+        found.setdefault(casefold(name) or place, []).append(place)
+    return [(names[places[0]], places) for places in found.values()]
+
+
+def _with_files(
+    row: Annotation, image: Any, mask: Any, spare_mask: Path, config: Source
+) -> Iterator[Annotation]:
+    """The row's image and `spare_mask` are free names, for pixels that have no file yet."""
+    if whole_exams.is_stack(image):
+        with limits.naming(row.source):
+            slices = whole_exams.slices(image, config.window)
+        marks = _slice_masks(mask, spare_mask.name, slices.shape[:3])
+        for number, (pixels, marked) in enumerate(zip(slices, marks, strict=True)):
+            file, sizes = _image(pixels, Path(f"{row.image}[{number}]"), False)
+            own = _masks(marked, Path(f"{spare_mask}[{number}]"), sizes)
+            yield dataclasses.replace(row, image=file, masks=own, exam=row.exam or row.source)
+        return
+    if isinstance(image, str | os.PathLike):
+        with limits.naming(f"{row.source}, {image}"):
+            whole = whole_exams.file_of(absolute(image))
+        if whole:
+            series = None if whole_exams.holds_several(whole) else whole
+            own = _volume_masks(mask, spare_mask.name)
+            yield dataclasses.replace(row, image=whole, masks=own, series=series)
+            return
+    file, sizes = _image(image, row.image, config.skip_unreadable)
+    yield dataclasses.replace(row, image=file, masks=_masks(mask, spare_mask, sizes))
+
+
+def _slice_masks(mask: Any, name: str, shape: tuple[int, ...]) -> list[Any]:
+    if _is_missing(mask):
+        return [None] * shape[0]
+    if np.shape(mask)[:3] != shape:
+        raise InputError(f"{name} must be an array of the shape {shape}, as its volume is.")
+    return [plane if plane.any() else None for plane in np.asarray(mask)]
+
+
+def _volume_masks(mask: Any, name: str) -> tuple[Path, ...]:
+    if _is_missing(mask):
+        return ()
+    if not isinstance(mask, str | os.PathLike):
+        raise InputError(
+            f"{name} must be a path, as its exam is: an array does not say how it lies in the "
+            "patient. Or give both as arrays."
+        )
+    return (absolute(mask),)
+
+
+def _is_missing(mask: Any) -> bool:
+    return not isinstance(mask, Image.Image) and np.ndim(mask) == 0 and not _text(mask)
 
 
 def _items(name: str, values: Any, count: int | None = None) -> list[Any]:
@@ -92,7 +160,7 @@ def _image(image: Any, spare: Path, may_be_unreadable: bool) -> tuple[Path, set[
             picture = decode.from_array(image)
         picture.save(spare, "PNG", compress_level=1, icc_profile=None)
         return spare, {picture.size}
-    file = _absolute(image)
+    file = absolute(image)
     try:
         width, height = decode.stored_size(file)
     except limits.UnreadableError as error:
@@ -104,12 +172,12 @@ def _image(image: Any, spare: Path, may_be_unreadable: bool) -> tuple[Path, set[
 
 
 def _masks(mask: Any, spare: Path, sizes: set[decode.Size]) -> tuple[Path, ...]:
-    if isinstance(mask, str | os.PathLike) and _text(mask):
-        with limits.naming(f"{spare.name}, {mask}"):
-            decode.stored_size(_absolute(mask))
-        return (_absolute(mask),)
-    if not isinstance(mask, Image.Image) and np.ndim(mask) == 0 and not _text(mask):
+    if _is_missing(mask):
         return ()
+    if isinstance(mask, str | os.PathLike):
+        with limits.naming(f"{spare.name}, {mask}"):
+            decode.stored_size(absolute(mask))
+        return (absolute(mask),)
     with limits.naming(spare.name):
         picture = _picture(mask)
     if sizes and picture.size not in sizes:
@@ -135,7 +203,3 @@ def _picture(mask: Any) -> Image.Image:
         raise limits.UnreadableError("it holds NaN; for an image with no mask, give None")
     as_bytes = values.clip(0, None).astype(np.uint8)
     return Image.fromarray(as_bytes if (as_bytes == values).all() else values.astype(np.float32))
-
-
-def _absolute(path: str | os.PathLike[str]) -> Path:
-    return Path(os.path.abspath(Path(path).expanduser()))
