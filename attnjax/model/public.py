@@ -317,8 +317,17 @@ class Model:
         stream = self._scorer.score(squares, lambda tag: filled[tag[0]])
         for number, own in itertools.groupby(stream, lambda pair: pair[0][0]):
             pairs = ((item, answer) for (_, item), answer in own)
-            scored = rows.ExamRows(model, exams[number].name, filled[number]).of(pairs)
-            yield [item._replace(picture=None) for item, _, _ in scored]
+            yield _concluded(model, exams[number].name, filled[number], pairs)
+
+
+def _concluded(
+    model: core.Model,
+    name: str,
+    cells: dict[str, str],
+    pairs: Iterator[tuple[rows.Item, core.Answer]],
+) -> list[rows.Item]:
+    scored = rows.ExamRows(model, name, lambda _: cells).of(pairs)
+    return [item._replace(picture=None) for item, _, _ in scored]
 
 
 def _rows(inputs: Any, count: int) -> list[Any]:
