@@ -23,7 +23,9 @@ _SECTIONS = ("Args:", "Attributes:", "Returns:")
 
 def page() -> str:
     top = [name for name in attnjax.__all__ if name not in ("nn", "ops")]
-    members = {f"Model.{name}": getattr(Model, name) for name in ("predict", "apply", "apply_exam", "save")}
+    members = {
+        f"Model.{name}": getattr(Model, name) for name in ("predict", "apply", "apply_exam", "save")
+    }
     results = {"Prediction": Prediction, "Estimate": Estimate}
     groups = {
         "attnjax": {name: getattr(attnjax, name) for name in top},

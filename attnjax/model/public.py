@@ -306,7 +306,12 @@ class Model:
         model = self._model
         # As in a table, an exam has the first cell that is filled in each column.
         filled = [
-            {name: text for place in reversed(exam.images) for name, text in cells[place].items() if text}
+            {
+                name: text
+                for place in reversed(exam.images)
+                for name, text in cells[place].items()
+                if text
+            }
             for exam in exams
         ]
         squares = (

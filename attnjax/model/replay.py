@@ -23,7 +23,9 @@ def _argsort(values: Array) -> Array:
     """Of a vector whose length is not known yet, which jax2onnx cannot sort. It counts instead."""
     places = jax.lax.cumsum(jax.lax.full_like(values, 1, jnp.float32)) - 1
     is_earlier = places[None] < places[:, None]
-    comes_before = (values[None] < values[:, None]) | ((values[None] == values[:, None]) & is_earlier)
+    comes_before = (values[None] < values[:, None]) | (
+        (values[None] == values[:, None]) & is_earlier
+    )
     ranks = comes_before.astype(jnp.float32).sum(axis=1)
     return ((ranks[None] == places[:, None]) * places[None]).sum(axis=1).astype(jnp.int32)
 

@@ -68,10 +68,11 @@ def _most_urgent(labels: Labels, made: Decisions) -> Array:
         severity = jnp.where(made.not_ruled_out, ranks[labels.is_severe].min() - 0.5, severity)
     is_open = (made.decision < 0) | ((is_candidate * is_suspect).sum(axis=1) > 0)
     urgency = severity + is_open * (ranks.max() + 1)
-    suspicion = made.probabilities.max(axis=1)
-    if labels.can_clear:
-        suspicion = (made.probabilities * is_suspect).sum(axis=1)
-    return jnp.where(urgency == urgency.max(), suspicion, -1).argmax(keepdims=True)
+    found = made.probabilities
+    counted = is_suspect if labels.can_clear else found == found.max(axis=1, keepdims=True)
+    # As odds, since in float32 the probabilities of sure images all round to 1.
+    odds = (found * counted).sum(axis=1) / ((found * (1.0 - counted)).sum(axis=1) + 1e-30)
+    return jnp.where(urgency == urgency.max(), odds, -1).argmax(keepdims=True)
 
 
 def _row(reading: Reading, place: Array) -> Reading:

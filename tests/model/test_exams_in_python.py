@@ -66,11 +66,14 @@ def test_images_that_share_an_id_are_one_exam(model, exam_run, exams, tmp_path):
     assert any(found.finding) and not any(mask.any(axis=(1, 2)).all() for mask in found.masks)
 
 
-def test_a_volume_gets_one_answer_in_every_form(model, exam_run, tmp_path):
+def test_a_volume_gets_one_answer_in_every_form(exam_run, tmp_path):
+    finds_all = dataclasses.replace(saved.read(exam_run.workdir), policy=Policy(threshold=0))
+    model = Model(finds_all)
+    model.save(tmp_path / "model")
     scan = slices(80, 6)[..., 0].astype(np.int16) * 4 - 500
     file = volume_samples.nifti(tmp_path / "scan.nii.gz", scan, "RAS")
     files = volume_samples.series(tmp_path / "series", scan)
-    attnjax.predict(exam_run, [file, tmp_path / "series"], tmp_path / "out")
+    attnjax.predict(tmp_path / "model", [file, tmp_path / "series"], tmp_path / "out")
     written = pd.read_csv(tmp_path / "out" / "exams.csv")
 
     found = model.predict([file, tmp_path / "series", scan])
@@ -121,6 +124,7 @@ def test_apply_exam_has_predicts_probabilities_and_a_gradient(model, exam_run):
     assert np.isfinite(gradient).all() and gradient.any()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_with_a_model_of_single_images_the_most_urgent_decides(case_run, cases):
     model = saved.read(case_run.workdir)
     labels = dataclasses.replace(model.labels, severe_classes=("ill",))

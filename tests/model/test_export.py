@@ -129,7 +129,9 @@ def test_an_exam_of_any_length_gets_the_answer_of_predict(exam_run, tmp_path):
         expected = Model(model).predict(images, exams=["one"] * len(images))
         found = dict(zip(names, session.run(names, {"images": images}), strict=True))
         np.testing.assert_allclose(found["probabilities"], expected.probabilities, atol=1e-3)
-        assert [(*model.labels.classes, "review")[n] for n in found["decision"]] == expected.decision
+        assert [
+            (*model.labels.classes, "review")[n] for n in found["decision"]
+        ] == expected.decision
         assert found["key_image"].tolist() == expected.key_image
         assert found["unfamiliar"].tolist() == expected.unfamiliar
         attention = found["attention"][expected.key_image]
