@@ -121,13 +121,17 @@ def test_a_model_over_the_limit_is_exported_with_external_data_again_and_again(t
     np.testing.assert_allclose(found, Model(model).predict(images).probabilities, atol=1e-4)
 
 
-def test_an_exam_of_any_length_gets_the_answer_of_predict(exam_run, tmp_path):
-    model = saved.read(exam_run.workdir)
+def test_an_exam_of_any_length_gets_the_answer_of_predict(exam_run, case_run, tmp_path):
+    fusion = saved.read(case_run.workdir).fusion
+    model = dataclasses.replace(saved.read(exam_run.workdir), fusion=fusion)
+    cells = {"smoker": 1, "age": 40, "ward": "east"}
+    inputs = np.float32([[1, 40, 1, 0]])
     (session,) = exported({tmp_path / "m": model})
     names = ["probabilities", "decision", "key_image", "unfamiliar", "attention", "masks"]
     for images in stacks_of_every_length(model):
-        expected = Model(model).predict(images, exams=["one"] * len(images))
-        found = dict(zip(names, session.run(names, {"images": images}), strict=True))
+        expected = Model(model).predict(images, cells, exams=["one"] * len(images))
+        outputs = session.run(names, {"images": images, "inputs": inputs})
+        found = dict(zip(names, outputs, strict=True))
         np.testing.assert_allclose(found["probabilities"], expected.probabilities, atol=1e-3)
         assert [
             (*model.labels.classes, "review")[n] for n in found["decision"]

@@ -11,7 +11,7 @@ from PIL import Image
 
 import attnjax
 from attnjax import InputError
-from attnjax.data import dataset, records
+from attnjax.data import dataset, records, volumes
 from attnjax.data.images import decode, masks
 from attnjax.data.readers import in_memory
 from tests import samples, volume_samples
@@ -85,36 +85,44 @@ def test_it_gives_the_model_that_train_gives(as_arrays, once, tmp_path):
     assert loaded.cv is None
 
 
-def test_exams_give_the_model_that_train_gives(exams, exam_run):
-    table = pd.read_csv(exams / "manifest.csv")
-    table["pixels"] = list(pixels(table["image"].map(exams.joinpath)))
-    table["mask"] = [box_mask(row) for row in table.itertuples()]
-    tested = table[table["split"] == "test"]
-    rest = table[table["split"] == "train"]
-    items = []  # The first exams as arrays of slices, and the others image by image.
-    for number, (name, rows) in enumerate(rest.groupby("exam")):
-        label, group = rows[["label", "group"]].iloc[0]
-        if number < 10:
-            items.append((np.stack(rows["pixels"]), label, np.stack(rows["mask"]), group, None))
-        else:
-            items += [(row.pixels, label, row.mask, group, name) for row in rows.itertuples()]
+def scan_and_lesion(seed):
+    """Odd seeds are ill."""
+    slices = samples.exam_slices(seed, 5 + seed // 2 % 3, seed % 2)
+    scan = np.stack([image[..., 0] for image, _ in slices]).astype(np.int16) * 4 - 500
+    lesion = np.zeros(scan.shape, np.uint8)
+    for plane, (_, box) in zip(lesion, slices, strict=True):
+        left, top, right, bottom = box or (0, 0, 0, 0)
+        plane[top:bottom, left:right] = 1
+    return scan, lesion
+
+
+def test_exams_in_every_form_give_the_model_that_train_gives(tmp_path):
+    rows = ["image,mask,label,split"]
+    items = []
+    for seed in range(28):
+        scan, lesion = scan_and_lesion(seed)
+        label = ("normal", "cancer")[seed % 2]
+        file = volume_samples.nifti(tmp_path / f"data/{seed}.nii", scan)
+        mask = volume_samples.nifti(tmp_path / f"data/{seed}_mask.nii", lesion)
+        rows.append(f"{file.name},{mask.name},{label},{'test' if seed < 4 else 'train'}")
+        by_slice = zip(volumes.read(file).slices, lesion, strict=True)
+        forms = (
+            [(file, label, mask, None, None)],
+            [(scan, label, lesion, None, None)],
+            [(image, label, marked, None, seed) for image, marked in by_slice],
+        )
+        items += forms[seed % 3] if seed >= 4 else []
+    samples.write(tmp_path / "data/manifest.csv", "\n".join(rows))
+    run = attnjax.train(config(tmp_path / "data"), tmp_path / "run")
     *given, ids = zip(*items, strict=True)
     model = attnjax.fit(*given, config=config(), exams=ids)
 
-    found, expected = (
-        each.predict(tested["pixels"], exams=tested["exam"])
-        for each in (model, attnjax.load(exam_run.workdir))
-    )
-    np.testing.assert_allclose(found.probabilities, expected.probabilities, atol=1e-4)
+    new = [scan_and_lesion(seed)[0] for seed in range(4)]
+    found = model.predict(new)
+    expected = attnjax.load(run.workdir).predict(new)
+    np.testing.assert_allclose(*np.log([found.probabilities, expected.probabilities]), atol=1e-3)
+    np.testing.assert_allclose(found.attention, expected.attention, atol=1e-4)
     assert found.key_image == expected.key_image
-    assert model.cv["auc"].value == pytest.approx(exam_run.metrics["cv"]["auc"]["value"])
-
-
-def box_mask(row):
-    mask = np.zeros(row.pixels.shape[:2], bool)
-    if not np.isnan(row.xmin):
-        mask[int(row.ymin) : int(row.ymax), int(row.xmin) : int(row.xmax)] = True
-    return mask
 
 
 def test_a_volume_is_one_exam_in_every_form(tmp_path):

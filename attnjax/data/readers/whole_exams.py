@@ -55,8 +55,8 @@ def absolute(path: str | os.PathLike[str]) -> Path:
 
 def is_stack(image: Any) -> bool:
     """Whether it is an array of [slices, h, w] or of [slices, h, w, channels]."""
-    shape = getattr(image, "shape", ())
-    return len(shape) == 4 or (len(shape) == 3 and shape[2] > max(_CHANNELS))
+    shape: tuple[int, ...] = getattr(image, "shape", ())
+    return len(shape) == 4 or (len(shape) == 3 and shape[-1] > max(_CHANNELS))
 
 
 def slices(stack: Any, window: Sequence[float], version: int = decode.VERSION) -> np.ndarray:
@@ -79,4 +79,4 @@ def slices(stack: Any, window: Sequence[float], version: int = decode.VERSION) -
         own_window = (window[0], window[1]) if window else None
         return reading.to_8_bits(values.reshape(shape[:3]), own_window, is_inverted=False)
     one_above_another = decode.from_array(np.concatenate(list(values)), version)
-    return np.reshape(one_above_another, (*shape[:3], 3))
+    return np.asarray(one_above_another).reshape(*shape[:3], 3)
