@@ -11,9 +11,10 @@ from PIL import Image
 
 import attnjax
 from attnjax import InputError
+from attnjax.data import dataset, records, volumes
 from attnjax.data.images import decode, masks
 from attnjax.data.readers import in_memory
-from tests import samples
+from tests import samples, volume_samples
 
 COUNT, TESTED = 48, 8
 SOME = [samples.noise(seed) for seed in range(4)]
@@ -84,6 +85,67 @@ def test_it_gives_the_model_that_train_gives(as_arrays, once, tmp_path):
     assert loaded.cv is None
 
 
+def scan_and_lesion(seed):
+    """Odd seeds are ill."""
+    slices = samples.exam_slices(seed, 5 + seed // 2 % 3, seed % 2)
+    scan = np.stack([image[..., 0] for image, _ in slices]).astype(np.int16) * 4 - 500
+    lesion = np.zeros(scan.shape, np.uint8)
+    for plane, (_, box) in zip(lesion, slices, strict=True):
+        left, top, right, bottom = box or (0, 0, 0, 0)
+        plane[top:bottom, left:right] = 1
+    return scan, lesion
+
+
+def test_exams_in_every_form_give_the_model_that_train_gives(tmp_path):
+    rows = ["image,mask,label,split"]
+    items = []
+    for seed in range(28):
+        scan, lesion = scan_and_lesion(seed)
+        label = ("normal", "cancer")[seed % 2]
+        file = volume_samples.nifti(tmp_path / f"data/{seed}.nii", scan)
+        mask = volume_samples.nifti(tmp_path / f"data/{seed}_mask.nii", lesion)
+        rows.append(f"{file.name},{mask.name},{label},{'test' if seed < 4 else 'train'}")
+        by_slice = zip(volumes.read(file).slices, lesion, strict=True)
+        forms = (
+            [(file, label, mask, None, None)],
+            [(scan, label, lesion, None, None)],
+            [(image, label, marked, None, seed) for image, marked in by_slice],
+        )
+        items += forms[seed % 3] if seed >= 4 else []
+    samples.write(tmp_path / "data/manifest.csv", "\n".join(rows))
+    run = attnjax.train(config(tmp_path / "data"), tmp_path / "run")
+    *given, ids = zip(*items, strict=True)
+    model = attnjax.fit(*given, config=config(), exams=ids)
+
+    new = [scan_and_lesion(seed)[0] for seed in range(4)]
+    found = model.predict(new)
+    expected = attnjax.load(run.workdir).predict(new)
+    np.testing.assert_allclose(*np.log([found.probabilities, expected.probabilities]), atol=1e-3)
+    np.testing.assert_allclose(found.attention, expected.attention, atol=1e-4)
+    assert found.key_image == expected.key_image
+
+
+def test_a_volume_is_one_exam_in_every_form(tmp_path):
+    scan = volume_samples.scan()
+    lesion = (scan == 1000).astype(np.uint8)
+    mask = volume_samples.nifti(tmp_path / "mask.nii.gz", lesion, "SLP")
+    file = volume_samples.nifti(tmp_path / "scan.nii.gz", scan, "RAS")
+    volume_samples.series(tmp_path / "whole", scan)
+    slices = volume_samples.series(tmp_path / "listed", scan)
+    images = [scan, file, tmp_path / "whole", *slices[::-1]]
+    marks = [lesion, mask, mask, *lesion[::-1]]
+    ids = [None, None, None, *["listed"] * 5]
+    source = samples.data_settings().source
+    (tmp_path / "scratch").mkdir()
+    reading = in_memory.read(images, ["a"] * 8, marks, None, source, tmp_path / "scratch", ids)
+    store = samples.store(32)
+    first, *others = records.exams(dataset.from_reading(reading, source, store).records)
+    assert len(others) == 3
+    for exam in (first, *others):
+        assert [image.is_localized for image in exam] == [False, False, False, True, False]
+        np.testing.assert_array_equal(*(list(map(store.image, each)) for each in (exam, first)))
+
+
 def test_a_papers_network_has_no_cv_and_the_audit_is_heard(capsys):
     images = [samples.spot(n)[0] if n % 2 else samples.noise(n) for n in range(24)]
     labels = ["normal", "spot"] * 12
@@ -127,6 +189,13 @@ def test_every_kind_of_array_is_seen_as_predict_sees_it(tmp_path):
         ({"masks": [None, None, SOME[0], None]}, "(its mask, masks[2])"),
         ({"images": [*SOME[:3], SOME[3] - 100.0]}, "images[3]: expected plain pixel values"),
         ({"images": [*SOME[:3], "gone.png"]}, "images[3], gone.png: no such file"),
+        ({"exams": [1, 2]}, "There are 4 images and 2 exams"),
+        ({"exams": [1, 1, 2, 3]}, "If each image stands alone, leave out `exams`."),
+        ({"images": [*SOME[:3], np.ones((3, 40, 48))]}, "images[3]: the shape (3, 40, 48) could"),
+        (
+            {"images": [np.ones((5, 40, 48)), *SOME[1:]], "masks": [np.ones((40, 48))] * 4},
+            "masks[0] must be an array of the shape (5, 40, 48)",
+        ),
         ({"config": {"data.inputs": "age"}}, "cannot use config.data.inputs"),
         ({"config": {"data.test_fraction": 0.3}}, "would have no effect"),
         ({"recipe": "fast"}, "The recipe is fast, and the config is of best"),
