@@ -7,9 +7,9 @@ import numpy as np
 import safetensors.numpy
 
 from attnjax import runs
-from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.records import Notice
 from attnjax.data.splitting.learned import Learned
+from attnjax.data.store import ImageStore, is_intact
 from attnjax.errors import InputError
 from attnjax.runtime import storage
 

@@ -13,7 +13,7 @@ from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.data.audit.duplicates import find_duplicates
 from attnjax.data.dataset import read_dataset
-from attnjax.data.images.store import ImageStore
+from attnjax.data.store import ImageStore
 
 _OF_EACH_KIND = 30
 

@@ -17,7 +17,7 @@ import attnjax
 from attnjax.config import Config
 from attnjax.config.flags import overridden
 from attnjax.data.dataset import Dataset, read_dataset, training_dataset
-from attnjax.data.images.store import ImageStore
+from attnjax.data.store import ImageStore
 from attnjax.evaluation import summary
 from attnjax.evaluation.scores import score
 from attnjax.nn import factory

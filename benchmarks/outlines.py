@@ -13,7 +13,7 @@ import attnjax
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.data.dataset import training_dataset
-from attnjax.data.images.store import ImageStore
+from attnjax.data.store import ImageStore
 from attnjax.review import manifest
 from attnjax.runtime import allocator, storage
 

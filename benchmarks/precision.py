@@ -11,8 +11,8 @@ from attnjax import runs
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.data.dataset import read_dataset
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
+from attnjax.data.store import ImageStore
 from attnjax.model import batching, int8, saved
 from attnjax.model.core import Model
 from attnjax.model.scorer import Scorer

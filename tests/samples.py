@@ -18,7 +18,7 @@ from attnjax.config.flags import overridden
 from attnjax.config.resolution import resolve_data
 from attnjax.config.settings import Caching
 from attnjax.data.dataset import read_dataset
-from attnjax.data.images.store import ImageStore
+from attnjax.data.store import ImageStore
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.policy import Policy
 from attnjax.model.core import Model
@@ -132,7 +132,7 @@ def whole_cases(folder, count=144):
 
 
 def exam_slices(seed, count, is_ill):
-    """Noise, of which an ill exam has a spot in two neighbouring slices. Each has its box or None."""
+    """Noise, with a spot in two neighbouring slices if it is ill. Each has its box or None."""
     first = np.random.default_rng(seed).integers(count - 1)
     return [
         spot(100 * seed + n)

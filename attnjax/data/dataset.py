@@ -16,12 +16,12 @@ from attnjax.data.columns import clinical, labels, severity, targets
 from attnjax.data.files.accounting import Account
 from attnjax.data.files.tree import Folder, casefold
 from attnjax.data.images import pixel_size
-from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import exams, inspection, regions
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import BoxCleaner
 from attnjax.data.records import UNUSED, Catalogue, Notice, Record, Split, first_images
 from attnjax.data.splitting import folds, groups, splits
+from attnjax.data.store import ImageStore
 from attnjax.errors import InputError, flag, some
 from attnjax.runtime import console
 from attnjax.runtime.cache import DiskCache, digest

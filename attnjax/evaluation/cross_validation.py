@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from attnjax.data.images.store import ImageStore
 from attnjax.data.splitting.folds import Folds
+from attnjax.data.store import ImageStore
 from attnjax.evaluation import rows
 from attnjax.evaluation.results import CrossValidated, Suspect
 from attnjax.evaluation.scores import Scores

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +13,11 @@ from PIL import Image
 
 from attnjax.data import volumes
 from attnjax.data.columns import clinical
+from attnjax.data.columns.cells import Cells
 from attnjax.data.files import given
 from attnjax.data.images import decode, pixel_size
 from attnjax.data.records import Box
+from attnjax.data.volumes.stacks import Stack
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.patients import Patient
 from attnjax.decisions.rule import Decisions, with_unreadable
@@ -24,6 +26,7 @@ from attnjax.model import batching, lesions
 from attnjax.model.core import Answer, Model
 from attnjax.model.exams import Exam
 from attnjax.model.scorer import Scorer
+from attnjax.runtime import console
 
 _PEAK_COLUMNS = ("peak_xmin", "peak_ymin", "peak_xmax", "peak_ymax")
 
@@ -69,6 +72,7 @@ class Item(NamedTuple):
     name: str = ""  # If that is not its file's.
     geometry: volumes.Geometry | None = None  # Of a slice's volume.
     notes: tuple[str, ...] = ()  # About that volume.
+    grid: pixel_size.Grid | None = None  # If that is not to be read from its file.
     # Once it is scored. The last item of an exam also has the exam's result.
     outlined: Outlined | None = None
     exam: ScoredExam | None = None
@@ -129,29 +133,33 @@ def _results(model: Model) -> list[str]:
 def scored_rows(scorer: Scorer, sources: given.GivenFiles) -> Iterator[tuple[Item, Answer, Row]]:
     """In order. For an item with no picture, only the row means anything."""
     model = scorer.model
-    stream = scorer.score(_squares(sources, model), lambda item: sources.cells.get(item.file, {}))
+
+    def cells(file: Path) -> Cells:
+        return sources.cells.get(file, {})
+
+    stream = scorer.score(_squares(sources, model), lambda item: cells(item.file))
 
     def exam_name(pair: tuple[Item, Answer]) -> str:
         return sources.exams.get(pair[0].file, str(pair[0].file))
 
     for name, pairs in itertools.groupby(stream, exam_name):
-        yield from _ExamRows(model, sources, name).of(pairs)
+        yield from ExamRows(model, name, cells).of(pairs)
 
 
-class _ExamRows:
+class ExamRows:
     """Slices and views wait for their exam's decision, which says where outlines are drawn.
 
     A clip may be too long for that, so each of its frames goes by its own decision.
     """
 
-    def __init__(self, model: Model, sources: given.GivenFiles, name: str) -> None:
+    def __init__(self, model: Model, name: str, cells: Callable[[Path], Cells]) -> None:
         self._model = model
-        self._sources = sources
+        self._cells_of = cells
         self._name = name
         self._exam = Exam(model)
         self._places: list[tuple[str, int | None]] = []  # Each image's name and frame.
         self._errors: list[str] = []
-        self._cells: Mapping[str, str] = {}
+        self._cells: Cells = {}
         self._grids = functools.lru_cache(1)(self._read_grids)  # A clip's header is read once.
 
     def of(self, pairs: Iterable[tuple[Item, Answer]]) -> Iterator[tuple[Item, Answer, Row]]:
@@ -179,7 +187,7 @@ class _ExamRows:
             return
         self._exam.add(answer)
         self._places.append((item.name or str(item.file), item.frame))
-        self._cells = self._sources.cells.get(item.file, {})
+        self._cells = self._cells_of(item.file)
 
     def _concluded(self) -> ScoredExam:
         model = self._model
@@ -207,13 +215,15 @@ class _ExamRows:
         return item._replace(outlined=outlined), answer, row
 
     def _grid(self, item: Item) -> pixel_size.Grid:
+        if item.grid:
+            return item.grid
         if geometry := item.geometry:
             return pixel_size.Grid((geometry.shape[2], geometry.shape[1]), geometry.pixel_mm)
         of_frames = self._grids(item.file, item.size)
         return of_frames[min(item.frame or 0, len(of_frames) - 1)]
 
     def _read_grids(self, file: Path, size: decode.Size) -> list[pixel_size.Grid]:
-        return pixel_size.grids(file, size, self._sources.cells.get(file, {}))
+        return pixel_size.grids(file, size, self._cells_of(file))
 
 
 def peak_box(attention: np.ndarray, size: decode.Size) -> Box:
@@ -242,22 +252,38 @@ def _squares(sources: given.GivenFiles, model: Model) -> Iterator[tuple[Item, de
         if file in stacks:
             yield from slices(file, model)
         elif file in clips:
-            for frame, (time, picture) in enumerate(given.frames(file, model.decoding)):
-                yield Item(file, picture, picture.size, frame, time)
+            yield from frames(file, model)
         else:
             yield Item(file, *decode.decode(file, side, model.decoding))
 
     for file in sources.files:
         try:
             for item in items(file):
-                assert item.picture is not None
-                picture = item.picture
-                if item.frame is not None:
-                    picture = decode.shrink(picture.convert("RGB"), side)
-                yield item, decode.Pixels.of(picture, item.size, size)
+                yield item, pixels(item, model)
         except InputError as error:  # A blank keeps the failure's place in the order.
             yield Item(file, error=str(error)), decode.Pixels(np.zeros((size, size, 3), np.uint8))
 
 
+def pixels(item: Item, model: Model) -> decode.Pixels:
+    assert item.picture is not None
+    picture = item.picture
+    if item.frame is not None:
+        picture = decode.shrink(picture.convert("RGB"), decode.working_side(model.image_size))
+    return decode.Pixels.of(picture, item.size, model.image_size)
+
+
+def frames(file: Path, model: Model) -> Iterator[Item]:
+    for frame, (time, picture) in enumerate(given.frames(file, model.decoding)):
+        yield Item(file, picture, picture.size, frame, time)
+
+
 def slices(file: Path, model: Model) -> Iterator[Item]:
-    raise NotImplementedError
+    stack = Stack(file, model.window, model.decoding)
+    volume = stack.volume
+    assert volume
+    for frame, picture in enumerate(stack.pictures()):
+        # Its rows wait for its last slice, so only this lets the page show progress and cancel.
+        console.report("Scoring slices", frame, len(volume.slices))
+        name = str(volumes.slice_name(file, frame, volume.files))
+        item = Item(file, picture, picture.size, frame, name=name)
+        yield item._replace(geometry=volume.geometry, notes=volume.notes)

@@ -11,7 +11,7 @@ from attnjax.config.settings import Caching
 from attnjax.data.columns import clinical
 from attnjax.data.columns.cells import Cells
 from attnjax.data.images.decode import Pixels
-from attnjax.data.images.store import ImageStore
+from attnjax.data.store import ImageStore
 from attnjax.errors import InputError
 from attnjax.model import batching
 from attnjax.model.core import Answer, Model

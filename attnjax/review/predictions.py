@@ -14,10 +14,10 @@ from attnjax.data.columns import clinical
 from attnjax.data.files.given import GivenFiles
 from attnjax.data.files.tree import Folder
 from attnjax.data.images.decode import Pixels
-from attnjax.data.images.store import ImageStore, Inspection
 from attnjax.data.readers import listings, slices
 from attnjax.data.records import Record, exams
 from attnjax.data.splitting.groups import of_given_files
+from attnjax.data.store import ImageStore, Inspection
 from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError, some
 from attnjax.evaluation import stored

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from attnjax import runs
 from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
-from attnjax.data.images.store import is_intact
 from attnjax.data.records import Catalogue
 from attnjax.data.splitting import splits
+from attnjax.data.store import is_intact
 from attnjax.errors import InputError
 from attnjax.model import saved
 from attnjax.review import comparison

@@ -8,8 +8,8 @@ import numpy as np
 from attnjax.config.settings import Augmentation, Training
 from attnjax.data.images.augment import augment
 from attnjax.data.images.field_of_view import circle
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
+from attnjax.data.store import ImageStore
 
 Arrays = tuple[np.ndarray, ...]  # Images, labels and masks.
 Example = Callable[[Record, np.random.Generator], Arrays]

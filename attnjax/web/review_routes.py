@@ -9,8 +9,8 @@ from typing import Any
 from flask import Blueprint, Response, abort, request
 
 from attnjax.data.images import decode, limits
-from attnjax.data.images.store import is_intact
 from attnjax.data.records import Record, exams
+from attnjax.data.store import is_intact
 from attnjax.errors import InputError
 from attnjax.model.clicks import Click, propose
 from attnjax.model.core import Answer

@@ -9,8 +9,8 @@ import numpy as np
 
 from attnjax.data import synthetic
 from attnjax.data.images.decode import Pixels
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Record, exams
+from attnjax.data.store import ImageStore
 from attnjax.errors import InputError
 from attnjax.model.clicks import Click, propose
 from attnjax.model.scorer import Scorer

@@ -15,9 +15,9 @@ from attnjax.data.audit.exam_copies import telling_images
 from attnjax.data.columns import severity
 from attnjax.data.dataset import Dataset, training_dataset
 from attnjax.data.files.tree import Folder
-from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import frames
 from attnjax.data.records import Record, exams, first_images
+from attnjax.data.store import ImageStore
 from attnjax.report import pictures, terminal
 from attnjax.runtime import console, storage
 

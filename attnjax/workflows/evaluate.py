@@ -15,10 +15,10 @@ from attnjax.config.settings import DataSettings
 from attnjax.data import synthetic
 from attnjax.data.columns import grades, headers
 from attnjax.data.files.tree import split_named
-from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.readers import frames
 from attnjax.data.records import Catalogue, Notice, Record
 from attnjax.data.splitting import learned
+from attnjax.data.store import ImageStore, is_intact
 from attnjax.errors import InputError, some, suggestion
 from attnjax.evaluation import readers, stored
 from attnjax.evaluation.scores import Scores, score

@@ -9,8 +9,8 @@ import numpy as np
 
 from attnjax import runs
 from attnjax.data.columns import clinical
-from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.records import Record, exams
+from attnjax.data.store import ImageStore, is_intact
 from attnjax.errors import InputError
 from attnjax.model import int8 as quantisation
 from attnjax.model import onnx_file, saved

@@ -13,11 +13,11 @@ from attnjax.config.resolution import resolve_data, validated
 from attnjax.config.settings import DataSettings
 from attnjax.data import dataset
 from attnjax.data.dataset import Dataset
-from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import in_memory
 from attnjax.data.readers.exams import NO_EXAMS
 from attnjax.data.readers.reading import Reading
 from attnjax.data.records import Notice
+from attnjax.data.store import ImageStore
 from attnjax.errors import InputError
 from attnjax.model import public
 from attnjax.nn import factory

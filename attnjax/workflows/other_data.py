@@ -11,9 +11,9 @@ from attnjax.config.schema import flatten
 from attnjax.config.settings import Source
 from attnjax.data.dataset import Dataset, read_dataset
 from attnjax.data.files.tree import casefold
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import UNUSED, Catalogue, Notice, Record
 from attnjax.data.splitting import matching
+from attnjax.data.store import ImageStore
 from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError, flag, some
 

@@ -13,8 +13,8 @@ from attnjax.config import Config, DataConfig, recipes
 from attnjax.data import dataset
 from attnjax.data.files.accounting import Account
 from attnjax.data.files.given import GivenFiles
-from attnjax.data.images.store import is_intact
 from attnjax.data.records import Catalogue, Record, exams, units
+from attnjax.data.store import is_intact
 from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError, some
 from attnjax.evaluation import summary

@@ -17,10 +17,10 @@ from attnjax.config.settings import DataSettings
 from attnjax.data import dataset, synthetic
 from attnjax.data.columns import severity
 from attnjax.data.dataset import Dataset
-from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import frames
 from attnjax.data.records import Catalogue
 from attnjax.data.splitting.learned import Learned
+from attnjax.data.store import ImageStore
 from attnjax.errors import InputError
 from attnjax.evaluation import stored
 from attnjax.evaluation.scores import score

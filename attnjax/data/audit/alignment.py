@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import scipy
 
-from attnjax.data.images.store import SKETCH
+from attnjax.data.store import SKETCH
 
 _KEYPOINTS = 32
 _MATCHING = 0.85  # The cosine above which two descriptors may show the same spot.

@@ -11,7 +11,7 @@ import scipy
 from attnjax.data.audit import alignment
 from attnjax.data.audit.alignment import Fit
 from attnjax.data.audit.candidates import Layouts, Pair, Spots
-from attnjax.data.images.store import SKETCH
+from attnjax.data.store import SKETCH
 from attnjax.runtime.cache import DiskCache
 
 _NEAR = 0.5  # Above this agreement of texture lie other frames of one scene.

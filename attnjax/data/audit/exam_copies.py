@@ -8,8 +8,8 @@ import numpy as np
 
 from attnjax.data.audit import duplicates
 from attnjax.data.audit.duplicates import Likeness
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record, exams
+from attnjax.data.store import ImageStore
 
 _MOST_VIEWS = 4
 _QUARTILES = (0.25, 0.5, 0.75)

@@ -11,12 +11,12 @@ from attnjax.data.files.accounting import Account, Reason
 from attnjax.data.files.tree import Folder
 from attnjax.data.images import decode, limits, polarity
 from attnjax.data.images.masks import Marks, is_copy, marked_pixels
-from attnjax.data.images.store import ImageStore, Inspection, file_digest
 from attnjax.data.readers import slices
 from attnjax.data.readers.exams import Exam
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import rescaling
 from attnjax.data.records import Annotation, Notice
+from attnjax.data.store import ImageStore, Inspection, file_digest
 from attnjax.errors import InputError
 from attnjax.runtime import console
 

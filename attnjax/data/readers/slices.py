@@ -12,9 +12,9 @@ import numpy as np
 from attnjax.data import volumes
 from attnjax.data.images import decode, masks
 from attnjax.data.images.limits import UnreadableError
-from attnjax.data.images.store import ImageStore, Inspection
 from attnjax.data.readers import regions
 from attnjax.data.records import Annotation
+from attnjax.data.store import ImageStore, Inspection
 
 
 class Slice(NamedTuple):

@@ -9,9 +9,9 @@ import numpy as np
 from attnjax.data.audit import duplicates, leaks
 from attnjax.data.audit.exam_copies import telling_images
 from attnjax.data.files.tree import casefold
-from attnjax.data.images.store import SKETCH, ImageStore
 from attnjax.data.records import UNUSED, Notice, Record, exams
 from attnjax.data.splitting.matching import Data
+from attnjax.data.store import SKETCH, ImageStore
 from attnjax.errors import InputError
 
 _CAUSES = ("trained_images", "trained_groups", "conflicting_labels")

@@ -66,7 +66,7 @@ def read(source: Path | series.Series, window: Window | None = None) -> Volume:
                 window = window or own_window
             elif header.get("Modality") in ("MR", "PT", "NM"):  # They have no Hounsfield units.
                 window = None
-    slices = _to_8_bits(geometry.shown(values), window, is_inverted)
+    slices = to_8_bits(geometry.shown(values), window, is_inverted)
     digest = hashlib.sha256(str(slices.shape).encode())
     digest.update(slices.data)
     return Volume(slices, geometry, tuple(planes.notes()), digest.hexdigest()[:32])
@@ -115,7 +115,7 @@ def _declared_padding(stored: np.ndarray, header: Any) -> np.ndarray:
     return (limits.min() <= stored) & (stored <= limits.max())
 
 
-def _to_8_bits(values: np.ndarray, window: Window | None, is_inverted: bool) -> np.ndarray:
+def to_8_bits(values: np.ndarray, window: Window | None, is_inverted: bool) -> np.ndarray:
     if values.ndim == 4:
         return np.ascontiguousarray(values[..., :3])
     if window:

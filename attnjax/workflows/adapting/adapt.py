@@ -18,11 +18,11 @@ from attnjax.config.schema import flatten
 from attnjax.data import synthetic
 from attnjax.data.dataset import Dataset
 from attnjax.data.files.given import GivenFiles
-from attnjax.data.images.store import ImageStore
 from attnjax.data.readers import frames, listings
 from attnjax.data.records import Catalogue, Notice
 from attnjax.data.splitting import learned
 from attnjax.data.splitting.learned import Learned
+from attnjax.data.store import ImageStore
 from attnjax.decisions.policy import Goals
 from attnjax.errors import InputError, some
 from attnjax.evaluation import rows, stored, summary

@@ -15,9 +15,9 @@ from attnjax.config.resolution import image_size, resolve, resolve_data
 from attnjax.config.settings import DataSettings, Settings
 from attnjax.data.columns import severity, targets
 from attnjax.data.dataset import Dataset
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import exams
 from attnjax.data.splitting.folds import make_folds
+from attnjax.data.store import ImageStore
 from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError
 from attnjax.model.core import Model

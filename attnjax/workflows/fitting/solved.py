@@ -8,9 +8,9 @@ import numpy as np
 from attnjax.config.settings import Settings
 from attnjax.data.columns import clinical, targets
 from attnjax.data.images import marks
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Record, exams
 from attnjax.data.splitting.folds import Folds, make_folds, unstratified
+from attnjax.data.store import ImageStore
 from attnjax.decisions import familiarity
 from attnjax.decisions.labels import Labels
 from attnjax.evaluation.scores import Scores, score

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
+from attnjax.data.store import ImageStore
 from attnjax.model.features import FeatureStore
 from attnjax.runtime import cache, console, hosts
 

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from attnjax.config.settings import Settings
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Catalogue, Record
+from attnjax.data.store import ImageStore
 from attnjax.decisions.labels import Labels
 from attnjax.evaluation.scores import redecided, score
 from attnjax.metrics import classification

@@ -12,8 +12,8 @@ from attnjax import runs
 from attnjax.config import recipes
 from attnjax.config.resolution import resolve_data
 from attnjax.config.settings import Caching
-from attnjax.data.images.store import ImageStore
 from attnjax.data.records import Record
+from attnjax.data.store import ImageStore
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.policy import Policy
 from attnjax.decisions.rule import Cuts, Decisions, Doubts, decide

@@ -11,10 +11,10 @@ from attnjax.data import dataset
 from attnjax.data.files import given
 from attnjax.data.files.accounting import Reason
 from attnjax.data.images import marks, pixel_size
-from attnjax.data.images.store import ImageStore, is_intact
 from attnjax.data.readers import listings
 from attnjax.data.records import exams
 from attnjax.data.splitting import groups, learned
+from attnjax.data.store import ImageStore, is_intact
 from tests import samples
 from tests.volume_samples import nifti, scan, series
 
