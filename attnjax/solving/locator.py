@@ -30,6 +30,7 @@ _CELLS = 32
 _ENOUGH_BOXES = 50  # From so many marked images on, by their weights, the labels add nothing.
 _ROUNDS = 8
 _ROUNDS_WITH_NO_NEGATIVE = 2  # Nothing then holds the map back from drifting.
+_GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples fall evenly between the whole numbers.
 _CENTRE = 0.2  # People frame a lesion: its deviation from the centre, as a share of the side.
 
 
@@ -79,10 +80,21 @@ def _sample(images: Examples) -> np.ndarray:
     folds = np.unique(images.folds)
     for fold in folds:
         rows = np.flatnonzero(images.folds == fold)
+        rows = rows[np.argsort(_scattered(images.exams[rows]), kind="stable")]
         for keys in (images.groups, images.truth):
             rows = rows[np.argsort(list(_turns(keys[rows])), kind="stable")]
         chosen.append(rows[: _SAMPLE // len(folds)])
     return np.sort(np.concatenate(chosen))
+
+
+def _scattered(exams: np.ndarray) -> np.ndarray:
+    """A rank for each image, so that the first few of an exam cover its whole length.
+
+    They start in the middle, since a volume's outermost slices seldom show anything.
+    """
+    sizes = np.bincount(exams)[exams]
+    places = np.fromiter(_turns(exams), int)
+    return ((places - sizes // 2) * _GOLDEN_RATIO) % 1
 
 
 def _turns(keys: np.ndarray) -> Iterator[int]:

@@ -76,3 +76,9 @@ def unmark(page):
         press(page, "Tab", "Delete")
     expect(page.locator("#review-tab .box")).to_have_count(0)
     page.focus("#review-tab .viewport")
+
+
+def cut_off(page):
+    """Returns once requests really fail: the browser may let one more through at first."""
+    page.route("**/api/**", lambda route: route.abort())
+    page.evaluate("async () => { while (await fetch('/api/state').catch(() => null)); }")

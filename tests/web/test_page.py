@@ -197,7 +197,7 @@ def test_an_edit_outlasts_a_lost_server_a_reload_and_a_full_disk(visit, served, 
 
     page = reviewing(visit, served)
     page.on("dialog", lambda dialog: dialog.accept())
-    page.route("**/api/**", lambda route: route.abort())
+    cut_off(page)
     press(page, "x")
     expect(page.locator("#offline")).to_contain_text("does not answer")
     expect(page.locator("#unsent")).to_contain_text("Not saved yet: 1 correction")

@@ -107,7 +107,7 @@ def test_a_draft_is_never_called_saved_and_outlasts_a_reload(visit, served):
 
 def test_waiting_corrections_travel_to_another_port_in_a_file(visit, served, tmp_path):
     page = reviewing(visit, served)
-    page.route("**/api/**", lambda route: route.abort())
+    cut_off(page)
     press(page, "x")
     with page.expect_download() as download:
         page.click("text=Save them to a file")
