@@ -57,6 +57,7 @@ class Outlined(NamedTuple):
 class ScoredExam(NamedTuple):
     answer: Answer | None  # With the maps of its key image. None if no image could be read.
     key: int  # That image's place in the exam.
+    key_file: Path | None
     row: Row  # Of exams.csv.
 
 
@@ -157,7 +158,7 @@ class ExamRows:
         self._cells_of = cells
         self._name = name
         self._exam = Exam(model)
-        self._places: list[tuple[str, int | None]] = []  # Each image's name and frame.
+        self._places: list[tuple[Path, str, int | None]] = []  # Each one's file, name and frame.
         self._errors: list[str] = []
         self._cells: Cells = {}
         self._grids = functools.lru_cache(1)(self._read_grids)  # A clip's header is read once.
@@ -186,21 +187,21 @@ class ExamRows:
             self._errors.append(item.error)
             return
         self._exam.add(answer)
-        self._places.append((item.name or str(item.file), item.frame))
+        self._places.append((item.file, item.name or str(item.file), item.frame))
         self._cells = self._cells_of(item.file)
 
     def _concluded(self) -> ScoredExam:
         model = self._model
         row: Row = {"exam": self._name, "images": len(self._exam), "error": "; ".join(self._errors)}
         if not len(self._exam):
-            return ScoredExam(None, 0, row)
+            return ScoredExam(None, 0, None, row)
         key, reading = self._exam.concluded()
         inputs = clinical.encode(model.inputs, [(self._name, self._cells)])
         answer = batching.rows(model.answer(batching.stacked([reading]), inputs), 0)
         if self._errors:
             answer = answer._replace(decisions=with_unreadable(model.labels, answer.decisions))
-        row["key_image"], row["key_frame"] = self._places[key]
-        return ScoredExam(answer, key, row | model.cells(answer.decisions, answer.targets))
+        file, row["key_image"], row["key_frame"] = self._places[key]
+        return ScoredExam(answer, key, file, row | model.cells(answer.decisions, answer.targets))
 
     def _scored(self, item: Item, answer: Answer, label: str | None) -> tuple[Item, Answer, Row]:
         row: Row = {"image": item.name or str(item.file), "exam": self._name}

@@ -1,6 +1,7 @@
 """Where the lesion is, and vectors that describe it: pure functions of one image's features.
 
-`patches` is [cells, cells, width], and `in_view` is [cells, cells] with 1 in the field of view.
+`patches` is [cells, cells, width], and `in_view` is [cells, cells] with equal weights in the
+field of view and 0 outside it.
 """
 
 import dataclasses
@@ -108,15 +109,15 @@ def locate(patches: Array, in_view: np.ndarray, locator: Array) -> Array:
 
 
 def centred(values: Array, in_view: np.ndarray) -> Array:
-    """[cells, cells, n] less its mean, and zero out of view."""
+    """[cells, cells, n] less its mean, times each cell's weight."""
     return (values - pool(values, in_view)[None, None]) * in_view[..., None]
 
 
 def pool(values: Array, weights: Array | np.ndarray) -> Array:
     """The weighted mean over the cells: [..., n] from [cells, cells, n] and [..., cells, cells]."""
     flat = jnp.reshape(weights, (*weights.shape[:-2], -1))
-    flat /= flat.sum(axis=-1, keepdims=True)
-    return matmul(flat, values.reshape(flat.shape[-1], -1))
+    shares = flat / flat.sum(axis=-1, keepdims=True)
+    return matmul(shares, values.reshape(flat.shape[-1], -1))
 
 
 def of_image(patches: Array, in_view: np.ndarray) -> dict[str, Array]:

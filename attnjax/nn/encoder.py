@@ -82,9 +82,10 @@ class Encoder(Network):
 
     @property
     def in_view(self) -> np.ndarray:
-        """[cells, cells]: 1 inside the field of view, and else 0."""
+        """[cells, cells]: each cell's share of the view. Stored weights assume a sum of 1."""
         shape = (self.cells, self.cells)
-        return (circle(self.cells) if self.is_round else np.ones(shape)).astype(np.float32)
+        inside = (circle(self.cells) if self.is_round else np.ones(shape)).astype(np.float32)
+        return inside / inside.sum()
 
     @nn.nowrap
     def traits(self, mean: Any, spread: Any) -> dict[str, Any]:

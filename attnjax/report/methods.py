@@ -170,7 +170,7 @@ def _rule_out(results: Results) -> str:
     )
     return (
         f"An image was cleared only if its probability of {severe} was under "
-        f"{results.policy.rule_out:.3f}, or three quarters of that if it looked like another "
+        f"{results.policy.rule_out:.2g}, or three quarters of that if it looked like another "
         f"site's. This threshold was {how}."
     )
 

@@ -68,12 +68,13 @@ def print_results(
         return
     split, found = list(metrics.items())[-1]
     kind = "synthetic " if synthetic else ""
-    console.say(f"\nResults on {found['images']['value']} {kind}{split} images:")
+    count, unit = headlines.cases(found)
+    console.say(f"\nResults on {count} {kind}{split} {unit}:")
     sentences = [*headlines.headline(found, labels), *headlines.against_readers(found)]
     console.say("\n".join([*sentences, *_incomplete_readings(found), ""]))
     keys = (*(SEVERE_TITLES if "severe/count" in found else ()), *_SHOWN)
     titles = {key: ALL_TITLES[key][0] for key in keys} | {"pointing_chance": "Pointing by chance"}
-    for key in ("dice", "box_dice", "diameter_error"):
+    for key in ("key_image", "dice", "box_dice", "diameter_error"):
         if found.get(key, {}).get("value") is not None:
             titles[key] = ALL_TITLES[key][0]
     if "prevalence" in found:
@@ -95,13 +96,14 @@ def print_results(
         ([title, *_cells(found[key])] for key, title in titles.items()),
     )
     if (limit := found.get("rule_out")) and limit["value"] is not None:
-        origin = limit.get("reason", "fitted on held-out images")
+        origin = limit.get("reason", f"fitted on held-out {unit}")
         console.say(
-            f"An image is cleared below a severe probability of {limit['value']:.3f} ({origin})."
+            f"An {unit.removesuffix('s')} is cleared below a severe probability of "
+            f"{limit['value']:.2g} ({origin})."
         )
     if negative_classes := labels.negative_classes:
         threshold = found["threshold"]
-        origin = threshold.get("reason", "fitted on held-out images")
+        origin = threshold.get("reason", f"fitted on held-out {unit}")
         console.say(
             f"A finding is any class but {some(negative_classes)}, "
             f"at threshold {threshold['value']:.3f} ({origin})."
@@ -121,7 +123,8 @@ def print_results(
             "{} {} ({})".format(name, *_cells(cv[key]))
             for key, name in (("accuracy", "accuracy"), ("auc", "AUC"))
         )
-        console.say(f"Cross-validated on the other {cv['images']['value']} images: {shown}.")
+        count, unit = headlines.cases(cv)
+        console.say(f"Cross-validated on the other {count} {unit}: {shown}.")
     console.say(f"Report: {folder / 'report.html'}")
 
 

@@ -42,7 +42,7 @@ def fit_locators(
     sizes = np.bincount(images.groups)[images.groups]
     weights = (learns_from[:, images.folds] * sizes**-0.5).astype(np.float32)
     width = network.attended_width
-    in_view = network.in_view
+    in_view = (network.in_view > 0).astype(np.float32)  # The penalty expects unit variances.
     boxes = weights @ images.is_marked
     from_labels = np.maximum(1 - boxes / _ENOUGH_BOXES, 0).astype(np.float32) ** 2
 

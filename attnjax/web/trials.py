@@ -26,12 +26,12 @@ from attnjax.decisions.rule import Decisions
 from attnjax.errors import InputError
 from attnjax.model import batching, lesions, rows, video
 from attnjax.model.core import Answer, Model
+from attnjax.model.exam_masks import VolumeMasks
 from attnjax.model.scorer import Scorer
 from attnjax.runtime import cache, console, storage
 from attnjax.web import pictures, strips
 from attnjax.web.jobs import Job
 from attnjax.web.uploads import Drop, Upload
-from attnjax.workflows.volume_files import VolumeMask
 
 MAX_BYTES = limits.MAX_BYTES
 MAX_FILES = 500
@@ -214,12 +214,11 @@ class _Still:
         self._trial = trial
         self._model = model
         self._file = file
-        self._mask: VolumeMask | None = None
+        self._masks = VolumeMasks()
 
     def add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
-        if item.geometry and item.outlined and item.frame is not None:
-            self._mask = self._mask or VolumeMask(item.geometry)
-            self._mask.add(item.frame, item.outlined.mask, item.outlined.label)
+        if item.geometry:
+            self._masks.add(item)
             self._trial.views.append(_frame(item, answer, row))
         elif not item.error:
             picture = pictures.original(self._file, self._model.decoding, _LONGEST_SIDE)
@@ -228,8 +227,9 @@ class _Still:
     def conclude(self, key: int, exam: Answer) -> None:
         trial = self._trial
         trial.severity = _severity(self._model.labels, exam.decisions)
-        if self._mask:
-            trial.exam_row |= self._mask.sizes()
+        if self._masks:
+            (mask,) = self._masks.values()
+            trial.exam_row |= mask.sizes()._asdict()
         elif self._model.exam_pooling:
             trial.notes.append(_ALONE)
         trial.leading = [key]

@@ -1,4 +1,4 @@
-"""What `predict --masks` writes: a PNG for each image, and all lesions in COCO's form."""
+"""What `predict --masks` writes: PNGs and COCO's JSON for images, NIfTI and SEG for volumes."""
 
 import os
 from collections.abc import Sequence
@@ -9,14 +9,17 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from attnjax.data import volumes
 from attnjax.data.files.tree import Folder
 from attnjax.data.images import polygons
 from attnjax.model import lesions
+from attnjax.model.exam_masks import VolumeMask
 from attnjax.model.rows import Outlined
 from attnjax.report import pictures
 from attnjax.runtime import outputs, storage
 
 COCO_FILE = "lesions.json"
+NIFTI = ".nii.gz"
 
 
 class MaskFiles:
@@ -61,6 +64,13 @@ class MaskFiles:
                     "size_note": found.grid.note,
                 }
             )
+
+    def add_volume(self, name: str, mask: VolumeMask) -> None:
+        """A DICOM series with a lesion gets a SEG file beside the NIfTI file `name`."""
+        volumes.write_mask(mask.voxels, mask.geometry, self._output.claim(name))
+        if mask.geometry.frames and mask.label:
+            file = self._output.claim(name.removesuffix(NIFTI) + ".seg.dcm")
+            volumes.write_segmentation(mask.voxels, mask.geometry, file, mask.label)
 
     def finish(self, negative_classes: Sequence[str]) -> None:
         kind = "Rough outlines, from an attention map" if self._rough else "Outlines"

@@ -27,12 +27,12 @@ from attnjax.evaluation.doubts import batch_notices
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS
 from attnjax.model import batching, rows, saved, video
 from attnjax.model.core import Answer, Model
+from attnjax.model.exam_masks import VolumeMasks
 from attnjax.model.scorer import Scorer
 from attnjax.report import pictures, terminal
 from attnjax.report.titles import ROUGH
 from attnjax.runtime import console, outputs, storage
-from attnjax.workflows.mask_files import COCO_FILE, MaskFiles
-from attnjax.workflows.volume_files import VolumeMask
+from attnjax.workflows.mask_files import COCO_FILE, NIFTI, MaskFiles
 
 Place = str | os.PathLike[str]
 
@@ -109,8 +109,9 @@ class _Writer:
         self._counts = Counter[str]()
         self._copies = Counter[str]()  # Of the pictures' names.
         self._images = Counter[Patient]()
+        self._files_of_exams = Counter(sources.exams.values())
         self._exams: list[rows.Row] = []
-        self._volume: VolumeMask | None = None  # Of the exam at hand.
+        self._volumes = VolumeMasks()  # Of the exam at hand.
         self._noted: dict[str, pixel_size.Grid] = {}
 
     def write(self) -> None:
@@ -135,7 +136,7 @@ class _Writer:
                 else:
                     self._add(item, answer, row)
                 if item.exam and sources.exams:
-                    self._add_exam(item, item.exam.row | {"group": row["group"]})
+                    self._add_exam(item.exam, row["group"])
                 write(row)
         if self.masks:
             self.masks.finish(model.labels.negative_classes)
@@ -160,17 +161,26 @@ class _Writer:
             )
             storage.write_csv(self._output.claim("groups.csv"), by_group)
 
-    def _add_exam(self, last: rows.Item, row: rows.Row) -> None:
-        for note in last.notes:
-            console.say(f"Warning: {row['exam']}: {note}")
-        if self._volume:
-            row |= self._volume.sizes()
+    def _add_exam(self, exam: rows.ScoredExam, group: str | None) -> None:
+        row = exam.row | {"group": group}
+        for file, mask in self._volumes.items():
+            name = None
             if self.masks:
-                stem = volumes.stem(Path(row["exam"]))
-                row["mask"] = self._free_name(f"masks/{stem[:60]}", ".nii.gz")
-                self._volume.write(self._output, row["mask"])
-        self._volume = None
+                stem = self._volume_stem(exam.row["exam"], file)
+                name = self._free_name(f"masks/{stem}", NIFTI)
+                self.masks.add_volume(name, mask)
+            if file == exam.key_file:
+                row |= mask.sizes()._asdict() | {"mask": name}
+        self._volumes.clear()
         self._exams.append(row)
+
+    def _volume_stem(self, exam: str, file: Path) -> str:
+        """The exam's name, and the volume's too if it has several."""
+        stem = volumes.stem(Path(exam))[:60]
+        if self._files_of_exams[exam] <= 1:
+            return stem
+        own = volumes.stem(file) if volumes.is_volume_file(file) else file.parent.name
+        return f"{stem}-{own[:60]}"
 
     def _add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
         assert item.picture is not None and item.outlined is not None
@@ -185,12 +195,15 @@ class _Writer:
         if self._groups:
             self._images[self._patient(item.file)] += 1
         is_saved = item.frame is None or video.is_flagged(self._model.labels, made)
-        if item.geometry and item.frame is not None:
-            self._volume = self._volume or VolumeMask(item.geometry)
-            self._volume.add(item.frame, outlined.mask, outlined.label)
+        stem = item.file.stem[:60]
+        if item.geometry:
+            self._volumes.add(item)
             is_saved = bool(outlined.label)
-        stem = item.file.stem if not item.geometry else volumes.stem(Path(row["exam"]))
-        stem = stem[:60] + ("" if item.frame is None else f"-{item.frame:06}")
+            stem = self._volume_stem(row["exam"], item.file)
+        if item.frame == 0:
+            for note in item.notes:
+                console.say(f"Warning: {row['exam']}: {note}")
+        stem += "" if item.frame is None else f"-{item.frame:06}"
         if self._overlays and is_saved:
             row["overlay"] = self._free_name(f"overlays/{stem}", ".png")
             drawn = _overlay(_full_picture(item, self._model), attention, outlined.mask)

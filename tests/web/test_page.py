@@ -20,6 +20,7 @@ from attnjax.web import app
 from tests import samples
 from tests.data.images.test_video import clip
 from tests.web.gestures import (
+    cut_off,
     drag,
     named,
     on_screen,

@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from attnjax.review.corrections import Verdict
 from tests import samples
 from tests.web.gestures import (
+    cut_off,
     drag,
     named,
     on_screen,

@@ -133,7 +133,7 @@ def _decided_again(content: dict[str, Any]) -> tuple[Labels, dict[str, Decisions
 def _store(workdir: Path) -> ImageStore:
     config = recipes.get_config(workdir / "config.json")
     size = config.data.image_size or config.real.image_size
-    return ImageStore(size, _caching(workdir))
+    return ImageStore(size, _caching(workdir), window=resolve_data(config.data).source.window)
 
 
 def _caching(workdir: Path) -> Caching:
