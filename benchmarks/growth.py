@@ -3,7 +3,7 @@
     python benchmarks/growth.py ultrasound [--config.FIELD=VALUE ...]
 
 Each run starts with an empty cache. A copy's images are cropped by a few pixels, so that none of
-them finds another's stored features.
+them finds another's stored features. Its exams are new ones, of the same patients.
 """
 
 import csv
@@ -20,18 +20,21 @@ from PIL import Image
 def copies(data: Path, folder: Path, count: int) -> int:
     """Writes a manifest with its images, and returns how many there are."""
     with (data / "manifest.csv").open(newline="") as stream:
-        rows = [row | {"mask": ""} for row in csv.DictReader(stream)]
-    names = {row["image"] for row in rows}
+        rows = list(csv.DictReader(stream))
+    files = [column for column in ("image", "mask") if column in rows[0]]
+    names = {row[column] for row in rows for column in files} - {""}
+    own = [*files, *rows[0].keys() & {"exam"}]
     with (folder / "manifest.csv").open("w", newline="") as stream:
         writer = csv.DictWriter(stream, rows[0])
         writer.writeheader()
         for copy in range(count):
-            writer.writerows(row | {"image": f"{copy}/{row['image']}"} for row in rows)
+            for row in rows:
+                writer.writerow(row | {key: f"{copy}/{row[key]}" for key in own if row[key]})
             for name in names:
                 (file := folder / str(copy) / name).parent.mkdir(parents=True, exist_ok=True)
                 with Image.open(data / name) as image:
                     image.crop((0, 0, image.width - copy, image.height)).save(file)
-    return count * len(names)
+    return count * len({row["image"] for row in rows})
 
 
 def main(data: str, *flags: str) -> None:

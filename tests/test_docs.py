@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 import nbclient
 import nbformat
+import nibabel
 import numpy as np
 import pytest
 from PIL import Image
@@ -86,14 +87,28 @@ def test_the_tutorials_commands(kinds, tmp_path, monkeypatch):
     Path("my_data").symlink_to(kinds)
     two_kinds(Path("other_hospital"), count=36, first_seed=500)
     image(Path("new_images/a.png"))
-    script = blocks("tutorial.md", "sh").replace("\\\n", "").replace("=best", "=tiny.json")
+    script = blocks("tutorial.md", "sh").replace("=best", "=tiny.json")
     commands = [shlex.split(line)[1:] for line in script.splitlines() if line[:8] == "attnjax "]
+    commands = [arguments for arguments in commands if "scans" not in " ".join(arguments)]
     assert len(commands) >= 5
     for arguments in commands:
         assert arguments[0] == "serve" or command(*arguments) == 0, arguments
     text = (ROOT / "docs" / "tutorial.md").read_text()
     for written in re.findall(r"`((?:runs|predictions|paper)/[^`]+)`", text):
         assert Path(written).exists(), written
+
+
+def test_the_tutorials_mask_lies_on_the_tumour(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "docs" / "make_scans.py"))["main"](Path("scans"), count=20)
+    recipes.write_config(ensemble_config("scans"), Path("tiny.json"))
+    for line in blocks("tutorial.md", "sh").replace("=fast", "=tiny.json").splitlines():
+        if line.startswith("attnjax ") and "scans" in line:
+            assert command(*shlex.split(line)[1:]) == 0, line
+    exec(blocks("tutorial.md", "python"), names := {})
+    truth = nibabel.as_closest_canonical(nibabel.load("scans/new_truth.nii.gz")).get_fdata()
+    assert 2 * (truth * names["mask"]).sum() / (truth + names["mask"]).sum() > 0.5
+    assert Path("outlined/overlay.png").is_file()
 
 
 def test_the_api_page_is_made_from_todays_docstrings():

@@ -18,6 +18,7 @@ from attnjax.nn.weights import Variables
 from attnjax.runtime import console, traces
 from attnjax.runtime.cache import DiskCache, digest
 from attnjax.runtime.memory_cache import MemoryCache
+from attnjax.runtime.scratch import ScratchFile
 
 Tag = TypeVar("Tag")
 
@@ -35,8 +36,9 @@ class FeatureStore:
             kind: {"backbone": tree.get("backbone", {})} for kind, tree in variables.items()
         }
         self._disk = DiskCache(caching.disk_cache_mb * 2**20)
-        # Only for what the disk refuses, since the system keeps recent files in memory itself.
-        self._memory = MemoryCache(caching.memory_cache_mb * 2**20)
+        # For what the cache has no room for. Solving reads each image's features several times.
+        memory = MemoryCache(caching.memory_cache_mb * 2**20)
+        self._overflow = ScratchFile() if self._disk.is_open else memory
         self._warned = False
         self.computed = 0
 
@@ -83,21 +85,21 @@ class FeatureStore:
             yield from ((tag, found[key]) for (tag, _), key in zip(chunk, keys, strict=True))
 
     def _get(self, key: str) -> np.ndarray | None:
-        kept = self._memory.get(key)
+        kept = self._overflow.get(key)
         if kept is not None:
             return kept
         entry = self._disk.get(key)
         return entry["features"] if entry else None
 
     def _put(self, key: str, features: np.ndarray) -> np.ndarray:
-        on_disk = self._disk.put(key, {"features": features})
-        in_memory = not on_disk and self._memory.put(key, features)
+        is_cached = self._disk.put(key, {"features": features})
+        is_at_hand = is_cached or self._overflow.put(key, features)
         self.computed += 1
-        if not (on_disk or self._warned or self._caching is NO_CACHING):
+        if not (is_cached or self._warned or self._caching is NO_CACHING):
             self._warned = True
             console.say(
                 f"Warning: the cache on disk, of {self._caching.disk_cache_mb} MB, has no room for "
-                f"more features, so {'later runs' if in_memory else 'this run and later ones'} "
+                f"more features, so {'later runs' if is_at_hand else 'this run and later ones'} "
                 "will be slower. Raise config.data.disk_cache_mb, or free some space."
             )
         return features

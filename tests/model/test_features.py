@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import itertools
+import types
 
 import numpy as np
 import pytest
@@ -72,12 +73,21 @@ def test_past_the_limit_it_says_so_and_gives_the_same_features(model, cache, cap
     np.testing.assert_array_equal(limited, extract(model)[0])
 
 
-def test_memory_is_spent_on_what_the_disk_has_no_room_for(model, cache):
-    sizes = extract(model, disk_mb=0)[0].nbytes / 2**20
-    # Neither holds all of the features, and both together do.
-    store = Scorer(model, Caching(memory_cache_mb=sizes - 0.5, disk_cache_mb=1)).features
+@pytest.mark.parametrize(("memory_mb", "disk_mb"), [(0, 1), (100, 0)])
+def test_what_the_cache_has_no_room_for_is_computed_once_a_run(model, cache, memory_mb, disk_mb):
+    store = Scorer(model, Caching(memory_cache_mb=memory_mb, disk_cache_mb=disk_mb)).features
     first, second = (dict(store.patches(enumerate(IMAGES))) for _ in range(2))
-    assert 0 < len(list(cache.iterdir())) < store.computed == len(IMAGES)
+    assert store.computed == len(IMAGES)
+    np.testing.assert_equal(second, first)
+    left = [file for file in cache.parent.rglob("*") if file.is_file()]
+    assert sum(file.stat().st_size for file in left) <= disk_mb * 2**20
+
+
+def test_features_leave_half_of_a_small_disk_free(model, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: types.SimpleNamespace(free=2**20))
+    store = Scorer(model, Caching(memory_cache_mb=0, disk_cache_mb=1)).features
+    first, second = (dict(store.patches(enumerate(IMAGES))) for _ in range(2))
+    assert len(IMAGES) < store.computed < 2 * len(IMAGES) - 15
     np.testing.assert_equal(second, first)
 
 

@@ -129,6 +129,7 @@ def test_try_explains_its_decision_and_keeps_a_result_until_the_next(visit, serv
     expect(page.locator("#result")).to_contain_text(re.compile(r"Longest diameter: \d+ pixels"))
     expect(page.locator("#try-tab .outlines path").first).to_be_visible()
     page.route("**/api/trials?*", lambda route: route.abort())
+    page.evaluate("async () => { while (await fetch('/api/trials?').catch(() => null)); }")
     page.click("text=Score with the fields")
     expect(page.locator("#trials li")).to_have_count(2)
     expect(page.locator("#trials li").first).not_to_contain_text("Not scored")
