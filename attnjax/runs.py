@@ -172,6 +172,8 @@ def _record(root: Path, *, name: str, boxes: list[Any], masks: list[str], **rest
     corners = tuple((left, top, right, bottom) for left, top, right, bottom in boxes)
     files = tuple(root / mask for mask in masks)
     rest["outlines"] = tuple(tuple(map(tuple, each)) for each in rest.get("outlines", ()))
+    named = rest.get("finding_boxes", {})
+    rest["finding_boxes"] = {finding: tuple(map(tuple, each)) for finding, each in named.items()}
     path = root / rest.pop("file", name)
     return Record(path=path, name=name, boxes=corners, masks=files, **rest)
 
@@ -211,6 +213,8 @@ def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
             inert.add("data.image_size")
     # Before format 3, a run did not record these.
     inert.update(name for name in ("model.revision", "data.severe_classes") if old[name] is None)
+    for name in ("data.ordinal", "data.multilabel"):  # Nor these before release 4.
+        old[name] = bool(old[name])
     for values in (old, new):  # A weights file may move with the run.
         values["model.weights"] = Path(values["model.weights"]).name
     changes = [

@@ -43,6 +43,8 @@ class SourceFields(Section):
     split_files: dict[str, str] = field(default_factory=dict)
     label_map: dict[str, str] = field(default_factory=dict)
     severity: tuple[str, ...] = ()
+    ordinal: bool | None = None  # Whether the classes are grades.
+    multilabel: bool | None = None  # Whether an image can have several findings.
     unboxed_class: str | None = None
     negative_classes: tuple[str, ...] | None = None
     severe_classes: tuple[str, ...] | None = None

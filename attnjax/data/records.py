@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
 
+from attnjax.data import findings
+
 Box = tuple[float, float, float, float]  # xmin, ymin, xmax, ymax; maxima exclusive
 Outline = tuple[tuple[float, ...], ...]  # Closed rings, each as x, y, x, y and so on.
 Split = Mapping[str, str]  # A record's name, to the split that it is in.
@@ -21,6 +23,7 @@ class Annotation:
     image: Path
     source: str  # Where it was read, for error messages.
     label: str | None = None
+    lists_findings: bool = False  # Whether the label comes from a column for each finding.
     box: Box | None = None
     outlines: tuple[Outline, ...] = ()  # What was drawn in the box, in fractions of the box.
     in_fractions: bool = False
@@ -47,8 +50,10 @@ class Record:
     identity: str  # Of all that training reads: bytes, label, boxes, masks, group, named split.
     width: int
     height: int
-    label: str
+    label: str  # A class, or several findings as `findings.label` joins them.
     boxes: tuple[Box, ...] = ()
+    # If it has several findings: those of its boxes that name one.
+    finding_boxes: Mapping[str, tuple[Box, ...]] = field(default_factory=dict)
     masks: tuple[Path, ...] = ()  # None is empty.
     outlines: tuple[Outline, ...] = ()  # Only if each box has one.
     outline_digest: str = ""  # Of the masks and outlines. Beside boxes, `identity` omits those.
@@ -78,6 +83,14 @@ class Record:
     @property
     def is_outlined(self) -> bool:
         return bool(self.masks or self.outlines)
+
+    def marked_as(self, finding: str) -> Self:
+        """With only the marks of that finding. An image's only finding has all of them."""
+        present = findings.present(self.label)
+        if present == [finding]:
+            return self
+        named = self.finding_boxes.get(finding, ()) if finding in present else ()
+        return dataclasses.replace(self.unmarked(), boxes=tuple(b for b in self.boxes if b in named))
 
     def unmarked(self) -> Self:
         return dataclasses.replace(self, boxes=(), masks=(), outlines=())
@@ -124,10 +137,14 @@ class Catalogue:
         return dataclasses.replace(self, notices=(*self.notices, *notices))
 
     def counts(self) -> dict[str, dict[str, int]]:
-        """Exams by split and class."""
-        counts = Counter((self.split.get(r.name), r.label) for r in first_images(self.records))
-        table = {split: {name: counts[split, name] for name in self.classes} for split in SPLITS}
-        return {split: row for split, row in table.items() if any(row.values())}
+        """Exams by split and class. One with several findings counts under each."""
+        counts = Counter(
+            (self.split.get(record.name), name)
+            for record in first_images(self.records)
+            for name in findings.classes_of(record.label, self.classes)
+        )
+        used = {self.split.get(record.name) for record in self.records}
+        return {s: {name: counts[s, name] for name in self.classes} for s in SPLITS if s in used}
 
 
 def exams(records: Iterable[Record]) -> list[list[Record]]:

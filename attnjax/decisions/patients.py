@@ -13,7 +13,7 @@ from attnjax.decisions import thresholds
 from attnjax.decisions.held_out import Fitted, HeldOut
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.policy import Goals, Policy, fit_policy
-from attnjax.decisions.rule import Decisions, Doubts, decide
+from attnjax.decisions.rule import Decisions, Doubts, decide, of_findings
 from attnjax.metrics import classification
 
 # A patient's probabilities are the mean of their most suspicious images'. With all of them it is
@@ -47,11 +47,15 @@ class Patient:
         self._pooling = pooling
         self._probabilities = array.array("d")
         self._counts = Counter[str]()  # Of images, by doubt. One that cannot be told is absent.
+        self._by_finding = np.zeros(len(labels.findings), int)
         self.images = 0
 
     def add(self, image: Decisions) -> None:
         self.images += 1
         self._probabilities.extend(image.probabilities)
+        if self._labels.findings:  # A yes outweighs a review, and that a no.
+            both = np.stack([self._by_finding, image.by_finding])
+            self._by_finding = np.where((both == 1).any(axis=0), 1, both.min(axis=0))
         self._counts["uncleared_image"] += not image.cleared(self._labels)
         for name, flag in image.doubts._asdict().items():
             if flag is not None:
@@ -71,13 +75,19 @@ class Patient:
             for name in ("unfamiliar", "other_site", "out_of_range")
             if name in counts
         }
-        made = decide(labels, self._pooling.policy.cuts, pooled, Doubts(**of_most))
+        made = self._decide(pooled, Doubts(**of_most))
         is_cleared = made.cleared(labels)
+        denies_something = is_cleared | (not self.images) | bool(labels.findings)
         doubts = made.doubts._replace(
-            unreadable=(is_cleared | (not self.images)) & bool(counts["unreadable"]),
+            unreadable=denies_something & bool(counts["unreadable"]),
             uncleared_image=is_cleared & bool(counts["uncleared_image"] and not self._is_proven),
         )
-        return decide(labels, self._pooling.policy.cuts, pooled, doubts)
+        return self._decide(pooled, doubts)
+
+    def _decide(self, pooled: np.ndarray, doubts: Doubts) -> Decisions:
+        if self._labels.findings:
+            return of_findings(self._labels, pooled, self._by_finding[None], doubts)
+        return decide(self._labels, self._pooling.policy.cuts, pooled, doubts)
 
     @property
     def _is_proven(self) -> bool:
@@ -93,11 +103,13 @@ def pool(labels: Labels, pooling: Pooling, probabilities: np.ndarray) -> np.ndar
     """[class], from one patient's [images, class]. With no image, it is NaN."""
     if not len(probabilities):
         return np.full(len(labels.classes), np.nan)
-    if not labels.can_clear:
-        return probabilities.mean(axis=0)
-    count = min(max(math.ceil(pooling.share * len(probabilities)), 1), pooling.most_images)
-    most_suspicious = np.argsort(-labels.suspicion(probabilities), kind="stable")[:count]
-    return probabilities[most_suspicious].mean(axis=0)
+    if labels.findings:
+        return np.where(labels.is_finding, probabilities.max(axis=0), probabilities.min(axis=0))
+    if labels.can_clear:
+        count = min(max(math.ceil(pooling.share * len(probabilities)), 1), pooling.most_images)
+        most_suspicious = np.argsort(-labels.suspicion(probabilities), kind="stable")[:count]
+        probabilities = probabilities[most_suspicious]
+    return labels.with_one_peak(probabilities.mean(axis=0)[None])[0]
 
 
 def members(patients: Iterable[Hashable | None]) -> list[list[int]]:
@@ -113,6 +125,8 @@ def fit_pooling(
 ) -> Pooling:
     """From calibrated scores, each patient's rows in them, and the policy for single images."""
     labels = scores.labels
+    if labels.findings:  # A patient has each finding that any of their images has.
+        return Pooling()
     sizes = np.array([len(rows) for rows in patients], int)
     by_share = {share: _pooled(scores, patients, share) for share in _SHARES}
     several = by_share[0.0].rows(sizes > 1)

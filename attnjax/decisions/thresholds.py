@@ -13,13 +13,22 @@ _EVIDENCE = 2.0  # The gain in accuracy that must be shown to move a threshold, 
 
 
 def fit_threshold(scores: HeldOut, sensitivity: float) -> Fitted:
-    """The most accurate one, or the highest that reaches a wanted sensitivity."""
+    """The most accurate one, or the highest that reaches a wanted sensitivity.
+
+    Most of several findings are rare, and never naming one would be accurate. So each one's
+    threshold is its prevalence, at which sensitivity and specificity count alike.
+    """
     if not scores.labels.negative_classes:
         return Fitted(0.5, NO_NEGATIVE_CLASS)
     positive = scores.labels.is_finding[scores.truth]
     # A stated target is worth aiming at even with few groups.
     groups = np.arange(len(scores)) if sensitivity else scores.groups
-    if not supports_threshold(positive, groups):
+    is_supported = supports_threshold(positive, groups)
+    if scores.labels.kind == "presence" and not (sensitivity and is_supported):
+        prevalence = float((positive.sum() + 1) / (len(positive) + 2))
+        lacking = f"its prevalence: the target sensitivity needs {needs(scores.unit)}"
+        return Fitted(prevalence, lacking if sensitivity else "")
+    if not is_supported:
         return Fitted(0.5, f"not fitted: it needs {needs(scores.unit)}")
     return Fitted(_best_cut(scores, sensitivity))
 
@@ -47,7 +56,7 @@ def move_threshold(scores: HeldOut, sensitivity: float, prior: float) -> Fitted:
     for held in folds(scores.truth, scores.groups):
         out_of_fold[held] = fit(scores.rows(~held))
     gains = ((finding_score >= out_of_fold) == positive).astype(float) - (flagged == positive)
-    if is_clear_gain(gains, scores.groups, _EVIDENCE):
+    if is_clear_gain(gains * _weights(scores), scores.groups, _EVIDENCE):
         return Fitted(fit(scores), "that is clearly more accurate on the site's labels")
     return Fitted(prior, f"the site's labels do not show that {fit(scores):.3f} is better")
 
@@ -94,11 +103,18 @@ def _best_cut(scores: HeldOut, sensitivity: float, *, slack: float = 0, near: fl
     levels, (true,), (false,) = operating_points(
         scores.labels.is_finding[scores.truth],
         scores.labels.finding_score(scores.probabilities),
-        np.ones((1, len(scores))),
+        _weights(scores)[None],
     )
     # Halfway to the next score, so that rounding cannot move a held-out case across it.
     cuts = (np.minimum(levels, 1) + np.r_[levels[1:], 0]) / 2
     if sensitivity:
-        return float(cuts[np.argmax(true / max(true[-1], 1) >= sensitivity)])
+        return float(cuts[np.argmax(true / max(true[-1], 1) >= sensitivity - 1e-12)])
     best = cuts[true - false >= (true - false).max() - slack]
     return float(best[np.abs(best - near).argmin()])
+
+
+def _weights(scores: HeldOut) -> np.ndarray:
+    """What an error on each case costs."""
+    if scores.labels.kind != "presence":
+        return np.ones(len(scores))
+    return len(scores) / 2 / np.bincount(scores.truth)[scores.truth]

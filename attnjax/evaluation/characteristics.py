@@ -20,13 +20,14 @@ def characteristics(
     data: Catalogue, asked: Collection[str], disclosure: Disclosure
 ) -> list[list[str]]:
     """Rows of text, the header first. Any column may hold names or ids, so few are shareable."""
-    parts = {split: data.part(split) for split in data.counts()}
+    by_split = data.counts()
+    parts = {split: data.part(split) for split in by_split}
     everyone = [record for part in parts.values() for record in part]
     table = [["", *parts], ["Images", *(str(len(part)) for part in parts.values())]]
     if any(record.group for record in everyone):
         table.append(["Patients or videos", *(str(len(_one_each(p))) for p in parts.values())])
     for name in data.classes:
-        counts = (_count(sum(r.label == name for r in part), len(part)) for part in parts.values())
+        counts = (_count(by_split[split][name], len(part)) for split, part in parts.items())
         table.append([f"Images of {name}", *counts])
     for column in dict.fromkeys(name for record in everyone for name in record.metadata):
         is_plain = all(answer(text) for r in everyone if (text := cell(r.metadata, column)))

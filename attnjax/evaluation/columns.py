@@ -1,4 +1,4 @@
-"""What clinical inputs do, and how well further targets are predicted."""
+"""What clinical inputs do, how well further targets are found, and each finding's policy."""
 
 import functools
 
@@ -10,7 +10,7 @@ from attnjax.evaluation import summary
 from attnjax.evaluation.scores import Scores
 from attnjax.metrics import intervals
 from attnjax.model import batching
-from attnjax.model.core import Model
+from attnjax.model.core import FINDING, Model
 
 
 def of_targets(scores: Scores, model: Model) -> dict[str, intervals.Estimate]:
@@ -27,6 +27,15 @@ def of_targets(scores: Scores, model: Model) -> dict[str, intervals.Estimate]:
             measure = functools.partial(summary.measure, labels, truth[known], made)
             own |= intervals.estimate(measure, truth[known], scores.groups[known])
         found |= {f"{prefix}/{key}": value for key, value in own.items()}
+    return found
+
+
+def of_findings(model: Model) -> dict[str, intervals.Estimate]:
+    """The policy of each of several findings, for metrics.json."""
+    found = {}
+    for name in model.labels.findings:
+        own = summary.stated(model.policy_of(FINDING + name), model.labels.of_finding(name))
+        found |= {f"{key}/{name}": value for key, value in own.items()}
     return found
 
 

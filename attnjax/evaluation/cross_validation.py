@@ -44,14 +44,14 @@ def write_cross_validation(
 
 def _suspects(scores: Scores, images: ImageStore) -> list[Suspect]:
     """The wrong predictions that leave their label the least probability."""
-    of_label = scores.probabilities[np.arange(len(scores.truth)), scores.truth]
-    predicted = scores.probabilities.argmax(axis=1)
-    wrong = [row for row in np.argsort(of_label) if predicted[row] != scores.truth[row]]
+    is_right = scores.is_right
+    confidence = scores.confidence
+    wrong = [row for row in np.argsort(scores.plausibility) if is_right[row] == 0]
     return [
         Suspect(
             record=scores.records[row],
-            predicted=scores.labels.classes[predicted[row]],
-            confidence=float(scores.probabilities[row].max()),
+            predicted=scores.decision(row).predicted(scores.labels),
+            confidence=float(confidence[row]),
             picture=images.picture(scores.records[row]),
             mask=images.outline(scores.records[row]),
         )

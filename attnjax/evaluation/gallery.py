@@ -20,14 +20,14 @@ def gallery(scores: Scores, scorer: Scorer, most: int = _CASES_OF_EACH_KIND) -> 
     labels = scores.labels
     truth = scores.truth
     images = scorer.images
-    confidence = scores.probabilities.max(axis=1)
-    predicted = scores.probabilities.argmax(axis=1)
+    confidence = scores.confidence
+    is_right = scores.is_right
     by_confidence = np.argsort(confidence, kind="stable")
     unsure = by_confidence[: min(most, len(truth) // 3)]
-    hits = np.setdiff1d(np.flatnonzero(predicted == truth), unsure)
+    hits = np.setdiff1d(np.flatnonzero(is_right == 1), unsure)
     turn = [(truth[hits[:index]] == truth[row]).sum() for index, row in enumerate(hits)]
     hits = hits[np.lexsort((~labels.is_finding[truth[hits]], turn))]
-    errors = [r for r in by_confidence[::-1] if predicted[r] != truth[r] and r not in unsure]
+    errors = [r for r in by_confidence[::-1] if is_right[r] == 0 and r not in unsure]
     is_missed = scores.cleared & labels.is_severe[truth]
     errors.sort(key=lambda row: not is_missed[row])
 
@@ -36,7 +36,7 @@ def gallery(scores: Scores, scorer: Scorer, most: int = _CASES_OF_EACH_KIND) -> 
         return Case(
             kind=kind,
             record=record,
-            predicted=labels.classes[predicted[row]],
+            predicted=scores.decision(row).predicted(labels),
             confidence=float(confidence[row]),
             decision=rule.cells(labels, scores.decision(row))["decision"],
             picture=images.picture(record),

@@ -108,6 +108,7 @@ class Results:
     pooling: Pooling
     exam_pooling: ExamPooling | None
     truth: np.ndarray
+    answers: np.ndarray  # See `Labels.answers`.
     decisions: Decisions
     metrics: dict[str, Estimate]
     subgroups: list[dict[str, Any]]
@@ -132,7 +133,7 @@ class Results:
     adaptations: tuple[str, ...]
     groups: dict[str, int]  # By split: the units of independence.
     patients: dict[str, int]  # By split: the groups that the data names.
-    counts: dict[str, dict[str, int]]
+    totals: dict[str, int]  # By split: the images or the exams.
     notices: list[Notice]
     fields: Mapping[str, Any]  # The run's config; empty for a model that came alone.
     synthetic: bool

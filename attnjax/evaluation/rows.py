@@ -1,7 +1,10 @@
 """The table of scores as rows of the CSV files, which are for people."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from attnjax.data.columns.cells import cell
 from attnjax.data.images import pixel_size
@@ -69,11 +72,27 @@ def groups(scores: Scores) -> list[dict[str, Any]]:
 
 
 def confusion(scores: Scores) -> list[dict[str, Any]]:
-    classes = scores.labels.classes
-    branches = scores.reading.branches if len(scores.reading.branches) > 1 else {}
+    """For each branch or, if there are several findings, for each of those."""
+    labels = scores.labels
+    if not labels.findings:
+        branches = scores.reading.branches if len(scores.reading.branches) > 1 else {}
+        return [
+            {"branch": branch} | row
+            for branch, probabilities in {"all": scores.probabilities, **branches}.items()
+            for row in _counted(labels.classes, scores.truth, labels.predicted(probabilities))
+        ]
+    found = scores.decisions.by_finding.T == 1
     return [
-        {"branch": branch, "label": label}
-        | {f"predicted_{name}": int(count) for name, count in zip(classes, row, strict=True)}
-        for branch, probabilities in {"all": scores.probabilities, **branches}.items()
-        for label, row in zip(classes, confusion_matrix(scores.truth, probabilities), strict=True)
+        {"finding": name} | row
+        for name, truth, called in zip(labels.findings, scores.answers.T, found, strict=True)
+        for row in _counted(("no", "yes"), truth[truth >= 0], called[truth >= 0])
+    ]
+
+
+def _counted(
+    classes: Sequence[str], truth: np.ndarray, predicted: np.ndarray
+) -> list[dict[str, Any]]:
+    return [
+        {"label": label} | {f"predicted_{c}": int(n) for c, n in zip(classes, row, strict=True)}
+        for label, row in zip(classes, confusion_matrix(truth, predicted, len(classes)), strict=True)
     ]

@@ -19,9 +19,9 @@ from attnjax.decisions import patients
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.rule import Decisions
 from attnjax.evaluation import outlines
-from attnjax.metrics import localization
+from attnjax.metrics import findings, localization
 from attnjax.model import batching
-from attnjax.model.core import Answer, Model
+from attnjax.model.core import FINDING, Answer, Model
 from attnjax.model.exams import Exam
 from attnjax.model.forward import Reading
 from attnjax.model.scorer import Scorer
@@ -94,8 +94,39 @@ class Scores:
         )
 
     @functools.cached_property
+    def answers(self) -> np.ndarray:
+        return self.labels.answers(record.label for record in self.records)
+
+    @functools.cached_property
     def truth(self) -> np.ndarray:
-        return self.labels.indices(record.label for record in self.records)
+        return self.labels.leading(self.answers)
+
+    @property
+    def is_right(self) -> np.ndarray:
+        """1 or 0: whether the prediction is the label. NaN where nothing of that is known."""
+        if self.labels.findings:
+            return findings.all_right(self.answers, self.decisions.by_finding == 1)
+        return (self.labels.predicted(self.probabilities) == self.truth).astype(float)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability of the prediction."""
+        found = self.decisions.by_finding
+        return self._probability_of(
+            self.labels.predicted(self.probabilities) if found is None else 1 * (found == 1)
+        )
+
+    @property
+    def plausibility(self) -> np.ndarray:
+        """The probability of the label."""
+        return self._probability_of(self.answers)
+
+    def _probability_of(self, answers: np.ndarray) -> np.ndarray:
+        """Of several findings, that of the least likely answer."""
+        if not self.labels.findings:
+            return self.probabilities[np.arange(len(answers)), answers]
+        each = self.probabilities[:, self.labels.is_finding]
+        return np.select([answers == 1, answers == 0], [each, 1 - each], 1).min(axis=1)
 
     @functools.cached_property
     def groups(self) -> np.ndarray:
@@ -130,7 +161,7 @@ class Scores:
         # Folds by a column may part a patient. Then a fold that does not clear them speaks.
         cleared = self.of_patient.cleared(self.labels)
         speakers = np.array([min(rows, key=cleared.__getitem__) for rows in members])
-        worst = (self.labels.classes[self.labels.worst(self.truth[rows])] for rows in members)
+        worst = (self.labels.of_patient([self.records[r].label for r in rows]) for rows in members)
         records = [
             dataclasses.replace(self.records[rows[0]], label=label)
             for rows, label in zip(members, worst, strict=True)
@@ -218,10 +249,18 @@ class _Gatherer:
 
     def _measures(self, record: Record, reading: Reading) -> Any:
         measures = dict.fromkeys(localization.KEYS, np.nan)
+        for name in self.scorer.model.labels.findings:
+            own = record.marked_as(name)
+            hit = self._points_at(own, reading.maps[FINDING + name]) if own.is_localized else np.nan
+            measures[f"pointing/{name}"] = hit
         if not record.is_localized:
             return measures
         lesion = self.scorer.images.mask(record) > 0
         return measures | localization.localization(reading.attention, lesion)
+
+    def _points_at(self, record: Record, seen: np.ndarray) -> float:
+        lesion = self.scorer.images.mask(record) > 0
+        return float(lesion.flat[cv2.resize(seen, lesion.shape).argmax()])
 
     def _kept(self, reading: Reading) -> Reading:
         maps, outline = jax.tree.map(

@@ -13,6 +13,7 @@ from attnjax.errors import InputError
 from attnjax.evaluation.disclosure import Disclosure, Partition
 from attnjax.evaluation.scores import Scores
 from attnjax.evaluation.summary import estimates
+from attnjax.metrics import grades
 
 _MOST_AUTOMATIC_VALUES = 12
 _MOST_VALUES = 100
@@ -25,6 +26,7 @@ _SUBGROUP_KEYS = (
     "pointing",
     "severe/missed",
     "severe/specificity",
+    *grades.KEYS,
 )
 
 
@@ -99,7 +101,7 @@ def _rows(scores: Scores, column: str, partition: Partition) -> list[dict[str, A
         measured = estimates(scores.rows(members))
         row: dict[str, Any] = {"column": column, "value": value, "images": len(members)}
         row["groups"] = len({scores.records[member].cluster for member in members})
-        for key in _SUBGROUP_KEYS:
+        for key in filter(measured.__contains__, _SUBGROUP_KEYS):
             found = measured[key]
             row |= {
                 key: found["value"],

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from attnjax.decisions.labels import Labels
+from attnjax.decisions.labels import UNKNOWN, Labels
 from attnjax.decisions.policy import Policy
 from attnjax.decisions.rule import Decisions
 from attnjax.evaluation import outlines
 from attnjax.evaluation.scores import Scores
-from attnjax.metrics import classification, clinical, intervals, severe
+from attnjax.metrics import classification, clinical, findings, grades, intervals, severe
 from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Metric, share, undefined
 from attnjax.metrics.intervals import Estimate
 
@@ -20,13 +20,23 @@ _OF_IMAGES = ("dice", "box_dice", "diameter_error", "images_with_boxes", "temper
 def measure(
     labels: Labels, truth: np.ndarray, made: Decisions, weights: np.ndarray
 ) -> dict[str, Metric]:
-    """The metrics of any question, under [resamples, cases] weights."""
-    scores = labels.finding_score(made.probabilities)
-    of_findings = classification.detection(labels.is_finding[truth], scores, made.finding, weights)
+    """The metrics of any question, under [resamples, cases] weights. See `Labels.answers`."""
+    probabilities = made.probabilities
+    if labels.findings:
+        each = probabilities[:, labels.is_finding]
+        metrics = findings.multilabel(truth, made.by_finding == 1, each, weights, labels.findings)
+    else:
+        predicted = labels.predicted(probabilities)
+        given = weights, labels.classes
+        metrics = classification.classification(truth, probabilities, *given, predicted)
+        if labels.kind == "grades":
+            metrics |= grades.agreement(truth, predicted, probabilities, *given)
+    positive = labels.is_finding[labels.leading(truth)]
+    scores = labels.finding_score(probabilities)
+    of_any = classification.detection(positive, scores, made.finding, weights)
     if not labels.negative_classes:
-        of_findings = undefined(of_findings, weights, NO_NEGATIVE_CLASS)
-    of_classes = classification.classification(truth, made.probabilities, weights, labels.classes)
-    return of_classes | of_findings
+        of_any = undefined(of_any, weights, NO_NEGATIVE_CLASS)
+    return metrics | of_any
 
 
 def measure_decisions(
@@ -34,9 +44,14 @@ def measure_decisions(
 ) -> dict[str, Metric]:
     """`measure`, with what was missed, cleared and sent to review."""
     scores = labels.severe_score(made.probabilities)
-    metrics = severe.severe(labels.is_severe[truth], scores, made.cleared(labels), weights)
+    is_severe = labels.is_severe[labels.leading(truth)]
+    metrics = severe.severe(is_severe, scores, made.cleared(labels), weights)
     if not labels.severe_classes:
         metrics = undefined(metrics, weights, severe.NO_SEVERE_CLASS)
+    for name in labels.severe_classes if labels.findings else ():
+        place = labels.findings.index(name)
+        missed = np.where(truth[:, place] == 1, made.by_finding[:, place] == 0, np.nan)
+        metrics[f"severe/missed/{name}"] = share(missed, weights, f"none has {name}")
     metrics |= measure(labels, truth, made, weights)
     return metrics | {"review": share((made.decision < 0).astype(float), weights)}
 
@@ -53,6 +68,9 @@ def summary(scores: Scores, policy: Policy) -> dict[str, Estimate]:
     if labels.severe_classes:
         is_severe = labels.is_severe[scores.truth]
         counts |= severe.counts(is_severe, scores.cleared, scores.decisions.decision < 0)
+    for name, answers in zip(labels.findings, scores.answers.T, strict=False):
+        counts[f"present/{name}"] = int((answers == 1).sum())
+        counts[f"unknown/{name}"] = int((answers == UNKNOWN).sum())
     found = estimates(scores, brief=False)
     found |= {key: intervals.exact(count) for key, count in counts.items()}
     return found | stated(policy, labels)
@@ -65,6 +83,8 @@ def stated(policy: Policy, labels: Labels) -> dict[str, Estimate]:
         "threshold": policy.threshold if labels.negative_classes else None,
         "review_below": policy.review_below,
     }
+    if labels.findings:  # Each finding has its own.
+        values = dict.fromkeys(values)
     return {key: intervals.exact(value, policy.reasons.get(key)) for key, value in values.items()}
 
 
@@ -78,21 +98,22 @@ def of_patients(scores: Scores, policy: Policy) -> dict[str, Estimate]:
 def estimates(scores: Scores, *, brief: bool = True) -> dict[str, Estimate]:
     """The metrics with their intervals. `brief` leaves out the slowest."""
     labels = scores.labels
-    truth = scores.truth
+    truth = scores.answers
     made = scores.decisions
     sizes = outlines.as_decided(scores.sizes, made.has_lesion)
-    risk = labels.risk(truth, scores.probabilities)
+    is_right = scores.is_right if labels.findings else made.decision == truth
+    risk = labels.risk(scores.truth, scores.probabilities)
 
     def measured(weights: np.ndarray) -> dict[str, Metric]:
         metrics = measure_decisions(labels, truth, made, weights)
         for key, values in scores.measures.items():
-            kind = share if key in _SHARES else classification.mean
+            kind = share if key.partition("/")[0] in _SHARES else classification.mean
             metrics[key] = kind(values, weights, _UNMARKED)
         for key, doubt in _DOUBTS.items():
             metrics[key] = share(scores.doubt(doubt), weights, "the model cannot tell")
         if brief:
             return metrics
-        wrong = np.where(made.decision < 0, np.nan, made.decision != truth)
+        wrong = np.where(made.decision < 0, np.nan, 1 - is_right)
         metrics["decision_error"] = share(wrong, weights, "all images go to review")
         metrics |= outlines.metrics(sizes, weights)
         if risk:
@@ -103,7 +124,7 @@ def estimates(scores: Scores, *, brief: bool = True) -> dict[str, Estimate]:
             metrics |= _of_ablation(name, measure(labels, truth, alone, weights), metrics)
         return metrics
 
-    return intervals.estimate(measured, truth, scores.groups)
+    return intervals.estimate(measured, _strata(scores), scores.groups)
 
 
 def compared(scores: Scores, other: Scores) -> dict[str, Estimate]:
@@ -113,7 +134,7 @@ def compared(scores: Scores, other: Scores) -> dict[str, Estimate]:
 
     def of(each: Scores, weights: np.ndarray) -> dict[str, Metric]:
         pointing = share(each.measures["pointing"], weights, _UNMARKED)
-        return measure_decisions(labels, each.truth, each.decisions, weights) | {
+        return measure_decisions(labels, each.answers, each.decisions, weights) | {
             "pointing": pointing
         }
 
@@ -123,7 +144,13 @@ def compared(scores: Scores, other: Scores) -> dict[str, Estimate]:
         gaps = {f"difference/{key}": _gain(ours[key], metric) for key, metric in theirs.items()}
         return {f"against/{key}": metric for key, metric in theirs.items()} | gaps
 
-    return intervals.estimate(measured, scores.truth, scores.groups)
+    return intervals.estimate(measured, _strata(scores), scores.groups)
+
+
+def _strata(scores: Scores) -> np.ndarray:
+    """What no resample may lose. Hardly any would keep all of many rare findings."""
+    labels = scores.labels
+    return 1 * labels.is_finding[scores.truth] if labels.findings else scores.truth
 
 
 def _of_ablation(

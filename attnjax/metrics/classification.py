@@ -22,10 +22,11 @@ class Metric(NamedTuple):
 
 
 def classification(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, classes: Sequence[str]
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, classes: Sequence[str], predicted: np.ndarray | None = None
 ) -> dict[str, Metric]:
+    """By default the likeliest class is the predicted one."""
     truth = np.eye(len(classes))[labels]
-    guess = np.eye(len(classes))[probabilities.argmax(axis=1)]
+    guess = np.eye(len(classes))[probabilities.argmax(axis=1) if predicted is None else predicted]
     total = weights.sum(axis=1)
     actual = weights @ truth
     called = weights @ guess
@@ -47,10 +48,10 @@ def classification(
         "accuracy": Metric(accuracy, shares=[right]),
         "majority_accuracy": Metric(ratio(actual.max(axis=1), total)),
         "balanced_accuracy": Metric(
-            _mean_of_defined(recall), shares=[of_class[k] for k in present]
+            mean_of_defined(recall), shares=[of_class[k] for k in present]
         ),
-        "auc": Metric(_mean_of_defined(aucs), one_class, rankings=[rankings[k] for k in present]),
-        "macro_f1": Metric(_mean_of_defined(ratio(2 * hits, actual + called))),
+        "auc": Metric(mean_of_defined(aucs), one_class, rankings=[rankings[k] for k in present]),
+        "macro_f1": Metric(mean_of_defined(ratio(2 * hits, actual + called))),
         "kappa": Metric(
             ratio(accuracy - by_chance, 1 - by_chance), "labels and predictions are all one class"
         ),
@@ -125,12 +126,18 @@ def share(
     return mean(outcomes, weights, if_undefined)._replace(shares=[outcomes])
 
 
-def confusion_matrix(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+def confusion_matrix(labels: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
     """Counts as [true class, predicted class]."""
-    count = probabilities.shape[1]
-    return np.bincount(labels * count + probabilities.argmax(axis=1), minlength=count**2).reshape(
-        count, count
-    )
+    return np.bincount(labels * classes + predicted, minlength=classes**2).reshape(classes, classes)
+
+
+def ranking(
+    positive: np.ndarray, scores: np.ndarray, weights: np.ndarray, if_undefined: str
+) -> Metric:
+    """The ROC AUC, over the images whose score is not NaN."""
+    known = np.isfinite(scores)
+    auc = roc_auc(positive[known], scores[known], weights[:, known])
+    return Metric(auc, if_undefined, rankings=[(positive, scores)])
 
 
 def roc_auc(positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -178,5 +185,5 @@ def _calibration_error(
     )
 
 
-def _mean_of_defined(values: np.ndarray) -> np.ndarray:
+def mean_of_defined(values: np.ndarray) -> np.ndarray:
     return ratio(np.nansum(values, axis=1), np.isfinite(values).sum(axis=1))

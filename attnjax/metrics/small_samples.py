@@ -37,15 +37,18 @@ def proportion(outcomes: np.ndarray, groups: np.ndarray) -> Bounds:
 def auc(value: float, variance: float, rankings: Sequence[Ranking], groups: np.ndarray) -> Bounds:
     """For the mean AUC of these rankings, given its variance in a bootstrap over groups."""
 
+    # An image whose score is NaN does not count.
+    known = [[each[np.isfinite(s)] for each in (p, s, groups)] for p, s in rankings]
+
     def usual_variance(truth: np.ndarray | float) -> np.ndarray:
         """Hanley and McNeil's, in Newcombe's symmetric form."""
-        counts = np.array([(p.sum(), (~p).sum()) for p, _ in rankings], float)
+        counts = np.array([(p.sum(), (~p).sum()) for p, _, _ in known], float)
         shape = (1 - truth) / (2 - truth) + truth / (1 + truth)
         each = (1 + np.multiply.outer(shape, counts.mean(axis=1) - 1)) / counts.prod(axis=1)
         # Each class's curve shares its errors with one other's, and no more.
         return truth * (1 - truth) * each.mean(axis=-1) * min(1, 2 / len(rankings))
 
-    rarest, scores = min(rankings, key=lambda ranking: min(ranking[0].sum(), (~ranking[0]).sum()))
+    rarest, scores, groups = min(known, key=lambda each: min(each[0].sum(), (~each[0]).sum()))
     if rarest.mean() > 0.5:
         rarest = ~rarest
         scores = -scores

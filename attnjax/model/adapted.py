@@ -19,19 +19,20 @@ def classifier_inputs(vectors: Vectors) -> np.ndarray:
 
 
 def refitted(
-    model: Model, vectors: Vectors, slope: float, bias: np.ndarray, matrix: np.ndarray
+    model: Model, question: str, vectors: Vectors, slope: float, bias: np.ndarray, matrix: np.ndarray
 ) -> Model:
-    """Its logits are `slope` times the model's, plus bias + `classifier_inputs` @ matrix."""
-    temperature = model.policy.temperature / slope
+    """The question's logits become `slope` times theirs, plus bias + `classifier_inputs` @ matrix."""
+    policy = model.policy_of(question)
+    temperature = policy.temperature / slope
     added = {"bias": bias}
     for name in _READ if matrix.any() else ():
         if name in vectors:
             added[name], matrix = np.split(matrix, [vectors[name].shape[1]])
-    correction = dict(model.correction)
+    correction = dict(model.corrections.get(question, {}))
     for name, weights in added.items():
         correction[name] = (correction.get(name, 0) + temperature * weights).astype(np.float32)
-    policy = dataclasses.replace(model.policy, temperature=temperature)
-    return dataclasses.replace(model, policy=policy, correction=correction)
+    model = model.with_policies({question: dataclasses.replace(policy, temperature=temperature)})
+    return dataclasses.replace(model, corrections={**model.corrections, question: correction})
 
 
 def shifted(model: Model, vectors: Vectors) -> Model:

@@ -1,7 +1,8 @@
 """A fitted model, and the one way from its network's reading to an answer."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,7 @@ from attnjax.config.settings import Architecture
 from attnjax.data.columns import clinical
 from attnjax.data.columns.targets import Target
 from attnjax.data.images import decode
+from attnjax.data.records import Record
 from attnjax.decisions import rule
 from attnjax.decisions.calibration import soften
 from attnjax.decisions.exam_pooling import ExamPooling
@@ -31,6 +33,7 @@ from attnjax.nn.classifier import Network
 from attnjax.nn.weights import Variables
 
 MAIN = "main"  # The question that the labels answer, beside any further targets.
+FINDING = "finding/"  # Each of several findings is a further question, whose name starts so.
 
 
 class Answer(NamedTuple):
@@ -38,7 +41,7 @@ class Answer(NamedTuple):
 
     reading: Reading
     decisions: Decisions
-    targets: dict[str, Decisions]
+    targets: dict[str, Decisions]  # By the keys of `Model.further`.
 
 
 @dataclass(frozen=True)
@@ -62,14 +65,14 @@ class Model:
     labels: Labels
     policy: Policy = field(default_factory=Policy)
     pooling: Pooling = field(default_factory=Pooling)
-    # For each target, and for images that lack clinical inputs: by the keys of `probabilities`.
+    # For each further question, and for images that lack clinical inputs: by the keys of `probabilities`.
     other_policies: Mapping[str, Policy] = field(default_factory=dict)
     exam_pooling: ExamPooling | None = None  # None if it learned from single images.
     targets: tuple[Target, ...] = ()
     fusion: TabularFusion | None = None
     familiarity: Familiarity | None = None
-    # What adapting adds to the logits: a "bias", and a matrix on each vector that it names.
-    correction: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # What adapting adds to a question's logits: a "bias", and a matrix on each vector that it names.
+    corrections: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
     decoding: int = decode.VERSION
     window: tuple[float, ...] = ()  # For CT: its centre and its width.
     provenance: Provenance = field(default_factory=Provenance)
@@ -96,11 +99,38 @@ class Model:
         """By the prefix that each target has in the results."""
         return {f"target/{t.column}": Labels(t.classes, t.negative_classes) for t in self.targets}
 
+    @functools.cached_property
+    def further(self) -> dict[str, Labels]:
+        """The questions besides `MAIN`, each with a head, a map and a policy of its own."""
+        labels = self.labels
+        of_findings = {FINDING + name: labels.of_finding(name) for name in labels.findings}
+        return of_findings | self.target_labels
+
+    @property
+    def questions(self) -> dict[str, Labels]:
+        """Those that have a policy. With several findings, `MAIN` only gathers their answers."""
+        return self.further if self.labels.findings else {MAIN: self.labels, **self.further}
+
+    def truths(self, records: Sequence[Record]) -> dict[str, np.ndarray]:
+        """For `MAIN` and each further question: the records' class indices, or `UNKNOWN`."""
+        main = self.labels.indices(record.label for record in records)
+        further = further_truths(self.labels, self.targets, records)
+        return {MAIN: main} | dict(zip(self.further, further, strict=True))
+
+    def policy_of(self, question: str) -> Policy:
+        return self.policy if question == MAIN else self.other_policies.get(question, Policy())
+
+    def with_policies(self, policies: Mapping[str, Policy]) -> Self:
+        """By the keys of `probabilities` and `ablations`. The others stay."""
+        others = {**self.other_policies, **policies}
+        main = others.pop(MAIN, self.policy)
+        return dataclasses.replace(self, policy=main, other_policies=others)
+
     @property
     def program(self) -> tuple[Network, tuple[str, ...], bool]:
         """The static arguments of `forward`. A solved network's encoder does its own mirroring."""
         mirror = self.architecture.mirror and not self.architecture.is_solved
-        return self.network, tuple(self.target_labels), mirror
+        return self.network, tuple(self.further), mirror
 
     def in_dtype(self, dtype: str) -> Self:
         """The same model, with its backbone's products in another precision."""
@@ -135,21 +165,30 @@ class Model:
             doubts = doubts._replace(
                 out_of_range=out_of_range.sum(1) > 0, missing_inputs=missing > 0
             )
-        targets = {
-            name: decide(labels, self._policy_of(name).cuts, probabilities[name])
-            for name, labels in self.target_labels.items()
+        at_the_site = Doubts(other_site=doubts.other_site)
+        further = {
+            name: decide(labels, self.policy_of(name).cuts, probabilities[name], at_the_site)
+            for name, labels in self.further.items()
         }
-        return Answer(reading, decide(self.labels, cuts, probabilities[MAIN], doubts), targets)
+        if not self.labels.findings:
+            return Answer(reading, decide(self.labels, cuts, probabilities[MAIN], doubts), further)
+        each = xp.stack([further[FINDING + name].decision for name in self.labels.findings], axis=1)
+        made = rule.of_findings(self.labels, probabilities[MAIN], each, doubts)
+        return Answer(reading, made, further)
 
     def probabilities(self, reading: Reading, inputs: Any, xp: ModuleType = np) -> dict[str, Any]:
-        """Calibrated, for `MAIN` and for each target."""
+        """Calibrated, for `MAIN` and for each further question."""
+        further = {
+            name: self._calibrated(found, reading, xp, name)
+            for name, found in reading.targets.items()
+        }
+        if self.labels.findings:
+            each = [further[FINDING + name] for name in self.labels.findings]
+            return {MAIN: rule.joined_probabilities(self.labels, each, xp)} | further
         mean = _mean_of_branches(reading)
         if self.fusion:
             mean = self.fusion.joined(mean, self.fusion.usable(inputs, xp), xp)
-        return {MAIN: self._calibrated(mean, reading, xp)} | {
-            name: soften(found, self._policy_of(name).temperature, xp=xp)
-            for name, found in reading.targets.items()
-        }
+        return {MAIN: self._calibrated(mean, reading, xp)} | further
 
     def ablations(self, reading: Reading, inputs: np.ndarray) -> dict[str, Decisions]:
         """What each part of the model would decide alone: a branch, the image or the inputs."""
@@ -171,19 +210,22 @@ class Model:
         """One image's results, as predictions.csv names them."""
         row = rule.cells(self.labels, decisions)
         for prefix, labels in self.target_labels.items():
-            own = rule.probability_cells(labels, targets[prefix].probabilities)
+            own = rule.probability_cells(labels, targets[prefix])
             row |= {f"{prefix}/{name}": value for name, value in own.items()}
         return row
 
-    def _policy_of(self, target: str) -> Policy:
-        return self.other_policies.get(target, Policy())
-
-    def _calibrated(self, probabilities: Any, reading: Reading, xp: ModuleType) -> Any:
+    def _calibrated(
+        self, probabilities: Any, reading: Reading, xp: ModuleType, question: str = MAIN
+    ) -> Any:
+        labels = self.further.get(question, self.labels)
         offsets = sum(
             weights[None] if name == "bias" else reading.vectors[name] @ weights
-            for name, weights in self.correction.items()
+            for name, weights in self.corrections.get(question, {}).items()
         )
-        return soften(probabilities, self.policy.temperature, offsets, xp)
+        # Adapting is fitted on probabilities that have one peak, and may give them a second.
+        probabilities = labels.with_one_peak(probabilities, xp)
+        softened = soften(probabilities, self.policy_of(question).temperature, offsets, xp)
+        return labels.with_one_peak(softened, xp)
 
     def _cuts_with_gaps(self, gaps: Mapping[str, Any], xp: ModuleType) -> Cuts:
         """Scores that lack an input meet the thresholds that were fitted on such scores."""
@@ -198,6 +240,14 @@ class Model:
             review_below=xp.where(gaps[IMAGE_ONLY], alone.review_below, cuts.review_below),
             rule_out=rule_out,
         )
+
+
+def further_truths(
+    labels: Labels, targets: Sequence[Target], records: Sequence[Record]
+) -> tuple[np.ndarray, ...]:
+    """In the order of `Model.further`."""
+    presence = labels.answers(record.label for record in records).T if labels.findings else ()
+    return (*presence, *(target.indices(records) for target in targets))
 
 
 def _mean_of_branches(reading: Reading) -> Any:

@@ -9,7 +9,7 @@ from attnjax.decisions.calibration import softmax
 from attnjax.decisions.exam_pooling import ExamPooling
 from attnjax.decisions.rule import Decisions
 from attnjax.model import batching
-from attnjax.model.core import MAIN, Answer, Model
+from attnjax.model.core import FINDING, MAIN, Answer, Model
 from attnjax.model.forward import Reading
 from attnjax.nn.solved import OVERALL, STRENGTH, head_name
 
@@ -29,7 +29,16 @@ def pooled(model: Model, images: Reading, xp: ModuleType = np) -> tuple[Any, Any
 
     return {MAIN: of_head(0, images.branches[MAIN])}, {
         name: of_head(number, images.targets[name])
-        for number, name in enumerate(model.target_labels, start=1)
+        for number, name in enumerate(model.further, start=1)
+    }
+
+
+def strongest_findings(images: Reading, xp: ModuleType = np) -> dict[str, Any]:
+    """For an exam that is not pooled: each finding's probabilities in the image that shows it best."""
+    return {
+        name: each[xp.argmax(each[:, 1], keepdims=True)]
+        for name, each in images.targets.items()
+        if name.startswith(FINDING)
     }
 
 
@@ -71,7 +80,11 @@ class Exam:
         """The place of its key image, and that image's reading with the exam's probabilities."""
         assert self._most_urgent and self._strongest
         if not self._pooling:
-            return self._most_urgent[1:]
+            _, place, key = self._most_urgent
+            if len(self) == 1 or not self._model.labels.findings:
+                return place, key
+            found = batching.rows(strongest_findings(batching.stacked(self._readings)), 0)
+            return place, key._replace(targets=key.targets | found)
         _, place, key = self._strongest
         images = batching.stacked(self._readings)
         branches, targets = batching.rows(pooled(self._model, images), 0)

@@ -15,9 +15,10 @@ import numpy as np
 from jax import Array
 
 from attnjax.data.images.decode import Pixels
+from attnjax.decisions.rule import Cuts
 from attnjax.errors import InputError, require
 from attnjax.model import batching, lesions, onnx_file, stacks
-from attnjax.model.core import Answer, Model
+from attnjax.model.core import FINDING, Answer, Model
 from attnjax.model.exams import Exam
 from attnjax.model.replay import replay
 from attnjax.model.scorer import Scorer
@@ -103,6 +104,10 @@ def _graph(model: Model, given: dict[str, np.ndarray]) -> Any:
 def _metadata(model: Model) -> dict[str, Any]:
     described = dataclasses.asdict(model.labels) | model.policy.cuts._asdict()
     described["image_size"] = model.image_size
+    if findings := model.labels.findings:
+        described["findings"] = findings
+        for key in Cuts._fields:
+            described[key] = [getattr(model.policy_of(FINDING + name), key) for name in findings]
     if model.window:
         described["window"] = model.window
     if model.fusion:
@@ -127,6 +132,8 @@ def _outputs(model: Model, given: dict[str, Array]) -> dict[str, Array]:
         "attention": reading.attention,
         "decision": made.decision,
     }
+    if model.labels.findings:
+        outputs["findings"] = made.by_finding
     if model.familiarity:
         outputs["unfamiliar"] = made.doubts.unfamiliar
     for name, target in targets.items():

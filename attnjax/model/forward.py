@@ -22,7 +22,7 @@ class Reading(NamedTuple):
     """What a network makes of a batch, before any calibration or decision."""
 
     branches: dict[str, Any]  # branch -> probabilities [batch, class]
-    targets: dict[str, Any]  # "target/<column>" -> probabilities [batch, class]
+    targets: dict[str, Any]  # further question -> probabilities [batch, class]
     vectors: dict[str, Any]  # name -> [batch, n]: for doubting and for adapting
     maps: dict[str, Any]  # name -> [batch, h, w] with a peak of 1. Each target has one too.
     attention: Any = None  # [batch, size, size]: the mean of the network's own maps

@@ -48,9 +48,11 @@ class Prediction:
         exams: Each exam's id, or else its path, or else its place, such as "images[3]".
         key_image: The index, within its exam, of the image that shows the finding best.
         classes: The names of the columns of `probabilities`.
-        probabilities: [n, classes], calibrated.
-        predicted: The most probable class.
-        decision: What to act on: a class, or "review".
+        probabilities: [n, classes], calibrated. Those of several findings do not add up to 1.
+        predicted: The most probable class, the median grade, or the findings, as in "Mass|Nodule".
+        expected_grade: The mean of the grades, weighted by their probabilities. Else None.
+        findings: For each of several findings, its n decisions: "yes", "no" or "review".
+        decision: What to act on: a class, a grade or the findings, or else "review".
         reason: Why the decision is "review", and else an empty string.
         severe_score: The probability of the severe classes, or None if there is none.
         finding: Whether the finding score reaches the threshold. None with no negative class.
@@ -59,7 +61,7 @@ class Prediction:
         other_site: Whether it is unlike each known site's images. None if the model cannot tell.
         attention: [n, S, S] from 0 to 1, over the whole upright key image: the mean of the maps.
         maps: Each map of the key image by its name, as [n, h, w] with a peak of 1. A plain model
-            has Grad-CAM.
+            has Grad-CAM, and each of several findings has "finding/<name>".
         masks: A boolean [height, width] array at the upright original's size. It is true on the
             lesions, and empty if the decision is no finding. A volume, a clip or images that are
             given `exams` have [images, height, width], or a list if their sizes differ. It is
@@ -92,11 +94,9 @@ class Prediction:
     exams: list[str]
     key_image: list[int]
     volume_ml: list[float | None]
-
-    @property
-    def predicted(self) -> list[str]:
-        """The most probable class of each exam."""
-        return [self.classes[index] for index in self.probabilities.argmax(axis=1)]
+    predicted: list[str]
+    expected_grade: list[float | None]
+    findings: dict[str, list[str]]
 
 
 class Model:
@@ -104,12 +104,15 @@ class Model:
 
     Attributes:
         classes: The names of the classes, in the order of the probabilities.
+        kind: "classes", "grades" or "findings". Grades are in order, from the mildest.
         negative_classes: Those that mean "no finding".
         severe_classes: Those that must not be missed.
         rule_out: The severe probability below which an image may be decided as a milder class.
         image_size: The side of the square that the model stretches each image to.
         temperature: What the logits are divided by, to calibrate the probabilities.
         threshold: The finding score from which an image counts as having a finding.
+        thresholds: For each of several findings, the probability from which it is there. Then
+            `rule_out`, `temperature` and `threshold` mean nothing.
         variables: The network's weights, as a pytree of JAX arrays for `apply`.
         cv: After `attnjax.fit`, an `Estimate` for each key that a run's metrics.json has under
             `cv`. None if the model was loaded, or was not cross-validated: only `fast` and `best`
@@ -128,6 +131,10 @@ class Model:
     @property
     def classes(self) -> tuple[str, ...]:
         return self._model.labels.classes
+
+    @property
+    def kind(self) -> str:
+        return self._model.labels.kind
 
     @property
     def negative_classes(self) -> tuple[str, ...]:
@@ -152,6 +159,11 @@ class Model:
     @property
     def threshold(self) -> float:
         return self._model.policy.threshold
+
+    @property
+    def thresholds(self) -> dict[str, float]:
+        model = self._model
+        return {n: model.policy_of(core.FINDING + n).threshold for n in model.labels.findings}
 
     @functools.cached_property
     def variables(self) -> dict[str, Any]:
@@ -241,6 +253,11 @@ class Model:
             reading.maps,
             exams=[exam.name for exam in given],
             key_image=[exam.key for exam in scored],
+            predicted=[row["predicted"] for row in table],
+            expected_grade=[row.get("expected_grade") for row in table],
+            findings={
+                name: [row[f"decision_{name}"] for row in table] for name in model.labels.findings
+            },
             decision=[row["decision"] for row in table],
             unfamiliar=flags("unfamiliar"),
             other_site=flags("other_site"),

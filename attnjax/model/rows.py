@@ -81,7 +81,7 @@ class Item(NamedTuple):
 
 def lesion_class(labels: Labels, made: Decisions) -> str | None:
     """The class that an outline stands for. With no finding there is no outline."""
-    return labels.likeliest_finding(made.probabilities) if made.has_lesion else None
+    return made.lesion_class(labels) if made.has_lesion else None
 
 
 def add_to(patient: Patient, model: Model, item: Item, answer: Answer) -> None:
@@ -124,6 +124,8 @@ def _results(model: Model) -> list[str]:
     return [
         *("group", "decision", "reason"),
         *of_classes(model.labels),
+        *(["expected_grade"] if model.labels.kind == "grades" else []),
+        *(f"decision_{name}" for name in model.labels.findings),
         "severe_score",
         *(["finding_score", "finding"] if model.labels.negative_classes else []),
         *("unfamiliar", "other_site"),

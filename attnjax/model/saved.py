@@ -24,7 +24,7 @@ from attnjax.decisions.patients import Pooling
 from attnjax.decisions.policy import Goals, Policy
 from attnjax.errors import InputError
 from attnjax.model import migration
-from attnjax.model.core import Model, Provenance
+from attnjax.model.core import MAIN, Model, Provenance
 from attnjax.model.fusion import TabularFusion
 from attnjax.model.release_2.ensemble import Ensemble
 from attnjax.nn import factory, sources, weights
@@ -34,12 +34,17 @@ from attnjax.nn.zoom import Zoom
 from attnjax.runtime import storage
 
 FORMAT_VERSION = 4  # `migration` reads the earlier ones.
-_BESIDE_THE_NETWORK = ("familiarity", "correction", "fusion")
+_BESIDE_THE_NETWORK = ("familiarity", "correction", "further_corrections", "fusion")
 
 
 def write(model: Model, folder: Path) -> None:
     arrays = model.variables | {
-        "correction": dict(model.correction),
+        "correction": dict(model.corrections.get(MAIN, {})),
+        # By number, since a question's name may hold any character.
+        "further_corrections": {
+            str(number): dict(model.corrections.get(name, {}))
+            for number, name in enumerate(model.further)
+        },
         "familiarity": model.familiarity._asdict() if model.familiarity else {},
         "fusion": dict(model.fusion.arrays) if model.fusion else {},
     }
@@ -114,8 +119,9 @@ def _model(described: dict[str, Any], arrays: dict[str, Any], file: Path) -> Mod
     policy = _from_fields(Policy, described)
     if not (0 < policy.temperature < math.inf and math.isfinite(policy.threshold)):
         raise InputError(f"{file} is damaged: its temperature or threshold is out of range.")
-    network = _network(architecture, described)
-    summaries, correction, fusion = (arrays.pop(name, {}) for name in _BESIDE_THE_NETWORK)
+    labels = _from_fields(Labels, {"kind": "classes"} | described)
+    network = _network(architecture, labels, described)
+    summaries, correction, further, fusion = (arrays.pop(name, {}) for name in _BESIDE_THE_NETWORK)
     if _shapes(arrays) != _shapes(weights.shapes(network, architecture.image_size)):
         tensors = file.with_name("model.safetensors")
         raise InputError(f"{tensors} does not fit the architecture in the model.json beside it.")
@@ -123,11 +129,11 @@ def _model(described: dict[str, Any], arrays: dict[str, Any], file: Path) -> Mod
     pooling = described["pooling"]
     exam_pooling = described.get("exam_pooling")
     provenance = described["provenance"]
-    return Model(
+    model = Model(
         architecture,
         network,
         {"batch_stats": {}, **arrays},
-        _from_fields(Labels, described),
+        labels,
         policy,
         pooling=Pooling(**pooling | {"policy": Policy(**pooling["policy"])}),
         other_policies={name: Policy(**each) for name, each in described["other_policies"].items()},
@@ -135,16 +141,18 @@ def _model(described: dict[str, Any], arrays: dict[str, Any], file: Path) -> Mod
         targets=tuple(Target(**each) for each in described["targets"]),
         fusion=TabularFusion(columns, fusion, described["farthest_input"]) if columns else None,
         familiarity=Familiarity(**summaries).vetted() if summaries else None,
-        correction=correction,
         decoding=int(preprocessing["decoding"]),
         window=preprocessing.get("window", ()),
         provenance=Provenance(**provenance | {"goals": Goals(**provenance["goals"])}),
     )
+    corrections = {name: further.get(str(number)) for number, name in enumerate(model.further)}
+    corrections[MAIN] = correction
+    return dataclasses.replace(model, corrections={k: v for k, v in corrections.items() if v})
 
 
-def _network(architecture: Architecture, described: dict[str, Any]) -> Network:
+def _network(architecture: Architecture, labels: Labels, described: dict[str, Any]) -> Network:
     backbone = factory.backbone_from_json(architecture.backbone, described["backbone"])
-    classes = len(described["classes"])
+    classes = len(labels.classes)
     targets = tuple(len(target["classes"]) for target in described["targets"])
     if ensemble := described.get("ensemble"):
         backbone = factory.configured(backbone, architecture)

@@ -14,7 +14,7 @@ from jax import Array
 from attnjax.decisions.labels import Labels
 from attnjax.decisions.rule import Decisions
 from attnjax.model.core import Answer, Model
-from attnjax.model.exams import pooled
+from attnjax.model.exams import pooled, strongest_findings
 from attnjax.model.forward import Reading
 from attnjax.nn.solved import STRENGTH
 from attnjax.nn.weights import Variables
@@ -40,6 +40,7 @@ def apply(
     with jax.default_matmul_precision("highest"):
         key = _most_urgent(model.labels, made)
         alone = _row(reading, key)
+        alone = alone._replace(targets=alone.targets | strongest_findings(reading, jnp))
         if not (pooling := model.exam_pooling):
             return StackAnswer(model.answer(alone, inputs, jnp), key, reading, made.has_lesion)
 
@@ -72,6 +73,8 @@ def _most_urgent(labels: Labels, made: Decisions) -> Array:
     counted = is_suspect if labels.can_clear else found == found.max(axis=1, keepdims=True)
     # As odds, since in float32 the probabilities of sure images all round to 1.
     odds = (found * counted).sum(axis=1) / ((found * (1.0 - counted)).sum(axis=1) + 1e-30)
+    if labels.findings:
+        odds = -(jnp.log(1 - found + 1e-7) * is_suspect).sum(axis=1)
     return jnp.where(urgency == urgency.max(), odds, -1).argmax(keepdims=True)
 
 

@@ -76,7 +76,7 @@ class Review:
             return
         alone = Stretch(
             score=self.scores[-1],
-            predicted=labels.likeliest_finding(made.probabilities),
+            predicted=made.lesion_class(labels),
             frame=frame,
             time=time,
             start_frame=frame,

@@ -54,6 +54,7 @@ class Solved(Encoder):
     descriptors: Descriptors
     classes: int
     targets: tuple[int, ...] = ()  # How many classes each further column has.
+    findings: int = 0  # Each is a further question, with a locator of its own. They come first.
     outlines: bool = False  # Whether it has a decoder.
     # Distances from the training site, in units of the one that 95% of its own images stay within.
     home: float = 0.9
@@ -63,6 +64,11 @@ class Solved(Encoder):
     def widths(self) -> dict[str, int]:
         """Of each descriptor that the heads read, in alphabetical order."""
         return self.descriptors.widths(self.width)
+
+    @property
+    def class_counts(self) -> tuple[int, ...]:
+        """Of each head."""
+        return (self.classes, *[2] * self.findings, *self.targets)
 
     @property
     def zooms(self) -> bool:
@@ -84,7 +90,8 @@ class Solved(Encoder):
     @nn.nowrap
     def constants(self) -> dict[str, Any]:
         parts = {"descriptors": asdict(self.descriptors), "zoom": asdict(self.zoom)}
-        return {"solved": parts | {"home": self.home, "away": self.away, "outlines": self.outlines}}
+        plain = {name: getattr(self, name) for name in ("home", "away", "outlines", "findings")}
+        return {"solved": parts | plain}
 
     @nn.nowrap
     def aim(self, locator: Array, aspect: Array, patches: Array) -> Array:
@@ -119,7 +126,11 @@ class Solved(Encoder):
             # The biases come along, which is as right in a mean as in a weighted one.
             vectors |= {OVERALL + name: head.logits(means, away) for name, head in heads.items()}
         targets = []
-        for head in further:
+        if self.findings:
+            evidence = jax.vmap(jax.vmap(self._evidence, (0, None)), (None, 1))
+            maps = evidence(patches, self._fitted("finding_locators"))
+            targets += [(further[k].logits(described, away), maps[k]) for k in range(self.findings)]
+        for head in further[self.findings :]:
             logits = head.logits(described, away)
             kernels = matmul(jax.nn.softmax(logits), head.kernels["whole"].T)
             targets.append((logits, jax.vmap(self._evidence)(patches, kernels)))
@@ -154,7 +165,8 @@ class Solved(Encoder):
         decoding = decoder.shapes(self.width) | {"projection": projection, "blend": (2,)}
         return {
             "locator": zeros((self.attended_width, descriptors.QUARTERS)),
-            "heads": {head_name(k): head(n) for k, n in enumerate((self.classes, *self.targets))},
+            "finding_locators": zeros((self.width, self.findings)),
+            "heads": {head_name(k): head(n) for k, n in enumerate(self.class_counts)},
             "site": {
                 "centre": texture,
                 "scale": zeros(1),
@@ -196,5 +208,5 @@ class Solved(Encoder):
 
 
 def head_name(number: int) -> str:
-    """The main class's head is number 0, and the further targets' follow."""
+    """The main class's head is number 0, and those of the further questions follow."""
     return f"{number:03}"

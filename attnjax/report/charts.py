@@ -39,11 +39,9 @@ _UNIT = (-0.02, 1.02)
 
 def draw_charts(results: Results, folder: Path) -> dict[str, str]:
     """Saves each chart that applies, and returns its SVG by name."""
-    charts: dict[str, Callable[[Axes, Results], None]] = {
-        "reliability": _reliability,
-        "confusion": _confusion,
-        "review": _review,
-    }
+    charts: dict[str, Callable[[Axes, Results], None]] = {"reliability": _reliability}
+    if not results.labels.findings:
+        charts |= {"confusion": _confusion, "review": _review}
     if results.labels.risk(results.truth, results.decisions.probabilities):
         charts["decision_curve"] = _decision_curve
     if results.adapted and len(results.adapted.curve) > 1:
@@ -92,12 +90,19 @@ def _sides(results: Results) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     sides = []
     if labels.negative_classes:
         sides.append(("Any finding", labels.is_finding[truth], labels.finding_score(probabilities)))
-    if len(labels.classes) > 2 or not sides:
+    if labels.findings:
+        each = zip(results.answers.T, probabilities.T[labels.is_finding], strict=True)
+        for name, (answers, scores) in zip(labels.findings, each, strict=True):
+            sides.append((name, answers[answers >= 0] == 1, scores[answers >= 0]))
+    elif labels.kind == "grades":
+        for cut, name in enumerate(labels.classes[1:], start=1):
+            sides.append((f"{name} or worse", truth >= cut, probabilities[:, cut:].sum(axis=1)))
+    elif len(labels.classes) > 2 or not sides:
         sides += [(name, truth == k, probabilities[:, k]) for k, name in enumerate(labels.classes)]
     for name, positive, scores in sides:
         if positive.any() and not positive.all():
             _, true, false = classification.operating_points(
-                positive, scores, np.ones((1, len(truth)))
+                positive, scores, np.ones((1, len(scores)))
             )
             yield name, true[0], false[0]
 
@@ -160,11 +165,18 @@ def _precision_recall(axes: Axes, results: Results) -> None:
 
 
 def _reliability(axes: Axes, results: Results) -> None:
-    bins = classification.confidence_bins(results.decisions.probabilities)
+    """Of the likeliest class or, for several findings, of each one's likelier answer."""
+    probabilities = results.decisions.probabilities
+    truth = results.answers
+    if results.labels.findings:
+        yes = probabilities[:, results.labels.is_finding][truth >= 0]
+        probabilities = np.c_[1 - yes, yes]
+        truth = truth[truth >= 0]
+    bins = classification.confidence_bins(probabilities)
     bins = bins[:, bins.any(axis=0)]
     counts = bins.sum(axis=0)
-    confidence = results.decisions.probabilities.max(axis=1) @ bins / counts
-    accuracy = (results.decisions.probabilities.argmax(axis=1) == results.truth) @ bins / counts
+    confidence = probabilities.max(axis=1) @ bins / counts
+    accuracy = (probabilities.argmax(axis=1) == truth) @ bins / counts
     axes.plot([0, 1], [0, 1], ":", color="grey")
     axes.plot(confidence, accuracy, linewidth=1)
     axes.scatter(confidence, accuracy, s=10 + 190 * counts / counts.sum(), clip_on=False)
@@ -234,7 +246,9 @@ def _labels_needed(axes: Axes, results: Results) -> None:
 
 
 def _confusion(axes: Axes, results: Results) -> None:
-    counts = classification.confusion_matrix(results.truth, results.decisions.probabilities)
+    labels = results.labels
+    predicted = labels.predicted(results.decisions.probabilities)
+    counts = classification.confusion_matrix(results.truth, predicted, len(labels.classes))
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     names = [_short(name, 14) for name in results.labels.classes]
     font = min(10, 70 / len(counts))

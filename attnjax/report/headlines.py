@@ -1,4 +1,4 @@
-"""The results in plain sentences, for the terminal, the report, the page and the model card."""
+"""The main results in plain words, for the terminal, the report, the page and the model card."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,17 +15,50 @@ def cases(found: Found) -> tuple[int, str]:
     return found[unit]["value"], unit
 
 
+def purpose(labels: Labels, unit: str) -> str:
+    if labels.findings:
+        return f"The model looks in {unit} for each of the findings {listed(labels.findings)}."
+    if labels.kind == "grades":
+        return f"The model grades {unit} as {listed(labels.classes, 'or')}, from the mildest up."
+    return f"The model sorts {unit} into the classes {listed(labels.classes)}."
+
+
 def headline(found: Found, labels: Labels) -> list[str]:
-    """What was missed and what was cleared. With no severe class, each class's sensitivity."""
+    """How near the grades came or how the findings fared, and then what was missed and cleared."""
+    lead = _of_grades(found) if labels.kind == "grades" else _of_findings(found, labels)
+    if "severe/count" in found:
+        return [*lead, *_of_severe_classes(found, labels)]
+    return lead or _sensitivities(found, labels)
+
+
+def _of_grades(found: Found) -> list[str]:
+    kappa = found["weighted_kappa"]
+    agreement = "" if kappa["value"] is None else f"The quadratic weighted kappa is {_number(kappa)}. "
+    return [
+        f"{agreement}The predicted grade is off by {_number(found['grade_error'])} on average, and "
+        f"is within one grade of the label for {percent(found['within_one'])}."
+    ]
+
+
+def _of_findings(found: Found, labels: Labels) -> list[str]:
+    aucs = {name: found[f"auc/{name}"]["value"] for name in labels.findings}
+    ranked = sorted((auc, name) for name, auc in aucs.items() if auc is not None)
+    if not ranked:
+        return []
+    lead = f"The mean AUC of {len(ranked)} findings is {_number(found['auc'])}."
+    ends = " It runs from {:.2f} for {} to {:.2f} for {}.".format(*ranked[0], *ranked[-1])
+    return [lead + ends] if len(ranked) > 1 else [lead]
+
+
+def _sensitivities(found: Found, labels: Labels) -> list[str]:
+    recalls = ((name, found[f"recall/{name}"]) for name in labels.scored_classes)
+    parts = [f"{percent(each)} for {name}" for name, each in recalls if each["value"] is not None]
+    unit = cases(found)[1]
+    return [f"Its sensitivity, the share of a class's {unit} that it names, is {listed(parts)}."]
+
+
+def _of_severe_classes(found: Found, labels: Labels) -> list[str]:
     count, unit = cases(found)
-    if "severe/count" not in found:
-        recalls = ((name, found[f"recall/{name}"]) for name in labels.classes)
-        parts = [
-            f"{percent(each)} for {name}" for name, each in recalls if each["value"] is not None
-        ]
-        return [
-            f"Its sensitivity, the share of a class's {unit} that it names, is {listed(parts)}."
-        ]
     sentences = _counted(found, labels, "", unit)
     if "per_group/images" in found and found["per_group/images"]["value"] < count:
         first, *rest = _counted(found, labels, "per_group/", "patients or videos")
@@ -34,6 +67,25 @@ def headline(found: Found, labels: Labels) -> list[str]:
         before = round(found["against/severe/missed"]["value"] * count)
         sentences.append(f"The model that it is compared with missed {before} of those {count}.")
     return sentences
+
+
+def by_finding(found: Found, labels: Labels, *, with_intervals: bool = True) -> list[list[str]]:
+    """A table of several findings, with its header first."""
+
+    def cell(key: str) -> str:
+        estimate = found[key]
+        if estimate["value"] is None:
+            return "n/a"
+        if isinstance(estimate["value"], int):
+            return str(estimate["value"])
+        return _number(estimate) if with_intervals else f"{estimate['value']:.2f}"
+
+    columns = {"present": "Cases", "unknown": "Unknown", "auc": "AUC"}
+    columns |= {"recall": "Sensitivity", "specificity": "Specificity", "precision": "PPV"}
+    if not any(found[f"unknown/{name}"]["value"] for name in labels.findings):
+        del columns["unknown"]
+    rows = ([name, *(cell(f"{key}/{name}") for key in columns)] for name in labels.findings)
+    return [["Finding", *columns.values()], *rows]
 
 
 def against_readers(found: Found) -> list[str]:
@@ -67,6 +119,11 @@ def percent(estimate: Found) -> str:
     if estimate["low"] is None:
         return f"{estimate['value']:.0%}"
     return f"{estimate['value']:.0%} ({estimate['low']:.0%} to {estimate['high']:.0%})"
+
+
+def _number(estimate: Found) -> str:
+    interval = "" if estimate["low"] is None else " ({low:.2f} to {high:.2f})".format(**estimate)
+    return f"{estimate['value']:.2f}{interval}"
 
 
 def _counted(found: Found, labels: Labels, prefix: str, units: str) -> list[str]:

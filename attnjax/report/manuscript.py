@@ -8,7 +8,7 @@ from attnjax.errors import listed
 from attnjax.evaluation.results import Results
 from attnjax.report import headlines, methods, tables
 from attnjax.report.tables import Table
-from attnjax.report.titles import OTHER_TITLES, SEVERE_TITLES, TITLES
+from attnjax.report.titles import GRADE_TITLES, OTHER_TITLES, SEVERE_TITLES, TITLES
 
 _MAIN = ("accuracy", "balanced_accuracy", "auc", "sensitivity", "specificity", "pointing")
 _OF_OUTLINES = ("dice", "box_dice", "diameter_error")
@@ -22,6 +22,9 @@ def main_tables(results: Results) -> dict[str, Table]:
         f"Characteristics of the {kind}data, by split.{note}": results.characteristics,
         f"Results on the {kind}{results.split} split, with 95% intervals.": _scores(results),
     }
+    if results.labels.findings:
+        of_each = headlines.by_finding(results.metrics, results.labels)
+        found["Each finding at its own threshold, with 95% intervals."] = of_each
     if results.by_size:
         found["Severe lesions that were found, by their longest diameter."] = by_size(results)
     if results.readers:
@@ -42,7 +45,7 @@ def model_card(results: Results) -> str:
     text = tables.as_text
     kind = "synthetic " * results.synthetic
     metrics = results.metrics
-    purpose = f"The model sorts {kind}images into the classes {listed(labels.classes)}."
+    purpose = headlines.purpose(labels, f"{kind}{results.unit}")
     if labels.severe_classes:
         purpose += (
             f" It is meant to rule out {listed(labels.severe_classes)}. Where it cannot, it names "
@@ -52,7 +55,7 @@ def model_card(results: Results) -> str:
     limits = [
         "It is research software, and not a medical device. It must not decide a patient's care.",
         "The figures hold for images like those that it was scored on. Test it at each new site.",
-        "It gives each image one class, and knows no other condition.",
+        "It knows no other condition than those that are named above.",
         *(["Its outlines are rough, since they are cut from its attention map."] * results.rough),
         *(
             f"The threshold for ruling out was {r}."
@@ -78,12 +81,14 @@ def model_card(results: Results) -> str:
 
 
 def _scores(results: Results) -> Table:
-    titles = {key: title for key, (title, _) in SEVERE_TITLES.items()}
+    titles = {key: title for key, (title, _) in (GRADE_TITLES | SEVERE_TITLES).items()}
     titles |= {key: (TITLES | OTHER_TITLES)[key][0] for key in (*_MAIN, *_OF_OUTLINES)}
     # Called a sensitivity, it would seem to contradict the missed cases, which follow the decision.
-    titles |= {
-        f"recall/{c}": f"Recall of {c}, as the likeliest class" for c in results.labels.classes
-    }
+    labels = results.labels
+    if labels.kind == "classes":
+        titles |= {f"recall/{c}": f"Recall of {c}, as the likeliest class" for c in labels.classes}
+    if labels.kind == "grades":
+        titles |= {f"auc/at_least/{c}": f"ROC AUC for {c} or worse" for c in labels.classes}
     unit = results.unit.removesuffix("s")
     columns = {f"By {unit}": (results.metrics, "")}
     if "per_group/images" in results.metrics:

@@ -23,6 +23,7 @@ def paragraph(results: Results) -> str:
         _data,
         _model,
         _exams,
+        _question,
         _columns,
         _outlines,
         _training,
@@ -38,9 +39,9 @@ def _data(results: Results) -> str:
     uses = _SPLITS | ({"train": "adaptation"} if results.adapted else {})
     is_grouped = any(results.patients.values())
     sizes = [
-        f"{sum(row.values())} {results.unit}{f' ({results.groups[split]} groups)' * is_grouped} "
+        f"{results.totals[split]} {results.unit}{f' ({results.groups[split]} groups)' * is_grouped} "
         f"for {uses[split]}"
-        for split, row in results.counts.items()
+        for split in results.totals
     ]
     kind = "synthetic " if results.synthetic else ""
     groups = (
@@ -51,7 +52,7 @@ def _data(results: Results) -> str:
         "kept together."
     )
     return (
-        f"The {kind}data set had the classes {listed(results.labels.classes)}, with "
+        f"The {kind}data set had the {results.labels.kind} {listed(results.labels.scored_classes)}, with "
         f"{listed(sizes)}. {groups}"
     )
 
@@ -91,6 +92,22 @@ def _exams(results: Results) -> str:
         "Each exam's descriptors were pooled over its images: as a mean, and as the expected value "
         f"in the most lesion-like of {results.exam_pooling.draws} images drawn at random. Dice was "
         "computed over each whole exam."
+    )
+
+
+def _question(results: Results) -> str:
+    if results.labels.kind == "grades":
+        fitting = "The order of the grades was used in fitting. " * results.architecture.is_solved
+        return (
+            f"{fitting}Probabilities were made unimodal, and their median was the predicted grade."
+        )
+    if not results.labels.findings:
+        return ""
+    sensitivity = results.fields.get("train.target_sensitivity")
+    aim = f"aimed at a sensitivity of {sensitivity:g}" if sensitivity else "started at its prevalence"
+    return (
+        "Each finding had its own stack, temperature and threshold. The threshold "
+        f"{aim}. Where a finding was unknown, that case was left out of its fit and its scores."
     )
 
 
@@ -161,17 +178,28 @@ def _calibration(results: Results) -> str:
 
 def _rule_out(results: Results) -> str:
     labels = results.labels
+    if labels.findings and labels.severe_classes and results.tolerated_miss:
+        limits = {name: results.metrics[f"rule_out/{name}"] for name in labels.severe_classes}
+        return " ".join(
+            f"{name} was ruled out only under a probability of {limit['value']:.2g}, which was "
+            f"{limit.get('reason') or _promise(results)}."
+            for name, limit in limits.items()
+        )
     if not labels.severe_classes or not results.policy.rules_out:
         return ""
     severe = listed(labels.severe_classes, "or")
-    how = results.metrics["rule_out"].get("reason") or (
-        f"fitted on held-out predictions to miss at most {results.tolerated_miss:.0%}, with 95% "
-        "confidence"
-    )
+    how = results.metrics["rule_out"].get("reason") or _promise(results)
     return (
         f"An image was cleared only if its probability of {severe} was under "
         f"{results.policy.rule_out:.2g}, or three quarters of that if it looked like another "
         f"site's. This threshold was {how}."
+    )
+
+
+def _promise(results: Results) -> str:
+    return (
+        f"fitted on held-out predictions to miss at most {results.tolerated_miss:.0%}, with 95% "
+        "confidence"
     )
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from PIL import Image
 
 import attnjax
+from attnjax.data import findings
 from attnjax.errors import listed
 from attnjax.evaluation.results import Case, OutlineCase, Results, Suspect
 from attnjax.report import headlines, manuscript, methods, pictures, tables
 from attnjax.report.charts import draw_charts
-from attnjax.report.titles import ALL_TITLES, COMPARED, ROUGH, SEVERE_TITLES, TITLES
+from attnjax.report.titles import ALL_TITLES, COMPARED, GRADE_TITLES, ROUGH, SEVERE_TITLES, TITLES
 from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.
@@ -45,6 +46,7 @@ def write_page(template: str, file: Path, **context: Any) -> None:
 
 
 def write_report(results: Results, out: Path) -> None:
+    labels = results.labels
     figures = out / "figures"
     storage.make_folder(figures)
     for stale in figures.glob("case-*.png"):
@@ -67,7 +69,11 @@ def write_report(results: Results, out: Path) -> None:
         results=results,
         count=len(results.truth),
         metrics=results.metrics,
-        titles=(SEVERE_TITLES if results.labels.severe_classes else {}) | TITLES,
+        titles=(GRADE_TITLES if labels.kind == "grades" else {})
+        | (SEVERE_TITLES if labels.severe_classes else {})
+        | TITLES,
+        purpose=headlines.purpose(labels, results.unit),
+        by_finding=headlines.by_finding(results.metrics, labels),
         all_titles=ALL_TITLES,
         headline=[
             *headlines.headline(results.metrics, results.labels),
@@ -148,6 +154,11 @@ def _views(case: Case) -> list[tuple[Image.Image, str]]:
         views.append(
             (_marked_overlay(case, case.maps[name]), f"Attention, {name.replace('/', ' ')}")
         )
+    named = {*findings.present(case.record.label), *findings.present(case.predicted)}
+    for name in sorted(name for name in named if f"finding/{name}" in case.maps):
+        heat = pictures.overlay(picture, case.maps[f"finding/{name}"])
+        own = case.record.marked_as(name)
+        views.append((pictures.marked(heat, own, case.mask if own.masks else None), name))
     if case.zoom:
         views.append((pictures.with_grid(picture, case.zoom["grid"]), "Deformation grid"))
         views.append(

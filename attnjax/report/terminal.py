@@ -9,7 +9,7 @@ from attnjax.data.records import Catalogue, Notice, exams, units
 from attnjax.decisions.labels import Labels
 from attnjax.errors import some
 from attnjax.report import headlines
-from attnjax.report.titles import ALL_TITLES, COMPARED, SEVERE_TITLES
+from attnjax.report.titles import ALL_TITLES, COMPARED, GRADE_TITLES, SEVERE_TITLES
 from attnjax.runtime import console
 
 _SHOWN = (
@@ -22,6 +22,12 @@ _SHOWN = (
     "specificity",
     "pointing",
 )
+_CROSS_VALIDATED = {
+    "classes": {"accuracy": "accuracy", "auc": "AUC"},
+    "grades": {"weighted_kappa": "weighted kappa", "grade_error": "mean error"},
+    "findings": {"auc": "mean AUC"},
+}
+_SHOWN_FOR_FINDINGS = ("auc", "macro_f1", "sensitivity", "specificity", "pointing")
 
 
 def print_data(data: Catalogue, negative_classes: Sequence[str], most_details: int = 3) -> None:
@@ -72,7 +78,11 @@ def print_results(
     console.say(f"\nResults on {count} {kind}{split} {unit}:")
     sentences = [*headlines.headline(found, labels), *headlines.against_readers(found)]
     console.say("\n".join([*sentences, *_incomplete_readings(found), ""]))
-    keys = (*(SEVERE_TITLES if "severe/count" in found else ()), *_SHOWN)
+    keys = (
+        *(GRADE_TITLES if labels.kind == "grades" else ()),
+        *(SEVERE_TITLES if "severe/count" in found else ()),
+        *(_SHOWN_FOR_FINDINGS if labels.findings else _SHOWN),
+    )
     titles = {key: ALL_TITLES[key][0] for key in keys} | {"pointing_chance": "Pointing by chance"}
     for key in ("key_image", "dice", "box_dice", "diameter_error"):
         if found.get(key, {}).get("value") is not None:
@@ -83,7 +93,9 @@ def print_results(
     if found.get("review", {}).get("value"):
         titles |= {"review": "Sent to review", "decision_error": "Wrong decisions in the rest"}
     for key in found:
-        if key.startswith("recall/"):
+        if key.startswith("auc/at_least/"):
+            titles[key] = f"ROC AUC for {key.removeprefix('auc/at_least/')} or worse"
+        elif key.startswith("recall/") and not labels.findings:
             titles[key] = f"Recall of {key.removeprefix('recall/')}"
         elif key in ("image_only/auc", "inputs_only/auc"):
             titles[key] = f"ROC AUC from the {key.split('_')[0]} alone"
@@ -95,17 +107,20 @@ def print_results(
         ["Metric", "Value", "95% interval"],
         ([title, *_cells(found[key])] for key, title in titles.items()),
     )
+    if labels.findings:
+        header, *rows = headlines.by_finding(found, labels, with_intervals=False)
+        console.table(header, rows)
     if (limit := found.get("rule_out")) and limit["value"] is not None:
         origin = limit.get("reason", f"fitted on held-out {unit}")
         console.say(
             f"An {unit.removesuffix('s')} is cleared below a severe probability of "
             f"{limit['value']:.2g} ({origin})."
         )
-    if negative_classes := labels.negative_classes:
+    if labels.negative_classes and not labels.findings:
         threshold = found["threshold"]
         origin = threshold.get("reason", f"fitted on held-out {unit}")
         console.say(
-            f"A finding is any class but {some(negative_classes)}, "
+            f"A finding is any class but {some(labels.negative_classes)}, "
             f"at threshold {threshold['value']:.3f} ({origin})."
         )
     if "difference/accuracy" in found:
@@ -121,7 +136,7 @@ def print_results(
         cv = metrics["cv"]
         shown = ", ".join(
             "{} {} ({})".format(name, *_cells(cv[key]))
-            for key, name in (("accuracy", "accuracy"), ("auc", "AUC"))
+            for key, name in _CROSS_VALIDATED[labels.kind].items()
         )
         count, unit = headlines.cases(cv)
         console.say(f"Cross-validated on the other {count} {unit}: {shown}.")

@@ -2,7 +2,7 @@
 
 # Each key's title, and what it means in a clinician's words.
 TITLES = {
-    "accuracy": ("Accuracy", "Images whose most probable class is the right one."),
+    "accuracy": ("Accuracy", "Images whose prediction is exactly their label."),
     "majority_accuracy": (
         "Majority-class accuracy",
         "What always naming the commonest class scores.",
@@ -59,8 +59,17 @@ SEVERE_TITLES = {
     ),
     "severe/auc": ("ROC AUC for severe cases", "How well they rank above the rest. Chance is 0.5."),
 }
-ALL_TITLES = SEVERE_TITLES | TITLES | OTHER_TITLES
+GRADE_TITLES = {
+    "weighted_kappa": (
+        "Quadratic weighted kappa",
+        "Agreement beyond chance, which is 0. Errors count by their square.",
+    ),
+    "grade_error": ("Mean error in grades", "How many grades it is off. Lower is better."),
+    "within_one": ("Within one grade", "Images whose predicted grade is at most one off."),
+}
+ALL_TITLES = GRADE_TITLES | SEVERE_TITLES | TITLES | OTHER_TITLES
 COMPARED = (
+    *GRADE_TITLES,
     *SEVERE_TITLES,
     "accuracy",
     "balanced_accuracy",

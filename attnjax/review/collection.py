@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from attnjax.data import findings
 from attnjax.data.files.tree import casefold
 from attnjax.data.records import Record
 from attnjax.decisions.labels import Labels
@@ -115,10 +116,14 @@ def _test(wanted: Filter, verdicts: Mapping[str, Verdict]) -> Callable[[Case], b
     def has_reason(case: Case) -> bool:
         if wanted.reason != DISAGREES:
             return wanted.reason in case.reasons
-        return case.prediction is not None and label(case) not in ("", case.prediction.likeliest)
+        if not (case.prediction and label(case)):
+            return False
+        found = set(findings.present(case.prediction.predicted)) - set(findings.unknown(label(case)))
+        return set(findings.present(label(case))) != found
 
     def has_class(case: Case) -> bool:
-        return wanted.label == (label(case) or (case.prediction and case.prediction.likeliest))
+        own = label(case) or (case.prediction.predicted if case.prediction else "")
+        return wanted.label in (own, *findings.present(own))
 
     def has_value(case: Case) -> bool:
         if wanted.column:

@@ -8,12 +8,13 @@ from attnjax.data.records import Record, first_images, units
 from attnjax.errors import listed
 from attnjax.metrics.intervals import Estimate
 from attnjax.model.core import Model
-from attnjax.report.titles import ALL_TITLES
+from attnjax.report.titles import ALL_TITLES, GRADE_TITLES
 from attnjax.runtime import storage
 
 FORMAT_VERSION = 1
 _FILE = "comparison.json"
 _SHOWN = (
+    *GRADE_TITLES,
     "severe/missed",
     "severe/specificity",
     "review",
@@ -24,7 +25,7 @@ _SHOWN = (
     "sensitivity",
     "specificity",
 )
-_LOSSES = ("severe/missed", "review")
+_LOSSES = ("severe/missed", "review", "grade_error")
 
 
 class Comparison(NamedTuple):
@@ -47,7 +48,7 @@ def rows(metrics: dict[str, Estimate]) -> list[dict[str, Any]]:
             "verdict": _verdict(metrics[f"difference/{key}"], lower_is_better=key in _LOSSES),
         }
         for key in _SHOWN
-        if metrics[key]["value"] is not None
+        if key in metrics and metrics[key]["value"] is not None
     ]
 
 
@@ -64,7 +65,7 @@ def decisions(
     labels = [record.label for record in first_images(records)]
     unit = units(records)
     severe_classes = after.labels.severe_classes
-    severe = sum(label in severe_classes for label in labels)
+    severe = int(after.labels.is_severe[after.labels.indices(labels)].sum())
     counts = []
     if severe:
         counts.append(
@@ -76,7 +77,7 @@ def decisions(
     if after.policy.rules_out:
         purpose = f"for clearing an {unit.removesuffix('s')}"
         moves.append(_move(purpose, before.policy.rule_out, after.policy.rule_out))
-    if after.labels.negative_classes:
+    if after.labels.negative_classes and not after.labels.findings:
         moves.append(_move("for a finding", before.policy.threshold, after.policy.threshold))
     return [text for text in map(" ".join, (counts, moves)) if text]
 

@@ -92,7 +92,11 @@ def _marks(images: Sequence[Record], folder: Path) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = []
     for record in images:
         where = {} if record.frame is None else {"image": _slice(record)}
-        found += [where | dict(zip(_CORNERS, box, strict=True)) for box in stored_boxes(record)]
+        names = {b: n for n in record.finding_boxes for b in record.marked_as(n).boxes}
+        for shown, box in zip(record.boxes, stored_boxes(record), strict=True):
+            named = {"label": names[shown]} if shown in names else {}
+            found.append(where | named | dict(zip(_CORNERS, box, strict=True)))
+        found += [where] if names else []  # This row has the whole label.
         if not is_volume:
             found += [where | {"mask": str(mask)} for mask in _mask_files(record, folder)]
     if is_volume and any(record.is_outlined for record in images):

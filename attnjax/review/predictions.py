@@ -37,6 +37,7 @@ def out_of_fold(workdir: Path, labels: Labels) -> dict[str, ImagePrediction]:
         return {
             row["digest"]: ImagePrediction(
                 dict(zip(labels.classes, row["probabilities"], strict=True)),
+                labels.classes[np.argmax(row["probabilities"])],
                 row["pointing"],
                 row["unfamiliar"],
                 row["is_close_call"],

@@ -20,6 +20,7 @@ class ImagePrediction(NamedTuple):
     """What the model says of an image or exam; if possible, from before it learned from it."""
 
     probabilities: Mapping[str, float]
+    predicted: str
     points: bool | None = None  # Whether the map peaks on the marked lesion, if there is one.
     unfamiliar: bool = False
     is_close_call: bool = False
@@ -30,11 +31,8 @@ class ImagePrediction(NamedTuple):
     def of(cls, labels: Labels, made: Decisions, points: bool | None = None) -> "ImagePrediction":
         probabilities = dict(zip(labels.classes, made.probabilities.tolist(), strict=True))
         is_close_call = rule.cells(labels, made)["reason"] == rule.CLOSE_CALL
-        return cls(probabilities, points, bool(made.doubts.unfamiliar), is_close_call)
-
-    @property
-    def likeliest(self) -> str:
-        return max(self.probabilities, key=self.probabilities.__getitem__)
+        unfamiliar = bool(made.doubts.unfamiliar)
+        return cls(probabilities, made.predicted(labels), points, unfamiliar, is_close_call)
 
 
 class Reason(enum.StrEnum):
@@ -55,12 +53,14 @@ def reasons(
     found = {}
     if prediction:
         second, first = sorted(prediction.probabilities.values())[-2:]
-        of_label = prediction.probabilities.get(record.label, first)
-        if of_label < min(first, _SUSPECT_BELOW):
+        of_label = _plausibility(record.label, prediction, labels)
+        if of_label < _SUSPECT_BELOW and record.label != prediction.predicted:
             found[Reason.WRONG_LABEL] = -of_label
         if prediction.points is False:
             found[Reason.MISSED_BOX] = -of_label
-        if first - second < _CLOSE_WITHIN or prediction.is_close_call:
+        # Neighbouring grades are nearly always close, and several findings do not compete.
+        is_tied = labels.kind == "classes" and first - second < _CLOSE_WITHIN
+        if is_tied or prediction.is_close_call:
             found[Reason.CLOSE_CALL] = second - first
     # Neither of these is ranked by the model: a fair sample teaches it what is usual.
     if record.label and not record.is_localized and record.label not in labels.negative_classes:
@@ -70,6 +70,16 @@ def reasons(
     if not record.label:
         found[Reason.NO_LABEL] = 0
     return found
+
+
+def _plausibility(label: str, prediction: ImagePrediction, labels: Labels) -> float:
+    """The label's probability. Of several findings, the least of any that the model disputes."""
+    chances = prediction.probabilities
+    if not (labels.findings and label):
+        return chances.get(label, 1)
+    stated, found = labels.answers([label, prediction.predicted])
+    each = np.array([chances[name] for name in labels.findings])
+    return np.where(stated, each, 1 - each)[(stated >= 0) & (stated != found)].min(initial=1)
 
 
 def order(records: Sequence[Record], found: Sequence[Mapping[Reason, float]]) -> list[int]:
@@ -85,10 +95,11 @@ def order(records: Sequence[Record], found: Sequence[Mapping[Reason, float]]) ->
 def explained(reason: Reason, record: Record, prediction: ImagePrediction | None) -> str:
     """In a sentence for the reviewer."""
     chances = prediction.probabilities if prediction else {}
+    predicted = prediction.predicted if prediction else ""
     ranked = sorted(chances, key=lambda name: -chances[name])
     match reason:
         case Reason.WRONG_LABEL:
-            return f"It is labelled {record.label}, and the model takes it for {ranked[0]}."
+            return f"It is labelled {record.label}, and the model takes it for {predicted}."
         case Reason.MISSED_BOX:
             return "The model looked outside the marked lesion. Is the mark right, and whole?"
         case Reason.CLOSE_CALL:

@@ -1,6 +1,6 @@
 """What the solver is given: arrays, with a row for each image."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -18,8 +18,9 @@ class Examples(NamedTuple):
     inner_folds: np.ndarray  # Not by site. Each model holds these out of its own images.
     aspects: np.ndarray  # The originals' width over their height.
     sharpness: np.ndarray  # [images, 1]
-    targets: tuple[np.ndarray, ...]  # Each further column's class indices, or -1 if unknown.
+    targets: tuple[np.ndarray, ...]  # Each further question's class indices, or -1 if unknown.
     inputs: np.ndarray  # [images, slot], with NaN for what is missing.
+    are_grades: bool = False  # Whether the classes are in order.
 
     @property
     def firsts(self) -> np.ndarray:
@@ -38,6 +39,9 @@ class Features(Protocol):
 
     def image(self, row: int) -> np.ndarray:
         """uint8 [size, size, 3]."""
+
+    def finding_masks(self, row: int) -> Mapping[int, np.ndarray]:
+        """The same as `mask`, for each of several findings that has marks of its own there."""
 
     def mask(self, row: int) -> np.ndarray:
         """[size, size]: above 0 on the marked lesions."""

@@ -7,7 +7,7 @@ mean patch of a lesion. Boxes say where the lesions are. Without them, the locat
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import jax
@@ -28,16 +28,22 @@ _PENALTY = 0.5  # Beside features of unit variance.
 _SAMPLE = 480
 _CELLS = 32
 _ENOUGH_BOXES = 50  # From so many marked images on, by their weights, the labels add nothing.
+_FEWEST_FOR_A_FINDING = 5  # Marked images, by their weights.
 _ROUNDS = 8
 _ROUNDS_WITH_NO_NEGATIVE = 2  # Nothing then holds the map back from drifting.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples fall evenly between the whole numbers.
 _CENTRE = 0.2  # People frame a lesion: its deviation from the centre, as a share of the side.
 
 
+class Locators(NamedTuple):
+    shared: np.ndarray  # [model, width, quarter]: for a lesion of any kind.
+    of_findings: np.ndarray  # [model, width, finding]: zeros for one with too few marks.
+
+
 def fit_locators(
     network: Solved, images: Examples, features: Features, learns_from: np.ndarray, seed: int
-) -> np.ndarray:
-    """[model, width, quarter]. `learns_from` is [model, fold]: no other fold reaches it."""
+) -> Locators:
+    """`learns_from` is [model, fold]: no other fold reaches a model's locators."""
     sample = _sample(images)
     sizes = np.bincount(images.groups)[images.groups]
     weights = (learns_from[:, images.folds] * sizes**-0.5).astype(np.float32)
@@ -47,6 +53,8 @@ def fit_locators(
     from_labels = np.maximum(1 - boxes / _ENOUGH_BOXES, 0).astype(np.float32) ** 2
 
     moments = np.zeros((len(weights), width, descriptors.QUARTERS), np.float32)
+    of_findings = np.zeros((len(weights), width, network.findings), np.float32)
+    named = np.zeros((len(weights), 1, network.findings))
     kept = []
     cells = list[np.ndarray]()
     places = np.flatnonzero(in_view)
@@ -56,14 +64,22 @@ def fit_locators(
         chosen = np.random.default_rng([seed, len(cells)]).permutation(places)[:_CELLS]
         moment, some = jax.device_get(_moment(patches[..., :width], in_view, shares, chosen))
         moments += (weights[:, row] * images.is_marked[row])[:, None, None] * moment
+        masks = features.finding_masks(row) if network.findings and images.is_marked[row] else {}
+        for finding, mask in masks.items():
+            own, _ = _moment(patches[..., :width], in_view, _shares(mask, network.cells), chosen)
+            of_findings[..., finding] += weights[:, row, None] * np.sum(jax.device_get(own), axis=1)
+            named[..., finding] += weights[:, row, None]
         if row in sample:
             cells.append(some)
             kept += [patches[..., :width].copy()] if from_labels.any() else []
 
     covariances = _covariances(np.stack(cells), images.folds[sample], learns_from)
     locators = np.stack([_direction(*each) for each in zip(covariances, moments, strict=True)])
+    if network.findings:
+        pairs = zip(covariances, of_findings * (named >= _FEWEST_FOR_A_FINDING), strict=True)
+        of_findings = np.stack([_direction(*each) for each in pairs])
     if not from_labels.any():
-        return locators
+        return Locators(locators, of_findings)
     findings, others = (
         _normalised(weights[:, sample] * side[sample])
         for side in (images.is_finding, ~images.is_finding)
@@ -71,7 +87,8 @@ def fit_locators(
     rounds = np.where(others.any(axis=1), _ROUNDS, _ROUNDS_WITH_NO_NEGATIVE)
     batch = ridge.padded(np.stack(kept)), ridge.padded((findings - others).T)
     learned = np.asarray(_from_labels(network.descriptors, *batch, in_view, covariances, rounds))
-    return locators + from_labels[:, None, None] * (learned[..., None] - locators)
+    blended = locators + from_labels[:, None, None] * (learned[..., None] - locators)
+    return Locators(blended, of_findings)
 
 
 def _sample(images: Examples) -> np.ndarray:

@@ -24,6 +24,9 @@ class Fit(NamedTuple):
     bias: Any  # [outputs]
     held_out: Any  # [rows, outputs]
 
+    def columns(self, chosen: np.ndarray) -> "Fit":
+        return Fit(*(each[..., chosen] for each in self))
+
 
 def fit(
     x: np.ndarray,
@@ -32,17 +35,21 @@ def fit(
     weights: np.ndarray,
     groups: np.ndarray,
     most_for_a_kernel: int = 2560,
+    questions: np.ndarray | None = None,
 ) -> Fit:
     """Regresses the targets on these rows of `x`, at the penalty with the least held-out error.
 
     `x` may be a memory map of any length. The other arrays have one entry for each of `rows`.
-    Past `most_for_a_kernel` rows, the normal equations are the cheaper form.
+    Past `most_for_a_kernel` rows, the normal equations are the cheaper form. `questions` has a
+    number for each column of the targets: each question gets its own penalty.
     """
+    questions = np.zeros(targets.shape[1]) if questions is None else questions
+    together = (questions[:, None] == questions).astype(np.float32)
     weights = (weights / weights.mean()).astype(np.float32)
     if len(rows) > most_for_a_kernel:
-        return _by_normal_equations(x, rows, targets, weights, groups)
+        return _by_normal_equations(x, rows, targets, weights, groups, together)
     arrays = (padded(each, 4 * _ROUNDING) for each in (x[rows], targets, weights, groups))
-    found = jax.device_get(_by_kernel(*arrays))
+    found = jax.device_get(_by_kernel(*arrays, together))
     return found._replace(held_out=found.held_out[: len(rows)])
 
 
@@ -74,7 +81,7 @@ def solve(matrix: Array, penalty: Array, right: Array) -> Array:
 
 
 @jax.jit
-def _by_kernel(x: Array, targets: Array, weights: Array, groups: Array) -> Fit:
+def _by_kernel(x: Array, targets: Array, weights: Array, groups: Array, together: Array) -> Fit:
     """With H = (K + λI)⁻¹, group g's residual without its own rows is (H_gg)⁻¹ (H y)_g."""
     x = x.astype(jnp.float32)
     shares = weights / weights.sum()
@@ -95,14 +102,15 @@ def _by_kernel(x: Array, targets: Array, weights: Array, groups: Array) -> Fit:
         return duals, solve(inverse * same_group, jnp.zeros(()), duals)
 
     duals, residuals = jax.lax.map(at, jnp.array(PENALTIES))
-    best = (residuals**2).sum(axis=(1, 2)).argmin()
-    slopes = matmul(design.T, duals[best]) * scale[:, None] / width
-    bias = level + matmul(root[:, 0], duals[best]) - matmul(mean, slopes)
-    return Fit(slopes, bias, targets - residuals[best] / jnp.maximum(root, 1e-9))
+    best = matmul((residuals**2).sum(axis=1), together).argmin(axis=0)[None, None]
+    duals, residuals = (jnp.take_along_axis(each, best, axis=0)[0] for each in (duals, residuals))
+    slopes = matmul(design.T, duals) * scale[:, None] / width
+    bias = level + matmul(root[:, 0], duals) - matmul(mean, slopes)
+    return Fit(slopes, bias, targets - residuals / jnp.maximum(root, 1e-9))
 
 
 def _by_normal_equations(
-    x: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray
+    x: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray, together: np.ndarray
 ) -> Fit:
     """Memory is that of one batch. The groups are held out in folds, and not one by one."""
     width = x.shape[1]
@@ -126,9 +134,9 @@ def _by_normal_equations(
         kernels, biases = jax.device_get(_from_sums(total - own, width))
         for part, inputs in batches(fold):
             held_out[:, part] = inputs @ kernels + biases[:, None]
-    best = (((held_out - targets) ** 2).sum(axis=2) @ weights).argmin()
-    kernel, bias = (each[best] for each in jax.device_get(_from_sums(total, width)))
-    return Fit(kernel, bias - origin @ kernel, held_out[best])
+    best = (weights @ (held_out - targets) ** 2 @ together).argmin(axis=0)
+    kernel, bias = (np.choose(best, each) for each in jax.device_get(_from_sums(total, width)))
+    return Fit(kernel, bias - origin @ kernel, np.choose(best, held_out))
 
 
 @functools.partial(jax.jit, static_argnums=1)

@@ -19,7 +19,7 @@ from attnjax.nn.solved import SITE_AXES, Solved, head_name
 from attnjax.runtime import console
 from attnjax.solving import describing, locator
 from attnjax.solving.examples import Examples, Features
-from attnjax.solving.stacking import fit_head
+from attnjax.solving.stacking import Question, fit_heads
 
 _MOST_SLICES = 4000
 
@@ -29,8 +29,8 @@ class Solution(NamedTuple):
     weights: dict[str, Any]  # All of the network's but the backbone's and the decoder's.
     familiarity: Familiarity | None
     exam_pooling: ExamPooling | None
-    # For the main class and then each target: [rows, class] probabilities, each with its group held
-    # out of the heads. They are NaN where a target is unknown.
+    # For the main class and each further question: [rows, class] probabilities, each with its group held
+    # out of the heads. They are NaN where its answer is unknown.
     held_out: list[np.ndarray]
 
 
@@ -44,34 +44,27 @@ def solve(
     balanced: bool,
 ) -> list[Solution]:
     """One for each row of `learns_from`, which is a [model, fold] mask."""
-    locators = locator.fit_locators(network, examples, features, learns_from, seed)
+    locators, of_findings = locator.fit_locators(network, examples, features, learns_from, seed)
     uses = learns_from[:, examples.folds]
     poolings, weights = _exam_poolings(network, examples, features, locators, uses)
     described = describing.describe(network, features, examples, locators, weights)
     summaries = _summaries(network, examples, described, uses)
     firsts = examples.firsts
     unfitted = network.unfitted()
+    # Several findings are asked one by one, and leave the first head nothing to learn.
+    main = np.full_like(examples.truth, -1) if network.findings else examples.truth
+    questions = [Question(main, network.classes, balanced, examples.are_grades)]
+    questions += map(Question, examples.targets, network.class_counts[1:])
 
     def solution(number: int) -> Solution:
         rows = firsts[uses[number, firsts]]
-        descriptors = described.of_model(number)
-        questions = [(examples.truth, network.classes, balanced)]
-        questions += [(t, n, False) for t, n in zip(examples.targets, network.targets, strict=True)]
-        heads = dict(unfitted["heads"])
-        held_out = [np.full((len(rows), classes), np.nan) for _, classes, _ in questions]
-        for place, (truth, classes, is_balanced) in enumerate(questions):
-            is_known = truth[rows] >= 0
-            if is_known.any():
-                own = rows[is_known]
-                head, held_out[place][is_known] = fit_head(
-                    descriptors,
-                    examples.exams[own],
-                    truth[own],
-                    examples.groups[own],
-                    classes,
-                    balanced=is_balanced,
-                )
-                heads[head_name(place)] = head._asdict()
+        own = [question._replace(truth=question.truth[rows]) for question in questions]
+        exams = examples.exams[rows]
+        answers = fit_heads(described.of_model(number), exams, own, examples.groups[rows])
+        held_out = [probabilities for _, probabilities in answers]
+        heads = unfitted["heads"] | {
+            head_name(place): head._asdict() for place, (head, _) in enumerate(answers) if head
+        }
         known = summaries[number]
         fitted = {
             "locator": locators[number],
@@ -79,12 +72,21 @@ def solve(
             "site": _site(known) if known else unfitted["site"],  # With zeros, all is home.
             "patches_bias": unfitted["patches_bias"],
         }
+        if network.findings:
+            fitted["finding_locators"] = _finding_locators(network, of_findings[number], heads)
         return Solution(rows, fitted, known, poolings[number], held_out)
 
     # Each model has a core. BLAS's own threads would spin, waiting for one that is busy.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(batching.lanes()) as threads:
         solutions = threads.map(solution, range(len(learns_from)))
         return list(console.track(solutions, len(learns_from), "Solving"))
+
+
+def _finding_locators(network: Solved, from_marks: np.ndarray, heads: dict[str, Any]) -> np.ndarray:
+    """[width, finding]. A finding with too few marks is shown by what speaks for it in its head."""
+    from_marks = np.pad(from_marks, [(0, network.width - len(from_marks)), (0, 0)])
+    kernels = [heads[head_name(k + 1)]["kernels"]["whole"][:, 1] for k in range(network.findings)]
+    return np.where(from_marks.any(axis=0), from_marks, np.transpose(kernels))
 
 
 def _exam_poolings(

@@ -1,6 +1,7 @@
 """Joins the ridge regressions into one classifier, by their held-out predictions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, special
@@ -19,21 +20,63 @@ _USUAL_TOTAL = 5.0  # It turns scores between 0 and 1 into logits.
 _BARRIER = 0.01  # Keeps each weight above zero.
 
 
-def fit_head(
+class Question(NamedTuple):
+    truth: np.ndarray  # Each row's class, or -1 if it is unknown.
+    classes: int
+    is_balanced: bool = False
+    is_ordered: bool = False
+
+
+def fit_heads(
     described: Mapping[str, np.ndarray],
     rows: np.ndarray,
-    labels: np.ndarray,
+    questions: Sequence[Question],
     groups: np.ndarray,
-    classes: int,
-    *,
-    balanced: bool = False,
-) -> tuple[Head, np.ndarray]:
-    """The head, and its [rows, class] probabilities at home with each row's group held out."""
-    truth = np.eye(classes, dtype=np.float32)[labels]
+) -> list[tuple[Head | None, np.ndarray]]:
+    """Each question's head, and its [rows, class] probabilities with each row's group held out.
+
+    Questions that are answered on the same rows share their regressions, which are the slow part.
+    A row with no answer is left out and gets NaN, and a question with none gets no head.
+    """
     names = sorted(described)
-    # Five hundred frames of one video are more than one case, but far fewer than five hundred.
-    votes = 1 / np.bincount(groups)[groups]
-    fits = [ridge.fit(described[name], rows, truth, np.sqrt(votes), groups) for name in names]
+    heads: list[Head | None] = [None] * len(questions)
+    held_out = [np.full((len(rows), each.classes), np.nan) for each in questions]
+    sharing: dict[bytes, list[int]] = {}
+    for place, question in enumerate(questions):
+        if (question.truth >= 0).any():
+            sharing.setdefault((question.truth >= 0).tobytes(), []).append(place)
+    for places in sharing.values():
+        known = questions[places[0]].truth >= 0
+        own = {k: questions[k]._replace(truth=questions[k].truth[known]) for k in places}
+        truth = np.hstack([np.eye(q.classes, dtype=np.float32)[q.truth] for q in own.values()])
+        owners = np.repeat(places, [question.classes for question in own.values()])
+        given = rows[known], truth, np.sqrt(_votes(groups[known])), groups[known]
+        fits = {name: ridge.fit(described[name], *given, questions=owners) for name in names}
+        for place, question in own.items():
+            parts = {name: fit.columns(owners == place) for name, fit in fits.items()}
+            head, found = _stacked(described, rows[known], parts, question, groups[known])
+            heads[place] = head
+            held_out[place][known] = found
+    return list(zip(heads, held_out, strict=True))
+
+
+def _votes(groups: np.ndarray) -> np.ndarray:
+    """Five hundred frames of one video are more than one case, but far fewer than five hundred."""
+    return 1 / np.bincount(groups)[groups]
+
+
+def _stacked(
+    described: Mapping[str, np.ndarray],
+    rows: np.ndarray,
+    by_name: Mapping[str, ridge.Fit],
+    question: Question,
+    groups: np.ndarray,
+) -> tuple[Head, np.ndarray]:
+    labels, classes, balanced, _ = question
+    truth = np.eye(classes, dtype=np.float32)[labels]
+    names = list(by_name)
+    fits = list(by_name.values())
+    votes = _votes(groups)
     scores = np.stack([each.held_out for each in fits], axis=-1)
     # Nothing can predict a class without its only group, and the stack would learn to deny it.
     is_alone = np.array([len(set(groups[labels == k])) == 1 for k in range(classes)])[labels]

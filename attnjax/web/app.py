@@ -84,6 +84,8 @@ def state() -> dict[str, Any]:
         "served": space.title,
         "model": space.choices.model,
         "classes": model.labels.classes,
+        "kind": model.labels.kind,
+        "findings": model.labels.findings,
         "negative": model.labels.negative_classes,
         "severe": model.labels.severe_classes,
         "is_rough": model.is_rough,

@@ -8,9 +8,11 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, request
 
+from attnjax.data import findings
 from attnjax.data.images import decode, limits
 from attnjax.data.records import Record, exams
 from attnjax.data.store import is_intact
+from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError
 from attnjax.model.clicks import Click, propose
 from attnjax.model.core import Answer
@@ -110,7 +112,7 @@ def outline(which: str, key: str, number: int | None = None) -> dict[str, Any]:
 def correct(which: str, key: str) -> tuple[dict[str, Any], int]:
     _, record, images, *_ = _case(which, key)
     said = field("verdict", dict | None)
-    verdict = None if said is None else _checked(said, images, session.model.labels.classes)
+    verdict = None if said is None else _checked(said, images, session.model.labels)
     reviewer = " ".join(field("reviewer").split())
     edit = field("edit")
     if not (0 < len(reviewer) <= _LONGEST_NAME and 0 < len(edit) <= _LONGEST_NAME):
@@ -225,12 +227,14 @@ def _clicks(said: list[Any], size: tuple[int, int]) -> list[Click]:
     return clicks
 
 
-def _checked(said: dict[str, Any], exam: Sequence[Record], classes: tuple[str, ...]) -> Verdict:
+def _checked(said: dict[str, Any], exam: Sequence[Record], labels: Labels) -> Verdict:
     try:
         verdict = corrections.read_verdict(said)
     except (ValueError, KeyError, TypeError, OverflowError):
         raise InputError("A verdict needs a label, boxes of four numbers, and left_out.") from None
-    if verdict.label not in classes and not (verdict.left_out and not verdict.label):
+    if labels.findings and verdict.label:
+        verdict = verdict._replace(label=findings.united([verdict.label], *labels.negative_classes))
+    if not (labels.knows(verdict.label) or (verdict.left_out and not verdict.label)):
         raise InputError("Choose a label, or leave the image out.")
     places = [marks.place for marks in verdict.images]
     if len(exam) > 1 and (verdict.boxes or verdict.outlines):

@@ -21,8 +21,8 @@ def described(
     meaning = ""
     scores = [None] * len(sizes)
     if probabilities is not None:
-        meaning, classes = _scored_classes(labels, probabilities[key])
-        scores = probabilities[:, classes].sum(axis=1).tolist()
+        meaning, found = _scored(labels, probabilities, key)
+        scores = found.tolist()
     images = [
         {"size": size, "score": score, "is_marked": is_marked}
         for size, score, is_marked in zip(sizes, scores, are_marked, strict=True)
@@ -30,10 +30,10 @@ def described(
     return {"key": key, "meaning": meaning, "images": images}
 
 
-def _scored_classes(labels: Labels, of_key_image: np.ndarray) -> tuple[str, np.ndarray]:
+def _scored(labels: Labels, probabilities: np.ndarray, key: int) -> tuple[str, np.ndarray]:
     if labels.negative_classes:
-        return "a finding", labels.is_finding
+        return "a finding", labels.finding_score(probabilities)
     if labels.severe_classes:
-        return listed(labels.severe_classes, "or"), labels.is_severe
-    likeliest = of_key_image.argmax()
-    return labels.classes[likeliest], np.array([likeliest])
+        return listed(labels.severe_classes, "or"), labels.severe_score(probabilities)
+    predicted = labels.predicted(probabilities[key])
+    return labels.classes[predicted], probabilities[:, predicted]

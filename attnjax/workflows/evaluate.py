@@ -218,8 +218,8 @@ def _other_data(
     scorer: Scorer,
 ) -> Catalogue:
     store = scorer.images
-    classes = scorer.model.labels.classes
-    data, unvetted = other_data.split_for(own, other_data.labelled(settings.source, store, classes))
+    labelled = other_data.labelled(settings.source, store, scorer.model.labels)
+    data, unvetted = other_data.split_for(own, labelled)
     if data.part(split):  # Else every image is looked at, so that the error can say why.
         unvetted = [record for record in unvetted if split in ("all", data.split[record.name])]
     if not unvetted:
@@ -244,10 +244,11 @@ def _unseen_by_rival(
 def _rivals_scores(workdir: Path, scorer: Scorer, records: Sequence[Record]) -> Scores:
     """Another run's, on the same images."""
     rival = saved.read(workdir)
-    classes = scorer.model.labels.classes
-    if rival.labels.classes != classes:
+    ours = scorer.model.labels
+    theirs = rival.labels
+    if (theirs.classes, theirs.findings) != (ours.classes, ours.findings):
         raise InputError(
-            f"{workdir} has the classes {some(rival.labels.classes, 20)}, and cannot be compared "
-            f"with a model of {some(classes, 20)}."
+            f"{workdir} has the {theirs.kind} {some(theirs.classes, 20)}, and cannot be compared "
+            f"with a model of the {ours.kind} {some(ours.classes, 20)}."
         )
     return score(Scorer(rival, scorer.images.caching), records)

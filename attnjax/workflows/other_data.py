@@ -9,6 +9,7 @@ from attnjax import runs
 from attnjax.config import Config, DataConfig, applicability
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Source
+from attnjax.data import findings
 from attnjax.data.dataset import Dataset, read_dataset
 from attnjax.data.files.tree import casefold
 from attnjax.data.records import UNUSED, Catalogue, Notice, Record
@@ -38,13 +39,20 @@ def reading_config(workdir: Path, data: Any) -> DataConfig:
     return DataConfig(path=data, **kept)
 
 
-def labelled(
-    source: Source, store: ImageStore, classes: Sequence[str], advice: str = ""
-) -> Dataset:
+def for_model(source: Source, labels: Labels) -> Source:
+    """Labels are read as the kind that the model answers."""
+    return dataclasses.replace(source, multilabel=bool(labels.findings))
+
+
+def labelled(source: Source, store: ImageStore, labels: Labels, advice: str = "") -> Dataset:
     """The records, with no split but the one that they name. `advice` is for unknown labels."""
-    data = read_dataset(source, store, classes)
+    classes = labels.classes
+    data = read_dataset(for_model(source, labels), store, classes)
     data.refuse()
-    if unknown := sorted({record.label for record in data.records} - set(classes)):
+    strange = {record.label for record in data.records if not labels.knows(record.label)}
+    if labels.findings:
+        strange = {name for each in strange for name in findings.named(each)}
+    if unknown := sorted(strange - set(classes)):
         raise InputError(
             f"{data.root} has the labels {some(unknown)}, and the model knows {some(classes, 20)}. "
             f"{advice}Map them to its classes, for example "
@@ -87,6 +95,9 @@ def refuse_inert(reading: DataConfig, workdir: Path, labels: Labels) -> None:
     own = flatten(runs.read_config(workdir) or Config())
     given = [name for name, value in asked.items() if value not in (usual[name], own[name], "auto")]
     applicability.refuse(set(given) - {"data.path"}, applicability.inert_for_a_trained_model())
+    for field, kind in (("ordinal", "grades"), ("multilabel", "findings")):
+        if getattr(reading, field) not in (None, labels.kind == kind):
+            raise InputError(f"The model answers with {labels.kind}. Leave config.data.{field} out.")
     for field in ("negative_classes", "severe_classes"):
         named = getattr(reading, field)
         fitted = getattr(labels, field)

@@ -45,7 +45,7 @@ class Request(NamedTuple):
 def figures(scores: Scores, model: Model) -> dict[str, Estimate]:
     """One split's part of metrics.json."""
     found = summary.summary(scores, model.policy) | columns.of_targets(scores, model)
-    return found | summary.of_patients(scores, model.pooling.policy)
+    return found | columns.of_findings(model) | summary.of_patients(scores, model.pooling.policy)
 
 
 def write_results(
@@ -93,6 +93,7 @@ def write_results(
         split=split,
         unit="exams" if scores.images else "images",
         truth=scores.truth,
+        answers=scores.answers,
         decisions=scores.decisions,
         metrics=metrics[split],
         subgroups=by_column,
@@ -174,7 +175,7 @@ def _of_model(model: Model) -> dict[str, Any]:
 def _of_data(data: Catalogue) -> dict[str, Any]:
     parts = {name: data.part(name) for name in data.counts()}
     return {
-        "counts": data.counts(),
+        "totals": {name: len(part) for name, part in parts.items()},
         "groups": {name: len({r.cluster for r in part}) for name, part in parts.items()},
         "patients": {name: len({r.group for r in part} - {None}) for name, part in parts.items()},
         "synthetic": data.layout == synthetic.LAYOUT,

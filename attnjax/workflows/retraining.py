@@ -68,7 +68,9 @@ def retrain(space: Workspace, show: Show) -> str:
     corrections = {key: each for key, each in space.journal.latest().items() if key in reviewable}
     used = dataclasses.replace(data, records=(*data.development, *test))
     corrected = _corrected(used, corrections, space.served.labels)
-    if gone := set(data.classes) - {record.label for record in corrected.development}:
+    counts = dataclasses.replace(corrected, records=tuple(corrected.development)).counts().values()
+    needed = space.served.labels.scored_classes
+    if gone := [name for name in needed if not any(row[name] for row in counts)]:
         raise InputError(f"No image of {some(sorted(gone))} is left to learn from. Keep some.")
     config = _config(space.config, data, space.served.labels)
     notes = [_changes(data.development, corrections)]
@@ -143,13 +145,17 @@ def _corrected(data: Catalogue, corrections: Mapping[str, Correction], labels: L
         verdict = of_exam(exam, corrections).verdict
         new = manifest.corrected(exam, verdict, labels.negative_classes) if verdict else exam
         if verdict and verdict.left_out:
-            left_out += next((e for e in (new, exam) if e[0].label in labels.severe_classes), [])
+            left_out += next((e for e in (new, exam) if _is_severe(e[0].label, labels)), [])
         elif new[0].label:
             kept += new
     _check_intact(kept)
     split = {record.name: data.split[record.name] for record in kept if record.name in data.split}
     readable = tuple(r for exam in exams(left_out) if all(map(is_intact, exam)) for r in exam)
     return dataclasses.replace(data, records=tuple(kept), split=split, left_out=readable)
+
+
+def _is_severe(label: str, labels: Labels) -> bool:
+    return bool(label) and labels.is_severe[labels.indices([label])[0]]
 
 
 def _how_it_was_measured(site: Catalogue) -> list[str]:
@@ -174,6 +180,8 @@ def _config(original: Config, data: Catalogue, labels: Labels) -> Config:
     config.data.negative_classes = labels.negative_classes
     config.data.severe_classes = labels.severe_classes
     config.data.severity = labels.severity
+    config.data.ordinal = labels.kind == "grades"
+    config.data.multilabel = bool(labels.findings)
     config.train.require_boxes = False
     # `check` turns guidance off for data that has no box, and now there may be some.
     had_boxes = any(record.is_localized for record in data.development)

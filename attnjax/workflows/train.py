@@ -122,6 +122,7 @@ def _begun_with(config: Config, folder: Path) -> tuple[dict[str, Any], tuple[str
         return {}, ()
     left_open = {"data.field_of_view": "auto", "model.dtype": "auto", "model.revision": None}
     left_open |= {"data.negative_classes": None, "data.severe_classes": None}
+    left_open |= {"data.ordinal": None, "data.multilabel": None}
     if config.model.weights not in (None, begun.model.weights):
         del left_open["model.revision"]
     classes = runs.read_records(folder).classes
@@ -130,6 +131,9 @@ def _begun_with(config: Config, folder: Path) -> tuple[dict[str, Any], tuple[str
         begun.data.severe_classes = severity.guessed(
             classes, begun.data.negative_classes or (), order
         )
+    # Before release 4, all labels were classes.
+    begun.data.ordinal = bool(begun.data.ordinal)
+    begun.data.multilabel = bool(begun.data.multilabel)
     asked = flatten(config)
     settled = flatten(begun)
     return {name: settled[name] for name in left_open if asked[name] == left_open[name]}, classes

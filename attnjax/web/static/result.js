@@ -12,24 +12,28 @@ const clock = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed
 
 function decided({ decision }) {
   if (!state.classes.includes(decision) && decision === REVIEW) return "Needs a clinician's look";
-  if (!state.negative.length) return `Most likely ${decision}`;
-  return state.negative.includes(decision) ? `No finding: ${decision}` : `Finding: ${decision}`;
+  if (!state.negative.length) return `${state.kind === "grades" ? "Grade" : "Most likely"} ${decision}`;
+  return state.negative.includes(decision) ? `No finding: ${decision}` : `Finding: ${state.findings.length ? decision.replaceAll("|", ", ") : decision}`;
 }
 
 /** The decision need not be the longest bar, so it always comes with its reason. */
 function because(row, noun) {
+  if (state.findings.length) return row.reason ? `The reason: ${row.reason}.` : "Each finding is decided at its own threshold.";
   if (row.reason.endsWith("is not ruled out")) {
     const lead = state.severe.includes(row.predicted) ? "The" : `The model leans to ${row.predicted}, but the`;
     return `${lead} chance of ${state.severe.join(" or ")} is ${percent(row.severe_score)}, which is too high to clear the ${noun}.`;
   }
   if (row.reason === "close call") return `It is a close call. The model leans to ${row.predicted}.`;
   if (row.reason) return `The model leans to ${row.predicted}, but ${row.reason}.`;
+  if (state.kind === "grades" && row.decision === row.predicted) return "That is the median: a milder and a more severe grade each have a chance of under a half.";
   if (!state.negative.length) return `Its chance of ${percent(row[`p_${row.decision}`])} is the highest.`;
   const side = row.finding ? "at or above" : "below";
-  const despite = row.decision === row.predicted ? "" : ` That counts, although ${row.predicted} is the likeliest single class.`;
+  const despite = row.decision === row.predicted ? "" : ` That counts, although the model leans to ${row.predicted}.`;
   return `The chance of any finding is ${percent(row.finding_score)}, which is ${side} this ` +
     `model's threshold of ${percent(state.threshold)}.${despite}`;
 }
+
+const withAnswer = (name, row) => (state.findings.includes(name) ? `${name}: ${row[`decision_${name}`]}` : name);
 
 function explained(row, noun) {
   if (!row.unfamiliar) return el("p", {}, because(row, noun));
@@ -75,7 +79,7 @@ export function described(trial, view, showView) {
       explained(row, isVolume(trial) ? "exam" : "image"),
       row.lesions && part("The outlined lesions", volume(row)),
       row.diameter_px && part("The outlined lesion", size(row)),
-      part("Probabilities", chances(state.classes.map((name) => [name, row[`p_${name}`]]))),
+      part("Probabilities", chances(state.classes.map((name) => [withAnswer(name, row), row[`p_${name}`]]))),
       state.targets.map((target) => part(target, chances(under(`target/${target}/p_`)))),
       frames && part("Frames to look at", el("div", { className: "row" }, frames)),
       frames && part("Frames by decision", facts(trial.decisions)),

@@ -3,6 +3,7 @@
 import { BoxEditor } from "./boxes.js";
 import { $, button, chances, counted, el, facts, fill, notice, on } from "./dom.js";
 import { Drafts } from "./drafts.js";
+import { chosen, has, isUnknown } from "./findings.js";
 import { Outbox, verdictInWords } from "./outbox.js";
 import { Outliner } from "./outliner.js";
 import { Queue } from "./queue.js";
@@ -67,7 +68,7 @@ export function startReview() {
   outbox = new Outbox(settled);
   queue = new Queue({ onLoad: showList, onPick: (path) => open(path, { isPicked: true }), summary });
   fill($("#labels div"), state.classes.map((label, n) => el("label", {},
-    el("input", { type: "radio", name: "label", value: label, listeners: { change: () => relabel(label) } }),
+    el("input", { type: state.findings.length ? "checkbox" : "radio", name: "label", value: label, listeners: { change: () => relabel(label) } }),
     label, n < 9 && el("kbd", {}, `${n + 1}`))));
   const reviewer = $("#reviewer");
   reviewer.value = localStorage.reviewer ?? "";
@@ -170,7 +171,10 @@ function draw(options) {
   if (!image) return;
   const [{ label }, { boxes, outlines }] = [draft(), shownMarks()];
   const [verdict, saved, isWaiting] = [verdictOf(image), known.get(image.digest), outbox.find(image.digest)];
-  for (const radio of $("#labels").elements) radio.checked = radio.value === label;
+  for (const input of $("#labels").elements) {
+    input.checked = has(label, input.value);
+    input.indeterminate = isUnknown(label, input.value);
+  }
   if (options) editor.show(boxes, options);
   outliner.show(outlines);
   if (image.exam) stack.mark(markedImages());
@@ -251,9 +255,10 @@ function mark(changes) {
 
 const canOutline = () => isReady() && image.isShown && state.can_outline && !isNegative(draft().label);
 
-function relabel(label) {
+function relabel(name) {
   const before = draft();
-  if (label === before.label) return;
+  const label = chosen(before.label, name);
+  if (label === before.label) return draw();
   if (isNegative(label)) outliner.clear();
   // It was saved as having no finding, and so without the boxes that it came with.
   const isBare = isNegative(before.label) && !drafts.get(image.path);

@@ -61,8 +61,9 @@ def adapt(
     workdir = runs.folder_of(run)
     reading, frame = frames.separated(other_data.reading_config(workdir, data))
     adaptation = Adaptation(workdir, reading, Path(out).expanduser())
-    source = frames.attached(resolve_data(reading), frame).source
     model = adaptation.scorer.model
+    source = frames.attached(resolve_data(reading), frame).source
+    source = other_data.for_model(source, model.labels)
     bare: GivenFiles | None
     if unlabelled:
         bare = listings.gather([source.path], source, wants_cells=bool(model.fusion))
@@ -72,7 +73,7 @@ def adapt(
         return adaptation.without_labels(bare)
     advice = "If these are no labels, add --unlabelled. Or are they other names for its classes? "
     images = adaptation.scorer.images
-    return adaptation.with_labels(other_data.labelled(source, images, model.labels.classes, advice))
+    return adaptation.with_labels(other_data.labelled(source, images, model.labels, advice))
 
 
 class Adaptation:
@@ -128,7 +129,7 @@ class Adaptation:
         saved.write(model, folder / "model")
 
         gain = summary.compared(after, before)["difference/accuracy"]
-        notices = screened + _cautions(before.truth, data, gain)
+        notices = screened + _cautions(len(before.records), data, gain)
         terminal.print_notices(notices)
         data = data.with_notices(notices)
         storage.write_csv(folder / "cv_predictions.csv", rows.predictions(after, model))
@@ -155,18 +156,18 @@ class Adaptation:
             draft.replace(self._out)
 
 
-def _cautions(labels: np.ndarray, data: Catalogue, gain: Mapping[str, Any]) -> list[Notice]:
+def _cautions(count: int, data: Catalogue, gain: Mapping[str, Any]) -> list[Notice]:
     messages = []
-    if absent := [name for k, name in enumerate(data.classes) if k not in labels]:
+    if absent := [name for name in data.classes if not data.counts()["train"][name]]:
         messages.append(
             f"No image is {some(absent)}. Such a class stays predictable, but untested."
         )
     low = gain["low"]
     high = gain["high"]
     is_unclear = low is not None and low <= 0 <= high and high - low > _WIDEST_TELLING_INTERVAL
-    if is_unclear or len(labels) < Level.CALIBRATION:
+    if is_unclear or count < Level.CALIBRATION:
         messages.append(
-            f"{len(labels)} images are too few to tell whether adapting helps. Label more, "
+            f"{count} images are too few to tell whether adapting helps. Label more, "
             "or evaluate on other images from the site."
         )
     return [Notice("adaptation", "warning", message) for message in messages]
@@ -207,6 +208,8 @@ def _config(workdir: Path, model: Model, reading: DataConfig) -> Config:
     negative = model.labels.negative_classes
     seen |= {
         "window": model.window,
+        "ordinal": model.labels.kind == "grades",
+        "multilabel": bool(model.labels.findings),
         "severe_classes": model.labels.severe_classes,
         "inputs": tuple(c.name for c in model.inputs),
         "targets": tuple(t.column for t in model.targets),

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from attnjax.decisions import patients, thresholds
 from attnjax.decisions.familiarity import FEWEST_AT_A_SITE
 from attnjax.decisions.held_out import folds
 from attnjax.decisions.policy import Policy, fit_policy
+from attnjax.errors import listed
 from attnjax.evaluation.scores import Scores, patient_rows, redecided
 from attnjax.model import adapted
 from attnjax.model.core import MAIN, Model
@@ -39,25 +40,36 @@ def refit(model: Model, before: Scores, left_out: Scores | None) -> Refitted:
 
     `left_out` holds severe images that it must not learn from, which still set its thresholds.
     """
-    site = _site(before)
-    obstacle = _obstacle(model, site)
-    level = Level.NOTHING if obstacle else adaptation.adapt(site).level
-    count = len(before.records)
-    if obstacle:
-        said = f"The model scores as before: {obstacle}."
-    elif level:
-        said = (
-            f"The model's {_REFITTED[level]} were refitted on {count} labelled images from a new "
-            "site, as chosen by cross-validation."
-        )
-    else:
-        said = f"No refit on the site's {count} images helped, so the model scores as before."
-    fit = functools.partial(_adapted, _with_new_weights if level else lambda model, _: model)
+    sites = _sites(model, before)
+    obstacles = {name: _obstacle(model, name, site) for name, site in sites.items()}
+    levels = {k: adaptation.adapt(site).level for k, site in sites.items() if not obstacles[k]}
+    helped = [name for name, level in levels.items() if level]
+    fit = functools.partial(_adapted, functools.partial(_with_new_weights, helped))
     new = fit(model, before, left_out)
     after = _out_of_fold(fit, model, before)
-    outcome = " ".join([said, *_changes(model, before, new, after)])
-    curve = {} if obstacle else adaptation.learning_curve(site, after.probabilities)
+    said = _refits(levels, obstacles, len(before.records))
+    outcome = " ".join([*said, *_changes(model, before, new, after)])
+    curve = adaptation.learning_curve(sites[MAIN], after.probabilities) if MAIN in levels else {}
     return Refitted(adapted.noted(new, outcome), after, outcome, curve)
+
+
+def _refits(levels: Mapping[str, Level], obstacles: Mapping[str, str], count: int) -> list[str]:
+    said = []
+    if obstacles.get(MAIN):
+        said.append(f"The model scores as before: {obstacles[MAIN]}.")
+    elif levels.get(MAIN):
+        said.append(
+            f"The model's {_REFITTED[levels[MAIN]]} were refitted on {count} labelled images from "
+            "a new site, as chosen by cross-validation."
+        )
+    elif MAIN in levels:
+        said.append(f"No refit on the site's {count} images helped, so the model scores as before.")
+    further = {name.partition("/")[2]: levels.get(name) for name in obstacles if name != MAIN}
+    if refitted := [name for name, level in further.items() if level]:
+        said.append(f"Cross-validation on {count} images chose a refit for {listed(refitted)}.")
+    if kept := [name for name, level in further.items() if not level]:
+        said.append(f"The site's labels do not show that a refit helps for {listed(kept, 'or')}.")
+    return said
 
 
 def _adapted(fit: Fit, model: Model, before: Scores, left_out: Scores | None = None) -> Model:
@@ -70,31 +82,28 @@ def _adapted(fit: Fit, model: Model, before: Scores, left_out: Scores | None = N
         before = Scores.joined([before, left_out])
         after = Scores.joined([after, redecided(left_out, new)])
     goals = model.provenance.goals
-    then = common.probabilities_in(before)
-    now = common.probabilities_in(after)
+    then = common.held_out(model, before.records, common.probabilities_in(before))
+    now = common.held_out(model, after.records, common.probabilities_in(after))
 
     def moved(name: str, policy: Policy) -> Policy:
-        scores = common.held_out(model, after.records, now[name])
-        prior = _clearing_no_more(policy, *map(model.labels.severe_score, (then[name], now[name])))
-        return fit_policy(scores, goals, prior=prior)
+        scores = (each[name].labels.severe_score(each[name].probabilities) for each in (then, now))
+        prior = _clearing_no_more(policy, *scores)
+        return fit_policy(now[name], common.goals_of(model, name), prior=prior)
 
-    policy = moved(MAIN, new.policy)
-    others = {
-        name: moved(name, new.other_policies.get(name, new.policy))
-        for name in common.with_inputs_missing(model, now)
-    }
-    scores = common.held_out(model, after.records, now[MAIN])
-    return dataclasses.replace(
-        new,
-        policy=policy,
-        pooling=patients.fit_pooling(scores, patient_rows(after.records), goals, policy),
-        other_policies={**new.other_policies, **others},
-    )
+    policies = {name: moved(name, new.policy_of(name)) for name in model.questions}
+    for name in common.with_inputs_missing(model, common.probabilities_in(after)):
+        policies[name] = moved(name, new.other_policies.get(name, new.policy))
+    new = new.with_policies(policies)
+    pooling = patients.fit_pooling(now[MAIN], patient_rows(after.records), goals, new.policy)
+    return dataclasses.replace(new, pooling=pooling)
 
 
-def _with_new_weights(model: Model, before: Scores) -> Model:
-    _, slope, bias, matrix = adaptation.adapt(_site(before))
-    return adapted.refitted(model, before.reading.vectors, slope, bias, matrix)
+def _with_new_weights(questions: Sequence[str], model: Model, before: Scores) -> Model:
+    sites = _sites(model, before) if questions else {}
+    for name in questions:
+        _, *weights = adaptation.adapt(sites[name])
+        model = adapted.refitted(model, name, before.reading.vectors, *weights)
+    return model
 
 
 def _out_of_fold(fit: Fit, model: Model, before: Scores) -> Scores:
@@ -114,28 +123,36 @@ def _clearing_no_more(policy: Policy, before: np.ndarray, after: np.ndarray) -> 
     return policy.no_looser_than(float(np.sort(after)[cleared]))
 
 
-def _site(scores: Scores) -> Site:
-    logits = np.log(np.maximum(scores.probabilities, 1e-38))
-    return Site(
-        logits, adapted.classifier_inputs(scores.reading.vectors), scores.truth, scores.groups
-    )
+def _sites(model: Model, scores: Scores) -> dict[str, Site]:
+    """For each question, the images whose answer to it is known."""
+    inputs = adapted.classifier_inputs(scores.reading.vectors)
+    probabilities = common.probabilities_in(scores)
+    truths = model.truths(scores.records)
+    sites = {}
+    for name in model.questions:
+        logits = np.log(np.maximum(probabilities[name], 1e-38))
+        sites[name] = Site(logits, inputs, truths[name], scores.groups).rows(truths[name] >= 0)
+    return sites
 
 
-def _obstacle(model: Model, site: Site) -> str | None:
-    """Why no refit may be tried."""
+def _obstacle(model: Model, question: str, site: Site) -> str:
+    """Why no refit may be tried, if none may."""
+    labels = model.questions[question]
     if not site.is_grouped:
         return "to test a refit, two classes must each have images of two patients or groups"
-    target = model.provenance.goals.target_sensitivity
-    can_check = thresholds.supports_threshold(model.labels.is_finding[site.labels], site.groups)
-    if target and model.labels.negative_classes and not can_check:
+    target = common.goals_of(model, question).target_sensitivity
+    can_check = thresholds.supports_threshold(labels.is_finding[site.labels], site.groups)
+    if target and labels.negative_classes and not can_check:
         return (
             f"a refit could lose the target sensitivity of {target:g}, and to check that needs "
             f"{thresholds.needs('images')}"
         )
-    return None
+    return ""
 
 
 def _changes(old: Model, before: Scores, new: Model, after: Scores) -> list[str]:
+    if old.labels.findings:
+        return [_operating_points(before, after)]
     then = old.policy
     now = new.policy
     said = []
@@ -150,10 +167,10 @@ def _changes(old: Model, before: Scores, new: Model, after: Scores) -> list[str]
             f"{min(now.review_below, 1):.3f}, where it was {then.review_below:.3f}."
         )
     if now.rules_out:
-        said.append(f"An image is cleared below a severe probability of {now.rule_out:.3f}.")
+        said.append(f"An image is cleared below a severe probability of {now.rule_out:.2g}.")
     # New biases move the scores, and so change what is flagged even at the same threshold.
-    is_changed = now.threshold != then.threshold or new.correction is not old.correction
-    if old.labels.negative_classes and is_changed:
+    is_refitted = new.corrections.get(MAIN) is not old.corrections.get(MAIN)
+    if old.labels.negative_classes and (is_refitted or now.threshold != then.threshold):
         said.append(_operating_points(before, after))
     return said
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from attnjax.data import findings
 from attnjax.data.columns import clinical
 from attnjax.data.files.given import GivenFiles
 from attnjax.data.records import Notice
@@ -48,7 +49,7 @@ def adapt_without_labels(scorer: Scorer, images: GivenFiles, folder: Path) -> No
         f"The model's features were shifted to their training mean, going by {kept.sum()} "
         "unlabelled images from a new site."
     )
-    if model.labels.negative_classes:
+    if model.labels.negative_classes and not model.labels.findings:
         outcome += (
             f" The threshold stays at {model.policy.threshold:.3f}, since only labels could show a "
             "better one."
@@ -59,8 +60,8 @@ def adapt_without_labels(scorer: Scorer, images: GivenFiles, folder: Path) -> No
         for row, file in enumerate(images.files)
     )
     storage.write_csv(folder / "predictions.csv", rows)
-    then, now = (Counter(each.decisions.probabilities.argmax(axis=1)) for each in (before, after))
-    counts = [(name, then[index], now[index]) for index, name in enumerate(model.labels.classes)]
+    then, now = (_counts(model, each) for each in (before, after))
+    counts = [(name, then[name], now[name]) for name in model.labels.classes]
     notices = [*screened, _UNMEASURED, *images.account.notices()]
     notices += clinical.surprises(model.inputs, cells)
     console.say(outcome)
@@ -71,15 +72,24 @@ def adapt_without_labels(scorer: Scorer, images: GivenFiles, folder: Path) -> No
     storage.write_json(folder / "metrics.json", {})
 
 
+def _counts(model: Model, answer: Answer) -> Counter[str]:
+    labels = model.labels
+    cases = (batching.rows(answer.decisions, row) for row in range(len(answer.decisions.decision)))
+    predicted = (made.predicted(labels) for made in cases)
+    return Counter(name for each in predicted for name in findings.classes_of(each, labels.classes))
+
+
 def _clearing_no_other(new: Model, before: Answer, after: Answer) -> Model:
     """Without labels, nothing shows that an image which was not cleared is safe to clear."""
-    labels = new.labels
-    was_suspect = before.decisions.not_ruled_out | labels.is_severe[before.decisions.candidate]
-    loosened = was_suspect & after.decisions.cleared(labels)
-    if not loosened.any():
-        return new
-    lowest = labels.severe_score(after.decisions.probabilities[loosened]).min()
-    return adapted.stricter(new, BELOW * float(lowest) / new.policy.rule_out)
+    factors = []
+    for name, labels in new.questions.items():
+        then, now = (each.targets.get(name, each.decisions) for each in (before, after))
+        was_suspect = then.not_ruled_out | labels.is_severe[then.candidate]
+        loosened = was_suspect & now.cleared(labels)
+        if loosened.any():
+            lowest = float(labels.severe_score(now.probabilities[loosened]).min())
+            factors.append(BELOW * lowest / new.policy_of(name).rule_out)
+    return adapted.stricter(new, min(factors)) if factors else new
 
 
 def _answers(scorer: Scorer, images: GivenFiles) -> Answer:

@@ -8,12 +8,12 @@ import numpy as np
 
 import attnjax
 from attnjax.config.settings import Settings
-from attnjax.data.columns.targets import BLANK
 from attnjax.data.images import pixel_size
 from attnjax.data.records import Catalogue, Record
 from attnjax.data.splitting.folds import Folds
 from attnjax.decisions import calibration, patients
 from attnjax.decisions.held_out import HeldOut
+from attnjax.decisions.labels import UNKNOWN
 from attnjax.decisions.policy import Goals, fit_policy
 from attnjax.evaluation.scores import Scores, patient_rows
 from attnjax.metrics import History
@@ -50,10 +50,23 @@ def probabilities_in(scores: Scores) -> Probabilities:
     return {name: decisions.probabilities for name, decisions in questions.items()}
 
 
-def held_out(model: Model, records: Sequence[Record], probabilities: np.ndarray) -> HeldOut:
-    truth = model.labels.indices(record.label for record in records)
+def held_out(
+    model: Model, records: Sequence[Record], probabilities: Probabilities
+) -> dict[str, HeldOut]:
+    """By the keys of the probabilities, each for the records whose answer to it is known."""
+    truths = model.truths(records)
     groups = np.array([record.cluster for record in records], int)
-    return HeldOut(model.labels, truth, probabilities, groups)
+    found = {}
+    for name, each in probabilities.items():
+        truth = truths.get(name, truths[MAIN])
+        scores = HeldOut(model.further.get(name, model.labels), truth, each, groups)
+        found[name] = scores.rows(truth != UNKNOWN)
+    return found
+
+
+def goals_of(model: Model, question: str) -> Goals:
+    """The user's goals are for the labels, and not for further columns."""
+    return Goals() if question in model.target_labels else model.provenance.goals
 
 
 def with_policies(
@@ -65,27 +78,25 @@ def with_policies(
 ) -> Model:
     """With all its policies, from the records' held-out probabilities at a temperature of 1."""
     goals = model.provenance.goals
-    nothing = np.zeros((0, len(model.labels.classes)))
-    scores = held_out(model, records, probabilities.get(MAIN, nothing))
-    policy = fit_policy(scores, goals, temperature=temperature)
-    others = {
-        name: fit_policy(held_out(model, records, each), goals, temperature=policy.temperature)
-        for name, each in with_inputs_missing(model, probabilities).items()
+    nothing = {MAIN: np.zeros((0, len(model.labels.classes)))}
+    nothing |= {name: np.zeros((0, len(each.classes))) for name, each in model.further.items()}
+    scores = held_out(model, records, nothing | dict(probabilities))
+    policies = {
+        name: fit_policy(scores[name], goals_of(model, name), temperature=temperature)
+        for name in model.questions
     }
-    for target, (name, labels) in zip(model.targets, model.target_labels.items(), strict=True):
-        of_target = HeldOut(labels, target.indices(records), probabilities[name], scores.groups)
-        known = of_target.rows(of_target.truth != BLANK)
-        others[name] = fit_policy(known, Goals(), temperature=temperature)
-    calibrated = held_out(
-        model, records, calibration.soften(scores.probabilities, policy.temperature)
-    )
+    policy = policies.get(MAIN, model.policy)
+    for name in with_inputs_missing(model, probabilities):
+        policies[name] = fit_policy(scores[name], goals, temperature=policy.temperature)
+    softened = calibration.soften(scores[MAIN].probabilities, policy.temperature)
+    calibrated = dataclasses.replace(scores[MAIN], probabilities=softened)
     pooling = patients.fit_pooling(calibrated, patient_rows(records), goals, policy)
-    return dataclasses.replace(model, policy=policy, pooling=pooling, other_policies=others)
+    return dataclasses.replace(model, pooling=pooling, other_policies={}).with_policies(policies)
 
 
 def with_inputs_missing(model: Model, probabilities: Probabilities) -> Probabilities:
     """Those that an image gets if it lacks one clinical input, or all of them."""
-    others = (MAIN, INPUTS_ONLY, *model.target_labels)
+    others = (MAIN, INPUTS_ONLY, *model.further)
     return {
         name: each for name, each in probabilities.items() if model.fusion and name not in others
     }

@@ -84,11 +84,13 @@ def plan(
     data.refuse()
     severe = severity.severe_classes(data.classes, data.negative_classes, reading.source)
     order = severity.ranked(data.classes, reading.source)
-    labels = Labels(data.classes, data.negative_classes, severe, order)
+    labels = Labels(data.classes, data.negative_classes, severe, order, data.kind)
     settled: dict[str, Any] = {
         "data.field_of_view": data.field_of_view,
         "data.negative_classes": labels.negative_classes,
         "data.severe_classes": labels.severe_classes,
+        "data.ordinal": labels.kind == "grades",
+        "data.multilabel": labels.kind == "findings",
     }
     if (path := reading.source.path) and not path.startswith("tfds:"):
         settled["data.path"] = os.path.abspath(os.path.expanduser(path))
@@ -101,6 +103,8 @@ def plan(
     _refuse_unfittable(settings, data)
     sizes = tuple(len(t.classes) for t in targets.understand(reading.targets, data.development))
     network = factory.network(settings.architecture, backbone, len(data.classes), sizes)
+    if labels.findings:
+        network = network.clone(findings=len(labels.findings))
     if _has_exams(data):
         network = network.clone(descriptors=network.descriptors.for_exams())
     return Plan(settings, network, labels, data, images)
@@ -123,10 +127,11 @@ def _refuse_unfittable(settings: Settings, data: Dataset) -> None:
                 "outside the test split."
             )
         return
-    if _has_exams(data):
+    if _has_exams(data) or data.kind == "findings":
+        what = "exams of several images" if _has_exams(data) else "images with several findings"
         raise InputError(
-            f"{data.root} has exams of several images, which only --config=fast and --config=best "
-            "can learn from, with their backbone frozen."
+            f"{data.root} has {what}, which only --config=fast and --config=best can learn from, "
+            "with their backbone frozen."
         )
     sharding.check_batch_size(training.batch_size, jax.device_count())
     if training.select != "last" and len({record.label for record in data.part("val")}) < 2:

@@ -14,7 +14,7 @@ from attnjax.data.store import ImageStore
 from attnjax.decisions import familiarity
 from attnjax.decisions.labels import Labels
 from attnjax.evaluation.scores import Scores, score
-from attnjax.model.core import MAIN, Model
+from attnjax.model.core import MAIN, Model, further_truths
 from attnjax.model.features import FeatureStore
 from attnjax.model.forward import Reading
 from attnjax.model.scorer import Scorer
@@ -48,7 +48,8 @@ def fit(
     store = FeatureStore(network, variables, images.caching)
     # In an order that no label or box decides.
     ordered = sorted(exams(dealt.records), key=lambda exam: min(image.order for image in exam))
-    features = StoredFeatures([image for exam in ordered for image in exam], images, store)
+    records = [image for exam in ordered for image in exam]
+    features = StoredFeatures(records, images, store, labels.findings)
     features.encode()
     if not hosts.is_leader():
         return None
@@ -126,8 +127,9 @@ class _Fitter:
             inner_folds=unstratified(records) if folds.column else folds.indices(records),
             aspects=np.array([record.width / record.height for record in records], np.float32),
             sharpness=np.concatenate([familiarity.sharpness(each[None]) for each in pictures]),
-            targets=tuple(target.indices(records) for target in further),
+            targets=further_truths(self.labels, further, records),
             inputs=clinical.of_records(columns, records),
+            are_grades=self.labels.kind == "grades",
         )
 
     def _model(
@@ -158,7 +160,7 @@ class _Fitter:
             provenance=common.provenance(self.settings, self.network.backbone, self.data),
         )
         reading = Reading(
-            {MAIN: main}, dict(zip(model.target_labels, of_targets, strict=True)), {}, {}
+            {MAIN: main}, dict(zip(model.further, of_targets, strict=True)), {}, {}
         )
         ablations = model.ablations(reading, inputs)
         probabilities = model.probabilities(reading, inputs)

@@ -23,6 +23,7 @@ class StoredFeatures:
     records: Sequence[Record]
     images: ImageStore
     store: FeatureStore
+    findings: tuple[str, ...] = ()
 
     def patches(self, rows: Iterable[int]) -> Iterator[np.ndarray]:
         return (found for _, found in self.store.patches((row, self.image(row)) for row in rows))
@@ -36,6 +37,10 @@ class StoredFeatures:
 
     def mask(self, row: int) -> np.ndarray:
         return self.images.mask(self.records[row])
+
+    def finding_masks(self, row: int) -> dict[int, np.ndarray]:
+        each = enumerate(map(self.records[row].marked_as, self.findings))
+        return {place: self.images.mask(record) for place, record in each if record.is_localized}
 
     def table(self, *shape: int) -> np.ndarray:
         """It lies in a nameless file, so that memory does not grow with the data."""

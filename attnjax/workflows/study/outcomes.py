@@ -41,18 +41,18 @@ class Outcome:
 
     def measure(self, branch: str, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric under [resamples, images] weights."""
-        found = summary.measure_decisions(self.labels, self._truth, self.decisions[branch], weights)
+        found = summary.measure_decisions(self.labels, self._answers, self.decisions[branch], weights)
         found["pointing"] = classification.mean(self.pointing, weights, "")
         return {key: metric.values for key, metric in found.items()}
 
     def missed(self) -> tuple[int, int]:
         """How many severe images were decided as a milder class, and how many there are."""
-        is_severe = self.labels.is_severe[self._truth]
+        is_severe = self.labels.is_severe[self.labels.leading(self._answers)]
         return int(self.decisions[""].cleared(self.labels)[is_severe].sum()), is_severe.sum()
 
     @property
-    def _truth(self) -> np.ndarray:
-        return self.labels.indices(record.label for record in self.records)
+    def _answers(self) -> np.ndarray:
+        return self.labels.answers(record.label for record in self.records)
 
 
 def record(workdir: Path) -> None:
@@ -68,7 +68,7 @@ def record(workdir: Path) -> None:
     content = {
         "labels": dataclasses.asdict(result.labels),
         "decisions": {
-            name: [column.tolist() for column in made[:-1]]  # All but the doubts.
+            name: [column.tolist() for column in made if isinstance(column, np.ndarray)]
             for name, made in {"": result.decisions, **branches}.items()
         },
         "pointing": [None if np.isnan(hit) else hit for hit in result.measures["pointing"]],
@@ -116,7 +116,7 @@ def read(workdir: Path) -> Outcome | None:
 
 def _decisions(content: dict[str, Any]) -> tuple[Labels, dict[str, Decisions]]:
     return Labels(**content["labels"]), {
-        name: Decisions._make([*map(np.array, columns), Doubts()])
+        name: Decisions(*map(np.array, columns[:5]), Doubts(), *map(np.array, columns[5:]))
         for name, columns in content["decisions"].items()
     }
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from attnjax.config import StudyConfig
-from attnjax.metrics import intervals
+from attnjax.metrics import grades, intervals
 from attnjax.metrics.classification import Metric
 from attnjax.report import pictures
 from attnjax.report.tables import as_text, latex, markdown
@@ -28,8 +28,9 @@ def write_tables(
     baseline = next(iter(finished))
     labels = next(o for repeats in finished.values() for o in repeats.values()).labels
     compared = (*_OF_SEVERE_CLASSES, *_COMPARED) if labels.severe_classes else _COMPARED
+    compared = (*(grades.KEYS if labels.kind == "grades" else ()), *compared)
     titles = {key: ALL_TITLES[key][0] for key in (*compared, *_AT_THRESHOLD)}
-    titles |= {f"recall/{name}": f"Recall of {name}" for name in labels.classes}
+    titles |= {f"recall/{name}": f"Recall of {name}" for name in labels.scored_classes}
     rows: list[dict[str, Any]] = [
         {"variant": name, "runs": len(repeats)}
         | _scores(repeats, branch, list(titles))
