@@ -63,6 +63,7 @@ _CIRCUMSTANCE = re.compile(
     r"(patient)?(age|sex|gender)|male|female|smok(er|ing)|site|hospital|cent(er|re)|side"
     r"|laterality|view|device|scanner|date|year|fold|folder|batch"
 )
+_SIDE = re.compile(r"^(left|right)|(left|right)$|(?<![a-z])(left|right|od|os)(?![a-z])")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "–", "—"}
 _ON = re.compile(r"1([.,]0+)?(e\+?0+)?|true", re.IGNORECASE)
 _OFF = re.compile(r"0([.,]0+)?(e\+?0+)?|false|", re.IGNORECASE)
@@ -85,6 +86,8 @@ def roles(header: list[str], columns: Mapping[str, str]) -> dict[str, int]:
         names = [key(columns[role])] if role in columns else unclaimed
         if name := next((name for name in names if name and name in keys), None):
             found[role] = keys.index(name)
+    if "width" not in found and "height" not in columns:  # Alone, H may be hypertension.
+        found.pop("height", None)
     return found
 
 
@@ -103,6 +106,12 @@ def may_be_label(header: str) -> bool:
 def is_circumstance(header: str) -> bool:
     """Whether it tells of the patient or of how the image was taken, and so of no finding."""
     return bool(_CIRCUMSTANCE.fullmatch(key(header))) or is_usual(header, "group")
+
+
+def side(header: str) -> str:
+    """The side of the body that it names, if any."""
+    match = _SIDE.search(casefold(header))
+    return match[0] if match else ""
 
 
 def is_patient(header: str) -> bool:

@@ -23,6 +23,7 @@ class Reason(enum.Enum):
     LOCKED = "folders that cannot be opened", "unread_files"
     HIDDEN_IMAGE = "hidden images", "unlisted"
     FOREIGN_IMAGE = "images in a format that attnjax does not read", "unlisted"
+    ALL_PHASES = "4-D files that lie beside volumes of their phases", "unlisted"
     UNLISTED = "images that no table or annotation lists", "unlisted"
     NO_CLASS = "images outside the class folders", "unlisted"
     UNLABELLED = "images whose mask is missing, or marks only what to ignore", "unlisted"

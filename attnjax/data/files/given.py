@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
@@ -10,7 +11,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from attnjax.data import volumes
-from attnjax.data.files import kinds
+from attnjax.data.files import kinds, mask_names
 from attnjax.data.files.accounting import Account, Reason
 from attnjax.data.files.kinds import Kind
 from attnjax.data.files.tree import Folder
@@ -65,7 +66,19 @@ def gather(given: Sequence[str], tables: Iterable[Path] = ()) -> GivenFiles:
     placed = [each._replace(files=(_absolute(each.files[0]),)) for each in series]
     of_series = volumes.series_names(placed, root)
     exams = {each.files[0]: of_series[_absolute(each.files[0])] for each in series}
-    return with_exams(files, Account.of(used, passed_over | spare, str), root, exams, exams)
+    account = Account.of(used, passed_over | spare, str)
+    return with_exams(files, account, root, exams, exams | cases(files, root))
+
+
+def cases(files: Iterable[Path], root: Path) -> dict[Path, str]:
+    """The exams of volumes that are the channels of one of nnU-Net's cases."""
+    names = {}
+    for file in filter(volumes.is_volume_file, files):
+        place = _absolute(file).parent
+        if place.name in ("imagesTr", "imagesTs"):
+            names[file] = Folder(root).name(place / mask_names.CHANNEL.sub("", volumes.stem(file)))
+    counts = Counter(names.values())
+    return {file: name for file, name in names.items() if counts[name] > 1}
 
 
 def with_exams(

@@ -52,12 +52,10 @@ class Index:
         name = "".join(_parts(_as_path(written))[-1:])
         return bool(self.named(_number_key(name) or name))
 
-    def series_folders(self, written: str) -> list[Path]:
-        """The folders with DICOM series in or below them whose paths end like this one."""
+    def scan_folders(self, written: str) -> list[Path]:
+        """The folders with series, volumes or videos in or below them that end like this path."""
         parts = _parts(_as_path(written))
-        return sorted(
-            self._series_folders.get(parts[-1:] if _FOREIGN.match(written) else parts, ())
-        )
+        return sorted(self._scan_folders.get(parts[-1:] if _FOREIGN.match(written) else parts, ()))
 
     def named_like(self, file: Path) -> Path | None:
         """The image that has an annotation file's stem."""
@@ -86,10 +84,11 @@ class Index:
         return {casefold(name) for file in self.folder.images for name in self.folder.parents(file)}
 
     @functools.cached_property
-    def _series_folders(self) -> dict[Ending, set[Path]]:
+    def _scan_folders(self) -> dict[Ending, set[Path]]:
         index = defaultdict(set)
-        for series in self.folder.series.series:
-            names = self.folder.parents(series.files[0])
+        firsts = (series.files[0] for series in self.folder.series.series)
+        for file in (*firsts, *filter(kinds.is_stack, self.folder.images)):
+            names = self.folder.parents(file)
             for end in range(1, len(names) + 1):
                 for start in range(end):
                     ending = tuple(map(casefold, names[start:end]))
@@ -141,7 +140,7 @@ class Finder:
             if found := self._by_longest_ending(ending, text, subject, mask):
                 name = casefold(found.name) if ending[-1] == parts[-1] else parts[-1]
                 return self._claim(found, (*parts[:-1], name), subject)
-        if not mask and not direct.is_dir() and (places := self._index.series_folders(text)):
+        if not mask and not direct.is_dir() and (places := self._index.scan_folders(text)):
             return (
                 Namesakes(self._index.folder, places).nearest(self._file, None, subject) or direct
             )

@@ -11,6 +11,7 @@ WORD = re.compile(rf"(?<![a-z]){_MASK_WORD}(?![a-z])")
 # A volume's mask that is named after nothing, and so belongs to its folder's only scan.
 GENERIC = re.compile(rf"([a-z]+[ _-])?({_MASK_WORD}|lesions?|tumou?r)(\.seg)?")
 SUFFIX = re.compile(r"[ _.-](masks?|seg|segmentation|gt)([ _-]?\d+)?$")
+CHANNEL = re.compile(r"_\d{4}$")  # What nnU-Net adds to the name of a case and its mask.
 # Pictures that tools make from an image, and that mark no lesion.
 SUPERPIXELS = re.compile(r"(.*[ _.-])?super[ _-]?pixels?")
 BY_PRODUCT = re.compile(r"(.*[ _.-])?(slic|flows|overlays?|heat[ _-]?maps?|viz|thumbnail|preview)")

@@ -38,7 +38,9 @@ class MaskSearch:
         """Whether its name or its place beside a 2-D image suggests one, and it holds no scan."""
         if not is_volume_file(file):
             return False
-        named = (other for core in mask_names.cores(stem) for other in self._namesakes(file, core))
+        # scan2.nii is not named after some series' IM2.dcm.
+        cores = (core for core in mask_names.cores(stem) if core == stem or not core.isdigit())
+        named = (other for core in cores for other in self._namesakes(file, core))
         is_beside_image = not all(map(is_volume_file, named))
         if not (
             is_beside_image or mask_names.WORD.search(stem) or mask_names.GENERIC.fullmatch(stem)

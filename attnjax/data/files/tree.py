@@ -23,6 +23,7 @@ _SPLIT_WORDS = {
 }
 _CONTAINERS = {"image", "images", "img", "imgs", "jpegimages", "frames", "photos", "data"}
 _IMAGES_AND_MASKS = re.compile(r"(.*[^a-z])?(images|imgs|and|with)[ _-]masks?|.*[&+][ _-]masks?")
+_PHASE = re.compile(r"([ _-])((frame|phase)[ _-]?\d+|ed|es)$")
 # What operating systems, network drives and editors leave in folders.
 _LITTER = re.compile(
     r"\._.*|~\$.*|\.ds_store|__macosx|\.appledouble|(eh)?thumbs\.db|desktop\.ini|\.?_*thumbnails"
@@ -128,6 +129,8 @@ class Folder:
 
     def _reason_by_looks(self, file: Path) -> Reason:
         kind = self.files[file]
+        if file in self._with_all_phases:
+            return Reason.ALL_PHASES
         if self.is_by_product(file):
             return Reason.BY_PRODUCT
         if self.is_mask(file):
@@ -189,7 +192,7 @@ class Folder:
             names = (stem_of(file), *self.parents(file))
             return any(pattern.fullmatch(casefold(name)) for name in names)
 
-        return {
+        return self._with_all_phases | {
             file
             for file in self.pictures
             if is_named(file, mask_names.SUPERPIXELS)
@@ -198,6 +201,17 @@ class Folder:
                 and self._search.is_named_after_another(file, stem_of(file))
             )
         }
+
+    @functools.cached_property
+    def _with_all_phases(self) -> set[Path]:
+        """Such as x_4d.nii.gz, where x_frame01.nii.gz lies beside it."""
+        stems = {file: stem_of(file) for file in self.pictures if volumes.is_volume_file(file)}
+        phases = {
+            (file.parent, _PHASE.sub(r"\g<1>4d", stem))
+            for file, stem in stems.items()
+            if _PHASE.search(stem)
+        }
+        return {file for file, stem in stems.items() if (file.parent, stem) in phases}
 
     @functools.cached_property
     def _drawn_folders(self) -> set[str]:

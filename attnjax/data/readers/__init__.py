@@ -78,6 +78,7 @@ def _read_folder(context: Context) -> Found:
     if not drawings.markups:
         table_search.refuse_near_misses(context)
         if found := nnunet.read(context):
+            table_search.refuse_dropped_labels(context)
             return found
     described = yolo_config.implied(context) if "YOLO" in drawings.by_format else None
     return folders.read_folder(context, drawings, described)

@@ -8,7 +8,7 @@ import numpy as np
 
 from attnjax.data.columns import class_names, diagnoses, headers
 from attnjax.data.columns.headers import MOSTLY, is_on
-from attnjax.data.files.tree import stem_of
+from attnjax.data.files.tree import casefold, stem_of
 from attnjax.data.readers import tables
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
@@ -62,7 +62,8 @@ def view_columns(context: Context, table: Table, first: int) -> list[int]:
 
     def is_view(at: int) -> bool:
         cells = {cell for cell in table.column(at) if not headers.is_blank(cell)}
-        if not cells or not all(_FILE_NAME.fullmatch(cell) for cell in cells):
+        are_stems = 2 * len(cells) > len(table.rows) and not any(map(_NUMBER.fullmatch, cells))
+        if not (are_stems or all(map(_FILE_NAME.fullmatch, cells))):
             return False
         is_found = 2 * sum(map(context.index.names_image, cells)) > len(cells)
         return is_found and _stems(table, at).isdisjoint(_stems(table, first))
@@ -184,9 +185,11 @@ def _image_columns(context: Context, table: Table) -> list[int]:
         if 2 * matches > (max(len(context.folder.images), len(cells)) if is_number else len(cells)):
             found.append(at)
         elif at != label and 2 * len(cells) > len(table.rows):
-            folders = sum(bool(context.index.series_folders(cell)) for cell in cells)
+            folders = sum(bool(context.index.scan_folders(cell)) for cell in cells)
             of_series += [at] if 2 * folders > len(cells) else []
-    if any(map(context.index.names_image, table.names(found))):
+    # A header may be the name that all of its column's files have, as in p1/t2.nii.gz.
+    titles = table.names(at for at in found if _stems(table, at) != {casefold(table.header[at])})
+    if any(map(context.index.names_image, titles)):
         raise InputError(f"{table.name} has no header. Add a first row, such as image,label.")
     if not found:  # Beside a column of series, another may name their patients' folders.
         of_series.sort(
@@ -194,6 +197,10 @@ def _image_columns(context: Context, table: Table) -> list[int]:
         )
         found = [at for at in of_series if not headers.is_usual(table.header[at], "group")]
         found = found or of_series[:1]
+    paths = [cell for at in found for cell in set(table.column(at)) if "/" in cell or "\\" in cell]
+    are_sides = all(map(headers.side, table.names(found)))
+    if are_sides and 0 < len(paths) == len(set(paths)):  # As in left/1.png and right/1.png.
+        return found
     if len({tuple(Path(cell).stem for cell in table.column(at)) for at in found}) < 2:
         return found[:1]
     stems = [stem for at in found for stem in _stems(table, at)]

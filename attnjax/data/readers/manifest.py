@@ -85,7 +85,8 @@ def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
             "exactly one 1. Name those that are classes, for example "
             + flag("data.columns.label", "+".join(names))
         )
-    candidates = table.names(column_search.category_columns(table, named))
+    candidates = [name for name in table.header if headers.key(name) == "group"]  # As in a trial.
+    candidates += table.names(column_search.category_columns(table, named))
     return InputError(
         f"{table.name} needs a column of labels; its header is {', '.join(table.header)[:200]}. "
         "Name it:"
@@ -188,6 +189,15 @@ class _Layout:
             raise InputError(
                 f"{self._table.name} has boxes or masks, and each of {some(names)} names images. "
                 "Give each image its own row, and its exam's name in a column called exam."
+            )
+        label = self._header[self._at["label"]] if "label" in self._at else ""
+        side = headers.side(label)
+        own = [name for name in names if side and headers.side(name) == side]
+        if 0 < len(own) < len(names):
+            raise InputError(
+                f"{self._table.name}: {label} is the label of one side, and {some(names)} show "
+                "both. Give each image its own row and label or, to learn from that side only, add "
+                + flag("data.columns.image", "+".join(own))
             )
         message = (
             f"The files in the columns {some(names)} are read as one exam for each row. To read "

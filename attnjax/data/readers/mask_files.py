@@ -36,11 +36,14 @@ def with_masks(context: Context, found: Found) -> Found:
     images = {*listed, *folder.images, *scans}
     pairing = _Pairing(folder, images if loose else (), loose)
     owners = {mask: _owner(mask, pairing, scans) for mask in loose}
-    solid = set(scans.values())
+    solid = {*scans.values(), *(row.image for row in rows if row.series)}
+    shared = _shared(folder, loose, solid)
+    owners |= {mask: images[0] for mask, images in shared.items()}
     paired = defaultdict(list)
     for mask, image in () if named or context.columns.get("mask") == "" else owners.items():
         if image in listed and (not masks.is_foreign(mask) or _fits(mask, image, solid)):
-            paired[image].append(mask)
+            for each in shared.get(mask, [image]):
+                paired[each].append(mask)
     rows = [replace(row, masks=tuple(paired.get(row.image, row.masks))) for row in rows]
     _pass_over(context, owners, rows, solid, by_table=bool(named))
     if not paired:
@@ -64,6 +67,26 @@ def _scans(rows: list[Annotation]) -> dict[Path, Path]:
         elif volumes.is_volume_file(row.image) or volumes.is_spatial(row.image):
             scans[row.image] = row.image
     return scans | {place: min(each.values()) for place, each in series.items() if len(each) == 1}
+
+
+def _shared(folder: Folder, loose: list[Path], scans: set[Path]) -> dict[Path, list[Path]]:
+    """The scans of each DICOM SEG that names them, and of each mask that has its folder's name."""
+    loose = list(filter(_is_solid, loose))
+    by_uid = defaultdict(list)
+    for series in folder.series.series if loose else ():
+        by_uid[series.uid].append(series.files[0])
+    by_folder = defaultdict(list)
+    for scan in sorted(filter(volumes.is_volume_file, scans)):
+        by_folder[scan.parent].append(scan)
+    found = {}
+    for mask in loose:
+        if formats.is_dicom_segmentation(mask):
+            found[mask] = [file for uid in volumes.segmented(mask) for file in by_uid[uid]]
+        elif mask_names.SUFFIX.sub("", _stem(mask)) == casefold(mask.parent.name):
+            beside = by_folder[mask.parent]
+            namesakes = [scan for scan in beside if stem_of(scan) == casefold(mask.parent.name)]
+            found[mask] = namesakes or beside
+    return {mask: files for mask, files in found.items() if files}
 
 
 def _is_array(file: Path) -> bool:

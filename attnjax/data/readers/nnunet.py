@@ -2,7 +2,6 @@
 
 import functools
 import json
-import re
 from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from attnjax.data import volumes
+from attnjax.data.files import given, mask_names
 from attnjax.data.files.accounting import Reason
 from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, limits, masks
@@ -21,7 +21,6 @@ from attnjax.data.volumes import masks as volume_masks
 from attnjax.errors import InputError, flag, listed
 
 _MASK_FOLDERS = {"imagesTr": "labelsTr", "imagesTs": "labelsTs"}
-_CHANNEL = re.compile(r"_\d{4}$")
 _BACKGROUND = "background"
 _IGNORE = "ignore"
 
@@ -45,12 +44,14 @@ def read(context: Context) -> Found | None:
         if image.parent.name in _MASK_FOLDERS and _description(image).is_file():
             place = image.parents[1] / _MASK_FOLDERS[image.parent.name]
             stem = volumes.stem(image)
-            cases[place / image.name.replace(stem, _CHANNEL.sub("", stem), 1)].append(image)
+            cases[place / image.name.replace(stem, mask_names.CHANNEL.sub("", stem), 1)].append(
+                image
+            )
     if not any(mask in folder.files for mask in cases):
         return None
     rows = [row for mask, images in cases.items() for row in _rows(context, mask, images)]
     if any(len(images) > 1 for images in cases.values()):
-        message = "Each channel of a case is read as an image, and the case as their group."
+        message = "The channels of a case are one group, and one exam if they are volumes."
         context.inform("channels", message)
     return Found("nnU-Net's folders", rows)
 
@@ -78,12 +79,14 @@ def _rows(context: Context, mask: Path, images: list[Path]) -> list[Annotation]:
         context.pass_over([*images, mask], Reason.UNLABELLED)
         return []
     is_grouped = len(images) > 1 and context.columns.get("group") != ""
+    exams = {} if context.columns.get("exam") == "" else given.cases(images, context.folder.root)
     return [
         Annotation(
             image=image,
             source=str(mask),
             label=name,
             masks=() if context.columns.get("mask") == "" else (mask,),
+            exam=exams.get(image),
             group=volumes.stem(mask) if is_grouped else None,
         )
         for image in images

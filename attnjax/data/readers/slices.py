@@ -37,6 +37,8 @@ def read(store: ImageStore, file: Path, rows: Sequence[Annotation]) -> Slices:
     """Raises `UnreadableError`."""
     stack, inspections = store.inspect_stack(file)
     volume = stack.volume
+    if volume and volume.slices.min() == volume.slices.max():
+        raise UnreadableError("it is blank: its voxels are all alike, or all outside the window")
     own_files = volume.files if volume else ()
     images = [
         Slice(each, volumes.slice_name(file, frame, own_files), [], [])

@@ -1,11 +1,13 @@
 """Splits that come from folders, from lists of file names, or from YOLO's data.yaml."""
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from attnjax.data.columns import headers
 from attnjax.data.files import tree
 from attnjax.data.files.accounting import Reason
+from attnjax.data.files.tree import casefold
 from attnjax.data.readers import manifest, tables
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.tools.yolo_config import YoloConfig
@@ -95,15 +97,30 @@ def _with_lists(context: Context, found: Found, lists: dict[Path, str]) -> Found
         if sheets := manifest.with_label_column(context, file):  # It may bring more.
             rows = manifest.read_sheets(context, sheets).annotations
             annotations += [row for row in rows if row.image not in known]
-        for subject, image in _listed(context, file, split):
-            if lists[first_list.setdefault(image, file)] != split:
-                raise InputError(f"{subject} is also listed in {first_list[image]}.")
+        members = _members(annotations)
+        for subject, entry in _listed(context, file, split):
+            of_exam = None if entry.exists() else members.get(casefold(entry.name))
+            for image in members.get(entry) or of_exam or [entry]:
+                if lists[first_list.setdefault(image, file)] != split:
+                    raise InputError(f"{subject} is also listed in {first_list[image]}.")
     if not any(row.image in first_list for row in annotations):
         names = ", ".join(map(str, lists))
         raise InputError(f"{names}: no name there matches an image of the data.")
     placed = {image: lists[file] for image, file in first_list.items()}
     annotations = _place(context, annotations, placed, has_train="train" in lists.values())
     return Found(f"{found.layout}, split by {', '.join(f.name for f in lists)}", annotations)
+
+
+def _members(rows: list[Annotation]) -> dict[Path | str, set[Path]]:
+    """The images that a list's entry stands for: those in a folder, or those of a whole exam."""
+    members: dict[Path | str, set[Path]] = defaultdict(set)
+    for row in rows:
+        exam = members[casefold(row.exam) if row.exam else row.series or row.image]
+        exam.add(row.image)
+        members[row.image] = exam
+        for place in row.image.parents:
+            members[place].add(row.image)
+    return members
 
 
 def _place(

@@ -121,7 +121,9 @@ def _refuse_if_labels(context: Context, table: Table, has_class_folders: bool) -
     roles = headers.roles(table.header, named)
     if "image" in roles:
         is_meant = not has_class_folders or _NAMED_FOR_LABELS.search(table.file.stem)
-        if named.get("label") or (is_meant and column_search.category_columns(table, named)):
+        is_needed = class_folders.are_patients(_folder_names(context))
+        may_label = is_needed or column_search.category_columns(table, named)
+        if named.get("label") or (is_meant and may_label):
             raise _or_by_folders(context, manifest.no_labels(table, named))
     elif "label" in roles or column_search.label_columns(table, named):
         error = InputError(
@@ -227,7 +229,11 @@ def _refuse_rival_folders(context: Context, found: Found, file: Path) -> None:
     by_folder = _folder_labels(context)
     by_table = {row.image: casefold(row.label) for row in found.annotations if row.label}
     names = set(by_folder.values())
-    is_settled = "label" in context.columns or by_table == by_folder
+    # Folders that divide an exam, as left/ and right/ do, are no classes.
+    parts = {(row.exam, by_folder.get(row.image)) for row in found.annotations if row.exam}
+    is_settled = (
+        "label" in context.columns or by_table == by_folder or len(dict(parts)) < len(parts)
+    )
     if class_folders.may_be_classes(names) and not is_settled:
         raise InputError(
             f"{file} labels {len(by_table)} images as {some(sorted(set(by_table.values())))}, and "

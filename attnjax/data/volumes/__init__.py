@@ -11,6 +11,7 @@ from attnjax.data.volumes.series import (
     are_parts,
     find_series,
     is_spatial,
+    segmented,
     series_names,
     series_of,
 )
@@ -32,6 +33,7 @@ __all__ = [
     "lesions",
     "read",
     "read_mask",
+    "segmented",
     "series_names",
     "series_of",
     "slice_name",

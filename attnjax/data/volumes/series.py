@@ -185,6 +185,14 @@ def series_of(file: Path) -> Series:
     raise UnreadableError("it is no volume, and no slice of a DICOM series in its folder")
 
 
+def segmented(file: Path) -> set[str]:
+    """The UIDs of the series that a DICOM SEG was drawn on."""
+    with contextlib.suppress(UnreadableError), decoding(file):
+        sources = _parsed(file, stop_before_pixels=True).get("ReferencedSeriesSequence") or ()
+        return {str(source.SeriesInstanceUID) for source in sources}
+    return set()
+
+
 def series_names(series: Sequence[Series], root: Path) -> dict[Path, str]:
     """By its first file: its folder below the root, and what tells it from others in there."""
     folders = collections.Counter(each.files[0].parent for each in series)
