@@ -8,7 +8,7 @@ import numpy as np
 from measure import measure
 
 from attnjax.nn.descriptors import Descriptors
-from attnjax.solving.stacking import fit_head
+from attnjax.solving.stacking import Question, fit_heads
 
 _IMAGES, _WIDTH, _CLASSES = 571, 1920, 3  # As `fast` has them on the ultrasound set.
 
@@ -23,7 +23,8 @@ def solve(count: int) -> None:
         for rows in np.array_split(np.arange(count), count // _IMAGES):
             described[name][rows] = means[labels[rows]] + random.normal(size=(len(rows), width))
     start = time.perf_counter()
-    _, held_out = fit_head(described, np.arange(count), labels, np.arange(count), _CLASSES)
+    rows = np.arange(count)
+    ((_, held_out),) = fit_heads(described, rows, [Question(labels, _CLASSES)], rows)
     seconds, accuracy = time.perf_counter() - start, (held_out.argmax(axis=1) == labels).mean()
     print(f"{count} images: {seconds:.1f} s, held-out accuracy {accuracy:.2f}", file=sys.stderr)
 

@@ -139,6 +139,23 @@ def exam_run(exams, once):
     )
 
 
+@pytest.fixture(scope="session")
+def findings(once):
+    return once("findings", samples.findings)
+
+
+@pytest.fixture(scope="session")
+def findings_run(findings, once):
+    """A finished run on three findings, of which Mass is severe. Tests must not change it."""
+    more = {
+        "data.multilabel": True,
+        "data.severe_classes": "Mass",
+        "model.members": "attention,locator",
+    }
+    config = samples.ensemble_config(findings, **more)
+    return runs.finished(once("multilabel", lambda path: attnjax.train(config, path)))
+
+
 @pytest.fixture
 def shallow_densenet(monkeypatch):
     """One layer a block: the same wiring, at a tenth of the time to compile."""

@@ -164,6 +164,40 @@ def exams(folder, count=48, first_seed=0):
     return folder
 
 
+def with_findings(seed):
+    """Noise with any of a red Mass, a blue Nodule and a dark Line, and the boxes of those."""
+    pixels, random, boxes = noise(seed), np.random.default_rng([seed, 1]), {}
+    sides = random.permutation([2, 28])
+    for bit, (name, channel) in enumerate((("Mass", 0), ("Nodule", 2))):
+        if seed >> bit & 1:
+            x, y = sides[bit] + random.integers(6), random.integers(2, 18)
+            pixels[y : y + 12, x : x + 12, channel] += 110
+            boxes[name] = (x, y, x + 12, y + 12)
+    if seed >> 2 & 1:
+        pixels[33:38, 10:36] = 0
+        boxes["Line"] = ("",) * 4
+    return pixels, boxes
+
+
+def findings(folder, count=112, first_seed=0):
+    """A manifest with a row for each finding. For every seventh image, the Line is unknown."""
+    rows = ["image,label,group,split,xmin,ymin,xmax,ymax"]
+    folder.mkdir(parents=True)
+    for index in range(count):
+        seed = first_seed + index
+        pixels, boxes = with_findings(seed)
+        Image.fromarray(pixels).save(folder / f"{seed}.png")
+        if index % 7 == 6:
+            boxes = {name: box for name, box in boxes.items() if name != "Line"}
+            boxes["Line?"] = ("",) * 4
+        split = "test" if index < 32 else "train"
+        for label, box in (boxes or {"No Finding": ("",) * 4}).items():
+            cells = f"{seed}.png", label, f"p{seed // 2}", split, *box
+            rows.append(",".join(map(str, cells)))
+    (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
+    return folder
+
+
 def data_settings(**fields):
     return resolve_data(DataConfig(**fields))
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from types import MappingProxyType
+from types import MappingProxyType, UnionType
 from typing import TYPE_CHECKING, Any
 
 from attnjax.config import applicability, settings
@@ -193,5 +193,6 @@ def _piece(kind: Any, section: object, **given: Any) -> Any:
     for field in dataclasses.fields(kind):
         if field.name not in given:
             value = getattr(section, field.name)
-            given[field.name] = field.type() if value is None else value  # type: ignore[operator]
+            is_empty = value is None and not isinstance(field.type, UnionType)
+            given[field.name] = field.type() if is_empty else value  # type: ignore[operator]
     return kind(**given)

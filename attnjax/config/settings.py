@@ -1,4 +1,4 @@
-"""A config once it is resolved: frozen, with no None left, and in one piece for each part.
+"""A config once it is resolved: frozen, and in one piece for each part.
 
 Each piece inherits its fields from `schema`, and restates only those that can no longer be None.
 Such a field is empty or zero if nothing gave it a value.

@@ -4,12 +4,12 @@ import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from attnjax.config.settings import DataSettings, Source
-from attnjax.data import readers, synthetic
+from attnjax.data import findings, readers, synthetic
 from attnjax.data.audit import duplicates, exam_copies, giveaways, leaks
 from attnjax.data.audit.shortcuts import Cues
 from attnjax.data.columns import clinical, labels, severity, targets
@@ -19,7 +19,7 @@ from attnjax.data.images import pixel_size
 from attnjax.data.readers import exams, inspection, regions
 from attnjax.data.readers.reading import Reading
 from attnjax.data.readers.regions import BoxCleaner
-from attnjax.data.records import UNUSED, Catalogue, Notice, Record, Split, first_images
+from attnjax.data.records import UNUSED, Box, Catalogue, Notice, Record, Split, first_images
 from attnjax.data.splitting import folds, groups, splits
 from attnjax.data.store import ImageStore
 from attnjax.errors import InputError, flag, some
@@ -44,7 +44,9 @@ class Dataset(Catalogue):
     account: Account
     conflicting: frozenset[str]  # The names of the pictures that have two labels.
     field_of_view: str = "full"
-    negative_classes: tuple[str, ...] = ()  # Settled only for training.
+    # These are settled only for training, but for several findings.
+    negative_classes: tuple[str, ...] = ()
+    kind: Literal["classes", "grades", "findings"] = "classes"
 
     def with_split(self, split: Split, allow_shared_groups: bool) -> Self:
         """In this split, less the copies that would leak between its parts or disagree."""
@@ -85,6 +87,8 @@ def from_reading(
         if not rows[0].fault
     }
     found = sorted(set(names.values()))
+    if labeller.is_multilabel:
+        found = sorted({labeller.no_finding}.union(*map(findings.named, found)))
     if len(found) > _MOST_CLASSES:
         raise InputError(
             f"{reading.root} has {len(found)} classes, over the limit of {_MOST_CLASSES}: "
@@ -99,7 +103,7 @@ def from_reading(
     split: dict[str, str] = {}
     readable = [exam for exam in stated if next(iter(exam.files)) in opened]
     for exam in readable:
-        images = list(_records(exam, opened, names, folder, cleaner))
+        images = list(_records(exam, opened, names, folder, cleaner, labeller))
         records += images
         if named := exam.stated("split"):
             split |= {record.name: named for record in images}
@@ -115,7 +119,7 @@ def from_reading(
     catalogue = Catalogue(
         root=reading.root,
         layout=synthetic.LAYOUT if is_synthetic else reading.layout,
-        classes=tuple(classes or sorted({record.label for record in records})),
+        classes=tuple(classes or (found if labeller.is_multilabel else _classes(records))),
         records=tuple(records),
         split=split,
         notices=(*notices, *of_groups),
@@ -123,7 +127,10 @@ def from_reading(
     thumbnails = np.stack(
         [each.image.thumbnail for exam in readable for file in exam.files for each in opened[file]]
     )
-    return _audited(catalogue, thumbnails, account, store)
+    data = _audited(catalogue, thumbnails, account, store)
+    if labeller.is_multilabel:
+        return dataclasses.replace(data, kind="findings", negative_classes=(labeller.no_finding,))
+    return data
 
 
 def from_records(data: Catalogue, store: ImageStore) -> Dataset:
@@ -191,31 +198,62 @@ def for_training(
     made, notices = splits.complete(usable, named, splitting)
     data = data.with_split({**data.split, **made}, splitting.allow_shared_groups)
 
-    classes = tuple(sorted({record.label for record in data.records}))
-    marked = labels.marked_classes(data.records)
-    negative = labels.negative_classes(classes, source, marked)
+    of_labels = _with_findings if source.multilabel or data.kind == "findings" else _with_classes
+    data, about_labels = of_labels(data, settings)
+    classes = data.classes
+    negative = data.negative_classes
     cues = Cues(data.records, data.thumbnails, data.likeness.near, store.disk)
     field_of_view, of_border = cues.field_of_view(settings)
     data = dataclasses.replace(
         data,
         records=splits.thin_boxes(data.records, data.split, splitting.box_fraction),
-        classes=classes,
-        negative_classes=negative,
         field_of_view=field_of_view,
     )
+    optional = negative if data.kind == "findings" else ()
     questions = [] if is_settled else severity.questions(classes, negative, source)
     notices = [
         *(data.notices if source.skip_unread_regions else map(_if_unread_region, data.notices)),
         *notices,
-        *labels.guess_notices(classes, source, marked),
+        *about_labels,
         *(questions or severity.notices(classes, negative, source)),
-        *leaks.coverage(data.records, data.split, classes),
+        *leaks.coverage(data.records, data.split, classes, optional),
         *leaks.ungrouped(data.records),
         *folds.shared_between_folds(data, splitting),
         *of_border,
         *_of_columns(data, settings),
     ]
     return dataclasses.replace(data, notices=tuple(notices))
+
+
+def _with_classes(data: Dataset, settings: DataSettings) -> tuple[Dataset, list[Notice]]:
+    source = settings.source
+    classes = _classes(data.records)
+    grades = severity.grades(classes, source)
+    classes = grades or classes
+    marked = labels.marked_classes(data.records)
+    data = dataclasses.replace(
+        data,
+        classes=classes,
+        negative_classes=labels.negative_classes(classes, source, marked),
+        kind="grades" if grades else "classes",
+    )
+    guessed = labels.guess_notices(classes, source, marked)
+    return data, [*guessed, *severity.grade_notices(classes, source)]
+
+
+def _with_findings(data: Dataset, settings: DataSettings) -> tuple[Dataset, list[Notice]]:
+    if settings.source.ordinal or settings.inputs:
+        field = "ordinal" if settings.source.ordinal else "inputs"
+        raise InputError(f"config.data.{field} does not go with several findings. Leave it out.")
+    # Records that are read again bring no such class, and then their run's config names it.
+    negative = data.negative_classes or settings.source.negative_classes
+    data = dataclasses.replace(data, kind="findings", negative_classes=negative)
+    names = [name for name in data.classes if name not in negative]
+    return data, leaks.unknown_findings(data.records, data.split, names)
+
+
+def _classes(records: Sequence[Record]) -> tuple[str, ...]:
+    return tuple(sorted({record.label for record in records}))
 
 
 def _if_unread_region(notice: Notice) -> Notice:
@@ -254,6 +292,7 @@ def _records(
     names: Mapping[Path, str],
     folder: Folder,
     cleaner: BoxCleaner,
+    labeller: labels.Labeller,
 ) -> Iterator[Record]:
     """`names` are the files' labels."""
     group = exam.stated("group")
@@ -268,7 +307,8 @@ def _records(
         outlines = regions.outlines(each.marks, size) if boxes else ()
         digests = sorted(mask.digest for mask in each.masks.values())
         marks = sorted(boxes), [] if any(row.box for row in each.marks) else digests
-        content = each.image.digest, casefold(names[file]), *marks, group, split
+        named = _finding_boxes(each, names[file], labeller) if labeller.is_multilabel else {}
+        content = each.image.digest, casefold(names[file]), *marks, group, split, *named.items()
         yield Record(
             path=file,
             name=each.name,
@@ -278,6 +318,7 @@ def _records(
             height=each.image.height,
             label=names[file],
             boxes=boxes,
+            finding_boxes=named,
             masks=tuple(each.masks),
             outlines=outlines,
             outline_digest=digest(ascii((digests, sorted(outlines)))),
@@ -288,6 +329,20 @@ def _records(
             group=group,
             metadata=cells[file],
         )
+
+
+def _finding_boxes(
+    image: inspection.Opened, label: str, labeller: labels.Labeller
+) -> dict[str, tuple[Box, ...]]:
+    """Of an image with several findings: the boxes whose rows name just one."""
+    present = findings.present(label)
+    size = image.image.width, image.image.height
+    found = {}
+    for name in present if len(present) > 1 else ():
+        rows = [row for row in image.marks if labeller.findings_of(row)[0] == {name}]
+        if boxes := BoxCleaner().boxes(rows, image.name, size):
+            found[name] = boxes
+    return found
 
 
 def _unreadable(causes: dict[str, str], config: Source) -> list[Notice]:

@@ -34,6 +34,11 @@ def classes_of(label: str, classes: Collection[str]) -> list[str]:
     return [label] if label in classes else present(label)
 
 
+def strata(label: str) -> list[str]:
+    """What a split keeps in balance: each finding, or else the one class."""
+    return present(label) or [NO_FINDING if SEPARATOR in label else label]
+
+
 def united(labels: Iterable[str], none: str) -> str:
     """A finding is there if any of the labels has it."""
     labels = [each for each in labels if each != none]

@@ -90,7 +90,9 @@ class Record:
         if present == [finding]:
             return self
         named = self.finding_boxes.get(finding, ()) if finding in present else ()
-        return dataclasses.replace(self.unmarked(), boxes=tuple(b for b in self.boxes if b in named))
+        return dataclasses.replace(
+            self.unmarked(), boxes=tuple(b for b in self.boxes if b in named)
+        )
 
     def unmarked(self) -> Self:
         return dataclasses.replace(self, boxes=(), masks=(), outlines=())

@@ -32,7 +32,7 @@ def of_targets(scores: Scores, model: Model) -> dict[str, intervals.Estimate]:
 
 def of_findings(model: Model) -> dict[str, intervals.Estimate]:
     """The policy of each of several findings, for metrics.json."""
-    found = {}
+    found: dict[str, intervals.Estimate] = {}
     for name in model.labels.findings:
         own = summary.stated(model.policy_of(FINDING + name), model.labels.of_finding(name))
         found |= {f"{key}/{name}": value for key, value in own.items()}

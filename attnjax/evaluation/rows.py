@@ -94,5 +94,7 @@ def _counted(
 ) -> list[dict[str, Any]]:
     return [
         {"label": label} | {f"predicted_{c}": int(n) for c, n in zip(classes, row, strict=True)}
-        for label, row in zip(classes, confusion_matrix(truth, predicted, len(classes)), strict=True)
+        for label, row in zip(
+            classes, confusion_matrix(truth, predicted, len(classes)), strict=True
+        )
     ]

@@ -22,7 +22,11 @@ class Metric(NamedTuple):
 
 
 def classification(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, classes: Sequence[str], predicted: np.ndarray | None = None
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    weights: np.ndarray,
+    classes: Sequence[str],
+    predicted: np.ndarray | None = None,
 ) -> dict[str, Metric]:
     """By default the likeliest class is the predicted one."""
     truth = np.eye(len(classes))[labels]
@@ -47,9 +51,7 @@ def classification(
     metrics = {
         "accuracy": Metric(accuracy, shares=[right]),
         "majority_accuracy": Metric(ratio(actual.max(axis=1), total)),
-        "balanced_accuracy": Metric(
-            mean_of_defined(recall), shares=[of_class[k] for k in present]
-        ),
+        "balanced_accuracy": Metric(mean_of_defined(recall), shares=[of_class[k] for k in present]),
         "auc": Metric(mean_of_defined(aucs), one_class, rankings=[rankings[k] for k in present]),
         "macro_f1": Metric(mean_of_defined(ratio(2 * hits, actual + called))),
         "kappa": Metric(

@@ -27,15 +27,22 @@ def multilabel(
     is_known = presence >= 0
     is_there = presence == 1
     right = np.where(is_known, found == is_there, np.nan)
-    metrics = {}
+    metrics: dict[str, Metric] = {}
     for name, there, called, hits, scores in zip(
-        names, is_there.T, found.T, right.T, np.where(is_known, probabilities, np.nan).T, strict=True
+        names,
+        is_there.T,
+        found.T,
+        right.T,
+        np.where(is_known, probabilities, np.nan).T,
+        strict=True,
     ):
         metrics |= {
             f"auc/{name}": ranking(there, scores, weights, f"all images have {name}, or none"),
             f"recall/{name}": share(np.where(there, hits, np.nan), weights, f"none has {name}"),
             f"specificity/{name}": share(np.where(there, np.nan, hits), weights, "all have it"),
-            f"precision/{name}": share(np.where(called, hits, np.nan), weights, "it is never named"),
+            f"precision/{name}": share(
+                np.where(called, hits, np.nan), weights, "it is never named"
+            ),
         }
 
     def of_each(*keys: str) -> list[Metric]:
@@ -55,7 +62,9 @@ def multilabel(
     return {
         "accuracy": share(all_right(presence, found), weights),
         "balanced_accuracy": Metric(macro(of_each("recall", "specificity"))),
-        "auc": Metric(macro(of_each("auc")), "no finding is in only some images", rankings=rankings),
+        "auc": Metric(
+            macro(of_each("auc")), "no finding is in only some images", rankings=rankings
+        ),
         "macro_f1": Metric(mean_of_defined(f1)),
         "loss": per_answer(-np.log(np.maximum(of_truth, 1e-12))),
         "brier": per_answer((1 - of_truth) ** 2),

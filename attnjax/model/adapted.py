@@ -19,9 +19,14 @@ def classifier_inputs(vectors: Vectors) -> np.ndarray:
 
 
 def refitted(
-    model: Model, question: str, vectors: Vectors, slope: float, bias: np.ndarray, matrix: np.ndarray
+    model: Model,
+    question: str,
+    vectors: Vectors,
+    slope: float,
+    bias: np.ndarray,
+    matrix: np.ndarray,
 ) -> Model:
-    """The question's logits become `slope` times theirs, plus bias + `classifier_inputs` @ matrix."""
+    """The logits become `slope` times the old ones, plus bias + `classifier_inputs` @ matrix."""
     policy = model.policy_of(question)
     temperature = policy.temperature / slope
     added = {"bias": bias}

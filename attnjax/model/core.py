@@ -65,13 +65,13 @@ class Model:
     labels: Labels
     policy: Policy = field(default_factory=Policy)
     pooling: Pooling = field(default_factory=Pooling)
-    # For each further question, and for images that lack clinical inputs: by the keys of `probabilities`.
+    # For further questions and for images that lack inputs: by the keys of `probabilities`.
     other_policies: Mapping[str, Policy] = field(default_factory=dict)
     exam_pooling: ExamPooling | None = None  # None if it learned from single images.
     targets: tuple[Target, ...] = ()
     fusion: TabularFusion | None = None
     familiarity: Familiarity | None = None
-    # What adapting adds to a question's logits: a "bias", and a matrix on each vector that it names.
+    # What adapting adds to a question's logits: a "bias", and a matrix on each named vector.
     corrections: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
     decoding: int = decode.VERSION
     window: tuple[float, ...] = ()  # For CT: its centre and its width.

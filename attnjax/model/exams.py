@@ -34,7 +34,7 @@ def pooled(model: Model, images: Reading, xp: ModuleType = np) -> tuple[Any, Any
 
 
 def strongest_findings(images: Reading, xp: ModuleType = np) -> dict[str, Any]:
-    """For an exam that is not pooled: each finding's probabilities in the image that shows it best."""
+    """For an exam that is not pooled: each finding as the image that shows it best has it."""
     return {
         name: each[xp.argmax(each[:, 1], keepdims=True)]
         for name, each in images.targets.items()

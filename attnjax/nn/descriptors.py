@@ -14,12 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from attnjax.nn.zoom import centres
 from attnjax.ops.arrays import matmul, peak_to_one
 
 QUARTERS = 4  # The locator scores each quarter of a cell, since a lesion can be smaller than one.
 # The descriptors that each of `model.members` stands for.
 OF_MEMBER = {
-    "attention": ("whole", "spread", "inside", "contrast", "rim"),
+    "attention": ("whole", "spread", "middle", "bands", "maxima", "inside", "contrast", "rim"),
     "patches": ("peak",),
     "locator": ("salience",),
     "zoom": ("zoom",),
@@ -27,7 +28,7 @@ OF_MEMBER = {
 # An exam's other descriptors are pooled toward its strongest images. These are means over all of
 # them, for disease that is diffuse.
 MEAN = "mean_"
-OF_EXAMS = (f"{MEAN}whole", f"{MEAN}spread", f"{MEAN}contrast")
+OF_EXAMS = (f"{MEAN}whole", f"{MEAN}spread", f"{MEAN}middle", f"{MEAN}contrast")
 # These compare the lesion with its own image. The others read the scanner too.
 TRAVELLING = ("contrast", "rim", "peak", "salience", "zoom", f"{MEAN}contrast")
 
@@ -45,6 +46,7 @@ class Descriptors:
     peak_centring: float = 0.75
     strongest_cells: tuple[int, ...] = (1, 3, 10, 40)
     telling_cells: int = 3
+    middle_band: float = 0.375  # Its share of the image's height.
 
     @classmethod
     def of_members(cls, members: Iterable[str]) -> Self:
@@ -79,6 +81,22 @@ class Descriptors:
         cells = len(located)
         quarters = located.reshape(cells, cells, 2, 2).swapaxes(1, 2)
         return self.heat(quarters.reshape(2 * cells, 2 * cells))
+
+    def of_layout(self, patches: Array, in_view: np.ndarray) -> dict[str, Array]:
+        """For findings that the locator cannot point to, such as a joint's narrowing.
+
+        They are the mean of the middle band, and each channel's peak over the rows and the cells.
+        """
+        is_middle = (
+            np.abs(centres(len(in_view)) - 0.5) < max(self.middle_band, 1.1 / len(in_view)) / 2
+        )
+        is_seen = (in_view > 0).astype(np.float32)[..., None]
+        rows = (patches * is_seen).sum(axis=1) / np.maximum(is_seen.sum(axis=1), 1)
+        return {
+            "middle": pool(patches, in_view * is_middle[:, None]),
+            "bands": rows.max(axis=0),
+            "maxima": (patches * is_seen).max(axis=(0, 1)),
+        }
 
     def of_lesion(self, patches: Array, in_view: np.ndarray, located: Array) -> dict[str, Array]:
         scores = located.mean(axis=-1)

@@ -110,6 +110,7 @@ class Solved(Encoder):
         described["whole"] += shift[None]
         locator = self._fitted("locator")
         located = jax.vmap(lambda each: descriptors.locate(each, in_view, locator))(patches)
+        described |= jax.vmap(lambda each: self.descriptors.of_layout(each, in_view))(patches)
         of_lesion = self.descriptors.of_lesion
         described |= jax.vmap(lambda each, at: of_lesion(each, in_view, at))(patches, located)
         if features.zoomed is not None:

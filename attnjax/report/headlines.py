@@ -33,7 +33,9 @@ def headline(found: Found, labels: Labels) -> list[str]:
 
 def _of_grades(found: Found) -> list[str]:
     kappa = found["weighted_kappa"]
-    agreement = "" if kappa["value"] is None else f"The quadratic weighted kappa is {_number(kappa)}. "
+    agreement = (
+        "" if kappa["value"] is None else f"The quadratic weighted kappa is {_number(kappa)}. "
+    )
     return [
         f"{agreement}The predicted grade is off by {_number(found['grade_error'])} on average, and "
         f"is within one grade of the label for {percent(found['within_one'])}."

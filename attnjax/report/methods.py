@@ -39,9 +39,9 @@ def _data(results: Results) -> str:
     uses = _SPLITS | ({"train": "adaptation"} if results.adapted else {})
     is_grouped = any(results.patients.values())
     sizes = [
-        f"{results.totals[split]} {results.unit}{f' ({results.groups[split]} groups)' * is_grouped} "
+        f"{total} {results.unit}{f' ({results.groups[split]} groups)' * is_grouped} "
         f"for {uses[split]}"
-        for split in results.totals
+        for split, total in results.totals.items()
     ]
     kind = "synthetic " if results.synthetic else ""
     groups = (
@@ -52,8 +52,8 @@ def _data(results: Results) -> str:
         "kept together."
     )
     return (
-        f"The {kind}data set had the {results.labels.kind} {listed(results.labels.scored_classes)}, with "
-        f"{listed(sizes)}. {groups}"
+        f"The {kind}data set had the {results.labels.kind} {listed(results.labels.scored_classes)}"
+        f", with {listed(sizes)}. {groups}"
     )
 
 
@@ -104,7 +104,9 @@ def _question(results: Results) -> str:
     if not results.labels.findings:
         return ""
     sensitivity = results.fields.get("train.target_sensitivity")
-    aim = f"aimed at a sensitivity of {sensitivity:g}" if sensitivity else "started at its prevalence"
+    aim = (
+        f"aimed at a sensitivity of {sensitivity:g}" if sensitivity else "started at its prevalence"
+    )
     return (
         "Each finding had its own stack, temperature and threshold. The threshold "
         f"{aim}. Where a finding was unknown, that case was left out of its fit and its scores."

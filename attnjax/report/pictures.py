@@ -107,7 +107,7 @@ def sheet(tiles: Sequence[tuple[Image.Image, str]], columns: int) -> Image.Image
         top = 8 + index // columns * height
         page.paste(picture, (left, top))
         lines = [
-            line if len(line) <= 34 else f"{line[:12]}…{line[-21:]}"
+            line if len(line) <= 30 else f"{line[:10]}…{line[-19:]}"
             for line in caption.split("\n")[:2]
         ]
         text = "\n".join(lines).encode(errors="replace").decode()

@@ -118,7 +118,9 @@ def _test(wanted: Filter, verdicts: Mapping[str, Verdict]) -> Callable[[Case], b
             return wanted.reason in case.reasons
         if not (case.prediction and label(case)):
             return False
-        found = set(findings.present(case.prediction.predicted)) - set(findings.unknown(label(case)))
+        found = set(findings.present(case.prediction.predicted)) - set(
+            findings.unknown(label(case))
+        )
         return set(findings.present(label(case))) != found
 
     def has_class(case: Case) -> bool:

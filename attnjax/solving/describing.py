@@ -15,11 +15,12 @@ from attnjax.nn.solved import Solved
 from attnjax.runtime import console
 from attnjax.solving.examples import Examples, Features
 
+_OF_THE_IMAGE = ("whole", "spread", "middle", "bands", "maxima")  # No locator changes these.
 _NEGLIGIBLE = 1e-4  # An image that weighs less in its exam is not worth a second look.
 
 
 class Described(NamedTuple):
-    of_images: dict[str, np.ndarray]  # "whole" and "spread" -> [images, n]
+    of_images: dict[str, np.ndarray]  # name -> [images, n]
     of_exams: dict[str, np.ndarray]  # name -> [model, exams, n]
 
     def of_model(self, number: int) -> dict[str, np.ndarray]:
@@ -40,7 +41,9 @@ def describe(
     """`weights` is [model, images], and adds up to 1 within each exam."""
     count = len(images.exams)
     sizes = np.bincount(images.exams)
-    overall = {name: features.table(count, network.width) for name in ("whole", "spread")}
+    # An exam's are pooled, so of its images only those that tell of doubt are kept.
+    alone = _OF_THE_IMAGE[:2] if network.descriptors.pools_exams else _OF_THE_IMAGE
+    overall = {name: features.table(count, network.width) for name in alone}
     sums = {
         name: _Sums(features.table(len(locators), len(sizes), width))
         for name, width in network.widths.items()
@@ -102,6 +105,7 @@ def _describe(network: Solved, locators: Array, batch: tuple[Array, Array]) -> A
 
         found, regions = jax.vmap(under)(locators)
         found |= descriptors.of_image(patches, network.in_view)
+        found |= network.descriptors.of_layout(patches, network.in_view)
         return jax.tree.map(lambda each: each.astype(jnp.float16), found), regions
 
     return jax.vmap(one)(batch[0].astype(jnp.float32), batch[1])

@@ -110,7 +110,12 @@ def _by_kernel(x: Array, targets: Array, weights: Array, groups: Array, together
 
 
 def _by_normal_equations(
-    x: np.ndarray, rows: np.ndarray, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray, together: np.ndarray
+    x: np.ndarray,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    together: np.ndarray,
 ) -> Fit:
     """Memory is that of one batch. The groups are held out in folds, and not one by one."""
     width = x.shape[1]

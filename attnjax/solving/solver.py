@@ -29,8 +29,8 @@ class Solution(NamedTuple):
     weights: dict[str, Any]  # All of the network's but the backbone's and the decoder's.
     familiarity: Familiarity | None
     exam_pooling: ExamPooling | None
-    # For the main class and each further question: [rows, class] probabilities, each with its group held
-    # out of the heads. They are NaN where its answer is unknown.
+    # For the main class and each further question: [rows, class] probabilities, each with its
+    # group held out of the heads. They are NaN where the answer is unknown.
     held_out: list[np.ndarray]
 
 
@@ -60,7 +60,10 @@ def solve(
         rows = firsts[uses[number, firsts]]
         own = [question._replace(truth=question.truth[rows]) for question in questions]
         exams = examples.exams[rows]
-        answers = fit_heads(described.of_model(number), exams, own, examples.groups[rows])
+        vectors = described.of_model(number)
+        answers = fit_heads(
+            {name: vectors[name] for name in network.widths}, exams, own, examples.groups[rows]
+        )
         held_out = [probabilities for _, probabilities in answers]
         heads = unfitted["heads"] | {
             head_name(place): head._asdict() for place, (head, _) in enumerate(answers) if head

@@ -17,6 +17,7 @@ _PULL_TO_EQUAL = 2.0
 _PULL_TO_USUAL = 0.02
 _PULL_ON_BIASES = 0.1
 _USUAL_TOTAL = 5.0  # It turns scores between 0 and 1 into logits.
+_AXIS_GAIN = 3.0  # So that the usual total suits scores along the grades' axis too.
 _BARRIER = 0.01  # Keeps each weight above zero.
 
 
@@ -25,6 +26,26 @@ class Question(NamedTuple):
     classes: int
     is_balanced: bool = False
     is_ordered: bool = False
+
+    @property
+    def codings(self) -> list[np.ndarray]:
+        """[class, class]: what the regressions aim at for each class. The best one is kept.
+
+        Along one axis, every image teaches every grade, so rare grades borrow from the others. Not
+        every ordered scale is one axis, so the classes' own coding competes with that.
+        """
+        apart = np.eye(self.classes, dtype=np.float32)
+        if not self.is_ordered:
+            return [apart]
+        places = np.linspace(-1, 1, self.classes, dtype=np.float32)
+        along = _AXIS_GAIN * np.outer(places, places) / (places @ places)
+        return [along, (along + apart) / 2, apart]
+
+
+class _Stacked(NamedTuple):
+    loss: float
+    head: Head
+    held_out: np.ndarray
 
 
 def fit_heads(
@@ -48,15 +69,17 @@ def fit_heads(
     for places in sharing.values():
         known = questions[places[0]].truth >= 0
         own = {k: questions[k]._replace(truth=questions[k].truth[known]) for k in places}
-        truth = np.hstack([np.eye(q.classes, dtype=np.float32)[q.truth] for q in own.values()])
-        owners = np.repeat(places, [question.classes for question in own.values()])
-        given = rows[known], truth, np.sqrt(_votes(groups[known])), groups[known]
+        trials = [(place, coding) for place in places for coding in own[place].codings]
+        aims = np.hstack([coding[own[place].truth] for place, coding in trials])
+        owners = np.repeat(range(len(trials)), [len(coding) for _, coding in trials])
+        given = rows[known], aims, np.sqrt(_votes(groups[known])), groups[known]
         fits = {name: ridge.fit(described[name], *given, questions=owners) for name in names}
-        for place, question in own.items():
-            parts = {name: fit.columns(owners == place) for name, fit in fits.items()}
-            head, found = _stacked(described, rows[known], parts, question, groups[known])
-            heads[place] = head
-            held_out[place][known] = found
+        stacks: dict[int, list[_Stacked]] = {place: [] for place in places}
+        for number, (place, _) in enumerate(trials):
+            parts = {name: fit.columns(owners == number) for name, fit in fits.items()}
+            stacks[place].append(_stacked(described, rows[known], parts, own[place], groups[known]))
+        for place, each in stacks.items():
+            _, heads[place], held_out[place][known] = min(each, key=lambda one: one.loss)
     return list(zip(heads, held_out, strict=True))
 
 
@@ -71,7 +94,7 @@ def _stacked(
     by_name: Mapping[str, ridge.Fit],
     question: Question,
     groups: np.ndarray,
-) -> tuple[Head, np.ndarray]:
+) -> _Stacked:
     labels, classes, balanced, _ = question
     truth = np.eye(classes, dtype=np.float32)[labels]
     names = list(by_name)
@@ -91,7 +114,8 @@ def _stacked(
     weights[1, travels], offsets[1] = stack(scores[..., travels], labels, votes)
     kernels = {name: each.kernel for name, each in zip(names, fits, strict=True)}
     head = Head(kernels, np.stack([each.bias for each in fits]), weights, offsets)
-    return head, special.softmax(scores @ weights[0] + offsets[0], axis=1)
+    logs = special.log_softmax(scores @ weights[0] + offsets[0], axis=1)
+    return _Stacked(-votes @ (logs * truth).sum(axis=1), head, np.exp(logs))
 
 
 def stack(scores: np.ndarray, labels: np.ndarray, votes: np.ndarray) -> list[np.ndarray]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from attnjax.config import Config
 from attnjax.config.resolution import resolve_data, validated
+from attnjax.data import findings
 from attnjax.data.audit.exam_copies import telling_images
 from attnjax.data.columns import severity
 from attnjax.data.dataset import Dataset, training_dataset
@@ -59,7 +60,8 @@ def check(
             f"the median is {sizes['median']:.1%}."
         )
     if out is not None:
-        storage.mark_output(folder := Path(out).expanduser())
+        folder = Path(out).expanduser()
+        storage.mark_output(folder)
         _draw_sheet(dataset, store, folder / "contact-sheet.png")
         console.say(f"Contact sheet: {folder / 'contact-sheet.png'}")
     return summary
@@ -71,7 +73,8 @@ def _summary(data: Dataset) -> dict[str, Any]:
         for r in data.records
         for x0, y0, x1, y1 in r.boxes
     ]
-    classes = Counter(record.label for record in first_images(data.records))
+    cases = first_images(data.records)
+    classes = Counter(name for r in cases for name in findings.classes_of(r.label, data.classes))
     folder = Folder(data.root)
     alike = defaultdict(list)
     for record, number in zip(data.records, data.likeness.near, strict=True):
@@ -79,12 +82,16 @@ def _summary(data: Dataset) -> dict[str, Any]:
             alike[number].append(record.exam_name)
     return {
         "layout": data.layout,
-        "exams": classes.total(),
+        "kind": data.kind,
+        "exams": len(cases),
         "images": len(data.records),
         "boxes": len(areas),
         "masks": sum(bool(record.masks) for record in data.records),
         "outlines": sum(record.is_outlined for record in data.records),
         "classes": {name: classes[name] for name in data.classes},
+        "unknown": dict(Counter(name for r in cases for name in findings.unknown(r.label)))
+        if data.kind == "findings"
+        else {},
         "negative_classes": list(data.negative_classes),
         "files": {"used": data.account.used, "passed_over": data.account.counts()},
         "splits": data.counts(),
@@ -125,10 +132,12 @@ def _draw_sheet(data: Dataset, store: ImageStore, file: Path) -> None:
     """Each class in turn, one image of each exam, and those with marks first."""
     keys = (_key_image(exam, store) for exam in exams(data.records))
     records = sorted(keys, key=lambda record: (not record.is_localized, record.digest))
-    turns = itertools.zip_longest(
-        *([r for r in records if r.label == name] for name in data.classes)
+    by_class = (
+        [r for r in records if name in findings.classes_of(r.label, data.classes)]
+        for name in data.classes
     )
-    chosen = itertools.islice(filter(None, itertools.chain.from_iterable(turns)), _SHEET_IMAGES)
+    in_turn = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*by_class)))
+    chosen = itertools.islice({record.name: record for record in in_turn}.values(), _SHEET_IMAGES)
     tiles = []
     for record in sorted(chosen, key=lambda record: record.label):
         tile = pictures.tile(store.picture(record), (record.width, record.height))

@@ -51,7 +51,8 @@ def fit(
     Args:
         images: Arrays, Pillow images or paths, as `Model.predict` takes them. An item may be a
             whole exam: the path of a volume, a series' folder or a clip, or [slices, h, w].
-        labels: Each image's class, as a name or a number.
+        labels: Each image's class, as a name or a number. For several findings, give a list of
+            names for each image, or a DataFrame with a column of 1, 0 and NaN for each finding.
         masks: Each image's lesions, as an array of its height and width that is 0 elsewhere, a
             Pillow image or a path. None stands for an image with no mask. A volume's mask is a
             path if the volume is a path, and else an array of its shape.

@@ -1,7 +1,6 @@
 """Reads data that a trained model is to meet."""
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +40,9 @@ def reading_config(workdir: Path, data: Any) -> DataConfig:
 
 def for_model(source: Source, labels: Labels) -> Source:
     """Labels are read as the kind that the model answers."""
-    return dataclasses.replace(source, multilabel=bool(labels.findings))
+    if not labels.findings:
+        return dataclasses.replace(source, multilabel=False)
+    return dataclasses.replace(source, multilabel=True, negative_classes=labels.negative_classes)
 
 
 def labelled(source: Source, store: ImageStore, labels: Labels, advice: str = "") -> Dataset:
@@ -97,7 +98,9 @@ def refuse_inert(reading: DataConfig, workdir: Path, labels: Labels) -> None:
     applicability.refuse(set(given) - {"data.path"}, applicability.inert_for_a_trained_model())
     for field, kind in (("ordinal", "grades"), ("multilabel", "findings")):
         if getattr(reading, field) not in (None, labels.kind == kind):
-            raise InputError(f"The model answers with {labels.kind}. Leave config.data.{field} out.")
+            raise InputError(
+                f"The model answers with {labels.kind}. Leave config.data.{field} out."
+            )
     for field in ("negative_classes", "severe_classes"):
         named = getattr(reading, field)
         fitted = getattr(labels, field)

@@ -176,7 +176,7 @@ def test_inputs_targets_doubt_and_adapting_are_in_the_file(case_run, cases, tmp_
     model = dataclasses.replace(
         model,
         labels=dataclasses.replace(model.labels, severe_classes=("ill",)),
-        correction=correction,
+        corrections={"main": correction},
         other_policies=model.other_policies | others,
     )
     files = [cases / f"00{n}.png" for n in (0, 1, 2, 3, 4, 4, 4, 4, 4)]
@@ -208,3 +208,19 @@ def test_inputs_targets_doubt_and_adapting_are_in_the_file(case_run, cases, tmp_
     np.testing.assert_allclose(found[3][:, 1], expected.targets["bar"]["yes"], atol=1e-3)
     assert [mask.any() for mask in found[4]] == [mask.any() for mask in expected.masks]
     assert found[4].any() and (found[4] == np.stack(expected.masks)).mean() > 0.95
+
+
+def test_each_finding_is_in_the_file(findings_run, tmp_path):
+    model = saved.read(findings_run.workdir).with_policies({"finding/Mass": Policy(rule_out=0)})
+    pictures = (Image.fromarray(samples.with_findings(seed)[0]) for seed in range(800, 808))
+    images = np.stack([decode.square(each, 32) for each in pictures])
+    expected = Model(model).predict(images)
+    (session,) = exported({tmp_path / "m": model})
+    names = ["probabilities", "findings", "decision", "finding/Nodule/attention"]
+    probabilities, answers, decisions, maps = session.run(names, {"images": images})
+    np.testing.assert_allclose(probabilities, expected.probabilities, atol=1e-3)
+    np.testing.assert_allclose(maps, expected.maps["finding/Nodule"], atol=1e-2)
+    listed = json.loads(session.get_modelmeta().custom_metadata_map["findings"])
+    words = np.array(["no", "yes", "review"])[answers.T].tolist()
+    assert dict(zip(listed, words, strict=True)) == expected.findings
+    assert decisions.tolist() == [-1, model.labels.classes.index("Mass")] * 4

@@ -36,7 +36,7 @@ def test_each_locator_is_a_ridge_regression_on_its_own_folds():
     unread = dict.fromkeys(("inner_folds", "aspects", "sharpness", "targets", "inputs"))
     examples = Examples(rows, rows % 2, rows, marked, marked, folds=rows % 3, **unread)
     features = types.SimpleNamespace(patches=patches.__getitem__, mask=masks.__getitem__)
-    found = fit_locators(encoder, examples, features, learns_from, 0)
+    found = fit_locators(encoder, examples, features, learns_from, 0).shared
     centred = patches - patches.mean(axis=(1, 2), keepdims=True)
     for locator, used in zip(found, learns_from[:, rows % 3], strict=True):
         x, top_left = centred[used].reshape(-1, encoder.width), masks[used, ::2, ::2].ravel()
@@ -64,7 +64,7 @@ def test_with_no_marks_it_finds_what_only_the_middle_slices_of_long_exams_show()
         **unread,
     )
     features = types.SimpleNamespace(patches=patches.__getitem__, mask=lambda _: np.zeros((8, 8)))
-    (locator,) = fit_locators(network, examples, features, np.ones((1, 2), bool), 0)
+    (locator,) = fit_locators(network, examples, features, np.ones((1, 2), bool), 0).shared
     peaks = (patches @ locator[:, 0]).max(axis=(1, 2))
     assert roc_auc_score(shows, peaks) > 0.99
 

@@ -62,7 +62,8 @@ def test_the_stack_is_the_least_of_its_literal_objective():
 
 def test_the_away_stack_ignores_what_reads_the_scanner():
     described = {"contrast": X, "whole": X[:, :3]}
-    head, _ = stacking.fit_head(described, np.arange(90), Y.argmax(axis=1), GROUPS, 3)
+    question = stacking.Question(Y.argmax(axis=1), 3)
+    ((head, _),) = stacking.fit_heads(described, np.arange(90), [question], GROUPS)
 
     def shift(away):
         def logits(whole):
@@ -72,3 +73,30 @@ def test_the_away_stack_ignores_what_reads_the_scanner():
 
     assert shift(1) < 1e-4
     assert shift(0) == pytest.approx(2 * shift(0.5), rel=1e-3) and shift(0) > 1
+
+
+@pytest.mark.parametrize("most_for_a_kernel", [2560, 0])
+def test_questions_that_share_a_fit_get_what_each_would_alone(most_for_a_kernel):
+    random = np.random.default_rng(0)
+    x, rows = random.normal(size=(90, 30)).astype(np.float32), np.arange(90)
+    targets = np.c_[x[:, 0], random.normal(size=90)].astype(
+        np.float32
+    )  # They want other penalties.
+    given = np.ones(90), GROUPS, most_for_a_kernel
+    together = ridge.fit(x, rows, targets, *given, questions=np.arange(2))
+    for column in range(2):
+        alone = ridge.fit(x, rows, targets[:, [column]], *given)
+        for ours, expected in zip(together.columns([column]), alone, strict=True):
+            np.testing.assert_allclose(ours, expected, atol=1e-4)
+
+
+def test_a_row_with_no_answer_has_no_say():
+    random = np.random.default_rng(0)
+    x, rows = random.normal(size=(90, 30)).astype(np.float32), np.arange(90)
+    truth = np.where(rows < 60, x[:, 0] > 0, -1)
+    questions = [stacking.Question(each, 2) for each in (truth, rows % 2)]
+    (head, held_out), _ = stacking.fit_heads({"rim": x}, rows, questions, rows)
+    known = stacking.Question(truth[:60], 2)
+    ((expected, _),) = stacking.fit_heads({"rim": x}, rows[:60], [known], rows[:60])
+    np.testing.assert_allclose(head.kernels["rim"], expected.kernels["rim"], atol=1e-6)
+    assert np.isnan(held_out[60:]).all()

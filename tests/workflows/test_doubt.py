@@ -100,7 +100,7 @@ def test_a_refit_keeps_the_threshold_and_the_close_calls_and_says_what_it_flags(
 
 def test_too_few_labels_cannot_move_a_model_off_its_target_sensitivity(timid):
     new, _, outcome, _ = timid(18, Goals(target_sensitivity=0.9))
-    assert not new.correction
+    assert not new.corrections
     assert "could lose the target sensitivity of 0.9" in outcome
 
 

@@ -1,8 +1,9 @@
 """What leaks between splits, and what a split lacks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
+from attnjax.data import findings
 from attnjax.data.audit.duplicates import Likeness
 from attnjax.data.files.tree import casefold
 from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split, first_images, units
@@ -89,11 +90,15 @@ def ungrouped(records: Sequence[Record]) -> list[Notice]:
     return [Notice("no_groups", "info", message)]
 
 
-def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) -> list[Notice]:
+def coverage(
+    records: Sequence[Record], split: Split, classes: Sequence[str], optional: Sequence[str] = ()
+) -> list[Notice]:
+    """A split may lack the `optional` classes."""
     if len(classes) < 2:
         message = f"Every image has the class {classes[0]}; a classifier needs two or more."
         return [Notice("one_class", "error", message)]
-    present = {(split[record.name], record.label) for record in records}
+    present = {(split[r.name], c) for r in records for c in findings.classes_of(r.label, classes)}
+    classes = [name for name in classes if name not in optional]
     if set(split.values()) == {UNUSED}:
         return [Notice("nothing_left", "error", "Every picture has more than one label.")]
     notices = []
@@ -110,6 +115,28 @@ def coverage(records: Sequence[Record], split: Split, classes: Sequence[str]) ->
             message = f"The {part} split has no image of {missing}, which cannot be {done}."
             is_fatal = part == "train"
             notices.append(Notice("missing_class", "error" if is_fatal else "warning", message))
+    return notices
+
+
+def unknown_findings(records: Sequence[Record], split: Split, names: Sequence[str]) -> list[Notice]:
+    """Counts what is left out of each finding, and refuses one that is never known to be absent."""
+    cases = first_images(records)
+    counts = Counter(name for record in cases for name in findings.unknown(record.label))
+    notices = []
+    if counts:
+        message = (
+            f"Where a finding is unknown, those {units(records)} are left out of its fit and its "
+            f"scores: {', '.join(f'{counts[name]} for {name}' for name in names if counts[name])}."
+        )
+        notices.append(Notice("unknown_findings", "info", message))
+    named = [findings.named(record.label) for record in cases if split[record.name] == "train"]
+    if always := [name for name in names if all(name in each for each in named)]:
+        rest = "+".join(name for name in names if name not in always)
+        message = (
+            f"No training image is known to lack {some(always, 20)}, so that cannot be learned. "
+            f"Write 0 where it is absent, or leave it out: {flag('data.columns.label', rest)}"
+        )
+        notices.append(Notice("never_absent", "error", message))
     return notices
 
 

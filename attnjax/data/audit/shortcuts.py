@@ -1,11 +1,13 @@
 """Cues other than the lesion from which the label follows."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from attnjax.config.settings import DataSettings
+from attnjax.data import findings
 from attnjax.data.audit.exam_copies import telling
 from attnjax.data.images.field_of_view import DARK, are_round, circle
 from attnjax.data.records import Notice, Record, exams
@@ -39,7 +41,11 @@ class Cues:
         self._thumbnails = thumbnails[rows]
         self._near = near[rows]
         self._disk = disk
-        self._labels = np.unique([r.label for r in self._records], return_inverse=True)[1]
+        # Of several findings the rarest stands for its image, since most combinations occur once.
+        strata = [findings.strata(record.label) for record in self._records]
+        counts = Counter(name for names in strata for name in names)
+        rarest = [min(names, key=counts.__getitem__) for names in strata]
+        self._labels = np.unique(rarest, return_inverse=True)[1]
         self._are_enough = len(rows) >= 20 and self._labels.any() and len(set(self._near)) >= 5
         self._inside = circle(thumbnails.shape[1])
         self._border = np.minimum(self._thumbnails.max(axis=-1)[:, ~self._inside], DARK)

@@ -1,10 +1,13 @@
-"""From an image's annotations to its one class: spelling, the label map, severity and the vote."""
+"""From an image's annotations to its label: spelling, the label map, severity and the vote."""
 
+import dataclasses
 import difflib
+import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from attnjax.config.settings import Source
+from attnjax.data import findings
 from attnjax.data.columns import class_names, diagnoses
 from attnjax.data.files.tree import casefold
 from attnjax.data.records import Annotation, Notice, Record
@@ -12,6 +15,7 @@ from attnjax.errors import InputError, flag, some, suggestion
 
 _RESERVED = "review"  # The decision to leave an image to a person.
 _MOST_IN_A_FLAG = 12
+_PLAIN_SEPARATORS = ("|", ";", "\n")
 
 
 def marked_classes(records: Sequence[Record]) -> set[str]:
@@ -92,7 +96,7 @@ class Labeller:
     """Spellings of one label are one class, under the model's spelling or else the commonest."""
 
     def __init__(
-        self, annotations: Iterable[Annotation], config: Source, classes: Sequence[str] = ()
+        self, annotations: Sequence[Annotation], config: Source, classes: Sequence[str] = ()
     ) -> None:
         self._config = config
         self._classes = classes
@@ -103,6 +107,12 @@ class Labeller:
         cells = Counter(a.label.strip() for a in annotations if a.label)
         named = [*classes, *label_map, *label_map.values(), *config.severity]
         self._several = class_names.several_findings(cells, [*named, *config.negative_classes])
+        # Beside a plain separator, a slash or a space belongs to a finding's name.
+        plain = {c: v for c, v in self._several.items() if v[0] in _PLAIN_SEPARATORS or c[0] == "["}
+        from_columns = any(row.lists_findings for row in annotations)
+        self.is_multilabel = self._lists_findings(plain.values(), from_columns)
+        if self.is_multilabel and (plain or from_columns):
+            self._several = plain
         self._written = Counter[str]()
         for cell, count in cells.items():
             self._written.update(dict.fromkeys(self._parts(cell), count))
@@ -121,19 +131,79 @@ class Labeller:
         negative = guessed if config.guess_negative else config.negative_classes
         self._negative = set(map(key, negative))
 
+    @functools.cached_property
+    def no_finding(self) -> str:
+        """The label of an image that has none of several findings."""
+        named = self._config.negative_classes
+        if len(named) > 1:
+            raise InputError(
+                "With several findings, config.data.negative_classes names one class. Map the "
+                f"others to it: {_map_flag(dict.fromkeys(named[1:], named[0]))}"
+            )
+        names = [*self._classes, *named, *self._names]
+        return next((name for name in names if self._is_none(name)), findings.NO_FINDING)
+
+    def findings_of(self, row: Annotation) -> tuple[set[str], set[str]]:
+        """Those that one row says are there, and those that it leaves open."""
+        present: set[str] = set()
+        unknown: set[str] = set()
+        label = row.label or ""
+        for part, written in zip(self._parts(label), self._as_written(label), strict=True):
+            name = self._spelling[self._mapped(self._key(part))]
+            if not self._is_none(name):
+                (present if part == written else unknown).add(self._unless_reserved(name, row))
+        return present, unknown
+
     def label(self, annotations: Sequence[Annotation]) -> str:
+        if self.is_multilabel:
+            return self._findings_label(annotations)
         votes = Counter(map(self._verdict, by_annotator(annotations)))
         tied = {name for name, count in votes.items() if count == max(votes.values())}
         if not tied <= set(self._rank):  # Any finding is more severe than none.
             tied = tied - self._negative or tied
         name = self._spelling[self._most_severe(tied, annotations)]
+        return self._unless_reserved(name, annotations[0])
+
+    def _findings_label(self, annotations: Sequence[Annotation]) -> str:
+        """A finding is there if at least half of the annotators who judged it say so."""
+        yes = Counter[str]()
+        abstained = Counter[str]()
+        voters = by_annotator(annotations)
+        for rows in voters:
+            if not any(row.label for row in rows):
+                self._verdict(rows)  # Raises unless images with no label have a class.
+                rows = [dataclasses.replace(rows[0], label=self._config.unboxed_class)]
+            present, unknown = (
+                set().union(*each) for each in zip(*map(self.findings_of, rows), strict=True)
+            )
+            yes.update(present)
+            abstained.update(unknown - present)
+        found = [name for name, count in yes.items() if 2 * count >= len(voters) - abstained[name]]
+        open_to_all = [name for name, count in abstained.items() if count == len(voters)]
+        return findings.label(found, open_to_all, self.no_finding)
+
+    def _lists_findings(self, lists: Iterable[tuple[str, list[str]]], from_columns: bool) -> bool:
+        """Unless it is stated: whether labels plainly list findings, and no order ranks them."""
+        if self._config.multilabel is not None:
+            return self._config.multilabel
+        named = (
+            {self._mapped(self._key(part)) for part in parts if not self._is_none(part)}
+            for _, parts in lists
+        )
+        return not self._config.severity and (from_columns or any(len(each) > 1 for each in named))
+
+    def _is_none(self, name: str) -> bool:
+        named = map(self._key, self._config.negative_classes)
+        return class_names.is_plainly_negative(name) or self._key(name) in named
+
+    def _unless_reserved(self, name: str, row: Annotation) -> str:
         if casefold(name) == _RESERVED and name not in self._classes:
             renamed = {name: "needs review"} | {
                 grade: "needs review" if casefold(to) == _RESERVED else to
                 for grade, to in self._config.label_map.items()
             }
             raise InputError(
-                f"{annotations[0].source}: a class cannot be named {name}, because that is the "
+                f"{row.source}: a class cannot be named {name}, because that is the "
                 f"decision to leave an image to a person. Rename it: {_map_flag(renamed)}"
             )
         return name
@@ -151,7 +221,14 @@ class Labeller:
         ]:
             message = "Labels that differ only in punctuation or accents are read as one class."
             notices.append(Notice("label_spellings", "info", message, details=tuple(joined)))
-        if separators := sorted({mark for mark, parts in self._several.values() if parts[1:]}):
+        separators = sorted({mark for mark, parts in self._several.values() if parts[1:]})
+        if self.is_multilabel:
+            message = (
+                "An image may have several findings, and each is learned by itself. To give each "
+                "image only its most severe, put them in order in config.data.severity."
+            )
+            notices.append(Notice("several_findings", "info", message))
+        elif separators:
             message = (
                 f"Labels that list findings are split at {some(map(repr, separators))}, and each "
                 "image takes its most severe."
@@ -214,12 +291,24 @@ class Labeller:
             "takes the most severe. If that is no mistake, put all labels in order from least to "
             f"most severe: {mend}"
         )
+        if self._config.multilabel is None:
+            message += (
+                f"\n  If an image can have several findings: {flag('data.multilabel', 'true')}"
+            )
         if cells and len(self._several) <= _MOST_IN_A_FLAG:
             whole = {**self._config.label_map, **{cell: cell for cell in self._several}}
             message += f"\n  If such a label is one class: {_map_flag(whole)}"
         return InputError(message)
 
     def _parts(self, label: str) -> list[str]:
+        parts = self._as_written(label)
+        return (
+            [part.rstrip(findings.UNKNOWN) or part for part in parts]
+            if self.is_multilabel
+            else parts
+        )
+
+    def _as_written(self, label: str) -> list[str]:
         _, parts = self._several.get(label.strip(), ("", [label]))
         return [" ".join(part.split()) for part in parts if part.strip()]
 

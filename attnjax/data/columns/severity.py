@@ -9,6 +9,7 @@ from attnjax.data.columns import class_names, diagnoses, labels
 from attnjax.data.records import Notice
 from attnjax.errors import InputError, flag, some
 
+_FEWEST_GRADES = 3
 # A part of a word settles nothing about new data, but is a reason to ask.
 _CANCER = re.compile(
     r"malign|cancer|carcinoma|melanoma|sarcoma|lymphoma|leuka?emia|blastoma|glioma|metasta"
@@ -21,12 +22,44 @@ _NOT_YET = re.compile(
 
 def ranked(classes: Sequence[str], source: Source) -> tuple[str, ...]:
     """The classes that `data.severity` or their own names rank, from least to most severe."""
+    if not source.severity and source.ordinal and _are_consecutive(classes):
+        return tuple(sorted(classes, key=int))
     if not source.severity:
         return diagnoses.grades_in_order(classes)
     known = {class_names.key(name): name for name in classes}
     mapped = {class_names.key(a): class_names.key(b) for a, b in source.label_map.items()}
     keys = (mapped.get(key, key) for key in map(class_names.key, reversed(source.severity)))
     return tuple(reversed(dict.fromkeys(known[key] for key in keys if key in known)))
+
+
+def grades(classes: Sequence[str], source: Source) -> tuple[str, ...]:
+    """The classes from the mildest up, if they are grades. Otherwise it is empty."""
+    order = ranked(classes, source)
+    is_whole = len(order) == len(classes) >= _FEWEST_GRADES
+    if source.ordinal and not is_whole:
+        raise InputError(
+            f"config.data.ordinal needs {_FEWEST_GRADES} or more grades in a known order, and the "
+            f"classes are {some(classes, 20)}. Put them all in order: "
+            + flag("data.severity", "LEAST,...,MOST")
+        )
+    is_asked = bool(source.severity) if source.ordinal is None else source.ordinal
+    return order if is_whole and is_asked else ()
+
+
+def grade_notices(classes: Sequence[str], source: Source) -> list[Notice]:
+    if order := grades(classes, source):
+        message = f"The classes are grades, in the order {', '.join(order)}."
+        if source.ordinal is None:
+            message += f" To learn them as classes, add {flag('data.ordinal', 'false')}"
+        return [Notice("grades", "info", message)]
+    is_ordered = _are_consecutive(classes) or diagnoses.grades_in_order(classes)
+    if source.ordinal is None and is_ordered and len(classes) >= _FEWEST_GRADES:
+        message = (
+            f"The labels {some(classes, 20)} are read as classes with no order. If they are "
+            f"grades, add {flag('data.ordinal', 'true')}"
+        )
+        return [Notice("maybe_grades", "info", message)]
+    return []
 
 
 def severe_classes(
@@ -98,6 +131,11 @@ def questions(classes: Sequence[str], negative: Sequence[str], source: Source) -
         return []
     message = f"It is not known whether {some(doubtful, 20)} must not be missed."
     return [Notice("severe_doubt", "error", f"{message} {_choice(classes, negative)}")]
+
+
+def _are_consecutive(classes: Sequence[str]) -> bool:
+    numbers = sorted(int(name) for name in classes if name.removeprefix("-").isdecimal())
+    return bool(numbers) and numbers == list(range(numbers[0], numbers[0] + len(classes)))
 
 
 def _known_and_doubtful(

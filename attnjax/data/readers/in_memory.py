@@ -13,10 +13,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from attnjax.config.settings import Source
+from attnjax.data import findings
 from attnjax.data.columns import headers
 from attnjax.data.files.tree import casefold
 from attnjax.data.images import decode, limits
-from attnjax.data.readers import unlabelled, whole_exams, workbooks
+from attnjax.data.readers import finding_columns, unlabelled, whole_exams, workbooks
 from attnjax.data.readers.reading import Context, Found, Reading
 from attnjax.data.readers.whole_exams import absolute
 from attnjax.data.records import Annotation
@@ -37,7 +38,8 @@ def read(
     if not images:
         raise InputError("images is empty.")
     count = len(images)
-    labels = _texts("labels", labels, count)
+    listed = _findings(labels, count)
+    labels = listed or _texts("labels", labels, count)
     groups = [""] * count if groups is None else _texts("groups", groups, count)
     masks = [None] * count if masks is None else _items("masks", masks, count)
     if "" in labels:
@@ -52,6 +54,7 @@ def read(
                 image=folder / f"images[{index}]",
                 source=f"images[{index}]",
                 label=labels[index],
+                lists_findings=bool(listed),
                 exam=name or None,
                 series=series,
                 group=groups[index] or None,
@@ -133,6 +136,32 @@ def _items(name: str, values: Any, count: int | None = None) -> list[Any]:
     if count is not None and len(items) != count:
         raise InputError(f"There are {count} images and {len(items)} {name}. Give one for each.")
     return items
+
+
+def _findings(labels: Any, count: int) -> list[str]:
+    """From a set or a list of names for each image, or a column of 0 and 1 for each finding.
+
+    It is empty if each image has just one name or number.
+    """
+    rows = [list(row) if isinstance(row, Set) else row for row in _items("labels", labels, count)]
+    if all(np.size(row) == 1 for row in rows):
+        return []
+    are_names = all(isinstance(value, str) for row in rows for value in np.ravel(row).tolist())
+    if are_names and not hasattr(labels, "columns"):
+        return [findings.label(np.ravel(row).tolist()) for row in rows]
+    names = list(map(str, getattr(labels, "columns", range(np.size(rows[0])))))
+    texts = []
+    for index, row in enumerate(rows):
+        answers = [finding_columns.answer_in(_text(value)) for value in np.ravel(row).tolist()]
+        if len(answers) != len(names) or None in answers:
+            raise InputError(
+                f"labels[{index}] holds {np.size(row)} values. It must be one name or number, a "
+                f"list of names, or a 1 or a 0 for each of {len(names)} findings."
+            )
+        said = dict(zip(names, answers, strict=True))
+        present = [name for name in names if said[name] == "yes"]
+        texts.append(findings.label(present, [name for name in names if not said[name]]))
+    return texts
 
 
 def _texts(name: str, values: Any, count: int) -> list[str]:

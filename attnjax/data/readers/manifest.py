@@ -9,7 +9,7 @@ from attnjax.data.columns import class_names, headers, quantities
 from attnjax.data.columns.cells import cell
 from attnjax.data.files import kinds, lookup, tree
 from attnjax.data.images import decode, pixel_size
-from attnjax.data.readers import column_search, series, tables, workbooks
+from attnjax.data.readers import column_search, finding_columns, series, tables, workbooks
 from attnjax.data.readers.column_search import class_columns, other_findings, switches
 from attnjax.data.readers.reading import Context, Found
 from attnjax.data.readers.table_boxes import BoxColumns
@@ -39,12 +39,13 @@ def with_label_column(context: Context, file: Path) -> list[Table]:
 
 
 def with_indirect_labels(context: Context, file: Path) -> list[Table]:
-    """The file's tables whose labels are in one-hot columns, or in Label Studio's regions."""
+    """The file's tables whose labels are in columns of 0 and 1, or in Label Studio's regions."""
     return [
         table
         for table in tables.with_images(context, file)
         if ("label" not in context.columns and label_studio.region_columns(table))
         or class_columns(table, context.columns)
+        or finding_columns.positions(context, table, [])
     ]
 
 
@@ -82,7 +83,7 @@ def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
     if len(names) > 1:
         return InputError(
             f"{table.name}: the columns {some(names)} look one-hot, but not every row has "
-            "exactly one 1. Name those that are classes, for example "
+            "exactly one 1. Name those that are classes or findings, for example "
             + flag("data.columns.label", "+".join(names))
         )
     candidates = [name for name in table.header if headers.key(name) == "group"]  # As in a trial.
@@ -131,8 +132,14 @@ class _Layout:
         self._pixel_mm = roles.get("pixel_mm")
         self._exam = roles.get("exam")  # It stays among the metadata, where it may name a patient.
         self._one_hot = [] if "label" in self._at or self._regions else class_columns(table, named)
+        self._findings = None
+        if not self._regions and (
+            listed := finding_columns.positions(context, table, self._one_hot)
+        ):
+            self._findings = finding_columns.FindingColumns(context, table, listed)
+            self._one_hot = listed
         self._check_header(named)
-        if "label" not in named and not self._has_known_classes():
+        if "label" not in named and not (self._findings or self._has_known_classes()):
             self._refuse_other_labels(named)
         if named.get("label") != "":  # Tasks with no annotation can still be predicted on.
             table = _annotated(context, table)
@@ -157,7 +164,7 @@ class _Layout:
             markup.note_unread_shapes(self._context, markups)
             return labelling.annotations(self._context, markups)
         return [
-            replace(image, label=label or None)
+            replace(image, label=label or None, lists_findings=bool(self._findings))
             for row, cells in rows
             for view in self._with_views(row, cells)
             for image in series.in_folder(self._context, view)
@@ -168,7 +175,9 @@ class _Layout:
         names = {role: self._header[at] for role, at in self._at.items()}
         names["image"] = "+".join(self._table.names(self._views))
         if self._one_hot:
-            names["label"] = "one-hot " + "+".join(self._table.names(self._one_hot))
+            names["label"] = "one-hot " * (not self._findings) + "+".join(
+                self._table.names(self._one_hot)
+            )
         if self._masks.positions:
             names["mask"] = "+".join(self._table.names(self._masks.positions))
         if self._exam is not None:
@@ -254,8 +263,8 @@ class _Layout:
         findings = table.names(other_findings(table, named, self._one_hot)) if classes else []
         if findings:
             raise InputError(
-                f"{table.name}: {some(findings)} may be a finding beside {some(classes)}, and an "
-                "image has one class. To give each image its most severe finding, add "
+                f"{table.name}: {some(findings)} may be a finding beside {some(classes)}. To learn "
+                "all as findings, of which an image may have several, add "
                 f"{flag('data.columns.label', '+'.join(classes + findings))} and to learn only "
                 f"the others, {flag('data.columns.label', '+'.join(classes))}"
             )
@@ -326,6 +335,8 @@ class _Layout:
     def _labels(self, row: Annotation, cells: list[str]) -> tuple[str, ...]:
         if row.label:
             return label_studio.choices_in(row.label, row.source)
+        if self._findings:
+            return (self._findings.label(cells, row.source),)
         return tuple(self._header[at] for at in self._one_hot if headers.is_on(cells[at]))
 
     def _markup(self, row: Annotation, cells: list[str]) -> markup.Markup:

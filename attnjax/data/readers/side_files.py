@@ -101,6 +101,7 @@ def _with_regions(rows: list[Annotation], drawn: Iterable[Annotation]) -> list[A
         replace(
             region,
             label=row.label,
+            lists_findings=row.lists_findings,
             exam=row.exam,
             view=row.view,
             series=row.series,

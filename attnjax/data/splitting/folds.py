@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from attnjax.config.settings import Splitting
+from attnjax.data import findings
 from attnjax.data.audit.leaks import ALLOW_SHARED
 from attnjax.data.columns.cells import cell, nearest_column
 from attnjax.data.files.tree import casefold
@@ -61,11 +62,11 @@ def make_folds(data: Catalogue, settings: Splitting) -> Folds:
         groups = len({record.cluster for record in pool})
         message = f"Independent groups outside the test split: only {groups}. So {outcome}."
         notices.append(Notice("few_folds", "warning", message))
-    lonely = [
-        name
-        for name in data.classes
-        if sum(any(record.label == name for record in part) for part in parts.values()) == 1
+    held = [
+        {name for record in part for name in findings.classes_of(record.label, data.classes)}
+        for part in parts.values()
     ]
+    lonely = [name for name in data.classes if sum(name in each for each in held) == 1]
     if lonely and len(parts) > 1:
         message = (
             f"All images of {some(lonely)} lie in one fold, so no head that has seen such a class "

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnjax.config.settings import Source
+from attnjax.data import findings
 from attnjax.data.audit.duplicates import join
 from attnjax.data.audit.leaks import NO_GROUPS
 from attnjax.data.columns import headers
@@ -147,7 +148,7 @@ def _likely(records: Sequence[Record]) -> Iterator[Grouping]:
     if _covers(folders) and not _are_the_classes(folders, records):
         yield Grouping("the folders' names", folders)
     stems = list(map(_stem, records))
-    classes = len({record.label for record in records})
+    classes = len({name for record in records for name in findings.strata(record.label)})
     patterns: list[tuple[Callable[[str], re.Match[str] | None], int]] = [
         (_CASE.search, 2),
         (_UP_TO_A_NUMBER.match, max(_FEWEST_PREFIXES, 2 * classes + 1)),

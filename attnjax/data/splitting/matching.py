@@ -53,7 +53,7 @@ def with_stored_split(stored: Catalogue, data: Data) -> Data:
         else:
             split[record.name] = data.split.get(record.name, "test")
             cluster = clusters.get(record.cluster, first_free + record.cluster)
-        label = spelling[casefold(record.label)]
+        label = spelling.get(casefold(record.label), record.label)
         records.append(dataclasses.replace(record, label=label, cluster=cluster))
     return dataclasses.replace(data, classes=stored.classes, records=tuple(records), split=split)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from attnjax.config import DataConfig
 from attnjax.config.settings import Splitting
+from attnjax.data import findings
 from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split, exams, first_images, units
 from attnjax.errors import InputError
 
@@ -78,8 +79,11 @@ def deal(
     # Ordered by content, so that neither the names of the files nor their order decide anything.
     for record in sorted(pool, key=order):
         clusters[record.cluster].append(record)
-    classes = sorted({record.label for record in pool})
-    tallies = (Counter(r.label for r in first_images(members)) for members in clusters.values())
+    tallies = [
+        Counter(name for record in first_images(members) for name in findings.strata(record.label))
+        for members in clusters.values()
+    ]
+    classes = sorted(set().union(*tallies))
     counts = np.array([[tally[name] for name in classes] for tally in tallies])
     places = _assign(counts, np.array([share for _, share in shares]), seed)
     return {
@@ -111,6 +115,7 @@ def _assign(counts: np.ndarray, shares: np.ndarray, seed: int) -> np.ndarray:
                 put(free[misfit.argmin()], place)
 
     # Large clusters go first, to wherever they bring the class shares closest to their targets.
+    # A rare class weighs most in that.
     rest = order[places[order] < 0]
     for cluster in rest[np.argsort(-counts[rest].sum(axis=1), kind="stable")]:
         added = counts[cluster] / totals

@@ -101,8 +101,8 @@ def _adapted(fit: Fit, model: Model, before: Scores, left_out: Scores | None = N
 def _with_new_weights(questions: Sequence[str], model: Model, before: Scores) -> Model:
     sites = _sites(model, before) if questions else {}
     for name in questions:
-        _, *weights = adaptation.adapt(sites[name])
-        model = adapted.refitted(model, name, before.reading.vectors, *weights)
+        _, slope, bias, matrix = adaptation.adapt(sites[name])
+        model = adapted.refitted(model, name, before.reading.vectors, slope, bias, matrix)
     return model
 
 

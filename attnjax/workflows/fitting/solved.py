@@ -159,9 +159,7 @@ class _Fitter:
             familiarity=solution.familiarity,
             provenance=common.provenance(self.settings, self.network.backbone, self.data),
         )
-        reading = Reading(
-            {MAIN: main}, dict(zip(model.further, of_targets, strict=True)), {}, {}
-        )
+        reading = Reading({MAIN: main}, dict(zip(model.further, of_targets, strict=True)), {}, {})
         ablations = model.ablations(reading, inputs)
         probabilities = model.probabilities(reading, inputs)
         probabilities |= {name: each.probabilities for name, each in ablations.items()}

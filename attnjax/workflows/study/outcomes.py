@@ -41,7 +41,9 @@ class Outcome:
 
     def measure(self, branch: str, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric under [resamples, images] weights."""
-        found = summary.measure_decisions(self.labels, self._answers, self.decisions[branch], weights)
+        found = summary.measure_decisions(
+            self.labels, self._answers, self.decisions[branch], weights
+        )
         found["pointing"] = classification.mean(self.pointing, weights, "")
         return {key: metric.values for key, metric in found.items()}
 
@@ -115,10 +117,12 @@ def read(workdir: Path) -> Outcome | None:
 
 
 def _decisions(content: dict[str, Any]) -> tuple[Labels, dict[str, Decisions]]:
-    return Labels(**content["labels"]), {
-        name: Decisions(*map(np.array, columns[:5]), Doubts(), *map(np.array, columns[5:]))
-        for name, columns in content["decisions"].items()
-    }
+    def made(columns: list[Any]) -> Decisions:
+        fields: list[Any] = list(map(np.array, columns))
+        fields.insert(Decisions._fields.index("doubts"), Doubts())
+        return Decisions(*fields)
+
+    return Labels(**content["labels"]), {k: made(v) for k, v in content["decisions"].items()}
 
 
 def _decided_again(content: dict[str, Any]) -> tuple[Labels, dict[str, Decisions]]:
