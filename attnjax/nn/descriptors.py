@@ -29,7 +29,8 @@ OF_MEMBER = {
 # them, for disease that is diffuse.
 MEAN = "mean_"
 OF_EXAMS = (f"{MEAN}whole", f"{MEAN}spread", f"{MEAN}middle", f"{MEAN}contrast")
-# These compare the lesion with its own image. The others read the scanner too.
+# These compare the lesion with its own image. The others read the scanner too. So do the bands,
+# which made ultrasound from another hospital worse.
 TRAVELLING = ("contrast", "rim", "peak", "salience", "zoom", f"{MEAN}contrast")
 
 
@@ -85,16 +86,17 @@ class Descriptors:
     def of_layout(self, patches: Array, in_view: np.ndarray) -> dict[str, Array]:
         """For findings that the locator cannot point to, such as a joint's narrowing.
 
-        They are the mean of the middle band, and each channel's peak over the rows and the cells.
+        They are the middle band's mean, and each channel's peak over the rows and over the cells.
         """
         is_middle = (
             np.abs(centres(len(in_view)) - 0.5) < max(self.middle_band, 1.1 / len(in_view)) / 2
         )
         is_seen = (in_view > 0).astype(np.float32)[..., None]
         rows = (patches * is_seen).sum(axis=1) / np.maximum(is_seen.sum(axis=1), 1)
+        whole = pool(patches, in_view)
         return {
-            "middle": pool(patches, in_view * is_middle[:, None]),
-            "bands": rows.max(axis=0),
+            "middle": pool(patches, in_view * is_middle[:, None]) - whole,
+            "bands": rows.max(axis=0) - whole,
             "maxima": (patches * is_seen).max(axis=(0, 1)),
         }
 

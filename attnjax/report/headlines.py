@@ -7,6 +7,12 @@ from attnjax.decisions.labels import Labels
 from attnjax.errors import listed
 
 Found = Mapping[str, Any]  # One split of metrics.json.
+# For images or exams, and for patients.
+_SEVERE_CASES = {
+    "classes": ("{severe} {units}", "with {severe}"),
+    "grades": ("{units} of grade {severe}", "with grade {severe}"),
+    "findings": ("{units} with {severe}", "with {severe}"),
+}
 
 
 def cases(found: Found) -> tuple[int, str]:
@@ -135,7 +141,7 @@ def _counted(found: Found, labels: Labels, prefix: str, units: str) -> list[str]
     severe = listed(labels.severe_classes, "or")
     sentences = [f"None of the {units} is {severe}, so it is unknown how many would be missed."]
     if count("count"):
-        kind = f"{severe} {units}" if units in ("images", "exams") else f"with {severe}"
+        kind = _SEVERE_CASES[labels.kind][bool(prefix)].format(severe=severe, units=units)
         verb = "was" if count("missed_count") == 1 else "were"
         share = percent(found[f"{prefix}severe/missed"])
         sentences = [f"{count('missed_count')} of {count('count')} {kind} {verb} missed: {share}."]

@@ -103,11 +103,11 @@ def notices(classes: Sequence[str], negative: Sequence[str], source: Source) -> 
         )
     else:
         message = (
-            "It cannot be told which classes must not be missed, so the results lead with each "
-            f"class's sensitivity, and nothing is ruled out. {_choice(classes, negative)}"
+            "It cannot be told which classes must not be missed, so nothing is ruled out. "
+            + _choice(classes, negative)
         )
     order = ranked(classes, source)
-    if order and not source.severity:
+    if order and not (source.severity or source.ordinal):
         message += f" From least to most severe, the grades are {', '.join(order)}."
     return [Notice("severe_classes", "info", message)]
 
