@@ -20,15 +20,16 @@ from attnjax.ops.arrays import matmul, peak_to_one
 QUARTERS = 4  # The locator scores each quarter of a cell, since a lesion can be smaller than one.
 # The descriptors that each of `model.members` stands for.
 OF_MEMBER = {
-    "attention": ("whole", "spread", "middle", "bands", "maxima", "inside", "contrast", "rim"),
+    "attention": ("whole", "spread", "inside", "contrast", "rim"),
     "patches": ("peak",),
     "locator": ("salience",),
     "zoom": ("zoom",),
 }
+OF_LAYOUT = ("middle", "bands", "maxima")
 # An exam's other descriptors are pooled toward its strongest images. These are means over all of
 # them, for disease that is diffuse.
 MEAN = "mean_"
-OF_EXAMS = (f"{MEAN}whole", f"{MEAN}spread", f"{MEAN}middle", f"{MEAN}contrast")
+OF_EXAMS = ("whole", "spread", "contrast")
 # These compare the lesion with its own image. The others read the scanner too. So do the bands,
 # which made ultrasound from another hospital worse.
 TRAVELLING = ("contrast", "rim", "peak", "salience", "zoom", f"{MEAN}contrast")
@@ -54,7 +55,14 @@ class Descriptors:
         return cls(tuple(sorted(name for member in members for name in OF_MEMBER[member])))
 
     def for_exams(self) -> Self:
-        return dataclasses.replace(self, names=tuple(sorted((*self.names, *OF_EXAMS))))
+        averaged = (*OF_EXAMS, *{"middle"} & set(self.names))
+        return self._with(MEAN + name for name in averaged)
+
+    def with_layout(self) -> Self:
+        return self._with(OF_LAYOUT)
+
+    def _with(self, names: Iterable[str]) -> Self:
+        return dataclasses.replace(self, names=tuple(sorted((*self.names, *names))))
 
     @property
     def pools_exams(self) -> bool:

@@ -15,7 +15,6 @@ from attnjax.nn.solved import Solved
 from attnjax.runtime import console
 from attnjax.solving.examples import Examples, Features
 
-_OF_THE_IMAGE = ("whole", "spread", "middle", "bands", "maxima")  # No locator changes these.
 _NEGLIGIBLE = 1e-4  # An image that weighs less in its exam is not worth a second look.
 
 
@@ -41,8 +40,9 @@ def describe(
     """`weights` is [model, images], and adds up to 1 within each exam."""
     count = len(images.exams)
     sizes = np.bincount(images.exams)
-    # An exam's are pooled, so of its images only those that tell of doubt are kept.
-    alone = _OF_THE_IMAGE[:2] if network.descriptors.pools_exams else _OF_THE_IMAGE
+    alone = ["whole", "spread"]  # These tell of doubt, so they are kept even where they are pooled.
+    if not network.descriptors.pools_exams:  # No locator changes them, so all models share them.
+        alone += [name for name in descriptors.OF_LAYOUT if name in network.widths]
     overall = {name: features.table(count, network.width) for name in alone}
     sums = {
         name: _Sums(features.table(len(locators), len(sizes), width))
@@ -105,7 +105,8 @@ def _describe(network: Solved, locators: Array, batch: tuple[Array, Array]) -> A
 
         found, regions = jax.vmap(under)(locators)
         found |= descriptors.of_image(patches, network.in_view)
-        found |= network.descriptors.of_layout(patches, network.in_view)
+        layout = network.descriptors.of_layout(patches, network.in_view)
+        found |= {name: each for name, each in layout.items() if name in network.widths}
         return jax.tree.map(lambda each: each.astype(jnp.float16), found), regions
 
     return jax.vmap(one)(batch[0].astype(jnp.float32), batch[1])

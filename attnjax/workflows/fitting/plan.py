@@ -103,6 +103,11 @@ def plan(
     _refuse_unfittable(settings, data)
     sizes = tuple(len(t.classes) for t in targets.understand(reading.targets, data.development))
     network = factory.network(settings.architecture, backbone, len(data.classes), sizes)
+    # The locator serves one kind of lesion against none. There, more descriptors only add noise.
+    if settings.architecture.is_solved and not (
+        labels.kind == "classes" and labels.negative_classes
+    ):
+        network = network.clone(descriptors=network.descriptors.with_layout())
     if labels.findings:
         network = network.clone(findings=len(labels.findings))
     if _has_exams(data):
