@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from types import MappingProxyType, UnionType
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from attnjax.config import applicability, settings
@@ -99,6 +99,8 @@ def resolve_data(data: DataConfig) -> settings.DataSettings:
     guesses = {
         "guess_negative": data.negative_classes is None,
         "guess_severe": data.severe_classes is None,
+        "guess_ordinal": data.ordinal is None,
+        "guess_multilabel": data.multilabel is None,
     }
     return _piece(
         settings.DataSettings,
@@ -193,6 +195,5 @@ def _piece(kind: Any, section: object, **given: Any) -> Any:
     for field in dataclasses.fields(kind):
         if field.name not in given:
             value = getattr(section, field.name)
-            is_empty = value is None and not isinstance(field.type, UnionType)
-            given[field.name] = field.type() if is_empty else value  # type: ignore[operator]
+            given[field.name] = field.type() if value is None else value  # type: ignore[operator]
     return kind(**given)

@@ -1,4 +1,4 @@
-"""A config once it is resolved: frozen, and in one piece for each part.
+"""A config once it is resolved: frozen, with no None left, and in one piece for each part.
 
 Each piece inherits its fields from `schema`, and restates only those that can no longer be None.
 Such a field is empty or zero if nothing gave it a value.
@@ -30,6 +30,10 @@ class Source(Frozen, schema.SourceFields):
     guess_negative: bool  # The user named none, so the classes' names decide.
     severe_classes: tuple[str, ...]
     guess_severe: bool
+    ordinal: bool
+    guess_ordinal: bool
+    multilabel: bool
+    guess_multilabel: bool
     frame: tuple[tuple[str, ...], ...] = ()  # A DataFrame's rows, in place of a file at `path`.
 
 

@@ -40,9 +40,9 @@ def reading_config(workdir: Path, data: Any) -> DataConfig:
 
 def for_model(source: Source, labels: Labels) -> Source:
     """Labels are read as the kind that the model answers."""
-    if not labels.findings:
-        return dataclasses.replace(source, multilabel=False)
-    return dataclasses.replace(source, multilabel=True, negative_classes=labels.negative_classes)
+    source = dataclasses.replace(source, multilabel=bool(labels.findings), guess_multilabel=False)
+    negative = labels.negative_classes if labels.findings else source.negative_classes
+    return dataclasses.replace(source, negative_classes=negative)
 
 
 def labelled(source: Source, store: ImageStore, labels: Labels, advice: str = "") -> Dataset:

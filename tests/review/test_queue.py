@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,9 @@ def case(number, label, ill, boxes=BOX, points=None, cluster=None):
     name, cluster = f"{number:03}", number if cluster is None else cluster
     known = {"digest": name, "identity": name, "width": 9, "height": 9, "cluster": cluster}
     record = Record(path=Path(name), name=name, label=label, boxes=boxes, **known)
-    prediction = ImagePrediction({"ill": ill, "normal": 1 - ill}, points)
+    prediction = ImagePrediction(
+        {"ill": ill, "normal": 1 - ill}, LABELS.classes[int(ill < 0.5)], points
+    )
     return record, queue.reasons(record, prediction, LABELS)
 
 
@@ -51,3 +54,13 @@ def test_every_image_comes_once_whatever_the_order_of_the_records():
     for listed in (cases, [cases[n] for n in random.permutation(60)]):
         names.append([listed[row][0].name for row in queue.order(*zip(*listed, strict=True))])
     assert names[0] == names[1] and sorted(names[0]) == [record.name for record, _ in cases]
+
+
+def test_of_several_findings_only_a_disputed_one_makes_a_label_suspect():
+    labels = Labels(("Mass", "No Finding", "Rare"), ("No Finding",), kind="findings")
+    prediction = ImagePrediction({"Mass": 0.9, "No Finding": 0.1, "Rare": 0.1}, "Mass|Rare")
+    record, _ = case(0, "ill", 1)
+    expected = {"Mass|Rare": False, "Mass": False, "Rare|Mass?": False, "Rare": True}
+    for label, is_suspect in expected.items():
+        found = queue.reasons(dataclasses.replace(record, label=label), prediction, labels)
+        assert (Reason.WRONG_LABEL in found) == is_suspect, label

@@ -184,7 +184,7 @@ class Labeller:
 
     def _lists_findings(self, lists: Iterable[tuple[str, list[str]]], from_columns: bool) -> bool:
         """Unless it is stated: whether labels plainly list findings, and no order ranks them."""
-        if self._config.multilabel is not None:
+        if not self._config.guess_multilabel:
             return self._config.multilabel
         named = (
             {self._mapped(self._key(part)) for part in parts if not self._is_none(part)}
@@ -291,7 +291,7 @@ class Labeller:
             "takes the most severe. If that is no mistake, put all labels in order from least to "
             f"most severe: {mend}"
         )
-        if self._config.multilabel is None:
+        if self._config.guess_multilabel:
             message += (
                 f"\n  If an image can have several findings: {flag('data.multilabel', 'true')}"
             )

@@ -42,18 +42,18 @@ def grades(classes: Sequence[str], source: Source) -> tuple[str, ...]:
             f"classes are {some(classes, 20)}. Put them all in order: "
             + flag("data.severity", "LEAST,...,MOST")
         )
-    is_asked = bool(source.severity) if source.ordinal is None else source.ordinal
+    is_asked = bool(source.severity) if source.guess_ordinal else source.ordinal
     return order if is_whole and is_asked else ()
 
 
 def grade_notices(classes: Sequence[str], source: Source) -> list[Notice]:
     if order := grades(classes, source):
         message = f"The classes are grades, in the order {', '.join(order)}."
-        if source.ordinal is None:
+        if source.guess_ordinal:
             message += f" To learn them as classes, add {flag('data.ordinal', 'false')}"
         return [Notice("grades", "info", message)]
     is_ordered = _are_consecutive(classes) or diagnoses.grades_in_order(classes)
-    if source.ordinal is None and is_ordered and len(classes) >= _FEWEST_GRADES:
+    if source.guess_ordinal and is_ordered and len(classes) >= _FEWEST_GRADES:
         message = (
             f"The labels {some(classes, 20)} are read as classes with no order. If they are "
             f"grades, add {flag('data.ordinal', 'true')}"

@@ -14,11 +14,8 @@ def positions(context: Context, table: Table, classes: list[int]) -> list[int]:
     """The columns of findings, if the table has such. `classes` are those that look one-hot."""
     config = context.config
     taken = headers.roles(table.header, context.columns)
-    if (
-        "label" in taken
-        or config.multilabel is False
-        or (config.severity and not config.multilabel)
-    ):
+    may_have_several = config.multilabel or (config.guess_multilabel and not config.severity)
+    if "label" in taken or not may_have_several:
         return []
     free = [at for at, name in enumerate(table.header) if name and at not in taken.values()]
     if "label" in context.columns:

@@ -71,7 +71,7 @@ def test_punctuation_that_means_something_keeps_classes_apart(tmp_path, names):
 def test_a_list_of_findings_takes_the_most_severe(tmp_path, both):
     table = labelled(tmp_path, both, "Mass", "Nodule", "normal")
     with pytest.raises(InputError, match=r"the separator is.*data\.severity"):
-        check(table)
+        check(table, multilabel=False)
     counts = check(table, severity=("normal", "Nodule", "Mass"))["classes"]
     assert counts == {"Mass": 2, "Nodule": 1, "normal": 1}
 
@@ -128,9 +128,9 @@ def test_a_label_that_says_there_is_none_is_left_out_and_counted(
 
 def test_the_only_order_that_is_suggested_is_a_known_one(tmp_path):
     with pytest.raises(InputError, match=r"severity=normal,polyp,carcinoma\n"):
-        check(labelled(tmp_path, "polyp|carcinoma", "normal"))
+        check(labelled(tmp_path, "polyp|carcinoma", "normal"), multilabel=False)
     with pytest.raises(InputError, match=r"severity=LEAST,\.\.\.,MOST with atypia, carcinoma, n"):
-        check(labelled(tmp_path, "atypia|carcinoma", "normal"))
+        check(labelled(tmp_path, "atypia|carcinoma", "normal"), multilabel=False)
 
 
 def test_non_benign_is_never_taken_for_no_finding():
