@@ -105,7 +105,7 @@ def test_every_stored_model_is_the_same_once_it_is_saved_again(release, tmp_path
         for name in ("labels", "policy", "pooling", "other_policies", "inputs", "provenance"):
             assert getattr(again, name) == getattr(opened, name), (file, name)
         assert again.program == opened.program
-        for name in ("variables", "correction", "familiarity"):
+        for name in ("variables", "corrections", "familiarity"):
             np.testing.assert_equal(getattr(again, name), getattr(opened, name))
 
 

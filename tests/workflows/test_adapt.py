@@ -77,7 +77,7 @@ def test_a_refit_gives_the_logits_that_were_fitted_also_on_top_of_another(cv_run
         before = answers(model)
         inputs = adapted.classifier_inputs(before.reading.vectors)
         bias, matrix = random.normal(size=3), random.normal(size=(inputs.shape[1], 3))
-        model = adapted.refitted(model, before.reading.vectors, slope, bias, matrix)
+        model = adapted.refitted(model, "main", before.reading.vectors, slope, bias, matrix)
         odds = before.decisions.probabilities**slope * np.exp(bias + inputs @ matrix)
         found = answers(model).decisions.probabilities
         np.testing.assert_allclose(found, odds / odds.sum(axis=1, keepdims=True), atol=1e-5)

@@ -40,6 +40,10 @@ def read(
     count = len(images)
     listed = _findings(labels, count)
     labels = listed or _texts("labels", labels, count)
+    # As in a table, columns of which each row has exactly one are classes.
+    lists_findings = findings.NO_FINDING in listed or any(
+        findings.present(t) != [t] for t in listed
+    )
     groups = [""] * count if groups is None else _texts("groups", groups, count)
     masks = [None] * count if masks is None else _items("masks", masks, count)
     if "" in labels:
@@ -54,7 +58,7 @@ def read(
                 image=folder / f"images[{index}]",
                 source=f"images[{index}]",
                 label=labels[index],
-                lists_findings=bool(listed),
+                lists_findings=lists_findings,
                 exam=name or None,
                 series=series,
                 group=groups[index] or None,
