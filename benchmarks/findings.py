@@ -2,8 +2,9 @@
 
     python benchmarks/findings.py ultrasound-uclm
 
-The three are a lesion, a Doppler overlay and calipers. The other eleven are drawn at random, and
-only serve the timing. Every timed run finds its features stored and its programs compiled.
+The three are a lesion, a Doppler overlay and calipers. Their AUCs are out of fold. The other
+eleven are drawn at random, and only serve the timing. Every timed run finds its features stored
+and its programs compiled.
 """
 
 import csv
@@ -44,9 +45,9 @@ def main(data: Path, folder: Path) -> None:
             run = folder / f"{len(names)}-{number}"
             result = measure(attnjax_command("train", *flags, f"--workdir={run}"))
         found = json.loads((run / "metrics.json").read_text())["cv"]
-        keys = ("auc", *(f"auc/{name}" for name in names[:3]))
+        keys = ("auc", *(f"auc/{name}" for name in REAL)) if names == REAL else ()
         aucs = ("{} {value:.3f} ({low:.2f} to {high:.2f})".format(k, **found[k]) for k in keys)
-        print(f"{len(names)} findings: {result}; out of fold, {', '.join(aucs)}", flush=True)
+        print(f"{len(names)} findings: {result}", *aucs, sep="; ", flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ The run is the tutorial's. The command's time includes starting Python, and the 
 """
 
 import collections
+import multiprocessing
 import runpy
 import sys
 import tempfile
@@ -31,11 +32,17 @@ def encoding_seconds(scorer: Scorer, count: int) -> float:
     return time.perf_counter() - start
 
 
+def draw(file: Path) -> None:
+    scans = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_scans.py"))
+    scans["save"](scans["draw"](0, True, SHAPE)[0], file, voxel_mm=(0.7, 0.7, 1.0))
+
+
 def main(run: str, folder: Path) -> None:
     allocator.tune()
-    scans = runpy.run_path(str(Path(__file__).parents[1] / "docs" / "make_scans.py"))
     file = folder / "synthetic.nii.gz"
-    scans["save"](scans["draw"](0, True, SHAPE)[0], file, voxel_mm=(0.7, 0.7, 1.0))
+    # Not in this process, whose peak memory would count as the command's.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(draw, [file])
     command = attnjax_command("predict", run, file, "--masks", f"--out={folder / 'out'}")
     scorer = Scorer(saved.read(run))
     # Each compiles once.

@@ -51,6 +51,7 @@ def test_the_notebook_stops_without_its_accelerator():
         exec(cell.source, {"ACCELERATOR": "tpu"})
 
 
+@pytest.mark.slow
 def test_the_tour_runs(data, tmp_path):
     book = nbformat.read(ROOT / "notebooks" / "tour.ipynb", as_version=4)
     assert not any(cell.get("outputs") for cell in book.cells)

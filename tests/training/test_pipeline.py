@@ -75,6 +75,7 @@ def test_balanced_sampling(data):
     assert labels.mean() == 0.5
 
 
+@pytest.mark.slow
 def test_the_synthetic_set_cannot_be_solved_by_colour():
     count = 1200
     frames, boxes = zip(*(synthetic.draw_frame(index) for index in range(count)), strict=True)

@@ -1,6 +1,7 @@
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
@@ -72,6 +73,16 @@ def test_adapting_follows(case_run, cases, tmp_path):
     new = attnjax.adapt(alone, cases, tmp_path / "new").metrics["test"]
     for key, then in (("against/auc", "auc"), ("target/bar/auc", "target/bar/auc")):
         assert new[key]["value"] == pytest.approx(case_run.metrics["test"][then]["value"])
+
+
+def test_adapting_refits_a_target_that_the_site_names_more_often(case_run, cases, tmp_path):
+    table = pd.read_csv(cases / "manifest.csv", sep=";").query("split == 'train'")[:24]
+    table = table.assign(image=table["image"].map(cases.joinpath), label="normal")
+    table["bar"] = np.where(np.arange(24) % 8, "yes", "no")
+    alone = shutil.copytree(case_run.workdir / "model", tmp_path / "alone")
+    before = attnjax.evaluate(alone, table, split="all", out=tmp_path / "before").metrics["all"]
+    after = attnjax.adapt(alone, table, tmp_path / "new").metrics["cv"]
+    assert after["target/bar/loss"]["value"] < 0.7 * before["target/bar/loss"]["value"]
 
 
 def test_check_says_how_it_understood_each_column(cases, capsys):

@@ -59,8 +59,14 @@ def test_an_exam_has_the_findings_of_all_its_views(findings_run):
     model = attnjax.load(findings_run.workdir)
     views = pictures([801, 802, 800])
     assert model.predict(views).predicted == ["Mass", "Nodule", "No Finding"]
+    assert model.predict(views, exams=[1] * 3).predicted == ["Mass|Nodule"]
+
+
+@pytest.mark.slow
+def test_apply_exam_agrees(findings_run):
+    model = attnjax.load(findings_run.workdir)
+    views = pictures([801, 802, 800])
     found = model.predict(views, exams=[1] * 3)
-    assert found.predicted == ["Mass|Nodule"]
     squares = np.stack([decode.square(decode.from_array(each), 32) for each in views])
     np.testing.assert_allclose(
         model.apply_exam(model.variables, squares), found.probabilities[0], atol=1e-3

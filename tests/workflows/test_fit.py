@@ -56,7 +56,7 @@ def leaves_nothing(tmp_path_factory, monkeypatch):
     assert [*here.iterdir(), *scratch.glob("attnjax-*")] == []
 
 
-@pytest.mark.parametrize("as_arrays", [True, False])
+@pytest.mark.parametrize("as_arrays", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_it_gives_the_model_that_train_gives(as_arrays, once, tmp_path):
     data = once("photos", photos)
     workdir = once("photos-run", lambda path: attnjax.train(config(data), path))
@@ -182,7 +182,7 @@ def test_every_kind_of_array_is_seen_as_predict_sees_it(tmp_path):
         ({"groups": "abcd"}, "groups must be a list"),
         ({"labels": [0, 1, np.nan, 1]}, "labels[2] is missing"),
         ({"labels": pd.Series(["a", pd.NA, "b", "a"], dtype="string")}, "labels[1] is missing"),
-        ({"labels": np.eye(4)}, "labels[0] holds 4 values"),
+        ({"labels": 2 * np.eye(4)}, "labels[0] holds 4 values"),
         ({"labels": [1] * 4}, "The data: Every image has the class 1"),
         ({"labels": ["review", "a"] * 2}, 'config={"data.NAME"'),
         ({"masks": [None, np.ones((48, 40)), None, None]}, "masks[1] has the shape (48, 40)"),

@@ -169,14 +169,18 @@ class Lesion(NamedTuple):
 
 def lesions(mask: np.ndarray, geometry: Geometry) -> list[Lesion]:
     """The parts of a mask whose voxels touch, even at a corner, with the largest first."""
-    labels, _ = ndimage.label(mask, np.ones((3, 3, 3)))
+    marked = np.flatnonzero(mask.any(axis=(1, 2)))
+    if not len(marked):
+        return []
+    first = int(marked[0])
+    labels, _ = ndimage.label(mask[first : marked[-1] + 1], np.ones((3, 3, 3)))
     voxel_ml = geometry.slice_mm * np.prod(geometry.pixel_mm) / 1000
     found = []
     for number, box in enumerate(ndimage.find_objects(labels), 1):
         part = labels[box] == number
         diameters = [_diameter(outline, geometry.pixel_mm) for outline in part]
-        volume = float(part.sum(axis=(1, 2)) @ voxel_ml[box[0]])
-        slices = range(box[0].start, box[0].stop)
+        slices = range(first + box[0].start, first + box[0].stop)
+        volume = float(part.sum(axis=(1, 2)) @ voxel_ml[slices])
         found.append(Lesion(max(diameters), volume, slices[int(np.argmax(diameters))], slices))
     return sorted(found, key=lambda lesion: -lesion.volume_ml)
 

@@ -89,7 +89,7 @@ def write_nifti(values: np.ndarray, planes: Planes, file: Path) -> None:
     # ITK writes right angles only, and a tilted original's affine has others.
     affine = _RAS * np.column_stack([*planes.steps[::-1], planes.origins[0]])
     struct.pack_into("=12f", content, _SFORM_OFFSET, *affine.ravel())
-    storage.write_bytes(file, gzip.compress(content, compresslevel=3, mtime=0))
+    storage.write_bytes(file, gzip.compress(content, compresslevel=1, mtime=0))
 
 
 def data_files(file: Path) -> list[Path]:

@@ -164,6 +164,7 @@ def test_the_normalisation_is_never_guessed(tmp_path):
         samples.network(backbone="vit", weights=str(tmp_path))
 
 
+@pytest.mark.slow
 def test_best_trains_on_it_and_the_model_needs_the_source_no_more(data, tmp_path):
     source, workdir = save_tiny(tmp_path / "source"), tmp_path / "run"
     flags = ["--config=best", "--config.model.backbone=vit", f"--config.model.weights={source}"]
