@@ -166,7 +166,7 @@ class Solved(Encoder):
         decoding = decoder.shapes(self.width) | {"projection": projection, "blend": (2,)}
         return {
             "locator": zeros((self.attended_width, descriptors.QUARTERS)),
-            "finding_locators": zeros((self.width, self.findings)),
+            "finding_locators": zeros((self.attended_width, self.findings)),
             "heads": {head_name(k): head(n) for k, n in enumerate(self.class_counts)},
             "site": {
                 "centre": texture,

@@ -28,7 +28,6 @@ _PENALTY = 0.5  # Beside features of unit variance.
 _SAMPLE = 480
 _CELLS = 32
 _ENOUGH_BOXES = 50  # From so many marked images on, by their weights, the labels add nothing.
-_FEWEST_FOR_A_FINDING = 5  # Marked images, by their weights.
 _ROUNDS = 8
 _ROUNDS_WITH_NO_NEGATIVE = 2  # Nothing then holds the map back from drifting.
 _GOLDEN_RATIO = (1 + 5**0.5) / 2  # Its multiples fall evenly between the whole numbers.
@@ -37,7 +36,7 @@ _CENTRE = 0.2  # People frame a lesion: its deviation from the centre, as a shar
 
 class Locators(NamedTuple):
     shared: np.ndarray  # [model, width, quarter]: for a lesion of any kind.
-    of_findings: np.ndarray  # [model, width, finding]: zeros for one with too few marks.
+    of_findings: np.ndarray  # [model, width, finding]
 
 
 def fit_locators(
@@ -47,48 +46,87 @@ def fit_locators(
     sample = _sample(images)
     sizes = np.bincount(images.groups)[images.groups]
     weights = (learns_from[:, images.folds] * sizes**-0.5).astype(np.float32)
-    width = network.attended_width
-    in_view = (network.in_view > 0).astype(np.float32)  # The penalty expects unit variances.
-    boxes = weights @ images.is_marked
-    from_labels = np.maximum(1 - boxes / _ENOUGH_BOXES, 0).astype(np.float32) ** 2
+    may_need_labels = network.findings or _from_labels_share(weights @ images.is_marked).any()
+    seen = _gathered(network, images, features, sample, weights, seed, bool(may_need_labels))
+    covariances = _covariances(seen.cells, images.folds[sample], learns_from)
+    shared = np.stack([_direction(*each) for each in zip(covariances, seen.moments, strict=True)])
 
+    def learned(truth: np.ndarray, own: np.ndarray, covariances: np.ndarray) -> np.ndarray:
+        """[n, width], from [n, images] of whether each has the finding, and of their weights."""
+        findings, others = (_normalised((own * (truth == side))[:, sample]) for side in (1, 0))
+        rounds = np.where(others.any(axis=1), _ROUNDS, _ROUNDS_WITH_NO_NEGATIVE)
+        batch = seen.patches, ridge.padded((findings - others).T)
+        in_view = _in_view(network)
+        return np.asarray(_from_labels(network.descriptors, *batch, in_view, covariances, rounds))
+
+    share = _from_labels_share(weights @ images.is_marked)
+    if share.any():
+        alone = learned(images.is_finding[None], weights, covariances)
+        shared += share[:, None, None] * (alone[..., None] - shared)
+
+    of_findings = np.zeros_like(seen.of_findings)
+    for model, covariance in enumerate(covariances if network.findings else ()):
+        marked = np.array(_direction(covariance, seen.of_findings[model]))
+        marked /= np.sqrt((covariance @ marked * marked).sum(axis=0)) + 1e-15
+        share = _from_labels_share(seen.named[model])
+        truth = np.array(images.targets[: network.findings])
+        alone = learned(truth, weights[model], covariance[None]).T if share.any() else marked
+        of_findings[model] = marked + share * (alone - marked)
+    return Locators(shared, of_findings)
+
+
+class _Gathered(NamedTuple):
+    moments: np.ndarray  # [model, width, quarter]: the sum of the marked patches.
+    of_findings: np.ndarray  # [model, width, finding]: the same for each finding's own marks.
+    named: np.ndarray  # [model, finding]: the weight of the images that have such marks.
+    cells: np.ndarray  # [sample, cells, width]: some patches of each sampled image.
+    patches: Any  # All of those images' patches, if they were asked for.
+
+
+def _gathered(
+    network: Solved,
+    images: Examples,
+    features: Features,
+    sample: np.ndarray,
+    weights: np.ndarray,
+    seed: int,
+    with_patches: bool,
+) -> _Gathered:
+    """In one pass over the stored features, for all models."""
+    width = network.attended_width
+    in_view = _in_view(network)
     moments = np.zeros((len(weights), width, descriptors.QUARTERS), np.float32)
     of_findings = np.zeros((len(weights), width, network.findings), np.float32)
-    named = np.zeros((len(weights), 1, network.findings))
+    named = np.zeros((len(weights), network.findings), np.float32)
     kept = []
     cells = list[np.ndarray]()
     places = np.flatnonzero(in_view)
     rows = np.union1d(sample, np.flatnonzero(images.is_marked)).tolist()
-    for row, patches in zip(rows, features.patches(rows), strict=True):
+    for row, whole in zip(rows, features.patches(rows), strict=True):
+        patches = whole[..., :width]
         shares = _shares(features.mask(row), network.cells)
         chosen = np.random.default_rng([seed, len(cells)]).permutation(places)[:_CELLS]
-        moment, some = jax.device_get(_moment(patches[..., :width], in_view, shares, chosen))
+        moment, some = jax.device_get(_moment(patches, in_view, shares, chosen))
         moments += (weights[:, row] * images.is_marked[row])[:, None, None] * moment
         masks = features.finding_masks(row) if network.findings and images.is_marked[row] else {}
         for finding, mask in masks.items():
-            own, _ = _moment(patches[..., :width], in_view, _shares(mask, network.cells), chosen)
-            of_findings[..., finding] += weights[:, row, None] * np.sum(jax.device_get(own), axis=1)
-            named[..., finding] += weights[:, row, None]
+            own, _ = jax.device_get(_moment(patches, in_view, _shares(mask, network.cells), chosen))
+            of_findings[..., finding] += weights[:, row, None] * own.sum(axis=1)
+            named[:, finding] += weights[:, row]
         if row in sample:
             cells.append(some)
-            kept += [patches[..., :width].copy()] if from_labels.any() else []
+            kept += [patches.copy()] if with_patches else []
+    batch = jnp.asarray(ridge.padded(np.stack(kept))) if kept else None
+    return _Gathered(moments, of_findings, named, np.stack(cells), batch)
 
-    covariances = _covariances(np.stack(cells), images.folds[sample], learns_from)
-    locators = np.stack([_direction(*each) for each in zip(covariances, moments, strict=True)])
-    if network.findings:
-        pairs = zip(covariances, of_findings * (named >= _FEWEST_FOR_A_FINDING), strict=True)
-        of_findings = np.stack([_direction(*each) for each in pairs])
-    if not from_labels.any():
-        return Locators(locators, of_findings)
-    findings, others = (
-        _normalised(weights[:, sample] * side[sample])
-        for side in (images.is_finding, ~images.is_finding)
-    )
-    rounds = np.where(others.any(axis=1), _ROUNDS, _ROUNDS_WITH_NO_NEGATIVE)
-    batch = ridge.padded(np.stack(kept)), ridge.padded((findings - others).T)
-    learned = np.asarray(_from_labels(network.descriptors, *batch, in_view, covariances, rounds))
-    blended = locators + from_labels[:, None, None] * (learned[..., None] - locators)
-    return Locators(blended, of_findings)
+
+def _in_view(network: Solved) -> np.ndarray:
+    return (network.in_view > 0).astype(np.float32)  # The penalty expects unit variances.
+
+
+def _from_labels_share(marked: np.ndarray) -> np.ndarray:
+    """How much the labels count, beside so many marked images."""
+    return np.maximum(1 - marked / _ENOUGH_BOXES, 0).astype(np.float32) ** 2
 
 
 def _sample(images: Examples) -> np.ndarray:
@@ -159,11 +197,19 @@ def _from_labels(
     covariances: Array,
     rounds: Array,
 ) -> Array:
-    """[model, width]. `signs` is [images, model]: above 0 for a finding, and below for none."""
+    """[model, width]. `signs` is [images, model]: above 0 for a finding, and below for none.
+
+    All models may share one covariance.
+    """
     factors = jnp.linalg.cholesky(covariances + _PENALTY * jnp.eye(patches.shape[-1])[None])
 
+    def each(function: Callable[..., Array], vectors: Array, matrices: Array) -> Array:
+        if len(matrices) == 1:
+            return jax.vmap(function, (0, None))(vectors, matrices[0])
+        return jax.vmap(function)(vectors, matrices)
+
     def unit(directions: Array) -> Array:
-        return directions / jax.vmap(_deviation)(directions, covariances)[:, None]
+        return directions / each(_deviation, directions, covariances)[:, None]
 
     def contrast(pooled: Callable[[Array], Array]) -> Array:
         """The whitened difference between the two sides' means of an image's [model, width]."""
@@ -171,8 +217,8 @@ def _from_labels(
         def add(total: Array, example: tuple[Array, Array]) -> tuple[Array, None]:
             return total + example[1][:, None] * pooled(example[0].astype(jnp.float32)), None
 
-        total, _ = jax.lax.scan(add, jnp.zeros(covariances.shape[:2]), (patches, signs))
-        return unit(jax.vmap(lambda factor, b: cho_solve((factor, True), b))(factors, total))
+        total, _ = jax.lax.scan(add, jnp.zeros((len(rounds), patches.shape[-1])), (patches, signs))
+        return unit(each(lambda b, factor: cho_solve((factor, True), b), total, factors))
 
     def standing_out(weights: Array, image: Array) -> Array:
         whole = descriptors.pool(image, in_view)

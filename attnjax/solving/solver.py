@@ -76,20 +76,13 @@ def solve(
             "patches_bias": unfitted["patches_bias"],
         }
         if network.findings:
-            fitted["finding_locators"] = _finding_locators(network, of_findings[number], heads)
+            fitted["finding_locators"] = of_findings[number]
         return Solution(rows, fitted, known, poolings[number], held_out)
 
     # Each model has a core. BLAS's own threads would spin, waiting for one that is busy.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(batching.lanes()) as threads:
         solutions = threads.map(solution, range(len(learns_from)))
         return list(console.track(solutions, len(learns_from), "Solving"))
-
-
-def _finding_locators(network: Solved, from_marks: np.ndarray, heads: dict[str, Any]) -> np.ndarray:
-    """[width, finding]. A finding with too few marks is shown by what speaks for it in its head."""
-    from_marks = np.pad(from_marks, [(0, network.width - len(from_marks)), (0, 0)])
-    kernels = [heads[head_name(k + 1)]["kernels"]["whole"][:, 1] for k in range(network.findings)]
-    return np.where(from_marks.any(axis=0), from_marks, np.transpose(kernels))
 
 
 def _exam_poolings(
