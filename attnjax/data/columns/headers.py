@@ -65,7 +65,7 @@ _CIRCUMSTANCE = re.compile(
 )
 _SIDE = re.compile(r"^(left|right)|(left|right)$|(?<![a-z])(left|right|od|os)(?![a-z])")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n", "-", "–", "—"}
-_UNCERTAIN = re.compile(r"-1([.,]0+)?|\?")
+_UNCERTAIN = re.compile(r"[-−–]1([.,]0+)?|\?")
 _ON = re.compile(r"1([.,]0+)?(e\+?0+)?|true", re.IGNORECASE)
 _OFF = re.compile(r"0([.,]0+)?(e\+?0+)?|false|", re.IGNORECASE)
 MOSTLY = 0.6

@@ -1,5 +1,7 @@
 """A table with a column of 0 and 1 for each of several findings."""
 
+import numpy as np
+
 from attnjax.data import findings
 from attnjax.data.columns import class_names, headers
 from attnjax.data.columns.cells import answer
@@ -40,6 +42,7 @@ class FindingColumns:
     """Turns each row into the label that lists its findings."""
 
     def __init__(self, context: Context, table: Table, columns: list[int]) -> None:
+        columns = _without_complement(context, table, columns)
         self._names = {at: _name(table.header[at]) for at in columns}
         self._headers = table.header
         cells = [cell for at in columns for cell in table.column(at)]
@@ -89,6 +92,22 @@ def answer_in(cell: str) -> str | None:
     if headers.is_switch(cell):
         return "yes" if headers.is_on(cell) else "no"
     return answer(cell)
+
+
+def _without_complement(context: Context, table: Table, columns: list[int]) -> list[int]:
+    """A column that says yes just where all others do not means no finding, as ODIR's N does."""
+    is_yes = np.array([_counts(table, [at]) for at in columns], bool)
+    is_alone = (is_yes == (is_yes.sum(axis=0) == is_yes)).all(axis=1)
+    if is_alone.sum() != 1:
+        return columns
+    complement = columns[is_alone.argmax()]
+    name = table.header[complement]
+    is_named = class_names.key(name) in map(class_names.key, context.config.negative_classes)
+    if is_named or context.classes or class_names.is_plainly_negative(name):
+        return columns
+    message = f"The column {name} holds 1 just where no other does, so it means no finding."
+    context.inform("complement", message, about=table.file)
+    return [at for at in columns if at != complement]
 
 
 def _holds_answers(table: Table, at: int) -> bool:

@@ -73,10 +73,10 @@ def no_labels(table: Table, named: Mapping[str, str]) -> InputError:
         return table.no_column(name)
     for number, cells in table.rows if len(names) > 1 else ():
         for at in positions:
-            if not headers.is_switch(cells[at]):
+            if not (headers.is_switch(cells[at]) or headers.is_uncertain(cells[at])):
                 return InputError(
                     f"{table.name}, row {number}: {table.header[at]} is {cells[at]!r}, "
-                    "and a one-hot column holds only 0 and 1."
+                    "and a column of classes or findings holds only 0 and 1."
                 )
     if name:
         return InputError(f"{table.name}: not all of {name} are columns of 0 and 1.")

@@ -35,6 +35,7 @@ def for_training(folder, **fields):
         ("label", "\"['Mass', 'Nodule']\"", "No Finding", "['Nodule']", "Mass|Nodule", "Mass"),
         ("Mass,Nodule,Sex", "1,1,0", "0,0,1", "0,1,1", "1.0,1.0,0", "1,0,0"),
         ("No Finding,Mass,Nodule", "0,1,1", "1,0,0", "0,0,1", "0,1,1", "0,1,0"),
+        ("N,Mass,Nodule", "0,1,1", "1,0,0", "0,0,1", "0,1,1", "0,1,0"),
         ("Mass,Nodule", "1,1", ",", ",1", "1,1", "1,"),
         ("Mass?,Nodule?", "yes,Yes", "no,no", "No,yes", "TRUE,TRUE", "y,n"),
     ],
