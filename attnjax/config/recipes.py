@@ -11,7 +11,7 @@ from attnjax.config.schema import Config, StudyConfig
 from attnjax.errors import InputError, suggestion
 from attnjax.runtime import storage
 
-FORMAT_VERSION = 3  # Each version only added fields, so an earlier file reads as it is.
+FORMAT_VERSION = 4  # Each version only added fields, so an earlier file reads as it is.
 Kind = TypeVar("Kind", Config, StudyConfig)
 
 

@@ -104,7 +104,8 @@ def pool(labels: Labels, pooling: Pooling, probabilities: np.ndarray) -> np.ndar
     if not len(probabilities):
         return np.full(len(labels.classes), np.nan)
     if labels.findings:
-        return np.where(labels.is_finding, probabilities.max(axis=0), probabilities.min(axis=0))
+        highest = probabilities.max(axis=0)
+        return np.where(labels.is_finding, highest, 1 - labels.finding_score(highest))
     if labels.can_clear:
         count = min(max(math.ceil(pooling.share * len(probabilities)), 1), pooling.most_images)
         most_suspicious = np.argsort(-labels.suspicion(probabilities), kind="stable")[:count]

@@ -2,10 +2,12 @@
 
 from collections import Counter
 
+import numpy as np
 import pytest
 
 from attnjax import InputError
-from attnjax.data.dataset import read_dataset, training_dataset
+from attnjax.data.dataset import from_reading, read_dataset, training_dataset
+from attnjax.data.readers import in_memory
 from attnjax.data.records import Record
 from attnjax.data.splitting.splits import deal
 from tests import samples
@@ -128,3 +130,20 @@ def test_an_order_of_all_classes_makes_them_grades(tmp_path):
     assert for_training(folder, severity=order[1:]).kind == "classes"
     with pytest.raises(InputError, match="Put them all in order"):
         for_training(folder, ordinal=True)
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ([["b", "a"], [], {"a"}], ["a|b", "No Finding", "a"]),
+        (np.array([[1, 1], [0, 0], [np.nan, 1]]), ["0|1", "No Finding", "1|0?"]),
+        (np.eye(3), ["0", "1", "2"]),
+    ],
+)
+def test_labels_in_memory_are_findings_unless_they_are_one_hot(given, expected, tmp_path):
+    source = samples.data_settings().source
+    images = [samples.noise(seed) for seed in range(3)]
+    reading = in_memory.read(images, given, None, None, source, tmp_path)
+    data = from_reading(reading, source, samples.store())
+    assert [record.label for record in data.records] == expected
+    assert (data.kind == "findings") == ("No Finding" in expected)
