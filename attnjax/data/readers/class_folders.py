@@ -182,3 +182,12 @@ def _refuse_doubtful_folders(context: Context, found: list[Chain]) -> None:
             f"{_BY_LAST_FOLDER} and if not, add {flag('data.columns.group', '')}"
         )
         context.refuse("subfolders", message, some(sorted(inner)))
+
+
+def by_image(folder: Folder) -> dict[Path, str]:
+    """The class that each image's folders would give it."""
+    return {
+        image: casefold(chain[0])
+        for image, chain in chains(folder, folder.images).items()
+        if chain and not tree.split_within(chain[0])
+    }

@@ -5,6 +5,7 @@ import numpy as np
 from attnjax.data import findings
 from attnjax.data.columns import class_names, headers
 from attnjax.data.columns.cells import answer
+from attnjax.data.readers import class_folders, column_search
 from attnjax.data.readers.reading import Context
 from attnjax.data.readers.tables import Table
 from attnjax.errors import InputError, flag, some
@@ -35,7 +36,21 @@ def positions(context: Context, table: Table, classes: list[int]) -> list[int]:
         ]
     found = [at for at in free if _holds_answers(table, at)]
     has_several = sum(count > 1 for count in _counts(table, found)) >= _FEWEST_ROWS_WITH_SEVERAL
-    return found if config.multilabel or (has_several and not classes) else []
+    is_meant = has_several and not classes and not _has_rival(context, table, found)
+    return found if config.multilabel or is_meant else []
+
+
+def _has_rival(context: Context, table: Table, columns: list[int]) -> bool:
+    """Whether the labels may lie elsewhere, so that these columns only tell of the patient."""
+    if set(column_search.label_columns(table, context.columns)) - set(columns):
+        return True
+    has_none = any(map(class_names.is_plainly_negative, table.names(columns)))
+    if has_none or _complement(table, columns) is not None:
+        return False
+    folders = set(class_folders.by_image(context.folder).values())
+    categories = set(column_search.category_columns(table, context.columns)) - set(columns)
+    repeats = any(2 * len(set(table.column(at))) <= len(table.rows) for at in categories)
+    return repeats or class_folders.may_be_classes(folders)
 
 
 class FindingColumns:
@@ -94,13 +109,17 @@ def answer_in(cell: str) -> str | None:
     return answer(cell)
 
 
-def _without_complement(context: Context, table: Table, columns: list[int]) -> list[int]:
+def _complement(table: Table, columns: list[int]) -> int | None:
     """A column that says yes just where all others do not means no finding, as ODIR's N does."""
     is_yes = np.array([_counts(table, [at]) for at in columns], bool)
     is_alone = (is_yes == (is_yes.sum(axis=0) == is_yes)).all(axis=1)
-    if is_alone.sum() != 1:
+    return columns[is_alone.argmax()] if is_alone.sum() == 1 else None
+
+
+def _without_complement(context: Context, table: Table, columns: list[int]) -> list[int]:
+    complement = _complement(table, columns)
+    if complement is None:
         return columns
-    complement = columns[is_alone.argmax()]
     name = table.header[complement]
     is_named = class_names.key(name) in map(class_names.key, context.config.negative_classes)
     if is_named or context.classes or class_names.is_plainly_negative(name):

@@ -210,23 +210,13 @@ def _likeliest_tables(context: Context) -> list[Table]:
     return [table for (table,) in found if len(table.header) > 1]
 
 
-def _folder_labels(context: Context) -> dict[Path, str]:
-    """The class that each image's folders would give it."""
-    chains = class_folders.chains(context.folder, context.folder.images)
-    return {
-        image: casefold(chain[0])
-        for image, chain in chains.items()
-        if chain and not tree.split_within(chain[0])
-    }
-
-
 def _folder_names(context: Context) -> set[str]:
-    return set(_folder_labels(context).values())
+    return set(class_folders.by_image(context.folder).values())
 
 
 def _refuse_rival_folders(context: Context, found: Found, file: Path) -> None:
     """Beside class folders, such a table may as well hold the sex, or a second opinion."""
-    by_folder = _folder_labels(context)
+    by_folder = class_folders.by_image(context.folder)
     by_table = {row.image: casefold(row.label) for row in found.annotations if row.label}
     names = set(by_folder.values())
     # Folders that divide an exam, as left/ and right/ do, are no classes.

@@ -85,6 +85,23 @@ def test_what_may_be_a_slip_is_refused(lines, cause, tmp_path):
         samples.read(table(tmp_path, *lines))
 
 
+def test_columns_of_yes_and_no_never_take_the_place_of_other_labels(tmp_path):
+    rows = [
+        f"{name},{flags}" for name in ("benign", "malignant") for flags in ("1,1", "0,1", "0,0")
+    ]
+    named = table(tmp_path / "named", "Pathology,pain,diabetic", *rows)
+    assert set(labels(named)) == {"benign", "malignant"}
+    unnamed = (row.replace("benign", "a").replace("malignant", "b") for row in rows)
+    with pytest.raises(InputError, match=r"data\.columns\.label"):
+        labels(table(tmp_path / "unnamed", "verdict,pain,diabetic", *unnamed))
+
+    files = [f"{row.split(',')[0]}/{number}.png" for number, row in enumerate(rows)]
+    lines = (f"{file},{row.partition(',')[2]}" for file, row in zip(files, rows, strict=True))
+    folder = samples.images(tmp_path / "folders", *files)
+    samples.write(folder / "clinical.csv", "\n".join(["image,pain,diabetic", *lines]))
+    assert set(labels(folder)) == {"benign", "malignant"}
+
+
 def test_a_finding_that_is_never_absent_is_refused_with_a_way_on(tmp_path):
     folder = table(tmp_path, "A,B,C", *["1,1,0", ",0,1", "1,1,1", "-1,0,0"] * 3)
     assert "--config.data.columns.label=B+C" in samples.warned(for_training(folder))
