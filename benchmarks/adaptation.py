@@ -41,7 +41,7 @@ def main() -> None:
     settings = resolve_data(other_data.reading_config(arguments.run, arguments.data))
     model = saved.read(arguments.run)
     scorer = Scorer(model, settings.caching)
-    records = other_data.labelled(settings.source, scorer.images, model.labels.classes).records
+    records = other_data.labelled(settings.source, scorer.images, model.labels).records
     scores = score(scorer, records, with_vectors=True)
     vectors = adapted.classifier_inputs(scores.reading.vectors)
     site = adaptation.Site(np.log(scores.probabilities), vectors, scores.truth, scores.groups)

@@ -98,7 +98,10 @@ def time_lists(data: Catalogue) -> None:
             "metadata": {"site": f"{number % 7}"},
         }
         chances = dict(zip(data.classes, random.dirichlet([1] * len(data.classes)), strict=True))
-        images.put([dataclasses.replace(record, **made_up)], ImagePrediction(chances))
+        images.put(
+            [dataclasses.replace(record, **made_up)],
+            ImagePrediction(chances, max(chances, key=chances.get)),
+        )
     report(f"Ordering {LISTED} images, once", images.cases)
     for wanted in Filter("open"), Filter(value="77"), Filter("open", "", DISAGREES, "site", "3"):
         report(f"A page of them, {wanted}", lambda w=wanted: images.page(w, {}, "", 40), 5)
