@@ -71,6 +71,7 @@ def test_the_tour_runs(data, tmp_path):
 
 
 @pytest.mark.usefixtures("shallow_densenet")
+@pytest.mark.slow
 def test_the_library_guide(cv_run):
     exec(
         re.sub('"runs/first"', repr(str(cv_run.workdir)), blocks("library.md", "python")),
@@ -81,6 +82,7 @@ def test_the_library_guide(cv_run):
 
 
 @pytest.mark.whole_report
+@pytest.mark.slow
 def test_the_tutorials_commands(kinds, tmp_path, monkeypatch):
     """On small synthetic sets, and with `best` on three random convolutions."""
     monkeypatch.chdir(tmp_path)

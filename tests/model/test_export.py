@@ -121,6 +121,7 @@ def test_a_model_over_the_limit_is_exported_with_external_data_again_and_again(t
     np.testing.assert_allclose(found, Model(model).predict(images).probabilities, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_an_exam_of_any_length_gets_the_answer_of_predict(exam_run, case_run, tmp_path):
     fusion = saved.read(case_run.workdir).fusion
     model = dataclasses.replace(saved.read(exam_run.workdir), fusion=fusion)

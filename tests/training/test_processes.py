@@ -53,6 +53,7 @@ def undisturbed(data, once):
     return once("undisturbed", lambda workdir: finish(launch(*flags(data, workdir))))
 
 
+@pytest.mark.slow
 def test_signals_and_a_kill_in_mid_save_change_no_bit(data, undisturbed, tmp_path):
     for number in (signal.SIGTERM, signal.SIGINT):
         wait_for(process := launch(*flags(data, tmp_path)), "Epoch ")

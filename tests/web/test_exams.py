@@ -57,6 +57,7 @@ def test_an_exam_is_queued_once_with_its_out_of_fold_prediction(served):
         served.correct(item, status=400, **wrong)
 
 
+@pytest.mark.slow
 def test_retraining_and_the_manifest_keep_exams_whole(served, tmp_path):
     before = runs.read_records(served.workdir)
     old = by_name(before.records)

@@ -154,6 +154,7 @@ def test_a_click_outlines_the_lesion_and_it_is_exported_as_a_mask(visit, served,
     assert mask.shape == (40, 48) and mask[int(y), int(x)] and mask.mean() < 0.5
 
 
+@pytest.mark.slow
 def test_a_new_folder_keeps_its_patients_copies_and_warnings(visit, serve, cv_run, tmp_path):
     new = samples.two_kinds(tmp_path / "new", count=24, first_seed=501, tint=40)
     truth = {row["image"]: row["label"] for row in samples.rows(new / "manifest.csv")}

@@ -31,6 +31,7 @@ def bare(site, tmp_path):
 
 
 @pytest.mark.whole_report
+@pytest.mark.slow
 def test_the_model_folder_alone_adapts_and_stays_untouched(cv_run, site, tmp_path, capsys):
     model = shutil.copytree(cv_run.workdir / "model", tmp_path / "model")
     before, files = contents(model), sorted(site.glob("*.png"))

@@ -68,6 +68,7 @@ def test_a_table_and_python_give_the_runs_numbers(case_run, cases, tmp_path):
     np.testing.assert_array_equal(new.probabilities, blank.probabilities)
 
 
+@pytest.mark.slow
 def test_adapting_follows(case_run, cases, tmp_path):
     alone = shutil.copytree(case_run.workdir / "model", tmp_path / "alone")
     new = attnjax.adapt(alone, cases, tmp_path / "new").metrics["test"]

@@ -41,6 +41,7 @@ def test_errors_count_rows_as_iloc_does(frame):
         attnjax.check(pd.DataFrame({"image": [samples.noise(0)], "label": ["a"]}))
 
 
+@pytest.mark.slow
 def test_a_run_from_it_is_like_any_other(frame, cv_run, tmp_path, monkeypatch, capsys):
     config = samples.ensemble_config("unused", data__severe_classes="red")
     config.data.path = frame

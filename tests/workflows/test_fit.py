@@ -96,6 +96,7 @@ def scan_and_lesion(seed):
     return scan, lesion
 
 
+@pytest.mark.slow
 def test_exams_in_every_form_give_the_model_that_train_gives(tmp_path):
     rows = ["image,mask,label,split"]
     items = []

@@ -11,6 +11,7 @@ from attnjax.workflows.study.plan import plan
 from tests.samples import TINY, command, rows, tiny_config
 
 
+@pytest.mark.slow
 def test_a_study_is_shared_by_jobs_survives_a_failure_and_pairs_its_runs(data, tmp_path, capsys):
     settings = TINY | {"data.path": data, "model.backbone": "vgg19", "model.weights": "random"}
     flags = [f"--config.base.{name}={value}" for name, value in settings.items()]

@@ -41,6 +41,7 @@ def test_a_run_learns_and_fills_its_folder(run):
     assert (run.workdir / "attention.png").is_file()
 
 
+@pytest.mark.slow
 def test_twelve_images_run_with_one_compilation_of_each_program(tmp_path, caplog):
     data = samples.spots(tmp_path / "data", [("", 12)])
     jax.clear_caches()
@@ -54,6 +55,7 @@ def test_twelve_images_run_with_one_compilation_of_each_program(tmp_path, caplog
     assert run.metrics["val"]["loss"]["value"] == pytest.approx(min(losses), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_recipe_that_does_not_require_boxes_learns_without_any(data, tmp_path, capsys):
     manifest = shutil.copytree(data, tmp_path / "data") / "manifest.csv"
     manifest.write_text(manifest.read_text().replace("xmin,ymin,xmax,ymax", "a,b,c,d"))
