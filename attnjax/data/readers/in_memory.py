@@ -38,6 +38,7 @@ def read(
     if not images:
         raise InputError("images is empty.")
     count = len(images)
+    labels = list(labels) if isinstance(labels, Iterator) else labels  # They are read twice.
     listed = _findings(labels, count)
     labels = listed or _texts("labels", labels, count)
     # As in a table, columns of which each row has exactly one are classes.

@@ -155,6 +155,7 @@ def test_an_order_of_all_classes_makes_them_grades(tmp_path):
         ([["b", "a"], [], {"a"}], ["a|b", "No Finding", "a"]),
         (np.array([[1, 1], [0, 0], [np.nan, 1]]), ["0|1", "No Finding", "1|0?"]),
         (np.eye(3), ["0", "1", "2"]),
+        (iter("aba"), ["a", "b", "a"]),
     ],
 )
 def test_labels_in_memory_are_findings_unless_they_are_one_hot(given, expected, tmp_path):
