@@ -12,7 +12,7 @@ from attnjax.errors import InputError
 from attnjax.evaluation.results import Reader
 from attnjax.evaluation.scores import Scores
 from attnjax.metrics import intervals
-from attnjax.metrics.classification import Metric, operating_points, roc_auc, share
+from attnjax.metrics.classification import Metric, operating_points, ranking, share
 from attnjax.metrics.severe import NO_SEVERE_CLASS
 
 
@@ -49,8 +49,7 @@ def compared(asked: str, table: Scores) -> tuple[Reader, dict[str, intervals.Est
     def measure(weights: np.ndarray) -> dict[str, Metric]:
         why = "the graded images are all of one kind"
         theirs, ours = (
-            Metric(roc_auc(positive, each, weights), why, rankings=[(positive, each)])
-            for each in (ranks.astype(float), scores)
+            ranking(positive, each, weights, why) for each in (ranks.astype(float), scores)
         )
         return {
             "auc": theirs,

@@ -79,7 +79,7 @@ def detection(
     """Finding against no finding. `flagged` says in which images the model found one."""
     correct = (flagged == positive).astype(float)
     one_sided = "the images are all findings, or all negative"
-    auc = roc_auc(positive, scores, weights)
+    auc = ranking(positive, scores, weights, one_sided)
     return {
         "accuracy_at_threshold": share(correct, weights),
         "sensitivity": share(
@@ -90,9 +90,10 @@ def detection(
             np.where(flagged, correct, np.nan), weights, "no image reaches the threshold"
         ),
         "npv": share(np.where(flagged, np.nan, correct), weights, "every image is flagged"),
-        "finding_auc": Metric(auc, one_sided, rankings=[(positive, scores)]),
+        "finding_auc": auc,
         "pr_auc": Metric(
-            np.where(np.isnan(auc), np.nan, average_precision(positive, scores, weights)), one_sided
+            np.where(np.isnan(auc.values), np.nan, average_precision(positive, scores, weights)),
+            one_sided,
         ),
     }
 

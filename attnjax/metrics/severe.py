@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from attnjax.metrics.classification import Metric, roc_auc, share
+from attnjax.metrics.classification import Metric, ranking, share
 
 KEYS = ("severe/missed", "severe/specificity", "severe/auc")
 NO_SEVERE_CLASS = "no class is severe; name those that must not be missed in data.severe_classes"
@@ -12,11 +12,10 @@ def severe(
     positive: np.ndarray, scores: np.ndarray, cleared: np.ndarray, weights: np.ndarray
 ) -> dict[str, Metric]:
     """`cleared` says which images are decided as a milder class. A review is not."""
-    auc = roc_auc(positive, scores, weights)
     return {
         KEYS[0]: share(np.where(positive, cleared, np.nan), weights, "no image is severe"),
         KEYS[1]: share(np.where(positive, np.nan, cleared), weights, "every image is severe"),
-        KEYS[2]: Metric(auc, "all images are severe, or none", rankings=[(positive, scores)]),
+        KEYS[2]: ranking(positive, scores, weights, "all images are severe, or none"),
     }
 
 

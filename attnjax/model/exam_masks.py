@@ -69,8 +69,9 @@ def joined(items: Sequence[Item], key: int, *, stacked: bool) -> ExamMask:
     millilitres = None
     of_volumes = VolumeMasks()
     for item in items:
-        of_volumes.add(item)
-    if items[key].file in of_volumes:
+        if item.file == items[key].file:
+            of_volumes.add(item)
+    if of_volumes:
         _, millimetres, millilitres = of_volumes[items[key].file].sizes()
     note = next((each.size_note for each in outlines if each.size_note), "")
     measured = ExamMask(masks, pixels, millimetres, millilitres, note)

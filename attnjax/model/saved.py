@@ -120,7 +120,7 @@ def _model(described: dict[str, Any], arrays: dict[str, Any], file: Path) -> Mod
     if not (0 < policy.temperature < math.inf and math.isfinite(policy.threshold)):
         raise InputError(f"{file} is damaged: its temperature or threshold is out of range.")
     labels = _from_fields(Labels, {"kind": "classes"} | described)
-    network = _network(architecture, labels, described)
+    network = _network(architecture, described)
     summaries, correction, further, fusion = (arrays.pop(name, {}) for name in _BESIDE_THE_NETWORK)
     if _shapes(arrays) != _shapes(weights.shapes(network, architecture.image_size)):
         tensors = file.with_name("model.safetensors")
@@ -150,9 +150,9 @@ def _model(described: dict[str, Any], arrays: dict[str, Any], file: Path) -> Mod
     return dataclasses.replace(model, corrections={k: v for k, v in corrections.items() if v})
 
 
-def _network(architecture: Architecture, labels: Labels, described: dict[str, Any]) -> Network:
+def _network(architecture: Architecture, described: dict[str, Any]) -> Network:
     backbone = factory.backbone_from_json(architecture.backbone, described["backbone"])
-    classes = len(labels.classes)
+    classes = len(described["classes"])
     targets = tuple(len(target["classes"]) for target in described["targets"])
     if ensemble := described.get("ensemble"):
         backbone = factory.configured(backbone, architecture)

@@ -158,7 +158,7 @@ class Adaptation:
 
 def _cautions(count: int, data: Catalogue, gain: Mapping[str, Any]) -> list[Notice]:
     messages = []
-    if absent := [name for name in data.classes if not data.counts()["train"][name]]:
+    if absent := [name for name, cases in data.counts()["train"].items() if not cases]:
         messages.append(
             f"No image is {some(absent)}. Such a class stays predictable, but untested."
         )
