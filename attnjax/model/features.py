@@ -1,9 +1,10 @@
 """A frozen backbone's features, computed once for each image and then kept."""
 
+import copy
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Self, TypeVar
 
 import jax
 import numpy as np
@@ -14,6 +15,7 @@ from attnjax.data.images.decode import Pixels
 from attnjax.model import batching
 from attnjax.nn import factory
 from attnjax.nn.encoder import Encoder
+from attnjax.nn.tuned import Tuned
 from attnjax.nn.weights import Variables
 from attnjax.runtime import console, traces
 from attnjax.runtime.cache import DiskCache, digest
@@ -40,10 +42,24 @@ class FeatureStore:
         memory = MemoryCache(caching.memory_cache_mb * 2**20)
         self._overflow = ScratchFile() if self._disk.is_open else memory
         self._warned = False
+        self.copies: _Copies | None = None
         self.computed = 0
 
+    def with_copies(self, network: Tuned, copies: Variables) -> Self:
+        """A store that also has `opinions`, and shares what this one holds."""
+        store = copy.copy(self)
+        params = self._backbone["params"] | {"tuned": copies}
+        store.copies = _Copies(network, self._backbone | {"params": params})
+        return store
+
     def patches(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, np.ndarray]]:
-        return self._remembered("encode", self.fingerprint, items)
+        return self._remembered("encode", self.fingerprint, items, self._stage)
+
+    def opinions(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, np.ndarray]]:
+        """[copy, n] for each image, from the tuned copies."""
+        assert self.copies
+        fingerprint = self.fingerprint and f"{self.fingerprint} {self.copies.fingerprint}"
+        return self._remembered("opinions", fingerprint, items, self.copies.stage)
 
     def zoomed(
         self, aims: Iterable[tuple[Tag, Pixels, np.ndarray]]
@@ -62,14 +78,19 @@ class FeatureStore:
 
         fingerprint = f"{self.fingerprint} {self._encoder.zoom.focus}"
         gathered = []
-        for (tag, places), features in self._remembered("encode_crops", fingerprint, crops()):
+        encoded = self._remembered("encode_crops", fingerprint, crops(), self._stage)
+        for (tag, places), features in encoded:
             gathered.append(features)
             if len(gathered) > places.max():
                 yield tag, np.stack(gathered)[places]
                 gathered = []
 
     def _remembered(
-        self, stage: str, fingerprint: str, items: Iterable[tuple[Tag, np.ndarray]]
+        self,
+        stage: str,
+        fingerprint: str,
+        items: Iterable[tuple[Tag, np.ndarray]],
+        program: Callable[[str], functools.partial[Any]],
     ) -> Iterator[tuple[Tag, np.ndarray]]:
         # A pair shares each read of the weights. More would slow a lone image, which is padded.
         size = batching.batch_size(on_a_cpu=2)
@@ -79,10 +100,12 @@ class FeatureStore:
             found: dict[str, Any] = {key: self._get(key) for key in keys}
             missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if found[k] is None}
             if missing:  # Or else the weights need not reach the device.
-                compute = functools.partial(_run, self._encoder, stage, self._placed)
-                for key, computed in batching.batched(compute, missing.items(), size):
+                for key, computed in batching.batched(program(stage), missing.items(), size):
                     found[key] = self._put(key, np.array(computed))
             yield from ((tag, found[key]) for (tag, _), key in zip(chunk, keys, strict=True))
+
+    def _stage(self, name: str) -> functools.partial[Any]:
+        return functools.partial(_run, self._encoder, name, self._placed)
 
     def _get(self, key: str) -> np.ndarray | None:
         kept = self._overflow.get(key)
@@ -129,6 +152,29 @@ class FeatureStore:
             jax.config.values["jax_default_matmul_precision"],
         )
         return digest(repr(settings), *jax.tree.leaves(self._backbone))
+
+
+class _Copies:
+    def __init__(self, network: Tuned, variables: Variables) -> None:
+        self._network = network
+        self._variables = variables
+
+    def stage(self, _: str) -> functools.partial[Any]:
+        return functools.partial(_consult, self._network, self._placed)
+
+    @functools.cached_property
+    def _placed(self) -> Variables:
+        return batching.on_devices(self._variables)
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        leaves = jax.tree.leaves(self._variables["params"]["tuned"])
+        return digest(repr(self._network.class_counts), *leaves)
+
+
+@functools.partial(traces.jit, static=1)
+def _consult(network: Tuned, variables: Variables, images: Array) -> Array:
+    return network.opinions(variables, images)
 
 
 @functools.partial(traces.jit, static=2)

@@ -28,6 +28,25 @@ def shapes(width: int) -> dict[str, tuple[int, ...]]:
     return {"input": (inputs + 1, _HIDDEN), **layers, "output": (_HIDDEN + 1, FINER**2 + 4)}
 
 
+def unfitted(width: int) -> dict[str, np.ndarray]:
+    """All weights that `draw` reads, as zeros."""
+    every = shapes(width) | {"projection": (width, min(CHANNELS, width))}
+    return {name: np.zeros(shape, np.float32) for name, shape in every.items()}
+
+
+def draw(weights: Weights, in_view: np.ndarray, patches: Array, image: Array) -> Array:
+    """[side, side] logits, from [cells, cells, width] and the image that they describe."""
+    projected = project(patches, in_view, weights["projection"])
+    return decode(weights, projected, guide(image, len(patches)))
+
+
+def loss(logits: Array, shares: Array) -> Array:
+    """Cross entropy, and one less Dice, against the share of each pixel that is lesion."""
+    found = jax.nn.sigmoid(logits)
+    dice = (2 * (found * shares).sum() + 1) / ((found + shares).sum() + 1)
+    return (jax.nn.softplus(logits) - shares * logits).mean() + 1 - dice
+
+
 def project(patches: Array, in_view: np.ndarray, projection: Array) -> Array:
     """[cells, cells, channel]. The first channel is a linear locator, fitted to the outlines."""
     return descriptors.centred(matmul(patches, projection), in_view)

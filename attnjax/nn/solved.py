@@ -13,8 +13,9 @@ from jax import Array
 from attnjax.data.images.field_of_view import circle
 from attnjax.nn import decoder, descriptors
 from attnjax.nn.classifier import Outputs, visible
-from attnjax.nn.descriptors import MEAN, Descriptors
+from attnjax.nn.descriptors import MEAN, TUNED, Descriptors
 from attnjax.nn.encoder import Encoder
+from attnjax.nn.tuned import Tuned, Tuning, head_name
 from attnjax.ops.arrays import mahalanobis, matmul
 
 SITE_AXES = 16
@@ -22,6 +23,7 @@ SITE_AXES = 16
 # its logits that is averaged over the exam.
 STRENGTH = "strength"
 OVERALL = "overall/"
+_TUNED_OUTLINE = 0.75  # The copies' share in an outline at the training site.
 _UNSEEN = -8.0  # The outline's logit outside the field of view.
 
 
@@ -31,6 +33,7 @@ class Features(NamedTuple):
     patches: Any  # float16 [batch, cells, cells, width]
     images: Any  # [batch, size, size, 3]
     zoomed: Any = None  # [batch, width]
+    opinions: Any = None  # [batch, copy, n]: those of the tuned copies.
 
 
 class Head(NamedTuple):
@@ -56,6 +59,7 @@ class Solved(Encoder):
     targets: tuple[int, ...] = ()  # How many classes each further column has.
     findings: int = 0  # Each is a further question, with a locator of its own. They come first.
     outlines: bool = False  # Whether it has a decoder.
+    tuning: Tuning | None = None
     # Distances from the training site, in units of the one that 95% of its own images stay within.
     home: float = 0.9
     away: float = 1.4
@@ -63,7 +67,7 @@ class Solved(Encoder):
     @property
     def widths(self) -> dict[str, int]:
         """Of each descriptor that the heads read, in alphabetical order."""
-        return self.descriptors.widths(self.width)
+        return self.descriptors.widths(self.width, sum(self.class_counts))
 
     @property
     def class_counts(self) -> tuple[int, ...]:
@@ -74,22 +78,34 @@ class Solved(Encoder):
     def zooms(self) -> bool:
         return "zoom" in self.descriptors.names
 
-    def __call__(self, images: Array, aspect: Any = 1.0) -> Outputs:
+    @nn.nowrap
+    def tuned(self) -> Tuned:
+        """The network of each copy."""
+        assert self.tuning
+        layers = self.attention_layers, self.context_layers
+        encoder = self.backbone, self.image_size, *layers, self.field_of_view, False, self.zoom
+        return Tuned(*encoder, self.tuning, self.class_counts, parent=None)
+
+    def __call__(self, images: Array, aspect: Any = 1.0, opinions: Any = None) -> Outputs:
         patches = self.patches(images)
+        if self.tuning and self.is_initializing():
+            opinions = self._declare_copies(len(images))
         if not self.zooms:
-            return self.read(Features(patches, images))
+            return self.read(Features(patches, images, None, opinions))
         aim = functools.partial(self.aim, self._fitted("locator"))
         regions = jax.vmap(aim, (0 if jnp.ndim(aspect) else None, 0))(aspect, patches)
         zoomed = self.encode_crops(jax.vmap(self.crop)(images, regions))
-        return self.read(Features(patches, images, zoomed))
+        return self.read(Features(patches, images, zoomed, opinions))
 
     @nn.nowrap
     def infer(self, variables: dict[str, Any], images: Array, aspect: Any) -> Outputs:
-        return cast(Outputs, self.apply(variables, images, aspect))
+        opinions = self.tuned().opinions(variables, images) if self.tuning else None
+        return cast(Outputs, self.apply(variables, images, aspect, opinions))
 
     @nn.nowrap
     def constants(self) -> dict[str, Any]:
         parts = {"descriptors": asdict(self.descriptors), "zoom": asdict(self.zoom)}
+        parts |= {"tuning": asdict(self.tuning)} if self.tuning else {}
         plain = {name: getattr(self, name) for name in ("home", "away", "outlines", "findings")}
         return {"solved": parts | plain}
 
@@ -115,6 +131,9 @@ class Solved(Encoder):
         described |= jax.vmap(lambda each, at: of_lesion(each, in_view, at))(patches, located)
         if features.zoomed is not None:
             described["zoom"] = features.zoomed
+        drawn = None
+        if self.tuning:
+            described[TUNED], drawn = self._consulted(features.opinions)
         described |= {name: described[name.removeprefix(MEAN)] for name in self.descriptors.names}
 
         away = self._away(traits["texture"])
@@ -141,7 +160,7 @@ class Solved(Encoder):
         if self.outlines:
             pixels = visible(features.images, self.field_of_view)
             draw = functools.partial(self._outline, self._fitted("decoder"))
-            outline = jax.vmap(draw)(patches, pixels, attention, away)
+            outline = jax.vmap(draw)(patches, pixels, attention, away, drawn)
         return Outputs(
             logits={"main": main.logits(described, away)},
             attention={"locator": attention},
@@ -162,8 +181,6 @@ class Solved(Encoder):
             shapes = (count, classes), (2, count), (2, classes)
             return Head(kernels, *map(zeros, shapes))._asdict()
 
-        projection = self.width, min(decoder.CHANNELS, self.width)
-        decoding = decoder.shapes(self.width) | {"projection": projection, "blend": (2,)}
         return {
             "locator": zeros((self.attended_width, descriptors.QUARTERS)),
             "finding_locators": zeros((self.attended_width, self.findings)),
@@ -174,8 +191,27 @@ class Solved(Encoder):
                 "axes": zeros((len(texture), SITE_AXES)),
             },
             "patches_bias": zeros(self.width),
-            "decoder": {name: zeros(shape) for name, shape in decoding.items()},
+            "decoder": decoder.unfitted(self.width) | {"blend": zeros(2)},
+            "copy_shares": zeros(self.tuning.copies if self.tuning else 0),
         }
+
+    def _consulted(self, opinions: Array) -> tuple[Array, Array | None]:
+        """The copies' descriptor and their outline. A fold's model hears only its own copy."""
+        heard = (opinions * self._fitted("copy_shares")[None, :, None]).sum(axis=1)
+        descriptor = heard[:, : self.widths[TUNED]]
+        if not (self.tuning and self.tuning.outlines):
+            return descriptor, None
+        side = decoder.FINER * self.cells
+        return descriptor, jax.vmap(lambda each: each[-side * side :].reshape(side, side))(heard)
+
+    def _declare_copies(self, batch: int) -> Array:
+        """So that `init` tells their shapes. It returns opinions of zeros."""
+        assert self.tuning
+        copy = self.tuned().unfitted(self.backbone.variables["params"])
+        copies = {str(number): copy for number in range(self.tuning.copies)}
+        self.put_variable("params", "tuned", jax.tree.map(jnp.asarray, copies))
+        outline = self.tuning.outlines * (decoder.FINER * self.cells) ** 2
+        return jnp.zeros((batch, self.tuning.copies, self.widths[TUNED] + outline))
 
     def _away(self, texture: Array) -> Array:
         """It depends on the image alone, by its Mahalanobis distance from the training site."""
@@ -186,11 +222,12 @@ class Solved(Encoder):
 
     @nn.nowrap
     def _outline(
-        self, fitted: Any, patches: Array, image: Array, heat: Array, away: Array
+        self, fitted: Any, patches: Array, image: Array, heat: Array, away: Array, tuned: Any
     ) -> Array:
         """The decoder is sharper, and the map safer: at another site, and after few outlines."""
-        projected = decoder.project(patches, self.in_view, fitted["projection"])
-        decoded = decoder.decode(fitted, projected, decoder.guide(image, self.cells))
+        decoded = decoder.draw(fitted, self.in_view, patches, image)
+        if tuned is not None:
+            decoded += (1 - away) * _TUNED_OUTLINE * (tuned - decoded)
         level, scarcity = fitted["blend"]
         rough = decoder.from_map(heat, len(decoded), level)
         logits = decoded + jnp.maximum(away, scarcity) / 2 * (rough - decoded)
@@ -206,8 +243,3 @@ class Solved(Encoder):
         if self.is_initializing():
             self.put_variable("params", name, jax.tree.map(jnp.asarray, self.unfitted()[name]))
         return self.get_variable("params", name)
-
-
-def head_name(number: int) -> str:
-    """The main class's head is number 0, and those of the further questions follow."""
-    return f"{number:03}"

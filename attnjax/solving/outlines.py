@@ -135,9 +135,7 @@ def _optimizer(steps: int) -> optax.GradientTransformation:
 def _step(steps: int, weights: Any, slots: Any, batch: tuple[Array, ...]) -> tuple[Any, Any]:
     def loss(weights: Any, projected: Array, kept: Array, guide: Array, truth: Array) -> Array:
         logits = decoder.decode(weights, projected.astype(jnp.float32) * kept[None, None], guide)
-        found = jax.nn.sigmoid(logits)
-        dice = (2 * (found * truth).sum() + 1) / ((found + truth).sum() + 1)
-        return optax.sigmoid_binary_cross_entropy(logits, truth).mean() + 1 - dice
+        return decoder.loss(logits, truth)
 
     gradient = jax.grad(lambda w: jax.vmap(functools.partial(loss, w))(*batch).mean())(weights)
     updates, slots = _optimizer(steps).update(gradient, slots, weights)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, special
 
 from attnjax.metrics import logistic
-from attnjax.nn.descriptors import TRAVELLING
+from attnjax.nn.descriptors import TRAVELLING, TUNED
 from attnjax.nn.objective import balancing_weights
 from attnjax.nn.solved import Head
 from attnjax.solving import ridge
@@ -17,6 +17,9 @@ _PULL_TO_EQUAL = 2.0
 _PULL_TO_USUAL = 0.02
 _PULL_ON_BIASES = 0.1
 _USUAL_TOTAL = 5.0  # It turns scores between 0 and 1 into logits.
+# What a descriptor counts for beside 1, until the labels say otherwise. `peak` is the only one that
+# a lesion of a cell or two fills, and large lesions would outvote it.
+_SAY = {"peak": 4.0, TUNED: 6.0}
 _AXIS_GAIN = 3.0  # So that the usual total suits scores along the grades' axis too.
 _BARRIER = 0.01  # Keeps each weight above zero.
 
@@ -110,21 +113,28 @@ def _stacked(
     weights = np.zeros((2, len(names)), np.float32)  # At home, and away.
     offsets = np.zeros((2, classes), np.float32)
     travels = np.isin(names, TRAVELLING)
-    weights[0], offsets[0] = stack(scores, labels, votes)
-    weights[1, travels], offsets[1] = stack(scores[..., travels], labels, votes)
+    say = np.array([_SAY.get(name, 1) for name in names])
+    weights[0], offsets[0] = stack(scores, labels, votes, say)
+    weights[1, travels], offsets[1] = stack(scores[..., travels], labels, votes, say[travels])
     kernels = {name: each.kernel for name, each in zip(names, fits, strict=True)}
     head = Head(kernels, np.stack([each.bias for each in fits]), weights, offsets)
     logs = special.log_softmax(scores @ weights[0] + offsets[0], axis=1)
     return _Stacked(-votes @ (logs * truth).sum(axis=1), head, np.exp(logs))
 
 
-def stack(scores: np.ndarray, labels: np.ndarray, votes: np.ndarray) -> list[np.ndarray]:
-    """The positive weights and the class biases that suit [row, class, regression] scores."""
+def stack(
+    scores: np.ndarray, labels: np.ndarray, votes: np.ndarray, say: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positive weights and the class biases that suit [row, class, regression] scores.
+
+    The weights are pulled toward the proportions of `say`.
+    """
     rows, classes, count = scores.shape
+    gains = say / say.mean()
     on_weights = _PULL_TO_EQUAL * (np.eye(count) - 1 / count) + _PULL_TO_USUAL * np.eye(count)
     is_weight = np.arange(count + classes) < count
     (fitted,), _ = logistic.fit(
-        scores,
+        scores * gains,
         np.ones((rows, 1)),
         np.eye(classes),
         labels,
@@ -133,4 +143,4 @@ def stack(scores: np.ndarray, labels: np.ndarray, votes: np.ndarray) -> list[np.
         penalty=linalg.block_diag(on_weights, _PULL_ON_BIASES * np.eye(classes)),
         barrier=is_weight * _BARRIER,
     )
-    return np.split(fitted, [count])
+    return fitted[:count] * gains, fitted[count:]

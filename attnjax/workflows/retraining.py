@@ -26,6 +26,7 @@ from attnjax.review.corrections import Correction, Verdict, as_one, of_exam
 from attnjax.review.workspace import Workspace
 from attnjax.runtime import console, storage
 from attnjax.workflows.adapting.adapt import Adaptation
+from attnjax.workflows.fitting.common import Earlier
 from attnjax.workflows.train import Retraining, train_from
 
 _GUIDED_RECIPES = ("guided", "guided_resnet", "tala_guided")
@@ -86,7 +87,9 @@ def retrain(space: Workspace, show: Show) -> str:
 
     with _kept_if_whole(space.new_run("retrained")) as folder:
         storage.mark_output(folder)
-        train_from(config, folder, Retraining(corrected, space.served, compare))
+        train_from(
+            config, folder, Retraining(corrected, Earlier(space.served, space.path("")), compare)
+        )
         own, _ = lineage.read(folder, before.images)
         inherited, gaps = lineage.read(space.path(base), before.images)
         lineage.write(folder, own | inherited, gaps)

@@ -56,7 +56,7 @@ def test_the_stack_is_the_least_of_its_literal_objective():
 
     bounds = [(1e-6, None)] * 4 + [(None, None)] * 3
     expected = minimize(objective, np.ones(7), bounds=bounds, tol=1e-12).x
-    found = stacking.stack(scores, Y.argmax(axis=1), WEIGHTS)
+    found = stacking.stack(scores, Y.argmax(axis=1), WEIGHTS, np.ones(scores.shape[2]))
     np.testing.assert_allclose(np.concatenate(found), expected, atol=1e-3)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,13 @@ from attnjax.nn.backbones.base import Backbone
 
 Probabilities = Mapping[str, np.ndarray]  # By the keys of `Model.probabilities` and `.ablations`.
 Decides = Callable[[Scorer], None]  # Gets a model as soon as its decisions are final.
+
+
+class Earlier(NamedTuple):
+    """A model of the same recipe, whose backbone and tuned copies a retraining takes over."""
+
+    model: Model
+    workdir: Path
 
 
 class Fitted(NamedTuple):

@@ -2,12 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from attnjax.config.settings import Settings
 from attnjax.data.columns import clinical, targets
-from attnjax.data.images import marks
 from attnjax.data.records import Catalogue, Record, exams
 from attnjax.data.splitting.folds import Folds, make_folds, unstratified
 from attnjax.data.store import ImageStore
@@ -18,16 +19,17 @@ from attnjax.model.core import MAIN, Model, further_truths
 from attnjax.model.features import FeatureStore
 from attnjax.model.forward import Reading
 from attnjax.model.scorer import Scorer
-from attnjax.nn import decoder
+from attnjax.nn.descriptors import TUNED
 from attnjax.nn.solved import Solved
 from attnjax.nn.weights import Variables
 from attnjax.report import terminal
 from attnjax.runtime import hosts
-from attnjax.runtime.cache import digest
-from attnjax.solving import outlines, solver
+from attnjax.solving import solver
 from attnjax.solving.examples import Examples
 from attnjax.solving.fusion import fit_fusion
 from attnjax.workflows.fitting import common
+from attnjax.workflows.fitting.copies import Copies
+from attnjax.workflows.fitting.outlining import with_decoder
 from attnjax.workflows.fitting.stored_features import StoredFeatures
 
 
@@ -39,6 +41,8 @@ def fit(
     data: Catalogue,
     images: ImageStore,
     once_it_decides: common.Decides,
+    workdir: Path,
+    earlier: common.Earlier | None,
 ) -> common.Fitted | None:
     """Every process must call it, and the leader gets the result. `variables` are the encoder's."""
     variables = hosts.arrays_from_leader(variables)
@@ -51,10 +55,18 @@ def fit(
     records = [image for exam in ordered for image in exam]
     features = StoredFeatures(records, images, store, labels.findings)
     features.encode()
+    fitter = measurer = _Fitter(settings, network, variables, labels, data, features)
+    if settings.architecture.tuned and earlier:
+        fitter = fitter.with_copies(Copies.inherited(*earlier, network, dealt))
+        dealt = reported = fitter.copies.folds if fitter.copies else dealt
+    elif settings.architecture.tuned:
+        fitter = fitter.tuned(dealt, workdir)
+        measurer = measurer.tuned(reported, workdir) if reported.column else fitter
     if not hosts.is_leader():
         return None
+    if fitter.copies:
+        fitter.copies.write_folds(workdir)
     terminal.print_notices(reported.notices)
-    fitter = _Fitter(settings, network, variables, labels, data, features)
     with StoredFeatures(data.part("test"), images, store).encoding_meanwhile():
         shipped, *of_folds = fitter.solve(dealt, with_whole=True)
     scores = _out_of_fold(of_folds, dealt.parts.values())
@@ -67,10 +79,10 @@ def fit(
     )
     once_it_decides(shipped.with_model(model))
 
-    if splitting.fold_by:  # These folds only measure, so they change nothing in the model.
-        scores = _out_of_fold(fitter.solve(reported, with_whole=False), reported.parts.values())
+    if reported.column:  # These folds only measure, so they change nothing in the model.
+        scores = _out_of_fold(measurer.solve(reported, with_whole=False), reported.parts.values())
     if settings.training.map_weight:
-        model = _with_decoder(model, network, features)
+        model = with_decoder(model, features)
     held_out = {}
     if scores:
         val = data.part("val")
@@ -86,6 +98,23 @@ class _Fitter:
     labels: Labels
     data: Catalogue
     features: StoredFeatures
+    copies: Copies | None = None
+
+    def tuned(self, folds: Folds, workdir: Path) -> Self:
+        """With copies of the last layers, each trained without some of these folds."""
+        # Grain and Orbax take seconds to import, which solving alone need not wait for.
+        from attnjax.workflows.fitting.tuning import tune
+
+        further = targets.understand(self.settings.data.targets, self.data.development)
+        given = self.settings, self.network, self.encoder_variables, self.labels
+        examples = self._examples(folds, further, ())
+        return self.with_copies(tune(*given, examples, self.features, folds, workdir))
+
+    def with_copies(self, copies: Copies) -> Self:
+        network = copies.added_to(self.network)
+        store = self.features.store.with_copies(network.tuned(), copies.params)
+        features = dataclasses.replace(self.features, store=store)
+        return dataclasses.replace(self, network=network, features=features, copies=copies)
 
     def solve(self, folds: Folds, *, with_whole: bool) -> list[Scorer]:
         """Each fold's model, after that of all images if it is wanted."""
@@ -103,6 +132,9 @@ class _Fitter:
             seed=training.seed,
             balanced=training.balance != "none",
         )
+        if copies := self.copies:
+            for each, own in zip(solutions, learns_from, strict=True):
+                each.weights.update(tuned=copies.params, copy_shares=copies.shares(own))
         models = (self._model(each, examples, further, columns) for each in solutions)
         images = self.features.images
         store = self.features.store
@@ -130,7 +162,17 @@ class _Fitter:
             targets=further_truths(self.labels, further, records),
             inputs=clinical.of_records(columns, records),
             are_grades=self.labels.kind == "grades",
+            tuned=self._held_out_opinions(),
         )
+
+    def _held_out_opinions(self) -> np.ndarray | None:
+        if not self.copies:
+            return None
+        width = self.network.widths[TUNED]
+        pairs = zip(
+            self.features.opinions(), self.copies.blind_to(self.features.records), strict=True
+        )
+        return np.stack([opinions[copy, :width].copy() for opinions, copy in pairs])
 
     def _model(
         self,
@@ -176,25 +218,3 @@ def _out_of_fold(scorers: Sequence[Scorer], parts: Iterable[Sequence[Record]]) -
         return None
     table = Scores.joined(tables)
     return table.restricted(table.records)
-
-
-def _with_decoder(model: Model, network: Solved, features: StoredFeatures) -> Model:
-    """The last step of solving. It is slow, and changes no decision."""
-    marked = [record for record in features.records if record.is_localized]
-    records = sorted(marked, key=lambda r: (not r.is_outlined, r.order))[: outlines.MOST_IMAGES]
-    if not records:
-        return model
-    own = dataclasses.replace(features, records=records)
-    shares = np.stack([marks.shares(record, decoder.FINER * network.cells) for record in records])
-    is_outlined = np.array([record.is_outlined for record in records])
-    pictures = [record.digest for record in records]
-    content = outlines.VERSION, own.store.fingerprint, model.decoding, pictures
-    key = f"decoder-{digest(repr(content), shares, is_outlined)}"
-    weights = own.images.disk.get(key)
-    if not weights:
-        weights = outlines.fit_decoder(network, own, shares, is_outlined)
-        own.images.disk.put(key, weights)
-    params = model.variables["params"]
-    weights["blend"] = outlines.fit_blend(network, own, shares, params["locator"])
-    variables = model.variables | {"params": params | {"decoder": weights}}
-    return dataclasses.replace(model, network=network.clone(outlines=True), variables=variables)
