@@ -9,5 +9,5 @@ def get_config() -> Config:
     config.model.tuned = 4
     config.data.contrast = 0.25
     config.train.learning_rate = 6e-5
-    config.real.epochs = 8
+    config.real.epochs = 6
     return config
