@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -110,6 +111,15 @@ def two_kinds(folder, count=108, first_seed=0, tint=0):
         rows.append(",".join(map(str, cells)))
     (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
     return folder
+
+
+def edited(kinds, folder, edit):
+    """A copy whose manifest's rows, as lists of cells, went through `edit`."""
+    manifest = shutil.copytree(kinds, folder / "data") / "manifest.csv"
+    header, *lines = manifest.read_text().splitlines()
+    table = edit([line.split(",") for line in lines])
+    manifest.write_text("\n".join([header, *map(",".join, table)]))
+    return manifest
 
 
 def whole_cases(folder, count=144):

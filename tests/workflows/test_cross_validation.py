@@ -7,22 +7,13 @@ from sklearn.metrics import log_loss, roc_auc_score
 import attnjax
 from attnjax import InputError
 from tests import samples
-from tests.samples import ensemble_config, rows, weights_of
+from tests.samples import edited, ensemble_config, rows, weights_of
 
 CLASSES = ("blue", "normal", "red")
 
 
 def probabilities(table):
     return np.array([[float(row[f"p_{name}"]) for name in CLASSES] for row in table])
-
-
-def edited(kinds, folder, edit):
-    """A copy whose manifest's rows, as lists of cells, went through `edit`."""
-    manifest = shutil.copytree(kinds, folder / "data") / "manifest.csv"
-    header, *lines = manifest.read_text().splitlines()
-    table = edit([line.split(",") for line in lines])
-    manifest.write_text("\n".join([header, *map(",".join, table)]))
-    return manifest
 
 
 def test_it_learns_and_scores_each_image_outside_the_test_split_once(cv_run, kinds):
