@@ -55,6 +55,17 @@ class FeatureStore:
     def patches(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, np.ndarray]]:
         return self._remembered("encode", self.fingerprint, items, self._stage)
 
+    def crop_patches(
+        self, items: Iterable[tuple[Tag, np.ndarray]]
+    ) -> Iterator[tuple[Tag, np.ndarray]]:
+        """[cells, cells, width], for each result of `cut`."""
+        return self._remembered("encode_crops_whole", self.fingerprint, items, self._stage)
+
+    def cut(self, pixels: Pixels, regions: Iterable[np.ndarray]) -> list[np.ndarray]:
+        """The crops are cut here and not on the device, since pictures differ in shape."""
+        picture = pixels.detail() if pixels.detail else pixels.square
+        return [self._encoder.crop(picture, region, np).astype(np.uint8) for region in regions]
+
     def opinions(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, np.ndarray]]:
         """[copy, n] for each image, from the tuned copies."""
         assert self.copies
@@ -64,17 +75,12 @@ class FeatureStore:
     def zoomed(
         self, aims: Iterable[tuple[Tag, Pixels, np.ndarray]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
-        """For each picture's [regions, axis, 2], the [regions, width] features of their crops.
-
-        The crops are cut here and not on the device, since pictures differ in shape.
-        """
+        """For each picture's [regions, axis, 2], the [regions, width] features of their crops."""
 
         def crops() -> Iterator[tuple[tuple[Tag, np.ndarray], np.ndarray]]:
             for tag, pixels, regions in aims:
-                picture = pixels.detail() if pixels.detail else pixels.square
                 distinct, places = np.unique(regions, axis=0, return_inverse=True)
-                for region in distinct:
-                    yield (tag, places), self._encoder.crop(picture, region, np).astype(np.uint8)
+                yield from (((tag, places), crop) for crop in self.cut(pixels, distinct))
 
         fingerprint = f"{self.fingerprint} {self._encoder.zoom.focus}"
         gathered = []

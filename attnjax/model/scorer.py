@@ -17,7 +17,7 @@ from attnjax.model import batching
 from attnjax.model.core import Answer, Model
 from attnjax.model.features import NO_CACHING, FeatureStore
 from attnjax.model.forward import Reading, from_features, from_pixels
-from attnjax.nn.solved import Features, Solved
+from attnjax.nn.solved import Crops, Features, Solved
 
 Tag = TypeVar("Tag")
 
@@ -93,11 +93,24 @@ class Scorer:
         def aims() -> Iterator[tuple[tuple[Tag, Features], Pixels, np.ndarray]]:
             locator = self.model.variables["params"]["locator"]
             for (tag, pixels), patches in stream:
-                region = _aim(network, locator, np.float32(pixels.aspect), patches)
-                yield (tag, Features(patches, pixels.square)), pixels, np.asarray(region)[None]
+                region = aim(network, locator, pixels, patches)
+                yield (tag, Features(patches, pixels.square)), pixels, region[None]
 
+        if network.zoom_outlines:
+            return self._with_crops(aims())
         zoomed = self.features.zoomed(aims())
         return ((tag, first._replace(zoomed=second[0])) for (tag, first), second in zoomed)
+
+    def _with_crops(
+        self, aims: Iterable[tuple[tuple[Tag, Features], Pixels, np.ndarray]]
+    ) -> Iterator[tuple[Tag, Features]]:
+        def crops() -> Iterator[tuple[Any, np.ndarray]]:
+            for (tag, first), pixels, regions in aims:
+                (crop,) = self.features.cut(pixels, regions)
+                yield (tag, first, regions[0], crop), crop
+
+        for (tag, first, region, crop), patches in self.features.crop_patches(crops()):
+            yield tag, first._replace(crops=Crops(region, crop, patches))
 
     @functools.cached_property
     def _placed(self) -> Any:
@@ -107,6 +120,11 @@ class Scorer:
                 tree.pop("backbone", None)
                 tree.pop("tuned", None)
         return batching.on_devices(variables)
+
+
+def aim(network: Solved, locator: np.ndarray, pixels: Pixels, patches: np.ndarray) -> np.ndarray:
+    """The region of one image that the zoom looks at."""
+    return np.asarray(_aim(network, locator, np.float32(pixels.aspect), patches))
 
 
 _aim = jax.jit(Solved.aim, static_argnums=0)

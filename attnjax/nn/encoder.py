@@ -47,11 +47,18 @@ class Encoder(Network):
         patches = self._patches(pixels)
         if self.mirror:
             patches = (patches + jnp.flip(self._patches(jnp.flip(pixels, 2)), 2)) / 2
-        return straight_through(patches, patches.astype(jnp.float16).astype(jnp.float32))
+        return _rounded(patches)
 
     def encode_crops(self, crops: Array) -> Array:
         """[batch, width], from [batch, crop_size, crop_size, 3]."""
         return jax.vmap(self.zoom.pool)(self._patches(crops.astype(jnp.float32)))
+
+    def encode_crops_whole(self, crops: Array) -> Array:
+        """[batch, cells, cells, width], where `encode_crops` keeps only what the heads read."""
+        return self.crop_patches(crops).astype(jnp.float16)
+
+    def crop_patches(self, crops: Array) -> Array:
+        return _rounded(self._patches(crops.astype(jnp.float32)))
 
     @nn.nowrap
     def crop(self, image: Any, region: Any, xp: ModuleType = jnp) -> Any:
@@ -125,3 +132,7 @@ class Encoder(Network):
             jax.image.resize(x, (x.shape[0], cells, cells, x.shape[3]), "linear") for x in chosen
         ]
         return jnp.concatenate([jax.nn.standardize(x, epsilon=1e-6) for x in chosen], axis=-1)
+
+
+def _rounded(patches: Array) -> Array:
+    return straight_through(patches, patches.astype(jnp.float16).astype(jnp.float32))

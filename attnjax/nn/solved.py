@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from attnjax.data.images.field_of_view import circle
-from attnjax.nn import decoder, descriptors
+from attnjax.nn import decoder, descriptors, zoom
 from attnjax.nn.classifier import Outputs, visible
 from attnjax.nn.descriptors import MEAN, TUNED, Descriptors
 from attnjax.nn.encoder import Encoder
@@ -27,12 +27,21 @@ _TUNED_OUTLINE = 0.75  # The copies' share in an outline at the training site.
 _UNSEEN = -8.0  # The outline's logit outside the field of view.
 
 
+class Crops(NamedTuple):
+    """The zoom in full, for a model that draws outlines on it too."""
+
+    regions: Any  # [batch, axis, 2]
+    images: Any  # [batch, crop_size, crop_size, 3]
+    patches: Any  # float16 [batch, cells, cells, width]
+
+
 class Features(NamedTuple):
     """All that the heads see of a batch."""
 
     patches: Any  # float16 [batch, cells, cells, width]
     images: Any  # [batch, size, size, 3]
     zoomed: Any = None  # [batch, width]
+    crops: Crops | None = None  # In place of `zoomed`.
     opinions: Any = None  # [batch, copy, n]: those of the tuned copies.
 
 
@@ -59,6 +68,7 @@ class Solved(Encoder):
     targets: tuple[int, ...] = ()  # How many classes each further column has.
     findings: int = 0  # Each is a further question, with a locator of its own. They come first.
     outlines: bool = False  # Whether it has a decoder.
+    zoom_outlines: bool = False  # Whether a second one reads the zoom.
     tuning: Tuning | None = None
     # Distances from the training site, in units of the one that 95% of its own images stay within.
     home: float = 0.9
@@ -90,12 +100,15 @@ class Solved(Encoder):
         patches = self.patches(images)
         if self.tuning and self.is_initializing():
             opinions = self._declare_copies(len(images))
+        features = Features(patches, images, opinions=opinions)
         if not self.zooms:
-            return self.read(Features(patches, images, None, opinions))
+            return self.read(features)
         aim = functools.partial(self.aim, self._fitted("locator"))
         regions = jax.vmap(aim, (0 if jnp.ndim(aspect) else None, 0))(aspect, patches)
-        zoomed = self.encode_crops(jax.vmap(self.crop)(images, regions))
-        return self.read(Features(patches, images, zoomed, opinions))
+        crops = jax.vmap(self.crop)(images, regions)
+        if not self.zoom_outlines:
+            return self.read(features._replace(zoomed=self.encode_crops(crops)))
+        return self.read(features._replace(crops=Crops(regions, crops, self.crop_patches(crops))))
 
     @nn.nowrap
     def infer(self, variables: dict[str, Any], images: Array, aspect: Any) -> Outputs:
@@ -106,8 +119,8 @@ class Solved(Encoder):
     def constants(self) -> dict[str, Any]:
         parts = {"descriptors": asdict(self.descriptors), "zoom": asdict(self.zoom)}
         parts |= {"tuning": asdict(self.tuning)} if self.tuning else {}
-        plain = {name: getattr(self, name) for name in ("home", "away", "outlines", "findings")}
-        return {"solved": parts | plain}
+        plain = "home", "away", "outlines", "zoom_outlines", "findings"
+        return {"solved": parts | {name: getattr(self, name) for name in plain}}
 
     @nn.nowrap
     def aim(self, locator: Array, aspect: Array, patches: Array) -> Array:
@@ -131,6 +144,8 @@ class Solved(Encoder):
         described |= jax.vmap(lambda each, at: of_lesion(each, in_view, at))(patches, located)
         if features.zoomed is not None:
             described["zoom"] = features.zoomed
+        if features.crops:
+            described["zoom"] = jax.vmap(self.zoom.pool)(features.crops.patches.astype(jnp.float32))
         drawn = None
         if self.tuning:
             described[TUNED], drawn = self._consulted(features.opinions)
@@ -158,9 +173,11 @@ class Solved(Encoder):
         attention = jax.vmap(self.descriptors.attention)(located)
         outline = None
         if self.outlines:
-            pixels = visible(features.images, self.field_of_view)
-            draw = functools.partial(self._outline, self._fitted("decoder"))
-            outline = jax.vmap(draw)(patches, pixels, attention, away, drawn)
+            decoded = self._decoded(features._replace(patches=patches))
+            if drawn is not None:
+                decoded += _TUNED_OUTLINE * (1 - away[:, None, None]) * (drawn - decoded)
+            blend = functools.partial(self._with_map, self._fitted("decoder")["blend"])
+            outline = jax.vmap(blend)(decoded, attention, away)
         return Outputs(
             logits={"main": main.logits(described, away)},
             attention={"locator": attention},
@@ -192,6 +209,7 @@ class Solved(Encoder):
             },
             "patches_bias": zeros(self.width),
             "decoder": decoder.unfitted(self.width) | {"blend": zeros(2)},
+            "zoom_decoder": decoder.unfitted(self.width),
             "copy_shares": zeros(self.tuning.copies if self.tuning else 0),
         }
 
@@ -220,15 +238,24 @@ class Solved(Encoder):
             distance = mahalanobis(texture - site["centre"][None], site["scale"], site["axes"])
         return jnp.clip((distance - self.home) / (self.away - self.home), 0, 1)
 
+    def _decoded(self, features: Features) -> Array:
+        """[batch, side, side] logits. Within a small lesion's zoom, both decoders have a say."""
+        draw = functools.partial(decoder.draw, self._fitted("decoder"), self.in_view)
+        first = jax.vmap(draw)(features.patches, visible(features.images, self.field_of_view))
+        if not (crops := features.crops):
+            return first
+        in_view = np.ones(crops.patches.shape[1:3], np.float32)
+        draw = functools.partial(decoder.draw, self._fitted("zoom_decoder"), in_view / in_view.size)
+        second = jax.vmap(draw)(crops.patches.astype(jnp.float32), crops.images.astype(jnp.float32))
+        paste = functools.partial(zoom.pasted, side=first.shape[1])
+        second, reach = jax.vmap(paste)(second, crops.regions)
+        is_finer = crops.regions[..., 1].max(axis=1) <= self.zoom.finer_up_to
+        return first + reach * is_finer.astype(jnp.float32)[:, None, None] * (second - first) / 2
+
     @nn.nowrap
-    def _outline(
-        self, fitted: Any, patches: Array, image: Array, heat: Array, away: Array, tuned: Any
-    ) -> Array:
+    def _with_map(self, blend: Array, decoded: Array, heat: Array, away: Array) -> Array:
         """The decoder is sharper, and the map safer: at another site, and after few outlines."""
-        decoded = decoder.draw(fitted, self.in_view, patches, image)
-        if tuned is not None:
-            decoded += (1 - away) * _TUNED_OUTLINE * (tuned - decoded)
-        level, scarcity = fitted["blend"]
+        level, scarcity = blend
         rough = decoder.from_map(heat, len(decoded), level)
         logits = decoded + jnp.maximum(away, scarcity) / 2 * (rough - decoded)
         return jnp.where(circle(len(logits)), logits, _UNSEEN) if self.is_round else logits

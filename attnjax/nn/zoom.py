@@ -21,6 +21,7 @@ class Zoom:
     side_in_deviations: float = 5.4  # A box's side is about four; the rest is its surroundings.
     smallest_side: float = 0.25
     focus: float = 0.2  # The deviation of the pooling weights, as a share of the crop's side.
+    finer_up_to: float = 0.51  # A region with a longer side shows its outline no better.
 
     def aim(self, heat: Array, aspect: Array) -> Array:
         """The region around a [h, w] map's strong cells that is square in the original image.
@@ -74,6 +75,16 @@ def crop(image: Any, region: Any, size: int, *, is_round: bool, xp: ModuleType =
         return pixels
     inside = (down[:, None] - 0.5) ** 2 + (across[None] - 0.5) ** 2 <= (DIAMETER / 2) ** 2
     return pixels * inside[..., None]
+
+
+def pasted(values: Array, region: Array, side: int) -> tuple[Array, Array]:
+    """A crop's [h, h] values as [side, side] over the whole image, and 1 where they reach."""
+    count = len(values)
+    places = (centres(side)[None] - region[:, :1]) / region[:, 1:]  # [axis, side], within the crop.
+    is_inside = ((places > 0) & (places < 1)).astype(jnp.float32)
+    cells = jnp.clip(places * count - 0.5, 0, count - 1)
+    down, across = jax.nn.relu(1 - abs(cells[..., None] - np.arange(count, dtype="f")[None, None]))
+    return matmul(matmul(down, values), across.T), jnp.outer(*is_inside)
 
 
 def centres(count: int) -> np.ndarray:

@@ -30,17 +30,19 @@ class Examples(NamedTuple):
         return np.unique(self.exams, return_index=True)[1]
 
 
-class Features(Protocol):
-    """The arrays that are too large to hold at once. Each is asked for by its image's row."""
+class Pictures(Protocol):
+    """Arrays that are too large to hold at once. Each is asked for by its image's row."""
 
     def patches(self, rows: Iterable[int]) -> Iterator[np.ndarray]:
         """[cells, cells, width] for each."""
 
-    def zoomed(self, aims: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.ndarray]]:
-        """[regions, width], for each row with its [regions, axis, 2]."""
-
     def image(self, row: int) -> np.ndarray:
         """uint8 [size, size, 3]."""
+
+
+class Features(Pictures, Protocol):
+    def zoomed(self, aims: Iterable[tuple[int, np.ndarray]]) -> Iterator[tuple[int, np.ndarray]]:
+        """[regions, width], for each row with its [regions, axis, 2]."""
 
     def finding_masks(self, row: int) -> Mapping[int, np.ndarray]:
         """The same as `mask`, for each of several findings that has marks of its own there."""

@@ -16,13 +16,13 @@ from attnjax.nn.classifier import visible
 from attnjax.nn.solved import Solved
 from attnjax.runtime import console
 from attnjax.solving import ridge
-from attnjax.solving.examples import Features
+from attnjax.solving.examples import Features, Pictures
 
 VERSION = 2  # Raise it whenever the same features and marks give another decoder.
 MOST_IMAGES = 480
 _CELLS_FOR_THE_COVARIANCE = 12_000
 _IMAGES_FOR_THE_LEVEL = 48
-_ENOUGH_IMAGES = 100  # With fewer, the locator's map helps the decoder at home too.
+ENOUGH_IMAGES = 100  # With fewer, the locator's map helps the decoder at home too.
 _WEIGHT_OF_A_BOX = 0.25  # Beside a true outline's 1.
 _PENALTY = 0.5
 _MOST_STEPS = 600
@@ -38,7 +38,7 @@ Weights = dict[str, np.ndarray]
 
 def fit_decoder(
     network: Solved,
-    features: Features,
+    features: Pictures,
     shares: np.ndarray,
     is_outlined: np.ndarray,
     most_steps: int = _MOST_STEPS,
@@ -63,7 +63,7 @@ def fit_blend(
     maps = np.stack(
         [_located(network, locator, each) for each in features.patches(range(len(some)))]
     )
-    scarcity = max(1 - len(shares) / _ENOUGH_IMAGES, 0)
+    scarcity = max(1 - len(shares) / ENOUGH_IMAGES, 0)
     return np.array([_best_level(maps, some), scarcity], np.float32)
 
 

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from attnjax.nn import descriptors
 from attnjax.nn.zoom import Zoom
 from attnjax.solving.examples import Examples
-from attnjax.solving.locator import fit_locators
+from attnjax.solving.locator import _shares, fit_locators
 from tests import samples
 
 
@@ -73,3 +73,9 @@ def test_pooling_leaves_its_weights_alone():
     weights = np.ones((2, 2), np.float32)
     pooled = descriptors.pool(np.arange(4, dtype=np.float32).reshape(2, 2, 1), weights)
     assert (pooled.item(), weights.sum()) == (1.5, 4)
+
+
+def test_a_lesion_counts_by_the_root_of_its_area():
+    small, large = np.zeros((2, 64, 64), np.uint8)
+    small[:8, :8] = large[:32, :32] = 255
+    assert _shares(large, 8).sum() == pytest.approx(4 * _shares(small, 8).sum())

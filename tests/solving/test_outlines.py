@@ -1,7 +1,8 @@
 import jax
 import numpy as np
+from scipy import ndimage
 
-from attnjax.nn import decoder
+from attnjax.nn import decoder, zoom
 from attnjax.solving import outlines
 
 
@@ -24,3 +25,14 @@ def test_the_decoder_learns_what_its_linear_locator_cannot():
         return 2 * (found * shares[60:]).sum() / (found + shares[60:]).sum()
 
     assert dice(weights | {"output": 0 * weights["output"]}) < 0.7 < 0.9 < dice(weights)
+
+
+def test_a_crops_values_are_pasted_where_the_crop_was_cut():
+    values = np.random.default_rng(0).normal(size=(4, 4)).astype(np.float32)
+    region = np.float32([[0.25, 0.5], [0.5, 0.25]])
+    found, reach = zoom.pasted(values, region, 32)
+    expected = np.zeros((32, 32))
+    expected[8:24, 16:24] = 1
+    np.testing.assert_array_equal(reach, expected)
+    enlarged = ndimage.zoom(values, (4, 2), order=1, mode="nearest", grid_mode=True)
+    np.testing.assert_allclose(found[8:24, 16:24], enlarged, atol=1e-5)

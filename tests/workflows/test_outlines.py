@@ -7,6 +7,9 @@ from sklearn.metrics import f1_score
 
 import attnjax
 from attnjax.data.images import marks
+from attnjax.data.images.decode import Pixels
+from attnjax.model import saved
+from attnjax.model.scorer import Scorer
 from tests import samples
 from tests.data.images.test_pixel_size import X_RAY, enhanced
 from tests.data.images.test_pixels import dicom
@@ -103,3 +106,18 @@ def test_a_papers_recipe_gives_rough_outlines(run):
     result = attnjax.load(run.workdir).predict(pixels)
     assert result.rough and result.masks[0][top:bottom, left:right].any()
     assert "The outlines are rough" in (run.workdir / "report.html").read_text()
+
+
+def test_the_zoom_gets_a_decoder_that_changes_only_outlines(cv_run, kinds, tmp_path, monkeypatch):
+    monkeypatch.setattr("attnjax.solving.outlines.ENOUGH_IMAGES", 10)
+    run = attnjax.train(samples.ensemble_config(kinds, data__severe_classes="red"), tmp_path)
+    assert run.metrics["test"]["box_dice"]["value"] > 0.7
+    loss = cv_run.metrics["test"]["loss"]["value"]
+    assert run.metrics["test"]["loss"]["value"] == pytest.approx(loss, abs=1e-3)
+
+    model = saved.read(tmp_path)
+    assert model.network.zoom_outlines
+    image = np.asarray(Image.fromarray(samples.spot(5)[0]).resize((32, 32)))
+    ((_, answer),) = Scorer(model).score([(None, Pixels(image))])
+    pure = model.apply(model.variables, image[None]).reading.outline[0]
+    np.testing.assert_allclose(pure, answer.reading.outline, atol=0.05)

@@ -1,17 +1,20 @@
 """Fits the decoder of outlines to records, or finds it in the cache."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from attnjax.data.images import marks
 from attnjax.data.records import Record
 from attnjax.model.core import Model
-from attnjax.nn import decoder
+from attnjax.model.features import FeatureStore
+from attnjax.model.scorer import aim
+from attnjax.nn import decoder, zoom
 from attnjax.nn.solved import Solved
 from attnjax.runtime.cache import digest
 from attnjax.solving import outlines
+from attnjax.solving.examples import Pictures
 from attnjax.workflows.fitting.stored_features import StoredFeatures
 
 
@@ -23,17 +26,58 @@ def with_decoder(model: Model, features: StoredFeatures) -> Model:
     if not own.records:
         return model
     params = model.variables["params"]
-    weights = _fitted(network, own, shares)
-    weights["blend"] = outlines.fit_blend(network, own, shares, params["locator"])
-    variables = model.variables | {"params": params | {"decoder": weights}}
-    return dataclasses.replace(model, network=network.clone(outlines=True), variables=variables)
+    blend = outlines.fit_blend(network, own, shares, params["locator"])
+    fitted = {"decoder": _fitted(network, own, own, shares) | {"blend": blend}}
+    if network.zooms and (second := _of_the_zoom(network, own, params["locator"])):
+        fitted["zoom_decoder"] = second
+    network = network.clone(outlines=True, zoom_outlines="zoom_decoder" in fitted)
+    variables = model.variables | {"params": params | fitted}
+    return dataclasses.replace(model, network=network, variables=variables)
 
 
 def decoder_of(
     network: Solved, features: StoredFeatures, records: Sequence[Record]
 ) -> outlines.Weights:
     """From these records alone, of which some must be marked."""
-    return _fitted(network, *_marked(network, features, records))
+    own, shares = _marked(network, features, records)
+    return _fitted(network, own, own, shares)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Crops:
+    images: Sequence[np.ndarray]
+    store: FeatureStore
+
+    def patches(self, rows: Iterable[int]) -> Iterator[np.ndarray]:
+        return (each for _, each in self.store.crop_patches((n, self.images[n]) for n in rows))
+
+    def image(self, row: int) -> np.ndarray:
+        return self.images[row]
+
+
+def _of_the_zoom(
+    network: Solved, features: StoredFeatures, locator: np.ndarray
+) -> outlines.Weights | None:
+    """A decoder for the zooms that enlarge their lesion, if there are enough of them."""
+    if len(features.records) < outlines.ENOUGH_IMAGES:
+        return None
+    closer = network.clone(image_size=network.crop_size, field_of_view="full")
+    side = decoder.FINER * closer.cells
+    records, crops, shares = [], [], []
+    every = features.patches(range(len(features.records)))
+    for record, patches in zip(features.records, every, strict=True):
+        pixels = features.images.pixels(record)
+        region = aim(network, locator, pixels, patches)
+        if region[:, 1].max() > network.zoom.finer_up_to:
+            continue
+        lesion = np.dstack(3 * [255 * marks.shares(record, 4 * side)])
+        records.append(record)
+        crops += features.store.cut(pixels, [region])
+        shares.append(zoom.crop(lesion, region, side, is_round=False, xp=np)[..., 0] / 255)
+    if len(records) < outlines.ENOUGH_IMAGES:
+        return None
+    own = dataclasses.replace(features, records=records)
+    return _fitted(closer, own, _Crops(crops, features.store), np.array(shares, np.float32))
 
 
 def _marked(
@@ -46,13 +90,16 @@ def _marked(
     return dataclasses.replace(features, records=chosen), shares
 
 
-def _fitted(network: Solved, features: StoredFeatures, shares: np.ndarray) -> outlines.Weights:
+def _fitted(
+    network: Solved, features: StoredFeatures, seen: Pictures, shares: np.ndarray
+) -> outlines.Weights:
+    """`seen` is those records' images, or a crop of each."""
     is_outlined = np.array([record.is_outlined for record in features.records])
     pictures = [record.digest for record in features.records]
     content = outlines.VERSION, features.store.fingerprint, features.images.decoding, pictures
     key = f"decoder-{digest(repr(content), shares, is_outlined)}"
     weights = features.images.disk.get(key)
     if not weights:
-        weights = outlines.fit_decoder(network, features, shares, is_outlined)
+        weights = outlines.fit_decoder(network, seen, shares, is_outlined)
         features.images.disk.put(key, weights)
     return weights
