@@ -87,8 +87,10 @@ class Tuned(Encoder):
     @nn.nowrap
     def _attend(self, locator: Array, patches: Array) -> tuple[Array, Array]:
         """The map over the cells' quarters; and the attended patch, beside the mean one."""
-        located = descriptors.locate(patches, self.in_view, locator)
-        scores = jnp.where(self.in_view[..., None] > 0, located, -1e4)
+        # A softmax needs the scores at their full scale, and not times each cell's small share.
+        is_seen = self.in_view > 0
+        located = descriptors.locate(patches, is_seen.astype(np.float32), locator)
+        scores = jnp.where(is_seen[..., None], located, -1e4)
         shares = jax.nn.softmax(scores.ravel()).reshape(scores.shape)
         weights = jnp.stack([shares.sum(axis=-1), self.in_view])
         return descriptors.unfolded(shares), descriptors.pool(patches, weights).ravel()

@@ -51,3 +51,15 @@ def test_a_copy_holds_only_the_last_layer_and_the_frozen_ones_run_once():
 
     # Three shared blocks and one for each copy: 5 for 4, and not 8 for 4.
     assert flops(2) / flops(1) == pytest.approx(5 / 4, abs=0.1)
+
+
+def test_the_map_is_the_softmax_of_the_locators_scores():
+    random = np.random.default_rng(0)
+    patches = random.normal(size=(4, 4, 128)).astype(np.float32)
+    locator = random.normal(0, 0.1, size=(128, 4)).astype(np.float32)
+    attention, pooled = solved(1).tuned()._attend(locator, patches)
+    mean = patches.mean(axis=(0, 1))
+    shares = special.softmax((patches - mean) @ locator)
+    np.testing.assert_allclose(attention[1::2, ::2], shares[..., 2], atol=1e-6)
+    expected = np.tensordot(shares.sum(axis=-1), patches)
+    np.testing.assert_allclose(pooled, np.r_[expected, mean], atol=1e-5)

@@ -34,7 +34,7 @@ from attnjax.workflows.fitting.stored_features import StoredFeatures
 # The descriptors whose regressions a copy's head takes over, each as a sum of the two vectors that
 # the head reads: the attended patch, and the mean one.
 _TAKEN_OVER = {"inside": (1, 0), "contrast": (1, -1), "whole": (0, 1), f"{MEAN}whole": (0, 1)}
-_SHARPNESS = 1.5  # With it, the softmax of a solved locator's scores covers about the lesion.
+_SHARPNESS = 1.25  # With it, the softmax of a solved locator's scores covers about the lesion.
 _IMAGES_FOR_THE_CENTRE = 64
 
 
