@@ -122,6 +122,7 @@ def _evaluate(arguments: argparse.Namespace, overrides: Overrides) -> int:
         against=arguments.against,
         prevalence=arguments.prevalence,
         reader=arguments.reader,
+        width=arguments.width,
     )
     return 0
 
@@ -134,15 +135,12 @@ def _adapt(arguments: argparse.Namespace, overrides: Overrides) -> int:
 
 
 def _other_data(arguments: argparse.Namespace, overrides: Overrides) -> DataConfig | None:
-    from attnjax.workflows.other_data import reading_config
+    from attnjax.workflows.other_data import reading_config, refuse_without_data
 
-    if any(not name.startswith("data.") for name, _ in overrides) or (
-        overrides and not arguments.data
-    ):
-        raise InputError(
-            "This command takes only --config.data flags, which say how to read --data."
-        )
+    overridden(Config(), overrides)  # A misspelt field is told first.
     applicability.refuse(dict(overrides), applicability.inert_for_a_trained_model())
+    if not arguments.data:
+        refuse_without_data(dict(overrides))
     reading = reading_config(Path(arguments.run).expanduser(), arguments.data)
     return overridden(Config(data=reading), overrides).data if arguments.data else None
 
@@ -219,7 +217,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("run", help=run)
     add("--data", help="other data, or the run's own in a new place")
-    add("--split", default="test", help="train, val, test (default) or all")
+    add("--split", help="train, val, test, cv or all (default: test, or cv if the run has none)")
     add("--out", help="the results' folder (default: a new one in the run's)")
     add("--by", action="append", default=[], metavar="COLUMN", help="tabulate by this column too")
     add("--shareable", action="store_true", help="write no pictures, names or small subgroups")
@@ -232,6 +230,7 @@ def _parser() -> argparse.ArgumentParser:
         help="compare with the grades here",
     )
     add("--prevalence", type=float, metavar="SHARE", help="give the PPV and NPV at this prevalence")
+    add("--width", type=float, default=0.1, help="count the test cases for intervals this wide")
 
     add = command(
         _adapt, "Fit a model to a new site's images.", "--config.data flags say how to read --data."

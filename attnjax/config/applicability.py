@@ -47,6 +47,7 @@ def inert_in_training(config: Config) -> dict[str, str]:
         (config.train.epochs, "real.epochs synthetic.epochs", "config.train.epochs is set"),
         (data.path, "synthetic.image_size synthetic.epochs", "config.data.path is set"),
         (data.folds > 1, "data.test_fraction", "one of config.data.folds is the test split"),
+        (not data.test_fraction, "data.val_fraction", "with no test split, all is cross-validated"),
     )
     return {name: reason for applies, names, reason in rules if applies for name in names.split()}
 

@@ -85,8 +85,9 @@ def fill_in(config: Config, backbone: "Backbone") -> None:
 
 
 def require_cross_validation(data: DataConfig, cross_validates: bool) -> None:
-    for name in ("fold_by", "inputs", "targets"):
-        if getattr(data, name) and not cross_validates:
+    asked = {name: getattr(data, name) for name in ("fold_by", "inputs", "targets")}
+    for name, is_set in (asked | {"test_fraction=0": not data.test_fraction}).items():
+        if is_set and not cross_validates:
             raise InputError(
                 f"config.data.{name} needs a recipe that cross-validates: --config=fast or "
                 "--config=best, with its backbone frozen."

@@ -66,7 +66,7 @@ class LearningFields(Section):
 class SplitFields(Section):
     split_seed: Seed = 0
     val_fraction: Annotated[float, Range(0.01, 0.45)] = 0.15
-    test_fraction: Annotated[float, Range(0.01, 0.45)] = 0.2
+    test_fraction: Annotated[float, Range(0, 0.45)] = 0.2  # With 0, `cv` is the result.
     folds: Annotated[int, Range(1, 100)] = 1
     fold: int = 0
     fold_by: str | None = None

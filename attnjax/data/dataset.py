@@ -210,13 +210,14 @@ def for_training(
         field_of_view=field_of_view,
     )
     optional = negative if data.kind == "findings" else ()
+    holds_out = bool(splitting.test_fraction)
     questions = [] if is_settled else severity.questions(classes, negative, source)
     notices = [
         *(data.notices if source.skip_unread_regions else map(_if_unread_region, data.notices)),
         *notices,
         *about_labels,
         *(questions or severity.notices(classes, negative, source)),
-        *leaks.coverage(data.records, data.split, classes, optional),
+        *leaks.coverage(data.records, data.split, classes, optional, holds_out=holds_out),
         *leaks.ungrouped(data.records),
         *folds.shared_between_folds(data, splitting),
         *of_border,

@@ -18,6 +18,7 @@ LAYOUT = "the built-in synthetic set"
 CLASSES = ("normal", "vascular", "inflammatory")
 _VERSION = 1  # Raise it with any change to the drawing: the cache is kept by it.
 _FOLDER = f"synthetic-{_VERSION}"
+LESIONS_FOLDER = "synthetic-lesions"  # docs/make_lesions.py draws into it.
 _SEED = 6  # The first with which no two frames happen to look like near-duplicates.
 _SIZE = 128
 _COUNTS = {"train": 900, "val": 150, "test": 300}
@@ -47,8 +48,8 @@ def manifest() -> Path:
 
 
 def is_drawn(image: Path) -> bool:
-    """Whether it is one of the set's frames, whatever lists it."""
-    return image.parent.name == _FOLDER and image.name.startswith("synthetic-")
+    """Whether it is one of the set's frames or of the tutorial's lesions, whatever lists it."""
+    return image.parent.name in (_FOLDER, LESIONS_FOLDER) and image.name.startswith("synthetic-")
 
 
 def draw_frame(index: int) -> tuple[np.ndarray, Box | None]:

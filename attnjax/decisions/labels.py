@@ -109,14 +109,6 @@ class Labels:
         """1 - P(negative classes)."""
         return self._of_any(probabilities[..., self.is_finding])
 
-    def risk(
-        self, truth: np.ndarray, probabilities: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Each image's event and its probability: any finding, or else the last of two classes."""
-        if self.negative_classes:
-            return self.is_finding[truth], self.finding_score(probabilities)
-        return (truth == 1, probabilities[:, 1]) if len(self.classes) == 2 else None
-
     def _of_any(self, probabilities: np.ndarray) -> np.ndarray:
         """Classes exclude each other, and findings are taken to be independent."""
         if self.findings:

@@ -1,40 +1,72 @@
-"""A paper's first table: who and what is in each split."""
+"""A paper's first table: who and what is in a cohort, by outcome."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
+from attnjax.data import findings
 from attnjax.data.columns import headers
 from attnjax.data.columns.cells import answer, cell
 from attnjax.data.files.tree import casefold
-from attnjax.data.records import Catalogue, Record
+from attnjax.data.records import Record, units
+from attnjax.decisions.labels import Labels
+from attnjax.evaluation import events
 from attnjax.evaluation.disclosure import Disclosure
 from attnjax.evaluation.subgroups import is_numeric, numbers
 
 WITHHELD = "withheld"
 _MOST_CATEGORIES = 20
+_MOST_OUTCOMES = 5  # More columns would not fit on a page.
 _HARMLESS = ("age", "ageyears", "sex", "gender", "bmi")
 
 
 def characteristics(
-    data: Catalogue, asked: Collection[str], disclosure: Disclosure
+    everyone: list[Record], labels: Labels, asked: Collection[str], disclosure: Disclosure
 ) -> list[list[str]]:
-    """Rows of text, the header first. Any column may hold names or ids, so few are shareable."""
-    by_split = data.counts()
-    parts = {split: data.part(split) for split in by_split}
-    everyone = [record for part in parts.values() for record in part]
-    table = [["", *parts], ["Images", *(str(len(part)) for part in parts.values())]]
+    """Rows of text, the header first, from a record for each case.
+
+    Any column may hold names or ids, so few are shareable.
+    """
+    parts = {"All": everyone} | _by_outcome(everyone, labels)
+    unit = units(everyone).capitalize()
+    table = [["", *parts], [unit, *(str(len(part)) for part in parts.values())]]
     if any(record.group for record in everyone):
         table.append(["Patients or videos", *(str(len(_one_each(p))) for p in parts.values())])
-    for name in data.classes:
-        counts = (_count(by_split[split][name], len(part)) for split, part in parts.items())
-        table.append([f"Images of {name}", *counts])
+    if not _has_a_column_for_each_class(labels):
+        tallies = [by_class(part, labels) for part in parts.values()]
+        for name in labels.classes:
+            counts = map(_count, (each[name] for each in tallies), map(len, parts.values()))
+            table.append([f"{unit} of {name}", *counts])
     for column in dict.fromkeys(name for record in everyone for name in record.metadata):
         is_plain = all(answer(text) for r in everyone if (text := cell(r.metadata, column)))
         is_safe = column in asked or headers.key(column) in _HARMLESS or is_plain
         if (is_safe or not disclosure.shareable) and not headers.is_patient(column):
             table += _rows(column, list(parts.values()), disclosure)
     return table
+
+
+def by_class(records: Sequence[Record], labels: Labels) -> dict[str, int]:
+    """A case with several findings counts under each."""
+    held = (findings.classes_of(record.label, labels.classes) for record in records)
+    counts = Counter(name for names in held for name in names)
+    return {name: counts[name] for name in labels.classes}
+
+
+def _has_a_column_for_each_class(labels: Labels) -> bool:
+    return not labels.findings and len(labels.classes) <= _MOST_OUTCOMES
+
+
+def _by_outcome(records: Sequence[Record], labels: Labels) -> dict[str, list[Record]]:
+    truth = labels.indices(record.label for record in records)
+    sides = {}
+    if _has_a_column_for_each_class(labels):
+        kind = "Grade " if labels.kind == "grades" else "Labelled "
+        sides = {kind + name: truth == place for place, name in enumerate(labels.classes)}
+    elif event := events.foremost(labels):
+        sides = {event.heading: event.holds[truth], "The others": ~event.holds[truth]}
+    return {name: list(compress(records, side)) for name, side in sides.items() if side.any()}
 
 
 def _rows(
@@ -45,11 +77,12 @@ def _rows(
         (casefold(r.group), casefold(cell(r.metadata, column))) for p in parts for r in p if r.group
     }
     by_patient = bool(pairs) and len(pairs) == len(dict(pairs))
-    title = f"{column} (by image)" if pairs and not by_patient else column
+    unit = units(parts[0]).removesuffix("s")
+    title = f"{column} (by {unit})" if pairs and not by_patient else column
     texts = [cell(record.metadata, column) for part in parts for record in part]
     spellings = {casefold(text): text for text in texts if text}
     if is_numeric(texts):
-        # All splits are read together, so that they share a unit.
+        # All outcomes are read together, so that they share a unit.
         ends = np.cumsum([len(part) for part in parts])
         values = np.split(numbers(texts), ends[:-1])
         found = [

@@ -7,19 +7,16 @@ import numpy as np
 from attnjax.data.splitting.folds import Folds
 from attnjax.data.store import ImageStore
 from attnjax.evaluation import rows
-from attnjax.evaluation.results import CrossValidated, Suspect
+from attnjax.evaluation.results import Folding, Suspect
 from attnjax.evaluation.scores import Scores
 from attnjax.evaluation.subgroups import subgroup_rows
-from attnjax.metrics.intervals import Estimate
 from attnjax.model.scorer import Scorer
 from attnjax.runtime import storage
 
 _MOST_SUSPECTS = 12
 
 
-def write_cross_validation(
-    scores: Scores, metrics: dict[str, Estimate], folds: Folds, scorer: Scorer, out: Path
-) -> CrossValidated:
+def write_cross_validation(scores: Scores, folds: Folds, scorer: Scorer, out: Path) -> Folding:
     """Writes its tables, and returns its part of the report."""
     fold_names = {record.name: name for name, part in folds.parts.items() for record in part}
     pointing = {
@@ -39,7 +36,7 @@ def write_cross_validation(
         values = [fold_names[record.name] for record in scores.records]
         held_out = subgroup_rows(scores, folds.column, values)
         storage.write_csv(out / "cv_subgroups.csv", held_out)
-    return CrossValidated(metrics, len(folds), held_out, _suspects(scores, scorer.images))
+    return Folding(len(folds), held_out, _suspects(scores, scorer.images))
 
 
 def _suspects(scores: Scores, images: ImageStore) -> list[Suspect]:

@@ -9,7 +9,7 @@ from attnjax.data.images import marks, pixel_size
 from attnjax.data.records import Record
 from attnjax.evaluation.disclosure import Partition
 from attnjax.evaluation.results import SizeBand
-from attnjax.metrics import classification, small_samples
+from attnjax.metrics import agreement, classification, small_samples
 from attnjax.metrics.classification import Metric
 from attnjax.metrics.intervals import Estimate
 from attnjax.model import lesions
@@ -80,10 +80,12 @@ def metrics(sizes: Mapping[str, np.ndarray], weights: np.ndarray) -> dict[str, M
     why += ", so box_dice scores the boxes" * bool(np.isfinite(sizes["box_dice"]).any())
     truth = np.where(np.isfinite(sizes["dice"]), sizes["true_px"], np.nan)
     errors = classification.ratio(abs(sizes["diameter_px"] - truth), truth)
+    paired = agreement.diameters(sizes)
     return {
         "dice": classification.mean(sizes["dice"], weights, why),
         "box_dice": classification.mean(sizes["box_dice"], weights, "no image has only a box"),
         "diameter_error": classification.median(errors, weights, why),
+        **(agreement.limits(paired, weights) if paired else {}),
     }
 
 

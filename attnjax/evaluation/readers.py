@@ -51,18 +51,31 @@ def compared(asked: str, table: Scores) -> tuple[Reader, dict[str, intervals.Est
         theirs, ours = (
             ranking(positive, each, weights, why) for each in (ranks.astype(float), scores)
         )
-        return {
-            "auc": theirs,
-            "model_auc": ours,
-            "difference": Metric(ours.values - theirs.values, why),
-            "sensitivity": share(np.where(positive, reader.reader_is_right, np.nan), weights, why),
-            "specificity": share(np.where(positive, np.nan, reader.reader_is_right), weights, why),
-        }
+        metrics = {"auc": theirs, "model_auc": ours}
+        metrics["difference"] = Metric(ours.values - theirs.values, why)
+        for key, side in (("sensitivity", positive), ("specificity", ~positive)):
+            theirs, ours = (
+                share(np.where(side, is_right, np.nan), weights, why)
+                for is_right in (reader.reader_is_right, reader.model_is_right)
+            )
+            metrics |= {key: theirs, f"model_{key}": ours}
+            metrics[f"{key}_difference"] = Metric(ours.values - theirs.values, why)
+        return metrics
 
     found = intervals.estimate(measure, positive.astype(int), table.groups[rows])
     found["images"] = intervals.exact(len(rows))
     found["incomplete"] = intervals.exact(graded.incomplete)
+    for side, chosen in (("suspicious", ranks >= cut), ("unsuspicious", ranks < cut)):
+        counts = reader.tally(chosen)._asdict()
+        found |= {f"{side}/{key}": intervals.exact(count) for key, count in counts.items()}
     return reader, {f"reader/{graded.column}/{key}": value for key, value in found.items()}
+
+
+def by_grade(reader: Reader) -> Iterator[dict[str, Any]]:
+    """What would change for patients: a row for each grade, with whom the model clears."""
+    for grade, tally in reader.by_grade().items():
+        row = {"reader": reader.column, "grade": grade, "cases": tally.severe + tally.others}
+        yield row | tally._asdict()
 
 
 def disagreements(reader: Reader, table: Scores) -> Iterator[dict[str, Any]]:

@@ -32,7 +32,7 @@ def admits_reader(reader: Reader, scores: Scores, disclosure: Disclosure) -> boo
 
 
 def with_grades_joined(reader: Reader, scores: Scores, disclosure: Disclosure) -> Reader:
-    """For the reader's ROC curve, each step of which counts one grade's diagnoses."""
+    """For the table by grade and the reader's ROC curve, which count each grade's diagnoses."""
     records = [scores.records[row] for row in reader.rows]
     grades = {str(rank): reader.ranks == rank for rank in np.unique(reader.ranks)}
     ranks = reader.ranks.copy()

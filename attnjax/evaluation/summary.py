@@ -5,12 +5,13 @@ import numpy as np
 from attnjax.decisions.labels import UNKNOWN, Labels
 from attnjax.decisions.policy import Policy
 from attnjax.decisions.rule import Decisions
-from attnjax.evaluation import outlines
+from attnjax.evaluation import events, outlines
 from attnjax.evaluation.scores import Scores
 from attnjax.metrics import classification, clinical, findings, grades, intervals, severe
-from attnjax.metrics.classification import NO_NEGATIVE_CLASS, Metric, share, undefined
+from attnjax.metrics.classification import Metric, share, undefined
 from attnjax.metrics.intervals import Estimate
 
+_NO_EVENT = "no class is severe or negative; name some in data.severe_classes"
 _UNMARKED = "no image has a box or a mask"
 _SHARES = ("pointing", "pointing_centre", "key_image")
 _DOUBTS = {"unfamiliar": "unfamiliar", "unlike_training_site": "other_site"}
@@ -31,12 +32,14 @@ def measure(
         metrics = classification.classification(truth, probabilities, *given, predicted)
         if labels.kind == "grades":
             metrics |= grades.agreement(truth, predicted, probabilities, *given)
-    positive = labels.is_finding[labels.leading(truth)]
-    scores = labels.finding_score(probabilities)
-    of_any = classification.detection(positive, scores, made.finding, weights)
-    if not labels.negative_classes:
-        of_any = undefined(of_any, weights, NO_NEGATIVE_CLASS)
-    return metrics | of_any
+    classes = labels.leading(truth)
+    if labels.negative_classes:
+        detected = labels.is_finding[classes], labels.finding_score(probabilities), made.finding
+    else:  # A patient who is not cleared gets the biopsy, whether by the class or by a review.
+        scores = labels.severe_score(probabilities)
+        detected = labels.is_severe[classes], scores, ~made.cleared(labels)
+    of_any = classification.detection(*detected, weights)
+    return metrics | (of_any if labels.can_clear else undefined(of_any, weights, _NO_EVENT))
 
 
 def measure_decisions(
@@ -44,8 +47,9 @@ def measure_decisions(
 ) -> dict[str, Metric]:
     """`measure`, with what was missed, cleared and sent to review."""
     scores = labels.severe_score(made.probabilities)
-    is_severe = labels.is_severe[labels.leading(truth)]
-    metrics = severe.severe(is_severe, scores, made.cleared(labels), weights)
+    classes = labels.leading(truth)
+    sides = labels.is_severe[classes], labels.is_finding[classes]
+    metrics = severe.severe(*sides, scores, made.cleared(labels), weights)
     if not labels.severe_classes:
         metrics = undefined(metrics, weights, severe.NO_SEVERE_CLASS)
     for name in labels.severe_classes if labels.findings else ():
@@ -102,7 +106,6 @@ def estimates(scores: Scores, *, brief: bool = True) -> dict[str, Estimate]:
     made = scores.decisions
     sizes = outlines.as_decided(scores.sizes, made.has_lesion)
     is_right = scores.is_right if labels.findings else made.decision == truth
-    risk = labels.risk(scores.truth, scores.probabilities)
 
     def measured(weights: np.ndarray) -> dict[str, Metric]:
         metrics = measure_decisions(labels, truth, made, weights)
@@ -116,15 +119,12 @@ def estimates(scores: Scores, *, brief: bool = True) -> dict[str, Estimate]:
         wrong = np.where(made.decision < 0, np.nan, 1 - is_right)
         metrics["decision_error"] = share(wrong, weights, "all images go to review")
         metrics |= outlines.metrics(sizes, weights)
-        if risk:
-            metrics |= clinical.calibration_line(*risk, weights)
-        else:
-            metrics |= undefined(clinical.KEYS, weights, NO_NEGATIVE_CLASS)
+        metrics |= _calibration(scores, weights)
         for name, alone in scores.ablations.items():
             metrics |= _of_ablation(name, measure(labels, truth, alone, weights), metrics)
         return metrics
 
-    return intervals.estimate(measured, _strata(scores), scores.groups)
+    return intervals.estimate(measured, strata(scores), scores.groups)
 
 
 def compared(scores: Scores, other: Scores) -> dict[str, Estimate]:
@@ -141,13 +141,30 @@ def compared(scores: Scores, other: Scores) -> dict[str, Estimate]:
     def measured(weights: np.ndarray) -> dict[str, Metric]:
         ours = of(scores, weights)
         theirs = of(other, weights)
-        gaps = {f"difference/{key}": _gain(ours[key], metric) for key, metric in theirs.items()}
+        gaps = {f"difference/{key}": gain(ours[key], metric) for key, metric in theirs.items()}
         return {f"against/{key}": metric for key, metric in theirs.items()} | gaps
 
-    return intervals.estimate(measured, _strata(scores), scores.groups)
+    return intervals.estimate(measured, strata(scores), scores.groups)
 
 
-def _strata(scores: Scores) -> np.ndarray:
+def _calibration(scores: Scores, weights: np.ndarray) -> dict[str, Metric]:
+    def line(event: events.Event | None, if_none: str) -> dict[str, Metric]:
+        if not event:
+            return undefined(clinical.KEYS, weights, if_none)
+        risks = event.risk(scores.probabilities)
+        return clinical.calibration_line(event.holds[scores.truth], risks, weights)
+
+    labels = scores.labels
+    detected = line(events.detected(labels), _NO_EVENT)
+    are_alike = not labels.negative_classes or (labels.is_severe == labels.is_finding).all()
+    if labels.severe_classes and are_alike:
+        of_severe = detected  # The regressions are the slowest of all metrics.
+    else:
+        of_severe = line(events.severe(labels), severe.NO_SEVERE_CLASS)
+    return detected | {f"severe/{key}": metric for key, metric in of_severe.items()}
+
+
+def strata(scores: Scores) -> np.ndarray:
     """What no resample may lose. Hardly any would keep all of many rare findings."""
     labels = scores.labels
     return 1 * labels.is_finding[scores.truth] if labels.findings else scores.truth
@@ -160,8 +177,8 @@ def _of_ablation(
     metrics = {f"{name}/{key}": alone[key] for key in keys}
     if name.startswith("branch/"):
         return metrics
-    return metrics | {f"gain_over/{name}/{key}": _gain(whole[key], alone[key]) for key in keys}
+    return metrics | {f"gain_over/{name}/{key}": gain(whole[key], alone[key]) for key in keys}
 
 
-def _gain(metric: Metric, baseline: Metric) -> Metric:
+def gain(metric: Metric, baseline: Metric) -> Metric:
     return Metric(metric.values - baseline.values, baseline.if_undefined)

@@ -48,6 +48,9 @@ def classification(
     of_class = [np.where(column > 0, right, np.nan) for column in truth.T]
     rankings = list(zip(truth.T > 0, probabilities.T, strict=True))
     present = np.unique(labels)
+    squared_errors = np.square(probabilities - truth)
+    # Two classes have the same error, and the usual Brier score counts it once.
+    brier = squared_errors[:, 1] if len(classes) == 2 else squared_errors.sum(axis=1)
     metrics = {
         "accuracy": Metric(accuracy, shares=[right]),
         "majority_accuracy": Metric(ratio(actual.max(axis=1), total)),
@@ -62,7 +65,7 @@ def classification(
             "labels or predictions are all one class",
         ),
         "loss": mean(-np.log(np.maximum((truth * probabilities).sum(axis=1), 1e-12)), weights),
-        "brier": mean(np.square(probabilities - truth).sum(axis=1), weights),
+        "brier": mean(brier, weights),
         "calibration_error": Metric(_calibration_error(labels, probabilities, weights)),
     }
     for index, name in enumerate(classes):
@@ -76,7 +79,7 @@ def classification(
 def detection(
     positive: np.ndarray, scores: np.ndarray, flagged: np.ndarray, weights: np.ndarray
 ) -> dict[str, Metric]:
-    """Finding against no finding. `flagged` says in which images the model found one."""
+    """Of one question of yes and no. `flagged` says for which images the model answers yes."""
     correct = (flagged == positive).astype(float)
     one_sided = "the images are all findings, or all negative"
     auc = ranking(positive, scores, weights, one_sided)

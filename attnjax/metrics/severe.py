@@ -2,21 +2,32 @@
 
 import numpy as np
 
-from attnjax.metrics.classification import Metric, ranking, share
+from attnjax.metrics.classification import Metric, mean, ranking, share
 
-KEYS = ("severe/missed", "severe/specificity", "severe/auc")
 NO_SEVERE_CLASS = "no class is severe; name those that must not be missed in data.severe_classes"
 
 
 def severe(
-    positive: np.ndarray, scores: np.ndarray, cleared: np.ndarray, weights: np.ndarray
+    positive: np.ndarray,
+    has_finding: np.ndarray,
+    scores: np.ndarray,
+    cleared: np.ndarray,
+    weights: np.ndarray,
 ) -> dict[str, Metric]:
     """`cleared` says which images are decided as a milder class. A review is not."""
-    return {
-        KEYS[0]: share(np.where(positive, cleared, np.nan), weights, "no image is severe"),
-        KEYS[1]: share(np.where(positive, np.nan, cleared), weights, "every image is severe"),
-        KEYS[2]: ranking(positive, scores, weights, "all images are severe, or none"),
+    of_findings = np.where(has_finding, scores, np.nan)
+    metrics = {
+        "missed": share(np.where(positive, cleared, np.nan), weights, "no image is severe"),
+        "specificity": share(np.where(positive, np.nan, cleared), weights, "every image is severe"),
+        "precision": share(np.where(cleared, np.nan, positive), weights, "every image is cleared"),
+        "npv": share(np.where(cleared, ~positive, np.nan), weights, "no image is cleared"),
+        "auc": ranking(positive, scores, weights, "all images are severe, or none"),
+        "auc_among_findings": ranking(
+            positive, of_findings, weights, "all images with a finding are severe, or none"
+        ),
+        "brier": mean(np.square(scores - positive), weights),
     }
+    return {f"severe/{key}": metric for key, metric in metrics.items()}
 
 
 def counts(positive: np.ndarray, cleared: np.ndarray, review: np.ndarray) -> dict[str, int]:

@@ -31,33 +31,36 @@ def proportion(outcomes: np.ndarray, groups: np.ndarray) -> Bounds:
     inflation *= _for_few(len(sizes))
     informative_groups = len(set(groups[values == (share < 0.5)]))
     count = len(values) / _design_effect(inflation, _mean_size(groups), informative_groups)
+    return clopper_pearson(share, count)
+
+
+def clopper_pearson(share: float, count: float) -> Bounds:
+    """For a share of so many independent cases."""
     return 1 - _highest(1 - share, count), _highest(share, count)
 
 
 def auc(value: float, variance: float, rankings: Sequence[Ranking], groups: np.ndarray) -> Bounds:
     """For the mean AUC of these rankings, given its variance in a bootstrap over groups."""
-
     # An image whose score is NaN does not count.
     known = [[each[np.isfinite(s)] for each in (p, s, groups)] for p, s in rankings]
 
-    def usual_variance(truth: np.ndarray | float) -> np.ndarray:
-        """Hanley and McNeil's, in Newcombe's symmetric form."""
-        counts = np.array([(p.sum(), (~p).sum()) for p, _, _ in known], float)
-        shape = (1 - truth) / (2 - truth) + truth / (1 + truth)
-        each = (1 + np.multiply.outer(shape, counts.mean(axis=1) - 1)) / counts.prod(axis=1)
-        # Each class's curve shares its errors with one other's, and no more.
-        return truth * (1 - truth) * each.mean(axis=-1) * min(1, 2 / len(rankings))
-
+    counts = np.array([(p.sum(), (~p).sum()) for p, _, _ in known], float)
     rarest, scores, groups = min(known, key=lambda each: min(each[0].sum(), (~each[0]).sum()))
     if rarest.mean() > 0.5:
         rarest = ~rarest
         scores = -scores
-    inflation = variance / max(float(usual_variance(value)), 1e-12)
+    inflation = variance / max(float(_usual_variance(value, counts)), 1e-12)
     informative_groups = len(set(groups[rarest & (scores <= scores[~rarest].max())]))
     widened = inflation * _for_few(len(set(groups[rarest])))
     effect = max(inflation, _design_effect(widened, _mean_size(groups[rarest]), informative_groups))
+    return newcombe(value, counts, effect)
+
+
+def newcombe(value: float, counts: np.ndarray, design_effect: float = 1) -> Bounds:
+    """For the mean AUC of rankings that have these [ranking, 2] counts of positives and others."""
     truths = np.linspace(0, 1, 10_001)
-    plausible = truths[(truths - value) ** 2 <= _Z**2 * effect * usual_variance(truths)]
+    variances = design_effect * _usual_variance(truths, counts)
+    plausible = truths[(truths - value) ** 2 <= _Z**2 * variances]
     return float(plausible.min(initial=value)), float(plausible.max(initial=value))
 
 
@@ -72,6 +75,14 @@ def combined(
         return math.hypot(*(function(row) - centre for row in moved))
 
     return max(centre - distance(0), 0), min(centre + distance(1), 1)
+
+
+def _usual_variance(auc: np.ndarray | float, counts: np.ndarray) -> np.ndarray:
+    """Hanley and McNeil's, in Newcombe's symmetric form."""
+    shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    each = (1 + np.multiply.outer(shape, counts.mean(axis=1) - 1)) / counts.prod(axis=1)
+    # Each class's curve shares its errors with one other's, and no more.
+    return auc * (1 - auc) * each.mean(axis=-1) * min(1, 2 / len(counts))
 
 
 def _highest(share: float, count: float) -> float:

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -16,8 +16,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from attnjax.data.images import pixel_size
 from attnjax.decisions.thresholds import review_curve
+from attnjax.evaluation import events
 from attnjax.evaluation.results import Reader, Results
-from attnjax.metrics import classification, clinical
+from attnjax.metrics import agreement, classification, clinical, small_samples
+from attnjax.report import sizing
 from attnjax.runtime import storage
 
 # Okabe and Ito's, which colour-blind readers can tell apart.
@@ -35,20 +37,33 @@ _STYLE = {
     "text.parse_math": False,  # A class may be named $x$.
 }
 _UNIT = (-0.02, 1.02)
+_MOST_BINS = 10
+_FEWEST_IN_A_BIN = 25
+
+
+class Curve(NamedTuple):
+    name: str
+    key: str  # Of its AUC in the metrics.
+    true: np.ndarray  # This and the next are the positives at every threshold.
+    false: np.ndarray
 
 
 def draw_charts(results: Results, folder: Path) -> dict[str, str]:
     """Saves each chart that applies, and returns its SVG by name."""
-    charts: dict[str, Callable[[Axes, Results], None]] = {"reliability": _reliability}
+    charts: dict[str, Callable[[Axes, Results], None]] = {
+        "reliability": _calibration if events.calibrated(results.labels) else _reliability
+    }
     if not results.labels.findings:
         charts |= {"confusion": _confusion, "review": _review}
-    if results.labels.risk(results.truth, results.decisions.probabilities):
+    if events.foremost(results.labels):
         charts["decision_curve"] = _decision_curve
     if results.adapted and len(results.adapted.curve) > 1:
         charts["labels_needed"] = _labels_needed
-    if any(_sides(results)):
+    if sizing.curve_metric(results.cv, results.labels):
+        charts["learning_curve"] = _learning_curve
+    if any(_curves(results)):
         charts |= {"roc": _roc, "precision_recall": _precision_recall}
-    if results.sizes and (results.sizes["diameter_px"] * results.sizes["true_px"] > 0).sum() > 2:
+    if agreement.diameters(results.sizes):
         charts["bland_altman"] = _bland_altman
     if results.metrics["severe/auc"]["value"] is not None:
         charts["rule_out"] = _rule_out
@@ -82,52 +97,77 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
     return inline
 
 
-def _sides(results: Results) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-    """For each curve: its name, and its true and false positives at every threshold."""
+def _curves(results: Results) -> Iterator[Curve]:
     labels = results.labels
     truth = results.truth
     probabilities = results.decisions.probabilities
-    sides = []
-    if labels.negative_classes:
-        sides.append(("Any finding", labels.is_finding[truth], labels.finding_score(probabilities)))
+
+    def of_event(event: events.Event | None, key: str) -> list[Any]:
+        if not event:
+            return []
+        return [(event.name, key, event.holds[truth], event.risk(probabilities))]
+
+    sides = of_event(events.detected(labels), "finding_auc") if labels.negative_classes else []
     if labels.findings:
         each = zip(results.answers.T, probabilities.T[labels.is_finding], strict=True)
         for name, (answers, scores) in zip(labels.findings, each, strict=True):
-            sides.append((name, answers[answers >= 0] == 1, scores[answers >= 0]))
+            sides.append((name, f"auc/{name}", answers[answers >= 0] == 1, scores[answers >= 0]))
+    elif len(labels.classes) == 2:  # The other class's curve is only its mirror image.
+        sides = of_event(events.foremost(labels), "auc")
     elif labels.kind == "grades":
-        for cut, name in enumerate(labels.classes[1:], start=1):
-            sides.append((f"{name} or worse", truth >= cut, probabilities[:, cut:].sum(axis=1)))
-    elif len(labels.classes) > 2 or not sides:
-        sides += [(name, truth == k, probabilities[:, k]) for k, name in enumerate(labels.classes)]
-    for name, positive, scores in sides:
-        if positive.any() and not positive.all():
-            _, true, false = classification.operating_points(
-                positive, scores, np.ones((1, len(scores)))
+        sides = [
+            (
+                f"{name} or worse",
+                f"auc/at_least/{name}",
+                truth >= cut,
+                probabilities[:, cut:].sum(1),
             )
-            yield name, true[0], false[0]
+            for cut, name in enumerate(labels.classes[1:], start=1)
+        ]
+    else:
+        if len(labels.severe_classes) > 1:
+            sides += [
+                ("severe", *each[1:]) for each in of_event(events.severe(labels), "severe/auc")
+            ]
+        for place, name in enumerate(labels.classes):
+            if (name,) != labels.negative_classes:  # That is the mirror image of any finding.
+                sides.append((name, f"auc/{name}", truth == place, probabilities[:, place]))
+    for name, key, positive, scores in sides:
+        if positive.any() and not positive.all():
+            ones = np.ones((1, len(scores)))
+            _, (true,), (false,) = classification.operating_points(positive, scores, ones)
+            yield Curve(name, key, true, false)
 
 
 def _roc(axes: Axes, results: Results) -> None:
     axes.plot([0, 1], [0, 1], ":", color="grey")
-    for name, true, false in _sides(results):
-        axes.plot(false / false[-1], true / true[-1], label=_short(name))
+    curves = list(_curves(results))
+    for name, key, true, false in curves:
+        auc = results.metrics[key]
+        label = f"{_short(name, 16)}, AUC {auc['value']:.3f}"
+        if len(curves) == 1 and auc["low"] is not None:
+            label += "\n({low:.3f} to {high:.3f})".format(**auc)
+        axes.plot(false / false[-1], true / true[-1], label=label)
     sensitivity, specificity = (
         results.metrics[key]["value"] for key in ("sensitivity", "specificity")
     )
-    if sensitivity is not None and specificity is not None:
-        axes.plot(1 - specificity, sensitivity, "o", color="black", label="Threshold")
+    event = events.detected(results.labels)
+    if event and sensitivity is not None and specificity is not None:
+        label = "Decisions" if len(curves) == 1 else f"Decisions, {_short(event.name, 16)}"
+        axes.plot(1 - specificity, sensitivity, "o", color="black", label=label, clip_on=False)
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=_UNIT, ylim=_UNIT)
     _legend(axes, "lower right")
 
 
 def _rule_out(axes: Axes, results: Results) -> None:
+    """Those that the model cleared come first, since more than their score decided that."""
     labels = results.labels
-    found, others = _shares(
-        labels.is_severe[results.truth], labels.severe_score(results.decisions.probabilities)
-    )
+    made = results.decisions
+    urgency = labels.severe_score(made.probabilities) + 2.0 * ~made.cleared(labels)
+    found, others = _shares(labels.is_severe[results.truth], urgency)
     axes.plot(1 - others, 1 - found)
     point: Any = (results.metrics[f"severe/{key}"]["value"] for key in ("specificity", "missed"))
-    axes.plot(*point, "o", color="black", label="This model", clip_on=False)
+    axes.plot(*point, "o", color="black", label="Decisions", clip_on=False)
     if results.tolerated_miss:
         axes.axhline(results.tolerated_miss, linestyle=":", color="grey", label="Tolerated")
     axes.set(xlabel="Others cleared", ylabel="Severe cases missed", xlim=_UNIT, ylim=_UNIT)
@@ -142,7 +182,7 @@ def _against_reader(axes: Axes, results: Results, reader: Reader) -> None:
     for name, key, scores, style in curves:
         auc = results.metrics[f"reader/{reader.column}/{key}"]["value"]
         axes.plot(
-            *_shares(reader.positive, scores)[::-1], style, label=f"{_short(name)}, AUC {auc:.2f}"
+            *_shares(reader.positive, scores)[::-1], style, label=f"{_short(name)}, AUC {auc:.3f}"
         )
     axes.set(xlabel="1 − specificity", ylabel="Sensitivity", xlim=_UNIT, ylim=_UNIT)
     axes.legend(loc="lower right")
@@ -157,11 +197,30 @@ def _shares(positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _precision_recall(axes: Axes, results: Results) -> None:
-    for name, true, false in _sides(results):
+    for name, _, true, false in _curves(results):
         precision = true[1:] / (true + false)[1:]
         axes.step(true / true[-1], np.r_[precision[0], precision], label=_short(name))
     axes.set(xlabel="Recall", ylabel="Precision", xlim=_UNIT, ylim=_UNIT)
     _legend(axes, "lower left")
+
+
+def _calibration(axes: Axes, results: Results) -> None:
+    """The cases fall into bins of equal size, by their risk."""
+    event = events.calibrated(results.labels)
+    assert event is not None
+    risks = event.risk(results.decisions.probabilities)
+    occurs = event.holds[results.truth].astype(float)
+    count = int(np.clip(len(risks) // _FEWEST_IN_A_BIN, min(3, len(risks)), _MOST_BINS))
+    bins = np.array_split(np.argsort(risks, kind="stable"), count)
+    predicted, observed = (np.array([each[b].mean() for b in bins]) for each in (risks, occurs))
+    bounds = np.transpose([small_samples.proportion(occurs[b], results.groups[b]) for b in bins])
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.errorbar(predicted, observed, abs(bounds - observed[None]), fmt="o-", markersize=4, lw=1)
+    slope, intercept = (results.metrics[event.prefix + key]["value"] for key in clinical.KEYS)
+    if slope is not None and intercept is not None:
+        axes.text(0.98, 0.03, f"Slope {slope:.2f}\nIntercept {intercept:z.2f}", ha="right", size=9)
+    name = _short(event.name, 18)
+    axes.set(xlabel=f"Predicted risk of {name}", ylabel="Observed risk", xlim=_UNIT, ylim=_UNIT)
 
 
 def _reliability(axes: Axes, results: Results) -> None:
@@ -184,58 +243,64 @@ def _reliability(axes: Axes, results: Results) -> None:
 
 
 def _review(axes: Axes, results: Results) -> None:
-    """Unfamiliar images go to review first, and then the least confident."""
+    """The model's own reviews come first, and within each side the least confident."""
     made = results.decisions
-    known = np.ones(len(made.decision), bool)
-    if made.doubts.unfamiliar is not None:
-        known = ~made.doubts.unfamiliar
-    if known.any():
-        confidence = made.probabilities[np.arange(len(known)), made.candidate]
-        is_wrong = made.candidate != results.truth
-        _, sent, errors = review_curve(is_wrong[known], confidence[known])
-        axes.plot(1 - (1 - sent) * known.mean(), errors)
+    confidence = made.probabilities[np.arange(len(made.candidate)), made.candidate]
+    standing = confidence + 2.0 * (made.decision >= 0)
+    _, sent, errors = review_curve(made.candidate != results.truth, standing)
+    axes.plot(sent, errors)
     share, error = (results.metrics[key]["value"] for key in ("review", "decision_error"))
     if share is not None and error is not None:
-        axes.plot(share, error, "o", color="black", label="This model", clip_on=False)
+        axes.plot(share, error, "o", color="black", label="Decisions", clip_on=False)
         axes.legend(loc="upper right")
     axes.set(xlabel="Share sent to review", ylabel="Error in the rest", xlim=_UNIT, ylim=(0, None))
 
 
 def _decision_curve(axes: Axes, results: Results) -> None:
-    found = results.labels.risk(results.truth, results.decisions.probabilities)
-    assert found is not None
-    (events, risks) = found
+    event = events.foremost(results.labels)
+    assert event is not None
+    occurs = event.holds[results.truth]
+    risks = event.risk(results.decisions.probabilities)
     thresholds = np.linspace(0.01, 0.99, 99)
     for name, acted in (("Model", risks), ("Act on all", risks + 1), ("Act on none", risks - 1)):
-        axes.plot(thresholds, clinical.net_benefit(events, acted, thresholds), label=name)
-    top = max(events.mean(), 0.05)
-    axes.set(xlabel="Risk at which one acts", ylabel="Net benefit", ylim=(-top / 10, 1.05 * top))
+        axes.plot(thresholds, clinical.net_benefit(occurs, acted, thresholds), label=name)
+    top = max(occurs.mean(), 0.05)
+    axes.set(ylabel="Net benefit", ylim=(-top / 10, 1.05 * top))
+    axes.set_xlabel(f"Threshold risk of {_short(event.name, 18)}")
     axes.legend(
         loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, columnspacing=1, handlelength=1
     )
 
 
 def _bland_altman(axes: Axes, results: Results) -> None:
-    """Of the lesions that were found. In millimetres if each one's pixels have a size."""
-    sizes = results.sizes
-    rows = sizes["diameter_px"] * sizes["true_px"] > 0
-    if (rows & np.isfinite(sizes["dice"])).sum() > 2:  # Masks are a better truth than boxes.
-        rows &= np.isfinite(sizes["dice"])
-    unit = "mm" if np.isfinite(sizes["true_mm"][rows]).all() else "px"
-    found = sizes[f"diameter_{unit}"][rows]
-    true = sizes[f"true_{unit}"][rows]
-    bias = (found - true).mean()
-    reach = 1.96 * (found - true).std(ddof=1)
+    paired = agreement.diameters(results.sizes)
+    assert paired is not None
+    found, true, unit = paired
+    bias, low, high = (results.metrics[f"{key}_{unit}"]["value"] or 0 for key in agreement.KEYS)
     axes.scatter((found + true) / 2, found - true, s=12, alpha=0.6, linewidths=0)
     axes.axhline(bias, color="black", linewidth=1, label=f"Bias {bias:+.1f}")
-    limits = f"Limits {bias - reach:+.1f} to {bias + reach:+.1f}"
-    for side, label in ((-1, limits), (1, None)):
-        axes.axhline(bias + side * reach, color="black", linewidth=1, linestyle="--", label=label)
-    words = pixel_size.unit_in_words(unit, sizes["true_at_detector"][rows])
+    for limit, label in ((low, f"Limits {low:+.1f} to {high:+.1f}"), (high, None)):
+        axes.axhline(limit, color="black", linewidth=1, linestyle="--", label=label)
+    words = pixel_size.unit_in_words(unit, results.sizes["true_at_detector"][np.isfinite(true)])
     axes.set(xlabel=f"Mean of the two diameters, {words}", ylabel=f"Model less truth, {unit}")
     axes.legend(
         loc="lower center", bbox_to_anchor=(0.45, 1), ncols=2, columnspacing=1, handlelength=1.2
     )
+
+
+def _learning_curve(axes: Axes, results: Results) -> None:
+    metric = sizing.curve_metric(results.cv, results.labels)
+    assert metric is not None
+    key, title = metric
+    rows = sizing.curve_rows(results.cv)
+    groups, values, *bounds = (
+        np.array([row[name] for row in rows], float)
+        for name in ("groups", key, f"{key}_low", f"{key}_high")
+    )
+    axes.errorbar(groups, values, abs(bounds - values[None]), fmt="o-", capsize=3)
+    axes.set_xticks(groups)
+    axes.set(xlabel="Training groups of a fold's model", ylabel=f"Out-of-fold {_short(title, 26)}")
+    axes.set_xlim(0, 1.1 * groups.max())
 
 
 def _labels_needed(axes: Axes, results: Results) -> None:

@@ -1,10 +1,13 @@
 """The main results in plain words, for the terminal, the report, the page and the model card."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from attnjax.decisions.labels import Labels
 from attnjax.errors import listed
+from attnjax.evaluation import events
+from attnjax.evaluation.results import MAIN_RESULT, Tally
 
 Found = Mapping[str, Any]  # One split of metrics.json.
 # For images or exams, and for patients.
@@ -96,31 +99,77 @@ def by_finding(found: Found, labels: Labels, *, with_intervals: bool = True) -> 
     return [["Finding", *columns.values()], *rows]
 
 
-def against_readers(found: Found) -> list[str]:
-    sentences = []
-    for key in found:
-        if not (key.startswith("reader/") and key.endswith("/difference")):
-            continue
-        prefix = key.removesuffix("difference")
-        gap = found[key]
-        name = prefix.removeprefix("reader/").removesuffix("/")
-        if gap["value"] is None:
-            sentences.append(f"The grades in {name} cannot be compared: {gap['reason']}.")
-            continue
-        verdict = (
-            f"These images show no clear difference between the model and the grades in {name}"
-        )
-        if gap["low"] is not None and gap["high"] < 0:
-            verdict = f"The grades in {name} are better than the model"
-        elif gap["low"] is not None and gap["low"] > 0:
-            verdict = f"The model is better than the grades in {name}"
-        theirs, ours, count = (found[prefix + k]["value"] for k in ("auc", "model_auc", "images"))
-        interval = "" if gap["low"] is None else f" ({gap['low']:+.2f} to {gap['high']:+.2f})"
-        sentences.append(
-            f"{verdict}: on the {count} graded {cases(found)[1]}, the grades have an AUC of "
-            f"{theirs:.2f} and the model {ours:.2f}, a difference of {gap['value']:+.2f}{interval}."
-        )
+def reader_columns(found: Found) -> list[str]:
+    matches = (re.fullmatch("reader/(.+)/model_auc", key) for key in found)
+    return [match[1] for match in matches if match]
+
+
+def against_readers(found: Found, labels: Labels) -> list[str]:
+    """Who ranks the cases better, and what would change for patients."""
+    sentences: list[str] = []
+    for name in reader_columns(found):
+        sentences += filter(None, [of_ranking(found, name), _of_clearing(found, name, labels)])
     return sentences
+
+
+def of_ranking(found: Found, column: str) -> str:
+    prefix = f"reader/{column}/"
+    gap = found[prefix + "difference"]
+    if gap["value"] is None:
+        return f"The grades in {column} cannot be compared: {gap['reason']}."
+    unit = cases(found)[1]
+    verdict = f"These {unit} show no clear difference between the model and the grades in {column}"
+    if gap["low"] is not None and gap["high"] < 0:
+        verdict = f"The grades in {column} are better than the model"
+    elif gap["low"] is not None and gap["low"] > 0:
+        verdict = f"The model is better than the grades in {column}"
+    theirs, ours, count = (found[prefix + key]["value"] for key in ("auc", "model_auc", "images"))
+    return (
+        f"{verdict}: on the {count} graded {unit}, the grades have an AUC of {theirs:.3f} and the "
+        f"model {ours:.3f}, a difference of {signed(gap, 3)}."
+    )
+
+
+def _of_clearing(found: Found, column: str, labels: Labels) -> str:
+    """What it would do to let the model overrule a reader, in either direction."""
+    event = events.foremost(labels)
+    flagged, passed = (
+        Tally(*(found[f"reader/{column}/{side}/{key}"]["value"] for key in Tally._fields))
+        for side in ("suspicious", "unsuspicious")
+    )
+    if not (event and flagged.severe + flagged.others):
+        return ""
+    verb = "clears" if labels.severe_classes else "does not flag"
+    said = (
+        f"Among the {flagged.severe + flagged.others} {cases(found)[1]} that {column} calls "
+        f"suspicious, the model {verb} {flagged.severe_cleared} of the {flagged.severe} "
+        f"{event.having}, and {flagged.others_cleared} of the {flagged.others} others."
+    )
+    if passed.severe + passed.others:
+        said += (
+            f" Among the remaining {passed.severe + passed.others}, it {verb} "
+            f"{passed.severe_cleared} of {passed.severe} and {passed.others_cleared} of "
+            f"{passed.others}."
+        )
+    return said
+
+
+def which_to_quote(test: Found, cv: Found) -> str:
+    """For a report that has both."""
+    (tested, unit), (crossed, _) = cases(test), cases(cv)
+    if MAIN_RESULT not in cv:
+        return f"Quote the {tested} test {unit} as the main result, and cross-validation beside it."
+    return (
+        f"The test split is small, with {tested} {unit}. Quote the cross-validation on the other "
+        f"{crossed} as the main result, and the test split beside it. That holds unless you chose "
+        "settings by their cross-validated figures, which then flatter the model."
+    )
+
+
+def signed(estimate: Found, digits: int) -> str:
+    value, low, high = (estimate[key] for key in ("value", "low", "high"))
+    interval = "" if low is None else f" ({low:+.{digits}f} to {high:+.{digits}f})"
+    return f"{value:+.{digits}f}{interval}"
 
 
 def percent(estimate: Found) -> str:

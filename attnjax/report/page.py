@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import platform
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,19 @@ import attnjax
 from attnjax.data import findings
 from attnjax.errors import listed
 from attnjax.evaluation.results import Case, OutlineCase, Results, Suspect
-from attnjax.report import headlines, manuscript, methods, pictures, tables
+from attnjax.report import (
+    captions,
+    checklist,
+    headlines,
+    manuscript,
+    methods,
+    paper_tables,
+    pictures,
+    sizing,
+    tables,
+    titles,
+)
 from attnjax.report.charts import draw_charts
-from attnjax.report.titles import ALL_TITLES, COMPARED, GRADE_TITLES, ROUGH, SEVERE_TITLES, TITLES
 from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.
@@ -60,8 +71,14 @@ def write_report(results: Results, out: Path) -> None:
     if outlined:
         tiles = [(picture, f"{case.kind}: Dice {case.dice:.2f}") for case, picture in outlined]
         pictures.save(pictures.sheet(tiles, len(tiles) // 3), figures / "case-outlines.png")
-    suspects = results.cross_validated.suspects if results.cross_validated else []
-    _write_for_a_manuscript(results, out)
+    suspects = results.folding.suspects or []
+    charts = draw_charts(results, figures)
+    captioned = {name: text for name, text in captions.captions(results).items() if name in charts}
+    numbered = paper_tables.all_tables(results)
+    answers = checklist.checklist(results, numbered, charts, _versions())
+    _write_for_a_manuscript(results, numbered, captioned, answers, out)
+    named = titles.of(labels)
+    folds = results.folding.folds if results.cv else 0
     hidden = ("real.", "synthetic.")
     write_page(
         "report.html",
@@ -69,43 +86,69 @@ def write_report(results: Results, out: Path) -> None:
         results=results,
         count=len(results.truth),
         metrics=results.metrics,
-        titles=(GRADE_TITLES if labels.kind == "grades" else {})
-        | (SEVERE_TITLES if labels.severe_classes else {})
-        | TITLES,
+        titles={key: named[key] for key in titles.listed_keys(labels)},
+        has_milder_findings=titles.has_milder_findings(labels),
         purpose=headlines.purpose(labels, results.unit),
         by_finding=headlines.by_finding(results.metrics, labels),
-        all_titles=ALL_TITLES,
+        all_titles=named,
         headline=[
             *headlines.headline(results.metrics, results.labels),
-            *headlines.against_readers(results.metrics),
+            *headlines.against_readers(results.metrics, labels),
         ],
-        by_size=manuscript.by_size(results),
-        compared=COMPARED,
-        methods=methods.paragraph(results),
+        cv_headline=_out_of_fold(results),
+        quote=headlines.which_to_quote(results.metrics, results.cv) if results.cv_beside else "",
+        needs=sizing.sentences(results.quoted, results.cv, labels, folds),
+        numbered=numbered,
+        compared=titles.COMPARED,
+        methods=methods.sections(results),
+        checklist=answers,
+        about_checklist=checklist.INTRODUCTION,
+        captions=captioned,
         branches=sorted(
             {key.split("/")[1] for key in results.metrics if key.startswith("branch/")},
             reverse=True,
         ),
-        charts=draw_charts(results, figures),
+        charts=charts,
         cases=cases,
         outlined=outlined,
-        rough=ROUGH,
+        rough=titles.ROUGH,
         suspects=[(s, pictures.marked(_tile(s), s.record, s.mask)) for s in suspects],
         settings={
             k: v
             for k, v in results.fields.items()
             if not k.startswith(hidden) and not (results.shareable and k in _PRIVATE)
         },
-        versions={"attnjax": attnjax.__version__, "Python": platform.python_version()}
-        | {name: importlib.metadata.version(name) for name in ("jax", "flax", "numpy")},
+        versions=_versions(),
     )
 
 
-def _write_for_a_manuscript(results: Results, out: Path) -> None:
-    main = manuscript.main_tables(results)
-    write_page("tables.html", out / "tables.html", tables=main)
+def _versions() -> str:
+    versions = {"attnjax": attnjax.__version__, "Python": platform.python_version()}
+    versions |= {name: importlib.metadata.version(name) for name in ("jax", "flax", "numpy")}
+    return listed(f"{name} {version}" for name, version in versions.items())
+
+
+def _out_of_fold(results: Results) -> list[str]:
+    """The headline of cross-validation, if that is the main result beside a small test split."""
+    if not (results.cv_beside and results.quoted is results.cv):
+        return []
+    given = results.cv, results.labels
+    return [*headlines.headline(*given), *headlines.against_readers(*given)]
+
+
+def _write_for_a_manuscript(
+    results: Results,
+    numbered: Mapping[str, paper_tables.Captioned],
+    captioned: Mapping[str, str],
+    answers: Mapping[str, tables.Table],
+    out: Path,
+) -> None:
+    write_page("tables.html", out / "tables.html", tables=numbered.values())
     texts = {
-        "tables.tex": "\n".join(map(tables.latex, main, main.values())),
+        "tables.tex": "\n".join(tables.latex(*each) for each in numbered.values()),
+        "methods.md": manuscript.methods_page(results),
+        "checklist.md": checklist.markdown(answers),
+        "figures/captions.md": captions.markdown(captioned),
         "model-card.md": manuscript.model_card(results),
     }
     for name, text in texts.items():

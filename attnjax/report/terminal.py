@@ -8,8 +8,9 @@ from typing import Any
 from attnjax.data.records import Catalogue, Notice, exams, units
 from attnjax.decisions.labels import Labels
 from attnjax.errors import some
-from attnjax.report import headlines
-from attnjax.report.titles import ALL_TITLES, COMPARED, GRADE_TITLES, SEVERE_TITLES
+from attnjax.evaluation.results import MAIN_RESULT
+from attnjax.report import headlines, sizing, titles
+from attnjax.report.titles import COMPARED, GRADE_TITLES, SEVERE_TITLES
 from attnjax.runtime import console
 
 _SHOWN = (
@@ -20,6 +21,8 @@ _SHOWN = (
     "kappa",
     "sensitivity",
     "specificity",
+    "precision",
+    "npv",
     "pointing",
 )
 _CROSS_VALIDATED = {
@@ -75,37 +78,41 @@ def print_results(
     split, found = list(metrics.items())[-1]
     kind = "synthetic " if synthetic else ""
     count, unit = headlines.cases(found)
-    console.say(f"\nResults on {count} {kind}{split} {unit}:")
-    sentences = [*headlines.headline(found, labels), *headlines.against_readers(found)]
+    part = "out-of-fold" if split == "cv" else split
+    console.say(f"\nResults on {count} {kind}{part} {unit}:")
+    sentences = [*headlines.headline(found, labels), *headlines.against_readers(found, labels)]
     console.say("\n".join([*sentences, *_incomplete_readings(found), ""]))
     keys = (
         *(GRADE_TITLES if labels.kind == "grades" else ()),
         *(SEVERE_TITLES if "severe/count" in found else ()),
+        *(["severe/auc_among_findings"] if titles.has_milder_findings(labels) else ()),
         *(_SHOWN_FOR_FINDINGS if labels.findings else _SHOWN),
     )
-    titles = {key: ALL_TITLES[key][0] for key in keys} | {"pointing_chance": "Pointing by chance"}
+    named = titles.of(labels)
+    shown = {key: named[key][0] for key in keys if key in found}  # An earlier run has fewer.
+    shown["pointing_chance"] = "Pointing by chance"
     for key in ("key_image", "dice", "box_dice", "diameter_error"):
         if found.get(key, {}).get("value") is not None:
-            titles[key] = ALL_TITLES[key][0]
+            shown[key] = named[key][0]
     if "prevalence" in found:
         at = f"at a prevalence of {found['prevalence']['value']:g}"
-        titles |= {"ppv_at_prevalence": f"PPV {at}", "npv_at_prevalence": f"NPV {at}"}
+        shown |= {"ppv_at_prevalence": f"PPV {at}", "npv_at_prevalence": f"NPV {at}"}
     if found.get("review", {}).get("value"):
-        titles |= {"review": "Sent to review", "decision_error": "Wrong decisions in the rest"}
+        shown |= {"review": "Sent to review", "decision_error": "Wrong decisions in the rest"}
     for key in found:
         if key.startswith("auc/at_least/"):
-            titles[key] = f"ROC AUC for {key.removeprefix('auc/at_least/')} or worse"
+            shown[key] = f"ROC AUC for {key.removeprefix('auc/at_least/')} or worse"
         elif key.startswith("recall/") and not labels.findings:
-            titles[key] = f"Recall of {key.removeprefix('recall/')}"
+            shown[key] = f"Recall of {key.removeprefix('recall/')}"
         elif key in ("image_only/auc", "inputs_only/auc"):
-            titles[key] = f"ROC AUC from the {key.split('_')[0]} alone"
+            shown[key] = f"ROC AUC from the {key.split('_')[0]} alone"
         elif key.startswith("target/") and key.endswith("/auc"):
-            titles[key] = f"ROC AUC of {key.removeprefix('target/').removesuffix('/auc')}"
+            shown[key] = f"ROC AUC of {key.removeprefix('target/').removesuffix('/auc')}"
         elif key.startswith("branch/") and key.split("/", 2)[2] == "accuracy":
-            titles[key] = f"Accuracy of the {key.split('/')[1]} branch"
+            shown[key] = f"Accuracy of the {key.split('/')[1]} branch"
     console.table(
         ["Metric", "Value", "95% interval"],
-        ([title, *_cells(found[key])] for key, title in titles.items()),
+        ([title, *_cells(found[key])] for key, title in shown.items()),
     )
     if labels.findings:
         header, *rows = headlines.by_finding(found, labels, with_intervals=False)
@@ -113,7 +120,7 @@ def print_results(
     if (limit := found.get("rule_out")) and limit["value"] is not None:
         origin = limit.get("reason", f"fitted on held-out {unit}")
         console.say(
-            f"An {unit.removesuffix('s')} is cleared below a severe probability of "
+            f"The saved model clears an {unit.removesuffix('s')} below a severe probability of "
             f"{limit['value']:.2g} ({origin})."
         )
     if labels.negative_classes and not labels.findings:
@@ -127,20 +134,36 @@ def print_results(
         console.table(
             ["Metric", other, "Difference", "95% interval"],
             (
-                [ALL_TITLES[key][0], _cells(found[f"against/{key}"])[0], *_cells(gap)]
+                [named[key][0], _cells(found[f"against/{key}"])[0], *_cells(gap)]
                 for key in COMPARED
                 if (gap := found.get(f"difference/{key}")) and gap["value"] is not None
             ),
         )
-    if "cv" in metrics and split != "cv":
-        cv = metrics["cv"]
-        shown = ", ".join(
+    cv = metrics.get("cv", {})
+    if cv and split != "cv":
+        figures = ", ".join(
             "{} {} ({})".format(name, *_cells(cv[key]))
             for key, name in _CROSS_VALIDATED[labels.kind].items()
         )
         count, unit = headlines.cases(cv)
-        console.say(f"Cross-validated on the other {count} {unit}: {shown}.")
+        console.say(f"Cross-validated on the other {count} {unit}: {figures}.")
+        for column in headlines.reader_columns(cv):
+            console.say(f"Out of fold: {headlines.of_ranking(cv, column)}")
+        if MAIN_RESULT in cv:
+            console.say(headlines.which_to_quote(found, cv))
+    for sentence in sizing.sentences(cv if MAIN_RESULT in cv else found, cv, labels):
+        console.say(sentence)
     console.say(f"Report: {folder / 'report.html'}")
+
+
+def print_outdated(metrics: dict[str, dict[str, Any]], labels: Labels) -> None:
+    """For a stored run, whose files stay as they were written."""
+    is_earlier = any("severe/brier" not in found for found in metrics.values())
+    if is_earlier and len(labels.classes) == 2 and not labels.findings:
+        console.say(
+            "Warning: An earlier version wrote its results, with a Brier score that is twice the "
+            "usual one. Halve it, or run attnjax evaluate."
+        )
 
 
 def _incomplete_readings(found: dict[str, Any]) -> list[str]:

@@ -32,6 +32,8 @@ class Solution(NamedTuple):
     # For the main class and each further question: [rows, class] probabilities, each with its
     # group held out of the heads. They are NaN where the answer is unknown.
     held_out: list[np.ndarray]
+    described: dict[str, np.ndarray]  # name -> [exams, n]: every exam, under its locator.
+    questions: list[Question]  # With the answers of all images.
 
 
 def solve(
@@ -77,7 +79,8 @@ def solve(
         }
         if network.findings:
             fitted["finding_locators"] = of_findings[number]
-        return Solution(rows, fitted, known, poolings[number], held_out)
+        read = {name: vectors[name] for name in network.widths}
+        return Solution(rows, fitted, known, poolings[number], held_out, read, questions)
 
     # Each model has a core. BLAS's own threads would spin, waiting for one that is busy.
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(batching.lanes()) as threads:

@@ -8,39 +8,44 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from attnjax import lineage, runs
-from attnjax.config import Config, DataConfig
+from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
 from attnjax.config.settings import DataSettings
 from attnjax.data import synthetic
 from attnjax.data.columns import grades, headers
+from attnjax.data.dataset import Dataset
 from attnjax.data.files.tree import split_named
 from attnjax.data.readers import frames
 from attnjax.data.records import Catalogue, Notice, Record
-from attnjax.data.splitting import learned
+from attnjax.data.splitting import learned, matching
 from attnjax.data.store import ImageStore, is_intact
+from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError, some, suggestion
-from attnjax.evaluation import readers, stored
+from attnjax.evaluation import planning, readers, stored
 from attnjax.evaluation.scores import Scores, score
 from attnjax.model import saved
 from attnjax.model.scorer import Scorer
 from attnjax.report import terminal
 from attnjax.runtime import console, outputs
-from attnjax.workflows import other_data
+from attnjax.workflows import other_data, out_of_fold
 from attnjax.workflows.reporting import Request, write_results
+
+_NARROWEST = 0.01
 
 
 def evaluate(
     run: str | os.PathLike[str] | runs.Run,
     data: str | os.PathLike[str] | frames.DataFrame | DataConfig | None = None,
     *,
-    split: str = "test",
+    split: str | None = None,
     out: str | os.PathLike[str] | None = None,
     by: Sequence[str] = (),
     shareable: bool = False,
     against: str | os.PathLike[str] | runs.Run | None = None,
     prevalence: float | None = None,
     reader: str | Sequence[str] = (),
+    width: float = planning.USUAL_WIDTH,
 ) -> runs.Run:
     """Scores a trained model, with its temperature and threshold frozen.
 
@@ -48,22 +53,26 @@ def evaluate(
         run: A run folder. With `data`, its model/ folder is enough.
         data: Other data, or the run's own in a new place, as a path or a pandas DataFrame. By
             default, the run's own.
-        split: train, val, test or all. Data that names no split is all test.
+        split: train, val, test, all, or cv for the stored out-of-fold scores. By default test, or
+            cv if the run has no test split. Other data that names no split is all test.
         out: Where the results go; by default, a new folder in the run's.
         by: Metadata columns to tabulate by, besides those with few values.
         shareable: Write no pictures of patients, file names, ids or paths.
         against: Another run, to score on the same images and compare with.
-        prevalence: The share of images with a finding, at which to give the PPV and the NPV.
+        prevalence: The share of images with a finding, at which to give the PPV and the NPV. If
+            no class is negative, it is the share of the severe classes.
         reader: Columns with a person's grades to compare with. Where their order cannot be told,
             add it, as in "risk:low,unclear,high".
+        width: The report says how many cases a test needs for 95% intervals of this width.
     """
     workdir = runs.folder_of(run)
     model = saved.read(workdir)
     if prevalence is not None and not 0 < prevalence < 1:
         raise InputError(f"The prevalence is {prevalence}; it must be a share, such as 0.05.")
-    split = "all" if split == "all" else split_named(split) or ""
-    if not split:
-        raise InputError("The split must be train, val, test or all.")
+    if not _NARROWEST <= width < 1:
+        raise InputError(f"The width is {width}; it must be from {_NARROWEST} to 1, such as 0.1.")
+    if split not in (None, "all", "cv") and not (split := split_named(split or "")):
+        raise InputError("The split must be train, val, test, cv or all.")
     config = runs.read_config(workdir) if (workdir / "records.json").is_file() else None
     request = Request(
         fields=flatten(config) if config else {},
@@ -72,6 +81,7 @@ def evaluate(
         readers=[reader] if isinstance(reader, str) else reader,
         shareable=shareable,
         prevalence=prevalence,
+        width=width,
     )
     reading, frame = frames.separated(other_data.reading_config(workdir, data))
     other_data.refuse_inert(reading, workdir, model.labels)
@@ -79,44 +89,70 @@ def evaluate(
     settings = frames.attached(settings, frame)
     scorer = Scorer(model, settings.caching)
     rival = None if against is None else runs.folder_of(against)
-    if data is None:
-        catalogue = _own_data(workdir, split, config)
+    own = runs.read_own_records(workdir, config) if config else None
+    if data is None and not own:
+        raise InputError(f"{workdir} holds a model but no records. Name the data with --data.")
+    given = (
+        own if data is None else other_data.labelled(settings.source, scorer.images, model.labels)
+    )
+    assert given is not None
+    is_own = bool(own and matching.is_copy(own, given))
+    request = request._replace(own=own, is_outside=not is_own)
+    if split is None:
+        split = "cv" if is_own and config and not config.data.test_fraction else "test"
+    if not isinstance(given, Dataset):
+        catalogue = _intact(given, split)
     else:
-        own = runs.read_own_records(workdir, config) if config else None
-        catalogue = _other_data(workdir, own, split, settings, scorer)
-    if rival:
-        is_own = data is None and config and config.data.allow_shared_groups
-        allowed = reading.allow_shared_groups or bool(is_own)
+        catalogue = _other_data(workdir, own, given, split, settings, scorer)
+    if rival and split != "cv":
+        was_allowed = data is None and config and config.data.allow_shared_groups
+        allowed = reading.allow_shared_groups or bool(was_allowed)
         catalogue = _unseen_by_rival(rival, catalogue, split, scorer.images, allowed)
-    _refuse_unscorable(catalogue, split, request, scorer)
     name = _default_name(None if data is None else catalogue.root, split, shareable)
     folder = Path(out).expanduser() if out else workdir / name
-    _check_folder(folder, shareable)
 
-    records = catalogue.part(split)
+    splits = {}
+    if is_own and split in ("cv", "test") and (cv := out_of_fold.read(workdir, catalogue, model)):
+        splits["cv"] = cv
+        request = out_of_fold.described(request, workdir, model)
+    elif split == "cv":
+        raise out_of_fold.refusal(workdir, model, is_outside=bool(own) and not is_own)
+    records = splits["cv"].records if split == "cv" else _scorable(catalogue, split)
+    _refuse_unknown_columns(catalogue, records, request, model.labels)
+    _check_folder(folder, shareable)
     if rival:
-        request = request._replace(against=_rivals_scores(rival, scorer, records))
-    if data is None and any(catalogue.split[record.name] != "test" for record in records):
-        catalogue, scores = _on_own_images(workdir, catalogue, split, request, scorer)
+        request = request._replace(against=_rivals_scores(rival, scorer, catalogue, records, split))
+    if split == "cv":
+        terminal.print_data(catalogue, model.labels.negative_classes)
+    elif data is None and any(catalogue.split[record.name] != "test" for record in records):
+        catalogue, splits[split] = _on_own_images(workdir, catalogue, split, request, scorer)
     else:
         terminal.print_data(catalogue, model.labels.negative_classes)
-        scores = score(scorer, records)
-    return _publish(scorer, catalogue, {split: scores}, folder, request)
+        splits[split] = score(scorer, records)
+    return _publish(scorer, catalogue, splits, folder, request)
 
 
-def _refuse_unscorable(data: Catalogue, split: str, request: Request, scorer: Scorer) -> None:
-    """Before any image is scored."""
+def _scorable(data: Catalogue, split: str) -> list[Record]:
     learned.require_some(data, split, "to score")
     if not data.part(split):
         choices = " or ".join([*data.counts(), "all"])
+        if split == "test" and data.development:
+            choices = f"cv for the run's own out-of-fold scores, or --split={choices}"
         raise InputError(f"{data.root} has no {split} images. Choose --split={choices}.")
+    return data.part(split)
+
+
+def _refuse_unknown_columns(
+    data: Catalogue, records: Sequence[Record], request: Request, labels: Labels
+) -> None:
+    """Before any image is scored."""
     columns = {key for record in data.records for key in record.metadata}
     for column in request.by:
         if column not in columns:
             advice = suggestion(column, columns) if columns else ""
             raise InputError(f"The data has no column {column}. {advice}")
     for reader in request.readers:
-        grades.read(reader, data.part(split), readers.class_ranks(scorer.model.labels))
+        grades.read(reader, records, readers.class_ranks(labels))
 
 
 def _on_own_images(
@@ -127,9 +163,8 @@ def _on_own_images(
     records = data.part(split)
     test = [record for record in records if data.split[record.name] == "test"]
     count = len(records) - len(test)
-    out_of_fold = stored.read(workdir, data, model.labels)
-    if out_of_fold:
-        tables = [out_of_fold.restricted([r for r in records if data.split[r.name] != "test"])]
+    if cv := stored.read(workdir, data, model.labels):
+        tables = [cv.restricted([r for r in records if data.split[r.name] != "test"])]
         tables += [score(scorer, test, with_outlines=False)] if test else []
         message = (
             f"The model was fitted on {count} of these images, so each of those is scored by the "
@@ -198,11 +233,9 @@ def _check_folder(folder: Path, shareable: bool) -> None:
     outputs.refuse_strangers(folder, ("metrics.json", "report.html", "predictions.csv"))
 
 
-def _own_data(workdir: Path, split: str, config: Config | None) -> Catalogue:
-    if not config:
-        raise InputError(f"{workdir} holds a model but no records. Name the data with --data.")
-    data = runs.read_own_records(workdir, config)
-    if changed := [record.name for record in data.part(split) if not is_intact(record)]:
+def _intact(data: Catalogue, split: str) -> Catalogue:
+    records = data.development if split == "cv" else data.part(split)
+    if changed := [record.name for record in records if not is_intact(record)]:
         raise InputError(
             f"{data.root}: {len(changed)} of the run's images are missing or changed "
             f"({some(changed, 3)}). If the data has moved, name its new place with --data."
@@ -213,16 +246,16 @@ def _own_data(workdir: Path, split: str, config: Config | None) -> Catalogue:
 def _other_data(
     workdir: Path,
     own: Catalogue | None,
+    labelled: Dataset,
     split: str,
     settings: DataSettings,
     scorer: Scorer,
 ) -> Catalogue:
     store = scorer.images
-    labelled = other_data.labelled(settings.source, store, scorer.model.labels)
     data, unvetted = other_data.split_for(own, labelled)
     if data.part(split):  # Else every image is looked at, so that the error can say why.
         unvetted = [record for record in unvetted if split in ("all", data.split[record.name])]
-    if not unvetted:
+    if not unvetted or split == "cv":  # Those scores are stored, by models that never saw them.
         return data
     known, gaps = lineage.read(workdir, store)
     allowed = settings.splitting.allow_shared_groups
@@ -241,7 +274,9 @@ def _unseen_by_rival(
     )
 
 
-def _rivals_scores(workdir: Path, scorer: Scorer, records: Sequence[Record]) -> Scores:
+def _rivals_scores(
+    workdir: Path, scorer: Scorer, data: Catalogue, records: Sequence[Record], split: str
+) -> Scores:
     """Another run's, on the same images."""
     rival = saved.read(workdir)
     ours = scorer.model.labels
@@ -251,4 +286,6 @@ def _rivals_scores(workdir: Path, scorer: Scorer, records: Sequence[Record]) -> 
             f"{workdir} has the {theirs.kind} {some(theirs.classes, 20)}, and cannot be compared "
             f"with a model of the {ours.kind} {some(ours.classes, 20)}."
         )
+    if split == "cv":
+        return out_of_fold.of_rival(workdir, data, records, rival)
     return score(Scorer(rival, scorer.images.caching), records)

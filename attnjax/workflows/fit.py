@@ -88,6 +88,8 @@ def _chosen(recipe: str, given: Config | Mapping[str, Any] | None) -> Config:
     if not isinstance(given, Config):
         config = overridden(recipes.get_config(recipe), (given or {}).items())
         inert = dict.fromkeys((f"data.{name}" for name in _OF_THE_TEST_SPLIT), "fit tests nothing")
+        if not config.data.test_fraction:  # That is just what it does.
+            del inert["data.test_fraction"]
         applicability.refuse(given or {}, applicability.inert_in_training(config) | inert)
     elif recipe in ("best", given.name):
         config = given

@@ -1,6 +1,7 @@
 """Reads data that a trained model is to meet."""
 
 import dataclasses
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ _KEPT_FOR_OTHER_DATA = (
     "memory_cache_mb",
     "disk_cache_mb",
 )
+_OF_THE_QUESTION = ("negative_classes", "severe_classes", "severity", "ordinal", "multilabel")
 
 
 def reading_config(workdir: Path, data: Any) -> DataConfig:
@@ -87,6 +89,20 @@ def split_for(own: Catalogue | None, data: Dataset) -> tuple[Dataset, list[Recor
 def _without_conflicts(data: Dataset) -> Dataset:
     split = {**data.split, **dict.fromkeys(data.conflicting, UNUSED)}
     return dataclasses.replace(data, split=split)
+
+
+def refuse_without_data(fields: Iterable[str]) -> None:
+    """Raises for any flag, since the run's own images are read as they were in training."""
+    for name in fields:
+        if name.removeprefix("data.") in _OF_THE_QUESTION:
+            raise InputError(
+                f"config.{name} is settled when a model is trained, since its thresholds are "
+                "fitted for it. To change it, train again with this flag and a new --workdir."
+            )
+        raise InputError(
+            f"config.{name} says how to read --data, and there is no --data. Leave it out, or name "
+            "the data. That may be the run's own."
+        )
 
 
 def refuse_inert(reading: DataConfig, workdir: Path, labels: Labels) -> None:

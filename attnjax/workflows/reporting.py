@@ -2,29 +2,27 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from attnjax.data import synthetic
-from attnjax.data.records import Catalogue, Notice, exams
-from attnjax.data.splitting.folds import Folds
-from attnjax.evaluation import columns, outlines, readers, rows, sharing, summary
-from attnjax.evaluation.characteristics import characteristics
-from attnjax.evaluation.cross_validation import write_cross_validation
+from attnjax.data.records import UNUSED, Catalogue, Notice, exams, first_images
+from attnjax.evaluation import columns, outlines, planning, readers, rows, sharing, summary
+from attnjax.evaluation.cohorts import cohort
 from attnjax.evaluation.disclosure import Disclosure
 from attnjax.evaluation.doubts import batch_notices
 from attnjax.evaluation.gallery import gallery, outline_gallery
 from attnjax.evaluation.occlusion import with_occlusion
-from attnjax.evaluation.results import Adapted, Reader, Results, SizeBand
+from attnjax.evaluation.results import MAIN_RESULT, Adapted, Folding, Reader, Results, SizeBand
 from attnjax.evaluation.scores import Scores
 from attnjax.evaluation.subgroups import subgroups
 from attnjax.metrics import History, Metrics, intervals
 from attnjax.metrics.intervals import Estimate
 from attnjax.model.core import Model
 from attnjax.model.scorer import Scorer
-from attnjax.report import page, terminal
+from attnjax.report import page, sizing, terminal
 from attnjax.runtime import console, storage
 
 
@@ -33,11 +31,15 @@ class Request(NamedTuple):
 
     fields: Mapping[str, Any] = MappingProxyType({})  # The run's config.
     history: History | None = None
-    folds: Folds | None = None  # Those of the split `cv`.
+    own: Catalogue | None = None  # The run's records, unless the model came without them.
+    is_outside: bool = False  # Whether the data is other than the run's.
+    folding: Folding = Folding()
+    learning_curve: Mapping[str, Estimate] = MappingProxyType({})
     by: Sequence[str] = ()
     readers: Sequence[str] = ()
     shareable: bool = False
     prevalence: float | None = None
+    width: float = planning.USUAL_WIDTH  # Of the intervals that a further test should have.
     against: Scores | None = None  # Another model's, of the last split's images.
     adapted: Adapted | None = None
 
@@ -54,15 +56,22 @@ def write_results(
     """Measures each split, and reports on the last of them."""
     model = scorer.model
     split, scores = list(splits.items())[-1]
-    data = _by_exam(data, scores)
     # Hiding a patch shows something only if this very model gave one image's scores. And adapting
     # leaves the maps as they are.
     if scores.sizes and not (request.adapted or scores.images):
         scores = with_occlusion(scores, scorer)
     metrics = {name: figures(each, model) for name, each in {**splits, split: scores}.items()}
-    disclosure = Disclosure(data, scores.records, shareable=request.shareable)
-    metrics[split] = sharing.without_small_targets(metrics[split], scores, model, disclosure)
-    graded = _add_requested(metrics[split], scores, request, disclosure)
+    cases = _by_exam(data, splits.values())
+    disclosure = Disclosure(cases, scores.records, shareable=request.shareable)
+    graded = {}
+    for name in dict.fromkeys(name for name in (split, "cv") if name in splits):
+        metrics[name] = sharing.without_small_targets(
+            metrics[name], splits[name], model, disclosure
+        )
+        graded[name] = _add_requested(metrics[name], splits[name], request, disclosure)
+    if request.against:
+        metrics[split] |= summary.compared(scores, request.against)
+    _add_planning(metrics, splits, model, request)
     warnings = _warnings(scores, split, model)
     terminal.print_notices(warnings)
 
@@ -70,38 +79,40 @@ def write_results(
     console.report("Writing the report")
     storage.mark_output(out)
     by_column = subgroups(scores, request.by, disclosure)
-    tables = {"subgroups": by_column, "confusion": rows.confusion(scores)}
+    shown = [sharing.with_grades_joined(each, scores, disclosure) for each in graded[split]]
+    tables = {
+        "subgroups": by_column,
+        "confusion": rows.confusion(scores),
+        "reader_grades": [row for each in shown for row in readers.by_grade(each)],
+        "learning_curve": sizing.curve_rows(metrics.get("cv", {})),
+    }
     if not request.shareable:
         tables["predictions"] = rows.predictions(scores, model)
         tables["exams"] = rows.exams(scores, model)
         tables["groups"] = rows.groups(scores)
         tables["disagreements"] = [
-            r for each in graded for r in readers.disagreements(each, scores)
+            r for each in graded[split] for r in readers.disagreements(each, scores)
         ]
     for name, table in tables.items():
         if table:
             storage.write_csv(out / f"{name}.csv", table)
-    cross_validated = None
-    if request.folds:
-        cross_validated = write_cross_validation(
-            splits["cv"], metrics["cv"], request.folds, scorer, out
-        )
     results = Results(
         **_of_model(model),
-        **_of_data(data),
+        **_of_cohorts(data, cases, scores, model, request, disclosure),
         **_of_single_images(scores, scorer, request.shareable),
         split=split,
         unit="exams" if scores.images else "images",
         truth=scores.truth,
+        groups=scores.groups,
         answers=scores.answers,
         decisions=scores.decisions,
         metrics=metrics[split],
         subgroups=by_column,
         by_size=_by_size(scores, disclosure),
-        readers=[sharing.with_grades_joined(each, scores, disclosure) for each in graded],
-        characteristics=characteristics(data, request.by, disclosure),
+        readers=shown,
         notices=disclosure.notices([*data.notices, *warnings]),
-        cross_validated=cross_validated,
+        cv=metrics.get("cv", {}),
+        folding=request.folding,
         adapted=request.adapted,
         history=request.history or [],
         fields=request.fields,
@@ -112,9 +123,9 @@ def write_results(
     return metrics
 
 
-def _by_exam(data: Catalogue, scores: Scores) -> Catalogue:
+def _by_exam(data: Catalogue, tables: Iterable[Scores]) -> Catalogue:
     """With one record for each exam: its key image if it was scored, and else its first."""
-    keys = {record.exam_name: record for record in scores.records}
+    keys = {record.exam_name: record for table in tables for record in table.records}
     records = (keys.get(exam[0].exam_name, exam[0]) for exam in exams(data.records))
     return dataclasses.replace(data, records=tuple(records))
 
@@ -127,8 +138,6 @@ def _add_requested(
         found |= intervals.at_prevalence(
             found["sensitivity"], found["specificity"], request.prevalence
         )
-    if request.against:
-        found |= summary.compared(scores, request.against)
     graded = []
     for asked in request.readers:
         reader, of_reader = readers.compared(asked, scores)
@@ -136,6 +145,30 @@ def _add_requested(
             graded.append(reader)
             found |= of_reader
     return graded
+
+
+def _add_planning(
+    metrics: Metrics, splits: Mapping[str, Scores], model: Model, request: Request
+) -> None:
+    """Marks the figures to quote, and adds to them how many cases are still needed."""
+    quoted = list(splits)[-1]
+    if "cv" in splits:
+        metrics["cv"] |= request.learning_curve
+        if quoted == "cv" or planning.is_too_small(splits[quoted], splits["cv"]):
+            quoted = "cv"
+            metrics["cv"][MAIN_RESULT] = intervals.exact(1)
+    metrics[quoted] |= planning.cases_for_a_test(splits[quoted], metrics[quoted], request.width)
+    if (own := request.own) and (model.policy.rules_out or model.labels.findings):
+        held_out = own.development if _fits_on_all(model) else own.part("val")
+        tolerated = model.provenance.goals.tolerated_miss
+        metrics[quoted] |= planning.severe_cases(
+            [*held_out, *own.left_out], model.labels, tolerated
+        )
+
+
+def _fits_on_all(model: Model) -> bool:
+    """Whether it learned from the validation images too."""
+    return bool(model.architecture.members or model.provenance.adaptations)
 
 
 def _warnings(scores: Scores, split: str, model: Model) -> list[Notice]:
@@ -160,6 +193,7 @@ def _of_model(model: Model) -> dict[str, Any]:
         "pooling": model.pooling,
         "exam_pooling": model.exam_pooling,
         "architecture": model.architecture,
+        "window": model.window,
         "rough": model.is_rough,
         "licence": model.backbone.licence * (model.architecture.weights != "random"),
         "inputs": [column.name for column in model.inputs],
@@ -172,12 +206,34 @@ def _of_model(model: Model) -> dict[str, Any]:
     }
 
 
-def _of_data(data: Catalogue) -> dict[str, Any]:
-    parts = {name: data.part(name) for name in data.counts()}
+def _of_cohorts(
+    data: Catalogue,
+    cases: Catalogue,
+    scores: Scores,
+    model: Model,
+    request: Request,
+    disclosure: Disclosure,
+) -> dict[str, Any]:
+    """The scored cohort is counted in the table of scores, just as the results are."""
+    images = (scores.images or scores).records
+    scored = cohort(images, scores.records, model, request.by, disclosure)
+    development = None
+    own = request.own
+    if own and {r.digest for r in own.development} == {r.digest for r in images}:
+        development = scored
+    elif own:
+        if own.records != data.records:  # Its names may be those of other images.
+            cases = _by_exam(own, ())
+            disclosure = Disclosure(cases, cases.development, shareable=request.shareable)
+        development = cohort(own.development, cases.development, model, request.by, disclosure)
+    unused = (record for record in data.records if data.split.get(record.name) == UNUSED)
     return {
-        "totals": {name: len(part) for name, part in parts.items()},
-        "groups": {name: len({r.cluster for r in part}) for name, part in parts.items()},
-        "patients": {name: len({r.group for r in part} - {None}) for name, part in parts.items()},
+        "scored": scored,
+        "development": development,
+        "validation_cases": len(exams(own.part("val"))) if own and not _fits_on_all(model) else 0,
+        "test_cases": len(exams(own.part("test"))) if own else 0,
+        "is_outside": request.is_outside,
+        "unused": len(first_images(unused)),
         "synthetic": data.layout == synthetic.LAYOUT,
     }
 

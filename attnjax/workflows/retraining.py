@@ -176,6 +176,8 @@ def _config(original: Config, data: Catalogue, labels: Labels) -> Config:
     config = copy.deepcopy(original)
     for name in ("folds", "fold", "box_fraction", "val_fraction", "test_fraction"):
         setattr(config.data, name, getattr(DataConfig(), name))
+    if not original.data.test_fraction:  # Else the usual share would be drawn anew.
+        config.data.test_fraction = 0
     config.data.path = config.data.path and str(data.root)
     config.data.negative_classes = labels.negative_classes
     config.data.severe_classes = labels.severe_classes

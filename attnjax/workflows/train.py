@@ -23,6 +23,7 @@ from attnjax.data.splitting.learned import Learned
 from attnjax.data.store import ImageStore
 from attnjax.errors import InputError
 from attnjax.evaluation import stored
+from attnjax.evaluation.cross_validation import write_cross_validation
 from attnjax.evaluation.scores import score
 from attnjax.model import saved
 from attnjax.model.core import Model
@@ -105,6 +106,7 @@ def train_from(
         run = runs.finished(folder) if is_leader else None
         if hosts.json_from_leader(run is not None):
             console.say("This run is already finished.")
+            terminal.print_outdated(run.metrics if run else {}, planned.labels)
         elif fitted := planned.fit(variables, folder, retraining and retraining.once_it_decides):
             run = _conclude(fitted, planned, folder)
     run = run or runs.Run(folder, {})
@@ -160,7 +162,7 @@ def _with_leaders_split(data: Dataset) -> Dataset:
 
 
 def _conclude(fitted: Fitted, planned: Plan, folder: Path) -> runs.Run:
-    scorer, splits, history, folds = fitted
+    scorer, splits, history, folds, learning_curve = fitted
     data = planned.data
     lineage.write(
         folder, Learned.from_store([*data.development, *data.left_out], scorer.images), []
@@ -180,7 +182,10 @@ def _conclude(fitted: Fitted, planned: Plan, folder: Path) -> runs.Run:
         page.write_page("unscored.html", folder / "report.html", notices=data.notices)
         storage.write_json(folder / "metrics.json", {})
         return runs.Run(folder, {})
-    request = Request(planned.settings.fields, history, folds=folds if "cv" in splits else None)
+    request = Request(planned.settings.fields, history, own=data, learning_curve=learning_curve())
+    if folds and "cv" in splits:
+        folding = write_cross_validation(splits["cv"], folds, scorer, folder)
+        request = request._replace(folding=folding)
     return runs.Run(folder, write_results(scorer, data, splits, folder, request))
 
 

@@ -91,9 +91,14 @@ def ungrouped(records: Sequence[Record]) -> list[Notice]:
 
 
 def coverage(
-    records: Sequence[Record], split: Split, classes: Sequence[str], optional: Sequence[str] = ()
+    records: Sequence[Record],
+    split: Split,
+    classes: Sequence[str],
+    optional: Sequence[str] = (),
+    *,
+    holds_out: bool = True,
 ) -> list[Notice]:
-    """A split may lack the `optional` classes."""
+    """A split may lack the `optional` classes. Unless it `holds_out` any, only training counts."""
     if len(classes) < 2:
         message = f"Every image has the class {classes[0]}; a classifier needs two or more."
         return [Notice("one_class", "error", message)]
@@ -103,12 +108,14 @@ def coverage(
         return [Notice("nothing_left", "error", "Every picture has more than one label.")]
     notices = []
     consequences = {"train": "learned", "val": "validated", "test": "tested"}
-    if {"val", "test"}.isdisjoint(split.values()):
+    is_all_training = {"val", "test"}.isdisjoint(split.values())
+    if is_all_training and holds_out:
         message = (
             "There are too few independent groups to hold any out, so the model gets no scores. "
             "Add images of other patients, or score it on other data with attnjax evaluate --data."
         )
         notices.append(Notice("nothing_held_out", "warning", message))
+    if is_all_training or not holds_out:
         del consequences["val"], consequences["test"]
     for part, done in consequences.items():
         if missing := some((name for name in classes if (part, name) not in present), 20):

@@ -11,7 +11,7 @@ from attnjax.config import DataConfig
 from attnjax.config.settings import Splitting
 from attnjax.data import findings
 from attnjax.data.records import SPLITS, UNUSED, Notice, Record, Split, exams, first_images, units
-from attnjax.errors import InputError
+from attnjax.errors import InputError, flag
 
 Place = TypeVar("Place")
 
@@ -30,7 +30,16 @@ def complete(
             f"config.data.{name}_fraction would have no effect, since the {name} split is already "
             "given. Leave it out."
         )
+        if not shares[name] and settings.folds <= 1:
+            message += (
+                " To cross-validate on the test images too, take the split out of the data: for a "
+                f"table, add {flag('data.columns.split', '')}"
+            )
         notices.append(Notice("inert_flag", "error", message))
+    if not settings.test_fraction:  # The folds then do what both splits would.
+        message = f"No test split is held out, so all {units(pool)} are cross-validated."
+        trained = dict.fromkeys((record.name for record in pool), "train")
+        return {**split, **trained}, [*notices, Notice("split_made", "info", message)]
     if not pool or not wanted:
         return split, notices
     dealt = deal(pool, [("train", 1 - sum(wanted.values())), *wanted.items()], settings.split_seed)

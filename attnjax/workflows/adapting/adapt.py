@@ -142,7 +142,7 @@ class Adaptation:
             splits["test"] = score(new, test)
             before = score(old, test)
         adapted = Adapted(outcome=outcome, curve=curve)
-        request = Request(fields=self._fields, against=before, adapted=adapted)
+        request = Request(fields=self._fields, own=data, against=before, adapted=adapted)
         return write_results(new, data, splits, folder, request)
 
     @contextlib.contextmanager

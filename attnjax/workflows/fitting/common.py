@@ -17,6 +17,7 @@ from attnjax.decisions.labels import UNKNOWN
 from attnjax.decisions.policy import Goals, fit_policy
 from attnjax.evaluation.scores import Scores, patient_rows
 from attnjax.metrics import History
+from attnjax.metrics.intervals import Estimate
 from attnjax.model.core import MAIN, Model, Provenance
 from attnjax.model.fusion import INPUTS_ONLY
 from attnjax.model.scorer import Scorer
@@ -32,6 +33,7 @@ class Fitted(NamedTuple):
     held_out: dict[str, Scores]  # By split.
     history: History
     folds: Folds | None = None
+    learning_curve: Callable[[], dict[str, Estimate]] = dict  # Only a report needs it.
 
 
 def provenance(settings: Settings, backbone: Backbone, data: Catalogue) -> Provenance:

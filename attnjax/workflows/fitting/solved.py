@@ -27,7 +27,7 @@ from attnjax.runtime.cache import digest
 from attnjax.solving import outlines, solver
 from attnjax.solving.examples import Examples
 from attnjax.solving.fusion import fit_fusion
-from attnjax.workflows.fitting import common
+from attnjax.workflows.fitting import common, learning_curve
 from attnjax.workflows.fitting.stored_features import StoredFeatures
 
 
@@ -56,8 +56,11 @@ def fit(
     terminal.print_notices(reported.notices)
     fitter = _Fitter(settings, network, variables, labels, data, features)
     with StoredFeatures(data.part("test"), images, store).encoding_meanwhile():
-        shipped, *of_folds = fitter.solve(dealt, with_whole=True)
+        (shipped, *of_folds), examples, solutions = fitter.solve(dealt, with_whole=True)
     scores = _out_of_fold(of_folds, dealt.parts.values())
+    curve = learning_curve.deferred(
+        scores, records, examples, solutions[1:], settings.training.seed
+    )
     # Leaving a hard cancer out must not loosen a threshold, so it is still scored for them.
     left_out = _out_of_fold(of_folds, dealt.places_for(data.left_out))
     cases = Scores.joined([each for each in (scores, left_out) if each]) if scores else None
@@ -68,14 +71,14 @@ def fit(
     once_it_decides(shipped.with_model(model))
 
     if splitting.fold_by:  # These folds only measure, so they change nothing in the model.
-        scores = _out_of_fold(fitter.solve(reported, with_whole=False), reported.parts.values())
+        scores = _out_of_fold(fitter.solve(reported, with_whole=False)[0], reported.parts.values())
     if settings.training.map_weight:
         model = _with_decoder(model, network, features)
     held_out = {}
     if scores:
         val = data.part("val")
         held_out = ({"val": scores.restricted(val)} if val else {}) | {"cv": scores}
-    return common.Fitted(shipped.with_model(model), held_out, [], reported)
+    return common.Fitted(shipped.with_model(model), held_out, [], reported, curve)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,8 +90,10 @@ class _Fitter:
     data: Catalogue
     features: StoredFeatures
 
-    def solve(self, folds: Folds, *, with_whole: bool) -> list[Scorer]:
-        """Each fold's model, after that of all images if it is wanted."""
+    def solve(
+        self, folds: Folds, *, with_whole: bool
+    ) -> tuple[list[Scorer], Examples, list[solver.Solution]]:
+        """Each fold's model, after that of all images if it is wanted; and what they came from."""
         left_out = np.arange(-1 if with_whole else 0, len(folds) if len(folds) > 1 else 0)
         learns_from = left_out[:, None] != np.arange(len(folds))
         further = targets.understand(self.settings.data.targets, self.data.development)
@@ -106,7 +111,8 @@ class _Fitter:
         models = (self._model(each, examples, further, columns) for each in solutions)
         images = self.features.images
         store = self.features.store
-        return [Scorer(model, images=images, features=store) for model in models]
+        scorers = [Scorer(model, images=images, features=store) for model in models]
+        return scorers, examples, solutions
 
     def _examples(
         self, folds: Folds, further: Sequence[targets.Target], columns: Sequence[clinical.Column]

@@ -1,4 +1,4 @@
-"""What a study keeps of each run: its test images' scores, so that tables need no model."""
+"""What a study keeps of each run: its test or out-of-fold scores, so that tables need no model."""
 
 import dataclasses
 from collections import Counter
@@ -18,8 +18,8 @@ from attnjax.decisions.labels import Labels
 from attnjax.decisions.policy import Policy
 from attnjax.decisions.rule import Cuts, Decisions, Doubts, decide
 from attnjax.errors import InputError
-from attnjax.evaluation import summary
-from attnjax.evaluation.scores import score
+from attnjax.evaluation import stored, summary
+from attnjax.evaluation.scores import Scores, score
 from attnjax.metrics import classification
 from attnjax.model import saved
 from attnjax.model.scorer import Scorer
@@ -62,13 +62,12 @@ def record(workdir: Path) -> None:
     file = workdir / "outcome.json"
     if file.is_file():
         return
-    if not (records := runs.read_records(workdir).part("test")):
-        raise InputError("The data has too few groups for a test split.")
-    result = score(Scorer(saved.read(workdir), _caching(workdir)), records)
+    result = _scores(workdir)
     ablations = result.ablations.items()
     branches = {k.removeprefix("branch/"): v for k, v in ablations if k.startswith("branch/")}
     content = {
         "labels": dataclasses.asdict(result.labels),
+        "images": [record.name for record in result.records],
         "decisions": {
             name: [column.tolist() for column in made if isinstance(column, np.ndarray)]
             for name, made in {"": result.decisions, **branches}.items()
@@ -78,10 +77,21 @@ def record(workdir: Path) -> None:
             r.digest: (255 * result.attention(result.records.index(r), _MAP_SIDE))
             .astype(int)
             .tolist()
-            for r in pictured(records)
+            for r in pictured(result.records)
         },
     }
     storage.write_versioned(file, content, FORMAT_VERSION)
+
+
+def _scores(workdir: Path) -> Scores:
+    data = runs.read_records(workdir)
+    model = saved.read(workdir)
+    if test := data.part("test"):
+        return score(Scorer(model, _caching(workdir)), test)
+    is_meant = not recipes.get_config(workdir / "config.json").data.test_fraction
+    if is_meant and (out_of_fold := stored.read(workdir, data, model.labels)):
+        return out_of_fold
+    raise InputError("The data has too few groups to hold any out.")
 
 
 def pictured(records: list[Record]) -> list[Record]:
@@ -105,8 +115,11 @@ def read(workdir: Path) -> Outcome | None:
     if not (workdir / "outcome.json").is_file():
         return None
     content = storage.read_versioned(workdir / "outcome.json", FORMAT_VERSION)
-    # In the order in which they were assessed.
-    records = sorted(runs.read_records(workdir).part("test"), key=lambda record: record.identity)
+    data = runs.read_records(workdir)
+    by_name = {record.name: record for record in data.records}
+    # An exam's record is its key image's. Earlier files name none, and are in this order.
+    records = [by_name[name] for name in content.get("images", ())]
+    records = records or sorted(data.part("test"), key=lambda record: record.identity)
     return Outcome(
         records,
         *(_decisions(content) if "decisions" in content else _decided_again(content)),

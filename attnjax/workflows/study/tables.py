@@ -9,9 +9,8 @@ import numpy as np
 from attnjax.config import StudyConfig
 from attnjax.metrics import grades, intervals
 from attnjax.metrics.classification import Metric
-from attnjax.report import pictures
+from attnjax.report import pictures, titles
 from attnjax.report.tables import as_text, latex, markdown
-from attnjax.report.titles import ALL_TITLES
 from attnjax.runtime import console, storage
 from attnjax.workflows.study.outcomes import Outcome
 
@@ -29,25 +28,28 @@ def write_tables(
     labels = next(o for repeats in finished.values() for o in repeats.values()).labels
     compared = (*_OF_SEVERE_CLASSES, *_COMPARED) if labels.severe_classes else _COMPARED
     compared = (*(grades.KEYS if labels.kind == "grades" else ()), *compared)
-    titles = {key: ALL_TITLES[key][0] for key in (*compared, *_AT_THRESHOLD)}
-    titles |= {f"recall/{name}": f"Recall of {name}" for name in labels.scored_classes}
+    of_keys = titles.of(labels)
+    names = {key: of_keys[key][0] for key in (*compared, *_AT_THRESHOLD)}
+    names |= {f"recall/{name}": f"Recall of {name}" for name in labels.scored_classes}
     rows: list[dict[str, Any]] = [
         {"variant": name, "runs": len(repeats)}
-        | _scores(repeats, branch, list(titles))
+        | _scores(repeats, branch, list(names))
         | (_differences(repeats, branch, finished[baseline], compared) if name != baseline else {})
         for name, repeats, branch in _rows(study, finished)
     ]
     storage.write_csv(out / "results.csv", rows)
 
     kind = "synthetic " * (study.base.data.path is None)
-    scores = [["Variant", "Runs", *titles.values()]]
-    scores += [[row["variant"], str(row["runs"]), *(_mean(row, k) for k in titles)] for row in rows]
-    differences = [["Variant", *(titles[key] for key in compared)]] + [
+    scores = [["Variant", "Runs", *names.values()]]
+    scores += [[row["variant"], str(row["runs"]), *(_mean(row, k) for k in names)] for row in rows]
+    differences = [["Variant", *(names[key] for key in compared)]] + [
         [row["variant"], *(_difference(row, key) for key in compared)]
         for row in rows
         if row["variant"] != baseline
     ]
     scored = f"{kind}test images" if study.folds == 1 else f"{study.folds} held-out {kind}folds"
+    if study.folds == 1 and not study.base.data.test_fraction:
+        scored = f"{kind}images out of fold"
     tables = {f"Scores on {scored}: mean ± s.d. over runs.": scores}
     if differences[1:]:
         tables[
