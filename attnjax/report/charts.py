@@ -115,20 +115,14 @@ def _curves(results: Results) -> Iterator[Curve]:
     elif len(labels.classes) == 2:  # The other class's curve is only its mirror image.
         sides = of_event(events.foremost(labels), "auc")
     elif labels.kind == "grades":
-        sides = [
-            (
-                f"{name} or worse",
-                f"auc/at_least/{name}",
-                truth >= cut,
-                probabilities[:, cut:].sum(1),
-            )
-            for cut, name in enumerate(labels.classes[1:], start=1)
-        ]
+        sides = []
+        for cut, name in enumerate(labels.classes[1:], start=1):
+            scores = probabilities[:, cut:].sum(axis=1)
+            sides.append((f"{name} or worse", f"auc/at_least/{name}", truth >= cut, scores))
     else:
         if len(labels.severe_classes) > 1:
-            sides += [
-                ("severe", *each[1:]) for each in of_event(events.severe(labels), "severe/auc")
-            ]
+            scores = labels.severe_score(probabilities)
+            sides.append(("severe", "severe/auc", labels.is_severe[truth], scores))
         for place, name in enumerate(labels.classes):
             if (name,) != labels.negative_classes:  # That is the mirror image of any finding.
                 sides.append((name, f"auc/{name}", truth == place, probabilities[:, place]))

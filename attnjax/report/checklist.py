@@ -37,9 +37,7 @@ _FOR_AUTHORS = (
     Item("8, 10", "6b", "Eligibility", "Who was included, and who chose the images and how."),
     Item("", "6c", "Treatments", "Any that the patients had, if they matter."),
     Item("11", "", "De-identification", "How names were taken out of the files and the pixels."),
-    Item(
-        "13", "9a, 9b, 9c", "Acquisition", "The scanners, and how any input was chosen and taken."
-    ),
+    Item("13", "9a, 9b, 9c", "Acquisition", "The scanners, and how each input came about."),
     Item("14, 15", "8a", "Reference standard", "What each label rests on, and why."),
     Item("16, 17, 18", "8b, 8c", "Labellers", "Who they were, what they saw, and how they agreed."),
     Item("21", "10", "Planned size", "Why the study has this many cases."),
@@ -164,9 +162,7 @@ def _of_model(results: Results, versions: str) -> Iterator[Item]:
     if results.adaptations:
         yield Item("", "12f, 24", "Updating", model.adaptations(results), in_model)
     else:
-        yield Item(
-            "", "12f, 24", "Updating", "That the model was not adapted, unless it later was."
-        )
+        yield Item("", "12f, 24", "Updating", "Any adapting. This model had none.")
 
 
 def _of_results(results: Results, places: Mapping[str, str]) -> Iterator[Item]:

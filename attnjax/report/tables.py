@@ -17,6 +17,7 @@ _COMMANDS = dict(zip("αβγδεζηθικλμνξπρςστυφχψωΓΔΘΛΞ
 _COMMANDS |= dict(zip("≥≤⩾⩽≧≦≠≈∼∞×·→←↑↓", _SYMBOLS.split(), strict=True)) | {"∆": "Delta"}
 _LATEX |= {sign: f"$\\{command}$" for sign, command in _COMMANDS.items()}
 _LATEX |= dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ⁄′´", "oABEZHIKMNOPTX/''", strict=True)) | {"−": "$-$"}
+_WIDEST = 70  # The characters in a row that a page holds at the usual size.
 _SCRIPTS = {"<super>": "textsuperscript", "<sub>": "textsubscript"}
 
 
@@ -33,9 +34,11 @@ def markdown(caption: str, table: Table) -> str:
 
 def latex(caption: str, table: Table) -> str:
     head, *body = (" & ".join(map(_as_latex, row)) + r" \\" for row in table)
+    widths = (max(map(len, column)) for column in zip(*table, strict=True))
+    size = r"\scriptsize" * (sum(widths) > _WIDEST)
     return "\n".join(
         [
-            rf"\begin{{table}}\centering\caption{{{_as_latex(caption)}}}",
+            rf"\begin{{table}}\centering{size}\caption{{{_as_latex(caption)}}}",
             rf"\begin{{tabular}}{{l{'c' * (len(table[0]) - 1)}}}\hline",
             head + r"\hline",
             *body,

@@ -148,7 +148,7 @@ def print_results(
         count, unit = headlines.cases(cv)
         console.say(f"Cross-validated on the other {count} {unit}: {figures}.")
         for column in headlines.reader_columns(cv):
-            console.say(f"Out of fold: {headlines.of_ranking(cv, column)}")
+            console.say(headlines.of_ranking(cv, column))
         if MAIN_RESULT in cv:
             console.say(headlines.which_to_quote(found, cv))
     for sentence in sizing.sentences(cv if MAIN_RESULT in cv else found, cv, labels):

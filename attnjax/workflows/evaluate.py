@@ -25,11 +25,12 @@ from attnjax.errors import InputError, some, suggestion
 from attnjax.evaluation import planning, readers, stored
 from attnjax.evaluation.scores import Scores, score
 from attnjax.model import saved
+from attnjax.model.core import Model
 from attnjax.model.scorer import Scorer
 from attnjax.report import terminal
 from attnjax.runtime import console, outputs
 from attnjax.workflows import other_data, out_of_fold
-from attnjax.workflows.reporting import Request, write_results
+from attnjax.workflows.reporting import Request, fits_on_all, write_results
 
 _NARROWEST = 0.01
 
@@ -90,20 +91,17 @@ def evaluate(
     scorer = Scorer(model, settings.caching)
     rival = None if against is None else runs.folder_of(against)
     own = runs.read_own_records(workdir, config) if config else None
-    if data is None and not own:
-        raise InputError(f"{workdir} holds a model but no records. Name the data with --data.")
-    given = (
-        own if data is None else other_data.labelled(settings.source, scorer.images, model.labels)
-    )
-    assert given is not None
-    is_own = bool(own and matching.is_copy(own, given))
-    request = request._replace(own=own, is_outside=not is_own)
-    if split is None:
-        split = "cv" if is_own and config and not config.data.test_fraction else "test"
-    if not isinstance(given, Dataset):
-        catalogue = _intact(given, split)
-    else:
+    if data is not None:
+        given = other_data.labelled(settings.source, scorer.images, model.labels)
+        split = split or _usual_split(own, given, model)
         catalogue = _other_data(workdir, own, given, split, settings, scorer)
+    elif own:
+        split = split or _usual_split(own, own, model)
+        catalogue = _intact(own, split)
+    else:
+        raise InputError(f"{workdir} holds a model but no records. Name the data with --data.")
+    is_own = bool(own and matching.is_copy(own, catalogue))
+    request = request._replace(own=own, is_outside=not is_own)
     if rival and split != "cv":
         was_allowed = data is None and config and config.data.allow_shared_groups
         allowed = reading.allow_shared_groups or bool(was_allowed)
@@ -130,6 +128,13 @@ def evaluate(
         terminal.print_data(catalogue, model.labels.negative_classes)
         splits[split] = score(scorer, records)
     return _publish(scorer, catalogue, splits, folder, request)
+
+
+def _usual_split(own: Catalogue | None, data: Catalogue, model: Model) -> str:
+    if not own or own.part("test") or not fits_on_all(model):
+        return "test"
+    has_new_images = {r.digest for r in data.records} - {r.digest for r in own.records}
+    return "test" if has_new_images else "cv"
 
 
 def _scorable(data: Catalogue, split: str) -> list[Record]:
@@ -171,7 +176,7 @@ def _on_own_images(
             "model of the fold that never saw it."
         )
         notice = Notice("out_of_fold", "info", message)
-    elif model.architecture.members or model.provenance.adaptations:
+    elif fits_on_all(model):
         raise InputError(
             f"The model was fitted on {count} of these images, and {workdir} stores no out-of-fold "
             "scores to evaluate in their place. Use --split=test, read the figures under cv in its "

@@ -12,7 +12,7 @@ from attnjax.evaluation import learning_curve, stored
 from attnjax.evaluation.results import Folding
 from attnjax.evaluation.scores import Scores
 from attnjax.model.core import Model
-from attnjax.workflows.reporting import Request
+from attnjax.workflows.reporting import Request, fits_on_all
 
 
 def read(workdir: Path, data: Catalogue, model: Model) -> Scores | None:
@@ -44,7 +44,7 @@ def refusal(workdir: Path, model: Model, *, is_outside: bool) -> InputError:
             "--split=cv reads the scores of the run's own images, and --data holds others. Leave "
             "one of the two out."
         )
-    if not (model.architecture.members or model.provenance.adaptations):
+    if not fits_on_all(model):
         return InputError(
             f"{workdir} was not cross-validated. Use --split=test, or train with --config=fast or "
             "--config=best."

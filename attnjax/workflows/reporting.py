@@ -159,14 +159,14 @@ def _add_planning(
             metrics["cv"][MAIN_RESULT] = intervals.exact(1)
     metrics[quoted] |= planning.cases_for_a_test(splits[quoted], metrics[quoted], request.width)
     if (own := request.own) and (model.policy.rules_out or model.labels.findings):
-        held_out = own.development if _fits_on_all(model) else own.part("val")
+        held_out = own.development if fits_on_all(model) else own.part("val")
         tolerated = model.provenance.goals.tolerated_miss
         metrics[quoted] |= planning.severe_cases(
             [*held_out, *own.left_out], model.labels, tolerated
         )
 
 
-def _fits_on_all(model: Model) -> bool:
+def fits_on_all(model: Model) -> bool:
     """Whether it learned from the validation images too."""
     return bool(model.architecture.members or model.provenance.adaptations)
 
@@ -230,7 +230,7 @@ def _of_cohorts(
     return {
         "scored": scored,
         "development": development,
-        "validation_cases": len(exams(own.part("val"))) if own and not _fits_on_all(model) else 0,
+        "validation_cases": len(exams(own.part("val"))) if own and not fits_on_all(model) else 0,
         "test_cases": len(exams(own.part("test"))) if own else 0,
         "is_outside": request.is_outside,
         "unused": len(first_images(unused)),

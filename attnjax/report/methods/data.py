@@ -46,11 +46,9 @@ def _uses(results: Results) -> str:
 
 
 def _scored_part(results: Results) -> str:
-    if results.is_outside:
-        return (
-            "The separate data on which it was scored" if results.development else "The scored data"
-        )
-    if results.split in _SPLITS:
+    if results.is_outside and results.development:
+        return "The separate data on which it was scored"
+    if results.split in _SPLITS and not results.is_outside:
         return f"The {_SPLITS[results.split]}"
     return "The scored data"
 
@@ -157,6 +155,5 @@ def _lacking(cohort: Cohort, column: str, kind: str) -> str:
     count = cohort.missing[column]
     if count == cohort.cases:
         return f"all {count} {kind} {cohort.unit}"
-    return (
-        f"{'some' if count is None else count or 'none'} of the {cohort.cases} {kind} {cohort.unit}"
-    )
+    how_many = "some" if count is None else count or "none"
+    return f"{how_many} of the {cohort.cases} {kind} {cohort.unit}"
