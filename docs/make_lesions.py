@@ -1,12 +1,11 @@
-"""Draws the tutorial's synthetic lesions into a new folder, as if from two hospitals.
+"""Draws the tutorial's synthetic lesions into my_data, other_hospital and new_images.
 
-    python docs/make_lesions.py lesions
+    python docs/make_lesions.py
 
 They only resemble breast ultrasound. The ages and the reader's grades are drawn at random too.
 """
 
 import csv
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +41,8 @@ def draw(random: np.random.Generator, menace: float, gain: float) -> tuple[np.nd
 
 def hospital(folder: Path, count: int, seed: int, gain: float) -> None:
     random = np.random.default_rng(seed)
-    for name in (LESIONS_FOLDER, "masks"):
-        (folder / name).mkdir(parents=True)
+    for each in (folder, folder / LESIONS_FOLDER, folder / "masks"):
+        each.mkdir()  # It stops at a folder that is there, which may hold real data.
     rows = []
     for number in range(count):
         is_cancer = random.uniform() < CANCERS
@@ -70,10 +69,14 @@ def hospital(folder: Path, count: int, seed: int, gain: float) -> None:
         writer.writerows(rows)
 
 
-def main(folder: Path, count: int = 250) -> None:
-    hospital(folder / "home", count, seed=0, gain=1)
-    hospital(folder / "elsewhere", count // 2, seed=1, gain=0.85)
+def main(count: int = 250) -> None:
+    hospital(Path("my_data"), count, seed=0, gain=1)
+    hospital(Path("other_hospital"), count // 2, seed=1, gain=0.85)
+    Path("new_images").mkdir()
+    for menace in range(4):
+        pixels, _ = draw(np.random.default_rng([2, menace]), menace, gain=1)
+        Image.fromarray(pixels).save(f"new_images/synthetic-{menace}.png")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

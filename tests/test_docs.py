@@ -15,7 +15,7 @@ from PIL import Image
 
 from attnjax.config import recipes
 from attnjax.data.images import decode
-from tests.samples import ROOT, command, ensemble_config, image, two_kinds
+from tests.samples import ROOT, command, ensemble_config, image
 
 
 def blocks(page, language):
@@ -83,13 +83,11 @@ def test_the_library_guide(cv_run):
 
 @pytest.mark.whole_report
 @pytest.mark.slow
-def test_the_tutorials_commands(kinds, tmp_path, monkeypatch):
+def test_the_tutorials_commands(tmp_path, monkeypatch):
     """On small synthetic sets, and with `best` on three random convolutions."""
     monkeypatch.chdir(tmp_path)
-    recipes.write_config(ensemble_config(kinds), Path("tiny.json"))
-    Path("my_data").symlink_to(kinds)
-    two_kinds(Path("other_hospital"), count=36, first_seed=500)
-    image(Path("new_images/a.png"))
+    recipes.write_config(ensemble_config("my_data"), Path("tiny.json"))
+    runpy.run_path(str(ROOT / "docs" / "make_lesions.py"))["main"](count=80)
     script = blocks("tutorial.md", "sh").replace("=best", "=tiny.json")
     commands = [shlex.split(line)[1:] for line in script.splitlines() if line[:8] == "attnjax "]
     commands = [arguments for arguments in commands if "scans" not in " ".join(arguments)]
@@ -97,7 +95,7 @@ def test_the_tutorials_commands(kinds, tmp_path, monkeypatch):
     for arguments in commands:
         assert arguments[0] == "serve" or command(*arguments) == 0, arguments
     text = (ROOT / "docs" / "tutorial.md").read_text()
-    for written in re.findall(r"`((?:runs|predictions|paper)/[^`]+)`", text):
+    for written in re.findall(r"`((?:runs|predictions|paper[\w-]*)/[^`]+)`", text):
         assert Path(written).exists(), written
 
 

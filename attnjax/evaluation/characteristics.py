@@ -89,6 +89,9 @@ def _rows(
             _summary(part, each, by_patient, disclosure)
             for part, each in zip(parts, values, strict=True)
         ]
+        if any(quartiles == WITHHELD for quartiles, _ in found[1:]):
+            # The quartiles of all, beside those of the rest, would tell of the few.
+            found[1:] = [(WITHHELD, missing) for _, missing in found[1:]]
         yield [f"{title}, median (quartiles)", *(quartiles for quartiles, _ in found)]
         if any(np.isnan(each).any() for each in values):
             yield [f"{title}: no number", *(missing for _, missing in found)]

@@ -53,6 +53,13 @@ def test_matches_scikit_learn_with_ties_and_weights(seed):
     assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
+def test_two_classes_have_the_usual_brier_score():
+    random = np.random.default_rng(0)
+    labels, risks = random.integers(2, size=50), random.uniform(size=50)
+    found = measure(labels, binary(risks), BINARY)
+    assert found["brier"] == pytest.approx(sk.brier_score_loss(labels, risks))
+
+
 def test_the_first_papers_known_answer():
     scores = [0.9] * 83 + [0.1] * 15 + [0.1] * 87 + [0.9] * 19
     found = measure([1] * 98 + [0] * 106, binary(scores), BINARY)

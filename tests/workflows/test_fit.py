@@ -199,6 +199,7 @@ def test_every_kind_of_array_is_seen_as_predict_sees_it(tmp_path):
         ),
         ({"config": {"data.inputs": "age"}}, "cannot use config.data.inputs"),
         ({"config": {"data.test_fraction": 0.3}}, "would have no effect"),
+        ({"config": {"data.test_fraction": 0}, "exams": [1]}, "There are 4 images and 1 exams"),
         ({"recipe": "fast"}, "The recipe is fast, and the config is of best"),
     ],
 )

@@ -49,6 +49,16 @@ def test_the_figures_follow_the_decisions(results, table, prefix):
     auc = roc_auc_score(severe, [float(row["p_red"]) for row in rows])
     found = [value(results, f"{prefix}severe/{key}") for key in ("missed", "specificity", "auc")]
     assert found == pytest.approx([cleared[severe].mean(), cleared[~severe].mean(), auc], abs=0.01)
+    risks = np.array([float(row["p_red"]) for row in rows])
+    has_lesion = np.array([row["label"] != "normal" for row in rows])
+    expected = {
+        "auc_among_findings": roc_auc_score(severe[has_lesion], risks[has_lesion]),
+        "precision": severe[~cleared].mean(),
+        "npv": 1 - severe[cleared].mean(),
+        "brier": np.square(risks - severe).mean(),
+    }
+    found = {key: value(results, f"{prefix}severe/{key}") for key in expected}
+    assert found == pytest.approx(expected, abs=0.01)
     page = (results / "out" / "report.html").read_text()
     assert re.search(rf"{cleared[severe].sum()} of {severe.sum()} (with )?red", page)
 
@@ -94,6 +104,7 @@ def test_the_tables_count_lesions_by_size_and_patients_by_age(results):
     small = [row for row in rows if row["label"] == "red" and sizes[row["image"]] == "0.5"]
     found = sum(row["decision"] in ("red", "review") for row in small)
     assert f"Up to 10 mm & {len(small)} & {found} &" in text  # Their side is 12 pixels.
+    assert f"Bland–Altman bias, mm & {value(results, 'diameter_bias_mm'):z.3f}" in text
     assert "age, median (quartiles) & 49.5 (44.75 to 54.25)" in text
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,14 @@ import pytest
 
 import attnjax
 from attnjax.data.records import Catalogue, Record
+from attnjax.decisions.labels import Labels
 from attnjax.evaluation.characteristics import characteristics
 from attnjax.evaluation.disclosure import Disclosure
 from attnjax.runtime import storage
 from tests import samples
 
 
-def catalogue(patients, splits=None, **columns):
+def catalogue(patients, **columns):
     plain = {"path": Path(), "digest": "", "identity": "", "width": 1, "height": 1, "label": "a"}
     records = tuple(
         Record(
@@ -27,7 +29,7 @@ def catalogue(patients, splits=None, **columns):
         )
         for row, patient in enumerate(patients)
     )
-    split = dict(zip((r.name for r in records), splits or ["test"] * len(records), strict=True))
+    split = {record.name: "test" for record in records}
     return Catalogue(Path(), "manifest", ("a",), records, split, ())
 
 
@@ -64,15 +66,19 @@ def test_no_combination_of_subgroups_holds_few_patients_and_safe_ones_stay_whole
 def test_table_1_withholds_a_small_count_and_another_that_would_give_it_away():
     ward = ["east"] * 9 + ["west"] * 6 + [samples.PLANTED] * 2 + ["east"] * 3
     age = [*map(str, range(40, 55)), "not available", "pending", "70", "71", "72"]
-    data = catalogue(range(20), ["train"] * 17 + ["test"] * 3, ward=ward, age=age)
-    table = characteristics(data, ["ward"], Disclosure(data, data.part("test"), shareable=True))
-    assert table[4:] == [
-        ["ward: east", "9 (53%)", "withheld"],
-        ["age, median (quartiles)", "47 (43.5 to 50.5)", "withheld"],
-        ["age: no number", "withheld", "withheld"],
+    data = catalogue(range(20), ward=ward, age=age)
+    cases = [replace(r, label="ab"[row >= 17]) for row, r in enumerate(data.records)]
+
+    def table(shareable):
+        disclosure = Disclosure(data, cases, shareable=shareable)
+        return characteristics(cases, Labels(("a", "b")), ["ward"], disclosure)
+
+    assert table(shareable=True)[3:] == [
+        ["ward: east", "12 (60%)", "withheld", "withheld"],
+        ["age, median (quartiles)", "48.5 (44.25 to 52.75)", "withheld", "withheld"],
+        ["age: no number", "withheld", "withheld", "withheld"],
     ]
-    table = characteristics(data, [], Disclosure(data, data.part("test"), shareable=False))
-    assert ["age: no number", "2 (12%)", "0 (0%)"] in table
+    assert ["age: no number", "2 (10%)", "2 (12%)", "0 (0%)"] in table(shareable=False)
 
 
 @pytest.mark.whole_report
