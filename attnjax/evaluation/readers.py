@@ -59,7 +59,8 @@ def compared(asked: str, table: Scores) -> tuple[Reader, dict[str, intervals.Est
                 for is_right in (reader.reader_is_right, reader.model_is_right)
             )
             metrics |= {key: theirs, f"model_{key}": ours}
-            metrics[f"{key}_difference"] = Metric(ours.values - theirs.values, why)
+            paired = [*ours.shares, *theirs.shares]
+            metrics[f"{key}_difference"] = Metric(ours.values - theirs.values, why, paired=paired)
         return metrics
 
     found = intervals.estimate(measure, positive.astype(int), table.groups[rows])

@@ -19,6 +19,7 @@ class Metric(NamedTuple):
     # What it is made of, where that allows a better interval than a bootstrap's.
     shares: Sequence[np.ndarray] = ()  # It is the mean of their means. Each is 0, 1 or NaN.
     rankings: Sequence[tuple[np.ndarray, np.ndarray]] = ()  # It is the mean of their AUCs.
+    paired: Sequence[np.ndarray] = ()  # It is the first's mean less the second's, as `shares`.
 
 
 def classification(

@@ -85,6 +85,8 @@ def _estimate(metric: Metric, resampled: np.ndarray, groups: np.ndarray) -> Esti
         bounds = [small_samples.proportion(outcomes, groups) for outcomes in metric.shares]
         means = [float(np.nanmean(outcomes)) for outcomes in metric.shares]
         low, high = small_samples.combined(lambda each: float(each.mean()), means, bounds)
+    elif metric.paired and count > 2:
+        low, high = small_samples.difference(metric.paired[0], metric.paired[1], groups)
     elif len(resampled) < _RESAMPLES / 2:
         return exact(value, _TOO_FEW)
     elif metric.rankings:

@@ -34,6 +34,21 @@ def proportion(outcomes: np.ndarray, groups: np.ndarray) -> Bounds:
     return clopper_pearson(share, count)
 
 
+def difference(first: np.ndarray, second: np.ndarray, groups: np.ndarray) -> Bounds:
+    """Of two proportions on the same images, from each one's own interval, as Newcombe does."""
+    counted = np.isfinite(first)
+    ours, theirs = first[counted], second[counted]
+    # Less half a case, so that two who never disagree in a sample are not taken to be the same.
+    covariance = np.mean(ours * theirs) - ours.mean() * theirs.mean()
+    covariance = max(covariance - 0.5 / len(ours), min(covariance, 0))
+    correlation = covariance / max(ours.std() * theirs.std(), 1e-12)
+    own, other = (np.abs(proportion(each, groups) - np.nanmean(each)) for each in (first, second))
+    other = other[::-1]  # The difference is lowest where the second is highest.
+    below, above = np.sqrt(own**2 + other**2 - 2 * correlation * own * other)
+    value = ours.mean() - theirs.mean()
+    return float(value - below), float(value + above)
+
+
 def clopper_pearson(share: float, count: float) -> Bounds:
     """For a share of so many independent cases."""
     return 1 - _highest(1 - share, count), _highest(share, count)

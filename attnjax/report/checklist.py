@@ -91,9 +91,13 @@ def _of_data(results: Results, places: Mapping[str, str]) -> Iterator[Item]:
     audit = "The audit looked for unreadable files, copies and labels that conflict."
     prepared = _joined(model.preprocessing(results), audit)
     yield Item("9", "7", "Preparing the images", prepared, ("Methods: Model", "The data"))
-    missing = data.missing_inputs(results) or "The model reads no clinical input."
-    missing = _joined(missing, model.columns(results) if results.inputs else "")
-    yield Item("12", "11", "Missing data", missing, (*in_data, "Methods: Model"))
+    unknown = (notice.message for notice in results.notices if notice.kind == "unknown_findings")
+    missing = _joined(*unknown, "The model reads no clinical input.")
+    where: tuple[str, ...] = ("The data",)
+    if results.inputs:
+        missing = _joined(data.missing_inputs(results), model.columns(results))
+        where = (*in_data, "Methods: Model")
+    yield Item("12", "11", "Missing data", missing, where)
     yield Item("19, 32", "12a", "Use of the data", data.design(results), in_data)
     yield Item("20", "", "What was kept apart", data.grouping(results), in_data)
     flow = _joined(data.cohorts(results), data.exclusions(results))
@@ -101,7 +105,7 @@ def _of_data(results: Results, places: Mapping[str, str]) -> Iterator[Item]:
     yield Item("35", "20a", "Flow", "Who was screened or excluded before the data was gathered.")
     has_columns = any(":" in row[0] or "median" in row[0] for row in results.scored.characteristics)
     if has_columns:
-        said = "The data's columns are tabulated by outcome."
+        said = "Columns are tabulated by outcome. Add age and sex if they are not among them."
         yield Item("36", "20b", "Who the cases are", said, _among(places, "scored", "development"))
     else:
         yield Item("36", "20b", "Who the cases are", "Give age and sex: the tables have no column.")

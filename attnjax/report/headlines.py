@@ -148,8 +148,8 @@ def _of_clearing(found: Found, column: str, labels: Labels) -> str:
     if passed.severe + passed.others:
         said += (
             f" Among the remaining {passed.severe + passed.others}, it {verb} "
-            f"{passed.severe_cleared} of {passed.severe} and {passed.others_cleared} of "
-            f"{passed.others}."
+            f"{passed.severe_cleared} of the {passed.severe} {event.having}, and "
+            f"{passed.others_cleared} of the {passed.others} others."
         )
     return said
 

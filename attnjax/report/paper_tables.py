@@ -82,8 +82,8 @@ def _characteristics(cohort: Cohort, kind: str, results: Results) -> Captioned:
             " Unless a row names another unit, it counts patients, each under every outcome that "
             "they have."
         )
-    if any("withheld" in row for row in cohort.characteristics):
-        caption += " Rare values, and counts from which they follow, are withheld."
+    if results.shareable:
+        caption += " Any rare value, and any count from which it would follow, is withheld."
     return Captioned(caption, cohort.characteristics)
 
 
@@ -182,10 +182,12 @@ def _against(reader: Reader, results: Results) -> Captioned:
         ):
             cells = (cell(found[prefix + each]) for each in (key, f"model_{key}", gap))
             rows.append([title + part, *cells])
+    graded = f"the {len(reader.rows)} graded {results.unit}"
+    if len(splits) > 1:
+        graded = f"the graded {results.unit}, whose numbers are in brackets"
     caption = (
-        f"The grades in {reader.column} against the model, for {_suspected(results).name}, in the "
-        f"{len(reader.rows)} graded {results.unit}"
-        f"{' of the test split and out of fold' * (len(splits) > 1)}, with 95% intervals. "
+        f"The grades in {reader.column} against the model, for {_suspected(results).name}, in "
+        f"{graded}, with 95% intervals. "
         f"{analysis.cut(reader)} {_flags(results)}"
     )
     return Captioned(caption, rows)

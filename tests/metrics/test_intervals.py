@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from attnjax.metrics import intervals
+from attnjax.metrics import intervals, small_samples
 from attnjax.metrics.classification import mean, share
 
 
@@ -79,3 +79,14 @@ def test_predictive_values_at_a_prevalence():
     ppv = found["ppv_at_prevalence"]
     assert (ppv["value"], ppv["high"]) == (1, 1)
     assert ppv["low"] == pytest.approx(0.018 / (0.018 + 0.98 * (1 - 0.025 ** (1 / 200))))
+
+
+@pytest.mark.parametrize("cells", [(0.9, 0.05, 0.02, 0.03), (0.4, 0.25, 0.1, 0.25)])
+def test_a_paired_difference_is_covered_and_two_who_always_agree_leave_doubt(cells):
+    """The cells are the chances that both are right, only the first, only the second, or none."""
+    draws = np.random.default_rng(0).choice(4, (200, 40), p=cells)
+    groups = np.arange(40)
+    found = [small_samples.difference(1.0 * (d < 2), 1.0 * (d % 2 == 0), groups) for d in draws]
+    assert np.mean([low <= cells[1] - cells[2] <= high for low, high in found]) >= 0.95
+    low, high = small_samples.difference(np.ones(40), np.ones(40), groups)
+    assert -low == high == pytest.approx(1 - 0.025 ** (1 / 40))

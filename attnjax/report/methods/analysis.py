@@ -5,6 +5,11 @@ from attnjax.evaluation import events
 from attnjax.evaluation.results import Reader, Results
 from attnjax.report import sizing
 
+_PAIRED = (
+    "Differences from a reader's sensitivity and specificity combine the two intervals and their "
+    "correlation (Newcombe). "
+)
+
 
 def measures(results: Results) -> str:
     labels = results.labels
@@ -27,7 +32,12 @@ def measures(results: Results) -> str:
             "logit, and by a decision curve."
         )
     if results.unit == "exams":
-        said.append("Every figure counts an exam once.")
+        said.append("The unit of analysis was the exam.")
+    if 0 < results.scored.patients < results.scored.cases:
+        said.append(
+            f"Results by patient or video give each one answer, from all their {results.unit}, "
+            f"against {'all their findings' if labels.findings else 'their most severe label'}."
+        )
     if "prevalence" in results.metrics and labels.can_clear:
         share = 100 * (results.metrics["prevalence"]["value"] or 0)
         said.append(f"Predictive values at a prevalence of {share:.3g}% follow from Bayes's rule.")
@@ -80,8 +90,8 @@ def intervals(results: Results) -> str:
     said = (
         "All intervals are 95%. Those of proportions (Clopper–Pearson) and of AUCs (Newcombe) use "
         "an effective sample size that allows for the groups. "
-        + f"Those of {combined} combine their parts' (Zou and Donner). "
-        * bool(combined)
+        + f"Those of {combined} combine their parts' (Zou and Donner). " * bool(combined)
+        + _PAIRED * bool(results.readers)
         + "All others come from 1,000 bootstrap resamples of groups, widened as Student's t is. "
         "None was adjusted for multiple comparisons."
     )

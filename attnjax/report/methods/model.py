@@ -95,6 +95,11 @@ def columns(results: Results) -> str:
             f"{listed(results.inputs)}, with its scaling fitted inside each fold. A case with no "
             "input was judged by the image alone."
         )
+    if results.inputs and results.cv:
+        sentences.append(
+            "An input's plausible range or its categories came from all development data, without "
+            "the labels."
+        )
     if len(results.inputs) > 1:
         sentences.append("If only some were missing, each of those took its training mean.")
     if results.targets:
