@@ -4,6 +4,8 @@ The numbers are those of CLAIM's 2024 update (Tejani et al., doi 10.1148/ryai.24
 TRIPOD+AI (Collins et al., doi 10.1136/bmj-2023-078378). The wording is ours.
 """
 
+import math
+import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -59,13 +61,15 @@ def checklist(
     places = {name: f"Table {number}" for number, name in enumerate(numbered, start=1)}
     places |= {name: f"figures/{name}.png" for name in charts}
     items = [
+        *_FOR_AUTHORS,
         *_of_data(results, places),
         *_of_model(results, versions),
         *_of_results(results, places),
     ]
+    items.sort(key=_place_in_the_lists)
     header = ["CLAIM", "TRIPOD+AI", "Item"]
     answered = [[*item[:4], "; ".join(item.places)] for item in items if item.places]
-    left = [list(item[:4]) for item in (*_FOR_AUTHORS, *items) if not item.places]
+    left = [list(item[:4]) for item in items if not item.places]
     return {
         "What the run answers": [[*header, "Answer", "Where"], *answered],
         "What only the authors can answer": [[*header, "What to say"], *left],
@@ -75,6 +79,12 @@ def checklist(
 def markdown(parts: Mapping[str, Table]) -> str:
     pages = (tables.markdown(f"## {title}", table) for title, table in parts.items())
     return "\n\n".join(["# Checklist", INTRODUCTION, *pages]) + "\n"
+
+
+def _place_in_the_lists(item: Item) -> list[float]:
+    """By its first number in CLAIM. Those that only TRIPOD+AI has come last."""
+    firsts = (re.match(r"\d+", numbers) for numbers in (item.claim, item.tripod))
+    return [int(first[0]) if first else math.inf for first in firsts]
 
 
 def _among(places: Mapping[str, str], *names: str) -> tuple[str, ...]:
@@ -114,9 +124,8 @@ def _of_data(results: Results, places: Mapping[str, str]) -> Iterator[Item]:
         yield Item("", "20c", "The two cohorts", said, _among(places, "scored", "development"))
     elif results.split != "cv":
         yield Item("", "20c", "The two cohorts", "How the training data compares with this data.")
-    yield Item(
-        "", "16, 20c" if results.split == "cv" else "16", "Differences", _differences(results)
-    )
+    tripod = "16, 20c" if results.split == "cv" else "16"
+    yield Item("", tripod, "Differences", _differences(results))
     needs = sizing.sentences(results.quoted, results.cv, results.labels)
     if needs:
         yield Item("21", "10", "Whether it is enough", _joined(*needs), ("Do I need more cases?",))
@@ -132,9 +141,8 @@ def _of_model(results: Results, versions: str) -> Iterator[Item]:
     in_model = ("Methods: Model",)
     built = _joined(model.network(results), model.exams(results))
     yield Item("22, 24", "12c", "The model and its first weights", built, in_model)
-    yield Item(
-        "23", "", "Software", f"The report was made with {versions}.", ("Settings and versions",)
-    )
+    software = f"The report was made with {versions}."
+    yield Item("23", "", "Software", software, ("Settings and versions",))
     if fitted := _joined(model.training(results), model.question(results)):
         # A solved model is a stack, which is an ensemble.
         claim = "25, 26, 27" if results.architecture.members else "25, 26"
@@ -187,9 +195,9 @@ def _of_results(results: Results, places: Mapping[str, str]) -> Iterator[Item]:
         yield Item("", "23a", "Subgroups", said, _among(places, "subgroups"))
     else:
         yield Item("", "23a", "Subgroups", "None is reported. Evaluate with --by for a table.")
-    if results.folding.held_out:
-        said = f"Each {results.folding.held_out[0]['column']} was held out in turn."
-        yield Item("", "12d, 23b", "Between centres", said, ("Cross-validation",))
+    if results.cv and results.fields.get("data.fold_by"):
+        where = "Methods: Data", "Cross-validation"
+        yield Item("", "12d, 23b", "Between centres", data.cross_validation(results), where)
     else:
         said = "Whether there are several, and how they differ. --by or data.fold_by can show it."
         yield Item("", "12d, 23b", "Between centres", said)
@@ -206,9 +214,5 @@ def _of_results(results: Results, places: Mapping[str, str]) -> Iterator[Item]:
     yield Item("31", "", "Explanations", said, ("Does it look at the lesion?",))
     said = "The errors are counted in confusion.csv."
     said += " The report shows examples." if results.cases else " The private report has examples."
-    shown = (
-        "confusion.csv",
-        *_among(places, "confusion", "grades/"),
-        *["Cases"] * bool(results.cases),
-    )
-    yield Item("39", "", "Failures", said, shown)
+    shown = "confusion.csv", *_among(places, "confusion", "grades/")
+    yield Item("39", "", "Failures", said, (*shown, "Cases") if results.cases else shown)

@@ -112,7 +112,7 @@ def evaluate(
     splits = {}
     if is_own and split in ("cv", "test") and (cv := out_of_fold.read(workdir, catalogue, model)):
         splits["cv"] = cv
-        request = out_of_fold.described(request, workdir, model)
+        request = out_of_fold.described(request, workdir, catalogue, model)
     elif split == "cv":
         raise out_of_fold.refusal(workdir, model, is_outside=bool(own) and not is_own)
     records = splits["cv"].records if split == "cv" else _scorable(catalogue, split)

@@ -6,6 +6,7 @@ from pathlib import Path
 from attnjax import runs
 from attnjax.config.resolution import resolve_data
 from attnjax.data.records import Catalogue, Record
+from attnjax.data.splitting import matching
 from attnjax.data.splitting.folds import make_folds
 from attnjax.errors import InputError
 from attnjax.evaluation import learning_curve, stored
@@ -26,14 +27,15 @@ def read(workdir: Path, data: Catalogue, model: Model) -> Scores | None:
     return scores.restricted(kept) if kept else None
 
 
-def described(request: Request, workdir: Path, model: Model) -> Request:
+def described(request: Request, workdir: Path, data: Catalogue, model: Model) -> Request:
     """With what the run knows of its folds and of its learning curve."""
     config = runs.read_config(workdir)
     run = runs.finished(workdir)
     if model.provenance.adaptations or not (config and run and request.own):
         return request
     folds = make_folds(request.own, resolve_data(config.data).splitting)
-    curve = learning_curve.within(run.metrics.get("cv", {}))
+    is_changed = matching.difference(request.own, data)  # Then the curve is of other cases.
+    curve = {} if is_changed else learning_curve.within(run.metrics.get("cv", {}))
     return request._replace(folding=Folding(len(folds)), learning_curve=curve)
 
 

@@ -65,10 +65,9 @@ def write_results(
     disclosure = Disclosure(cases, scores.records, shareable=request.shareable)
     graded = {}
     for name in dict.fromkeys(name for name in (split, "cv") if name in splits):
-        metrics[name] = sharing.without_small_targets(
-            metrics[name], splits[name], model, disclosure
-        )
-        graded[name] = _add_requested(metrics[name], splits[name], request, disclosure)
+        table = splits[name]
+        metrics[name] = sharing.without_small_targets(metrics[name], table, model, disclosure)
+        graded[name] = _add_requested(metrics[name], table, request, disclosure)
     if request.against:
         metrics[split] |= summary.compared(scores, request.against)
     _add_planning(metrics, splits, model, request)
@@ -93,9 +92,9 @@ def write_results(
         tables["disagreements"] = [
             r for each in graded[split] for r in readers.disagreements(each, scores)
         ]
-    for name, table in tables.items():
-        if table:
-            storage.write_csv(out / f"{name}.csv", table)
+    for name, lines in tables.items():
+        if lines:
+            storage.write_csv(out / f"{name}.csv", lines)
     results = Results(
         **_of_model(model),
         **_of_cohorts(data, cases, scores, model, request, disclosure),
@@ -161,9 +160,8 @@ def _add_planning(
     if (own := request.own) and (model.policy.rules_out or model.labels.findings):
         held_out = own.development if fits_on_all(model) else own.part("val")
         tolerated = model.provenance.goals.tolerated_miss
-        metrics[quoted] |= planning.severe_cases(
-            [*held_out, *own.left_out], model.labels, tolerated
-        )
+        records = [*held_out, *own.left_out]
+        metrics[quoted] |= planning.severe_cases(records, model.labels, tolerated)
 
 
 def fits_on_all(model: Model) -> bool:

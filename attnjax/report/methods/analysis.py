@@ -71,6 +71,9 @@ def cut(reader: Reader) -> str:
 
 def further(results: Results) -> str:
     said = []
+    if "difference/accuracy" in results.metrics:
+        other = "The model before adapting" if results.adapted else "Another model"
+        said.append(f"{other} was compared on the same cases, by paired differences.")
     if columns := list(dict.fromkeys(row["column"] for row in results.subgroups)):
         said.append(f"Results were also tabulated by {listed(columns)}.")
     if sizing.curve_metric(results.cv, results.labels):

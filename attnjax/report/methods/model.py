@@ -78,9 +78,9 @@ def question(results: Results) -> str:
     if not results.labels.findings:
         return ""
     sensitivity = results.fields.get("train.target_sensitivity")
-    aim = (
-        f"aimed at a sensitivity of {sensitivity:g}" if sensitivity else "started at its prevalence"
-    )
+    aim = "started at its prevalence" if results.adaptations else "was its prevalence"
+    if sensitivity:
+        aim = f"aimed at a sensitivity of {sensitivity:g}"
     return (
         "Each finding had its own stack, temperature and threshold. The threshold "
         f"{aim}. Where a finding was unknown, that case was left out of its fit and its scores."
