@@ -36,6 +36,7 @@ def draw(random: np.random.Generator, menace: float, gain: float) -> tuple[np.nd
     echo = (120 + 22 * layers) * (1 + (0.25 - 0.7 * severity) * behind)
     echo *= 1 - 0.75 * scipy.ndimage.gaussian_filter(mask.astype(float), 1.5)
     speckle = scipy.ndimage.gaussian_filter(random.rayleigh(0.8, (SIDE, SIDE)), (0.5, 1))
+    gain *= random.uniform(0.7, 1.3)  # Or the mean brightness would tell the class.
     return (gain * echo * speckle).clip(0, 255).astype(np.uint8), mask
 
 

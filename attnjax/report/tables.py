@@ -35,11 +35,13 @@ def markdown(caption: str, table: Table) -> str:
 def latex(caption: str, table: Table) -> str:
     head, *body = (" & ".join(map(_as_latex, row)) + r" \\" for row in table)
     widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    size = r"\scriptsize" * (sum(widths) > _WIDEST)
+    is_wide = sum(widths) > _WIDEST
+    size = r"\footnotesize" * is_wide
+    first = r"p{0.3\linewidth}" if is_wide else "l"  # So that long titles wrap.
     return "\n".join(
         [
-            rf"\begin{{table}}\centering{size}\caption{{{_as_latex(caption)}}}",
-            rf"\begin{{tabular}}{{l{'c' * (len(table[0]) - 1)}}}\hline",
+            rf"\begin{{table}}\centering\caption{{{_as_latex(caption)}}}",
+            rf"{size}\begin{{tabular}}{{{first}{'c' * (len(table[0]) - 1)}}}\hline",
             head + r"\hline",
             *body,
             "\\hline\\end{tabular}\\end{table}\n",

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from attnjax.data import synthetic
 from attnjax.data.records import Catalogue, Notice, exams, units
 from attnjax.decisions.labels import Labels
 from attnjax.errors import some
@@ -40,7 +41,8 @@ def print_data(data: Catalogue, negative_classes: Sequence[str], most_details: i
     images = f"{len(data.records)} images"
     if units(data.records) == "exams":
         images = f"{len(exams(data.records))} exams with {images}"
-    console.say(f"Found {data.layout}: {images}, {boxes} boxes{with_masks}.")
+    layout = "synthetic data" if data.layout == synthetic.LAYOUT else data.layout
+    console.say(f"Found {layout}: {images}, {boxes} boxes{with_masks}.")
     counts = data.counts()
     console.table(
         ["Class", *counts],

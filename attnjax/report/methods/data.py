@@ -94,7 +94,8 @@ def cross_validation(results: Results) -> str:
     if results.adaptations:
         return (
             "In cross-validation by groups, the adapting was repeated without each fold, and "
-            f"{scored}, by the model that was adapted without it."
+            f"{scored}, by the model that was adapted without it. Whether to refit at all was "
+            "decided once, on all of them."
         )
     if column := results.fields.get("data.fold_by"):
         name = "a column of the data" if results.shareable else column
@@ -132,7 +133,11 @@ def exclusions(results: Results) -> str:
             f"Another {results.unused} {results.unit} were read and left out, for the causes that "
             "the report's audit gives."
         )
-    said += [notice.message for notice in results.notices if notice.kind == "unreadable"]
+    said += [
+        notice.message
+        for notice in results.notices
+        if notice.kind == "unreadable" or (notice.kind == "adaptation" and notice.images)
+    ]
     return " ".join(said)
 
 

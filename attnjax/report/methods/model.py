@@ -95,7 +95,7 @@ def columns(results: Results) -> str:
             f"{listed(results.inputs)}, with its scaling fitted inside each fold. A case with no "
             "input was judged by the image alone."
         )
-    if results.inputs and results.cv:
+    if results.inputs and results.cv and not results.adaptations:
         sentences.append(
             "An input's plausible range or its categories came from all development data, without "
             "the labels."
@@ -157,7 +157,7 @@ def _locator(results: Results) -> str:
         marked = f"{share:.0%} of the development {development.unit} that had any"
     return (
         f"A linear locator was fitted to the boxes or masks of {marked}; in a fit with few of "
-        "them, the labels guide it too. No box or mask was used in scoring a case."
+        "them, the labels guide it too. A prediction needs no box or mask."
     )
 
 
