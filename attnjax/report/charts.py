@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -37,6 +38,7 @@ _STYLE = {
     "text.parse_math": False,  # A class may be named $x$.
 }
 _UNIT = (-0.02, 1.02)
+_WIDEST_ROW_OF_NAMES = 24  # In characters. Longer ones are slanted.
 _MOST_BINS = 10
 _FEWEST_IN_A_BIN = 25
 
@@ -324,7 +326,9 @@ def _confusion(axes: Axes, results: Results) -> None:
             fontsize=font,
         )
     centres = np.arange(len(names)) + 0.5
-    axes.set_xticks(centres, names, rotation=35, ha="right", rotation_mode="anchor", fontsize=font)
+    axes.set_xticks(centres, names, fontsize=font)
+    if len(names) * max(map(len, names)) > _WIDEST_ROW_OF_NAMES:
+        setp(axes.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
     axes.set_yticks(centres, names, fontsize=font)
     axes.set(xlabel="Predicted", ylabel="Label", ylim=(len(names), 0))
 

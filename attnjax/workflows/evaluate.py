@@ -84,13 +84,16 @@ def evaluate(
         prevalence=prevalence,
         width=width,
     )
+    own = runs.read_own_records(workdir, config) if config else None
+    is_given = data is not None
+    if config and own and not is_given and _lacks_a_reader(own, request.readers):
+        data = config.data  # Training took that column for who labelled, so it is read again.
     reading, frame = frames.separated(other_data.reading_config(workdir, data))
     other_data.refuse_inert(reading, workdir, model.labels)
     settings = resolve_data(_with_plain_columns(reading, map(grades.column_of, request.readers)))
     settings = frames.attached(settings, frame)
     scorer = Scorer(model, settings.caching)
     rival = None if against is None else runs.folder_of(against)
-    own = runs.read_own_records(workdir, config) if config else None
     if data is not None:
         given = other_data.labelled(settings.source, scorer.images, model.labels)
         split = split or _usual_split(own, given, model)
@@ -106,7 +109,7 @@ def evaluate(
         was_allowed = data is None and config and config.data.allow_shared_groups
         allowed = reading.allow_shared_groups or bool(was_allowed)
         catalogue = _unseen_by_rival(rival, catalogue, split, scorer.images, allowed)
-    name = _default_name(None if data is None else catalogue.root, split, shareable)
+    name = _default_name(catalogue.root if is_given else None, split, shareable)
     folder = Path(out).expanduser() if out else workdir / name
 
     splits = {}
@@ -131,7 +134,7 @@ def evaluate(
 
 
 def _usual_split(own: Catalogue | None, data: Catalogue, model: Model) -> str:
-    if not own or own.part("test") or not fits_on_all(model):
+    if not own or own.part("test") or not (fits_on_all(model) and matching.is_copy(own, data)):
         return "test"
     has_new_images = {r.digest for r in data.records} - {r.digest for r in own.records}
     return "test" if has_new_images else "cv"
@@ -213,6 +216,12 @@ def _publish(
         )
     terminal.print_results(metrics, folder, scorer.model.labels, data.layout == synthetic.LAYOUT)
     return runs.Run(folder, metrics)
+
+
+def _lacks_a_reader(own: Catalogue, asked: Iterable[str]) -> bool:
+    kept = {key for record in own.records for key in record.metadata}
+    columns = set(map(grades.column_of, asked)) - kept
+    return any(headers.is_usual(column, "annotator") for column in columns)
 
 
 def _with_plain_columns(reading: DataConfig, columns: Iterable[str]) -> DataConfig:

@@ -42,6 +42,7 @@ def lesions(folder, count, first_seed=0):
                 "label": "cancer" if is_cancer else "naevus",
                 "group": f"{PLANTED}{first_seed + number - (number % 10 == 1)}",
                 "birads": grade,
+                "reader": grade,
                 "age": "" if number % 10 == 3 else 40 + number % 31,
             }
         )
@@ -204,6 +205,11 @@ def test_a_column_can_be_added_later_and_another_run_compared(study, tmp_path):
     cv = found.metrics["cv"]
     assert (cv["reader/opinion/auc"]["value"], cv["difference/auc"]["value"]) == (1, 0)
     assert cv["auc"]["value"] == pytest.approx(values(run)["auc"])
+
+
+def test_grades_in_a_column_called_reader_are_read_again(study, paper, tmp_path):
+    found = attnjax.evaluate(study / "run", reader="reader", out=tmp_path).metrics["cv"]
+    assert found["reader/reader/auc"]["value"] == values(paper[0])["reader/birads/auc"]
 
 
 def test_a_small_test_split_is_shown_beside_cross_validation(cv_run):
