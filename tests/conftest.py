@@ -48,12 +48,14 @@ outlines.fit_decoder = functools.partial(outlines.fit_decoder, most_steps=10)
 
 @pytest.fixture(autouse=True)
 def brief_reports(monkeypatch, request):
-    """Pictures take seconds a report, so only the shared runs and a few tests draw them all.
+    """Pictures take seconds a report, so only the shared runs and a few tests draw them all,
+    and measure a learning curve.
 
     Only tests of the data make the audit's slow search for shortcuts.
     """
     if not request.node.get_closest_marker("whole_report"):
         monkeypatch.setattr("attnjax.report.page.draw_charts", lambda *_: {})
+        monkeypatch.setattr("attnjax.workflows.fitting.learning_curve._measured", lambda *_: {})
         for draw in (gallery.gallery, gallery.outline_gallery):
             few = functools.partial(draw, most=1)
             monkeypatch.setattr(f"attnjax.workflows.reporting.{draw.__name__}", few)

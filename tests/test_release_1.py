@@ -64,7 +64,9 @@ def test_a_stored_run_is_evaluated_as_it_was():
     stored = json.loads(Path("best/metrics.json").read_text())["test"]
     run = attnjax.evaluate("best")
     for key, estimate in stored.items():
-        assert run.metrics["test"][key]["value"] == pytest.approx(estimate["value"], abs=1e-4), key
+        # For two classes, it stored twice the usual Brier score.
+        expected = estimate["value"] / 2 if key == "brier" else estimate["value"]
+        assert run.metrics["test"][key]["value"] == pytest.approx(expected, abs=1e-4), key
 
 
 def test_a_stopped_run_finishes_under_the_same_command(capsys):

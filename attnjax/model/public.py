@@ -115,8 +115,8 @@ class Model:
             `rule_out`, `temperature` and `threshold` mean nothing.
         variables: The network's weights, as a pytree of JAX arrays for `apply`.
         cv: After `attnjax.fit`, an `Estimate` for each key that a run's metrics.json has under
-            `cv`. None if the model was loaded, or was not cross-validated: only `fast` and `best`
-            are, and only with two or more groups.
+            `cv`, but for those that plan a study. None if the model was loaded, or was not
+            cross-validated: only `fast` and `best` are, and only with two or more groups.
     """
 
     def __init__(self, model: core.Model, cv: Mapping[str, Any] | None = None) -> None:

@@ -1,8 +1,6 @@
 import html
 import re
 
-import pytest
-
 from attnjax.errors import listed
 
 LETTERED = {3: "abc", 5: "ab", 6: "abc", 8: "abc", 9: "abc", 12: "abcdefg", 18: "abcdef"}
@@ -11,9 +9,8 @@ TRIPOD = {f"{item}{letter}" for item in range(1, 28) for letter in LETTERED.get(
 CLAIM = {str(item) for item in range(1, 45)}
 
 
-@pytest.mark.parametrize("kind", ["run", "cv_run", "case_run", "exam_run", "findings_run"])
-def test_every_item_is_listed_and_every_place_exists(kind, request):
-    folder = request.getfixturevalue(kind).workdir
+def test_every_item_is_listed_and_every_place_exists(each_run):
+    folder = each_run[1].workdir
     parts = (folder / "checklist.md").read_text().split("\n## ")[1:]
     answered, left = (
         [line[2:-2].split(" | ") for line in part.splitlines()[4:] if line] for part in parts

@@ -17,9 +17,8 @@ def test_the_citation_has_the_packages_version():
     assert yaml.safe_load((ROOT / "CITATION.cff").read_text())["version"] == NOW
 
 
-@pytest.mark.parametrize("kind", ["run", "cv_run", "case_run", "exam_run", "findings_run"])
-def test_each_kind_of_run_counts_what_it_fitted_on_and_what_it_scored(kind, request):
-    run = request.getfixturevalue(kind)
+def test_each_kind_of_run_counts_what_it_fitted_on_and_what_it_scored(each_run):
+    kind, run = each_run
     text = (run.workdir / "methods.md").read_text()
     records = json.loads((run.workdir / "records.json").read_text())["records"]
     sizes = Counter({row["exam"] or row["name"]: row["split"] for row in records}.values())

@@ -152,4 +152,4 @@ def test_two_runs_are_compared_and_a_prevalence_is_applied(run, data, tmp_path):
     hits, misses = 0.1 * found["sensitivity"]["value"], 0.9 * (1 - found["specificity"]["value"])
     assert found["ppv_at_prevalence"]["value"] == pytest.approx(hits / (hits + misses))
     page = (tmp_path / "report.html").read_text()
-    assert "48 images (24 groups) for training" in page.partition("Methods, ready to paste")[2]
+    assert "trained on 48 of them, and 32 served" in page.partition("Methods, ready to paste")[2]

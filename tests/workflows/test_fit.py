@@ -79,7 +79,8 @@ def test_it_gives_the_model_that_train_gives(as_arrays, once, tmp_path):
         assert (found.decision, found.unfamiliar) == (expected.decision, expected.unfamiliar)
         assert each.threshold == pytest.approx(trained.threshold, abs=1e-5)
     cv = attnjax.runs.finished(workdir).metrics["cv"]
-    values = {name: each["value"] for name, each in cv.items()}
+    of_a_study = ("planning/", "learning_curve/", "main_result")
+    values = {name: each["value"] for name, each in cv.items() if not name.startswith(of_a_study)}
     assert {name: each.value for name, each in model.cv.items()} == pytest.approx(values, abs=1e-5)
     assert model.cv["auc"].low <= model.cv["auc"].value <= model.cv["auc"].high
     assert loaded.cv is None

@@ -54,7 +54,7 @@ def test_the_figures_follow_the_decisions(results, table, prefix):
     expected = {
         "auc_among_findings": roc_auc_score(severe[has_lesion], risks[has_lesion]),
         "precision": severe[~cleared].mean(),
-        "npv": 1 - severe[cleared].mean(),
+        "npv": 1 - severe[cleared].mean() if cleared.any() else None,
         "brier": np.square(risks - severe).mean(),
     }
     found = {key: value(results, f"{prefix}severe/{key}") for key in expected}
