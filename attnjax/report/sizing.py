@@ -50,7 +50,7 @@ def of_curve(cv: Found, labels: Labels) -> str:
     if gain["low"] is not None and gain["low"] > 0:
         verdict = "so more cases will probably help"
     elif gain["high"] is not None and gain["high"] < 0.01:
-        verdict = "so more cases of the same kind will probably add little"
+        verdict = "so the curve has levelled off"
     alone = " from the image alone" * ("image_only/auc" in cv)
     return (
         f"Out of fold, the {title}{alone} is {quarter:.3f} with a quarter of the training groups, "

@@ -103,8 +103,8 @@ def cross_validation(results: Results) -> str:
     else:
         kind = f"{folds}-fold cross-validation of the development data, stratified by class"
     return (
-        f"In {kind}, the whole fit was repeated without each fold, and {scored}, by the model that "
-        "had not seen it. The figures pool these out-of-fold predictions."
+        f"In {kind}, the classifier was fitted anew without each fold, and {scored}, by the model "
+        "that had not seen it. The figures pool these out-of-fold predictions."
     )
 
 
