@@ -22,9 +22,9 @@ from attnjax.data.records import Catalogue, Record
 from attnjax.review import manifest
 from attnjax.review.comparison import Comparison
 from attnjax.review.corrections import Verdict
-from attnjax.review.workspace import Workspace
+from attnjax.review.workspace import OWN, Workspace
 from attnjax.runtime import allocator, storage
-from attnjax.web.session import OWN, Session
+from attnjax.web.session import Session
 from attnjax.workflows import retraining
 
 FLIPPED, REVIEWED = 0.1, (10, 25, 50)

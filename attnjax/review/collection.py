@@ -116,7 +116,7 @@ def _test(wanted: Filter, verdicts: Mapping[str, Verdict]) -> Callable[[Case], b
     def has_reason(case: Case) -> bool:
         if wanted.reason != DISAGREES:
             return wanted.reason in case.reasons
-        if not (case.prediction and label(case)):
+        if not (case.prediction and label(case)) or case.prediction.unfamiliar:
             return False
         found = set(findings.present(case.prediction.predicted)) - set(
             findings.unknown(label(case))

@@ -47,6 +47,8 @@ class Correction(NamedTuple):
     time: str = ""
     edit: str = ""  # The sender's name for it, so that sending it again does no harm.
     revision: int = 0  # How many lines the image and its copies have, with this one.
+    image: str = ""  # Its name.
+    line: int = 0  # In the journal.
 
     def as_json(self) -> dict[str, Any]:
         return self._asdict() | {"verdict": self.verdict.as_json() if self.verdict else None}
@@ -152,7 +154,7 @@ class Journal:
             storage.check_version(self.file, int(content["format_version"]), FORMAT_VERSION)
             verdict = content["verdict"] and read_verdict(content["verdict"])
             correction = Correction(verdict, content["reviewer"], content["time"], content["edit"])
-            return str(content["digest"]), correction
+            return str(content["digest"]), correction._replace(image=content["image"], line=number)
         except storage.NewerFormatError:
             raise
         except (ValueError, KeyError, TypeError):

@@ -120,7 +120,6 @@ def read_folder_into(images: Collection, scorer: Scorer, tested: set[str]) -> No
     images.notes += [notice.message for notice in notices if notice.severity != "info"]
     groups = of_given_files(found, guess=True)
     clusters: dict[object, int] = {}
-    clips = set(found.clips)
     folder = Folder(images.root)
     left: dict[str, list[str]] = {}
     by_exam: dict[str | Path, list[Path]] = {}
@@ -130,9 +129,6 @@ def read_folder_into(images: Collection, scorer: Scorer, tested: set[str]) -> No
     def readable() -> Iterator[list[Record]]:
         for number, files in enumerate(by_exam.values()):
             name = found.exams.get(files[0]) or folder.name(files[0])
-            if not clips.isdisjoint(files):
-                left.setdefault("Videos, which belong in Try,", []).append(name)
-                continue
             try:
                 exam = [r for f in files for r in _unlabelled(f, found, images, scorer.images)]
             except InputError as error:
@@ -155,7 +151,7 @@ def read_folder_into(images: Collection, scorer: Scorer, tested: set[str]) -> No
 def _unlabelled(
     file: Path, found: GivenFiles, images: Collection, store: ImageStore
 ) -> list[Record]:
-    """A file's image, or its slices."""
+    """A file's image, or its slices or frames."""
     exam = found.exams.get(file, "")
 
     def record(name: Path, image: Inspection) -> Record:
@@ -171,7 +167,7 @@ def _unlabelled(
             metadata=found.cells.get(file, {}),
         )
 
-    if file not in found.volumes:
+    if file not in found.volumes and file not in found.clips:
         return [record(file, store.inspect(file))]
     volume = slices.read(store, file, ())
     images.notes += [f"{exam}: {note}" for note in volume.notes]

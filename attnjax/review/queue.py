@@ -51,7 +51,7 @@ def reasons(
 ) -> dict[Reason, float]:
     """Each reason that holds, with an urgency that ranks the image among others of that reason."""
     found = {}
-    if prediction:
+    if prediction and not prediction.unfamiliar:  # Or its probabilities mean nothing.
         second, first = sorted(prediction.probabilities.values())[-2:]
         of_label = _plausibility(record.label, prediction, labels)
         if of_label < _SUSPECT_BELOW and record.label != prediction.predicted:

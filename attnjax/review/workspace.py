@@ -21,6 +21,8 @@ from attnjax.review.corrections import Journal
 from attnjax.runtime import storage
 
 FORMAT_VERSION = 1
+OWN = "own"  # This and the next name the two collections: the run's images, and a new folder's.
+NEW = "new"
 _SAMPLE = 20  # Files that are tried, to tell whether the data is where it was.
 
 

@@ -3,10 +3,11 @@
 import mimetypes
 from typing import Any
 
-from flask import Blueprint, Flask, Response, jsonify, render_template, request
+from flask import Blueprint, Flask, Response, abort, jsonify, render_template, request
 from werkzeug.exceptions import HTTPException
 
 from attnjax.errors import InputError
+from attnjax.model.core import FINDING, Model
 from attnjax.review.collection import DISAGREES, Collection
 from attnjax.review.queue import Reason
 from attnjax.web import guard, jobs, review_routes, trial_routes, trials
@@ -33,6 +34,13 @@ def create(served: Session, token: str) -> Flask:
     return app
 
 
+@home.before_app_request
+def refuse_other_runs() -> None:
+    """Another run may be served on the port that an open tab still talks to."""
+    if request.headers.get("Attnjax-Workspace", session.space.key) != session.space.key:
+        abort(421, "Another run is served here now. Serve this tab's run again, or reload.")
+
+
 @home.get("/")
 def page() -> str:
     limits = {"megabytes": trials.MAX_BYTES >> 20, "files": trials.MAX_FILES}
@@ -48,6 +56,12 @@ def use() -> dict[str, Any]:
 @home.put(f"/api/{WHICH}/folder")
 def locate(which: str) -> dict[str, Any]:
     session.locate(which, field("path"))
+    return state()
+
+
+@home.delete("/api/new/folder")
+def close_folder() -> dict[str, Any]:
+    session.close_folder()
     return state()
 
 
@@ -70,8 +84,19 @@ def cancel(name: str) -> dict[str, Any]:
     return state()
 
 
+@home.get("/api/spares/<workspace>")
+def spares(workspace: str) -> dict[str, str]:
+    """Hands back the cookies in which tabs keep unsaved work. Only this path is sent them."""
+    return {name: value for name, value in request.cookies.items() if name.startswith("spare-")}
+
+
 @home.get("/api/state")
 def state() -> dict[str, Any]:
+    with session.lock:
+        return _state()
+
+
+def _state() -> dict[str, Any]:
     space = session.space
     model = session.model
     # In this order: a job that ends meanwhile is then called running once more, and not missed.
@@ -80,6 +105,9 @@ def state() -> dict[str, Any]:
     finished = space.comparisons()
     return {
         "workspace": space.key,
+        "session": session.id,
+        "corrections": _news(),
+        "trials": [trial.listed() for trial in session.trials.all()],
         "synthetic": session.is_synthetic,
         "served": space.title,
         "model": space.choices.model,
@@ -88,6 +116,7 @@ def state() -> dict[str, Any]:
         "findings": model.labels.findings,
         "negative": model.labels.negative_classes,
         "severe": model.labels.severe_classes,
+        "rules_out": _ruled_out(model),
         "is_rough": model.is_rough,
         "can_outline": model.architecture.is_solved,
         "threshold": model.policy.threshold,
@@ -104,6 +133,24 @@ def state() -> dict[str, Any]:
             for name, made in (unfinished | finished).items()
         ],
     }
+
+
+def _news() -> dict[str, dict[str, Any]]:
+    """By digest, the corrections after the journal's line that a tab has seen in this session."""
+    is_same = request.args.get("session") == session.id
+    seen = request.args.get("line", 0, int) if is_same else 0
+    latest = session.space.journal.latest()
+    return {digest: each.as_json() for digest, each in latest.items() if each.line > seen}
+
+
+def _ruled_out(model: Model) -> list[str]:
+    """The severe classes that must be unlikely before a milder one is decided."""
+    labels = model.labels
+    return [
+        name
+        for name in labels.severe_classes
+        if (model.policy_of(FINDING + name) if labels.findings else model.policy).rules_out
+    ]
 
 
 def _counted(images: Collection) -> dict[str, Any]:

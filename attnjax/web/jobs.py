@@ -1,8 +1,9 @@
-"""Long work, in a thread of its own, which tells its progress and can be cancelled."""
+"""Long work, in the background, which tells its progress and can be cancelled."""
 
 import threading
 import traceback
 from collections.abc import Callable
+from concurrent.futures import Executor
 from typing import Any
 
 from attnjax.errors import InputError
@@ -14,15 +15,20 @@ class _CancelledError(Exception):
 
 
 class Job:
-    """It calls `work` at once. `state` is running, then done, failed or cancelled."""
+    """`state` is running, then done, failed or cancelled. With a `queue`, it waits its turn."""
 
-    def __init__(self, work: Callable[..., object], *arguments: object) -> None:
+    def __init__(
+        self, work: Callable[..., object], *arguments: object, queue: Executor | None = None
+    ) -> None:
         self.state = "running"
         self.error = ""
-        self._progress: tuple[str, int, int | None] = "Starting", 0, None
+        self._progress: tuple[str, int, int | None] = "Waiting", 0, None
         self._is_cancelled = False
-        self._thread = threading.Thread(target=self._run, args=(work, *arguments), daemon=True)
-        self._thread.start()
+        self._ended = threading.Event()
+        if queue:
+            queue.submit(self._run, work, *arguments)
+        else:
+            threading.Thread(target=self._run, args=(work, *arguments), daemon=True).start()
 
     @property
     def is_running(self) -> bool:
@@ -33,7 +39,7 @@ class Job:
         self._is_cancelled = True
 
     def wait(self, seconds: float | None = None) -> None:
-        self._thread.join(seconds)
+        self._ended.wait(seconds)
 
     def described(self) -> dict[str, Any]:
         stage, done, total = ("Stopping", 0, None) if self._is_cancelled else self._progress
@@ -42,6 +48,7 @@ class Job:
     def _run(self, work: Callable[..., object], *arguments: object) -> None:
         try:
             with console.reporting_to(self._note):
+                console.report("Starting")
                 work(*arguments)
             self.state = "done"
         except _CancelledError:
@@ -49,6 +56,8 @@ class Job:
         except Exception as error:  # The page must hear of it, whatever it is.
             self.error = in_words(error)
             self.state = "failed"
+        finally:
+            self._ended.set()
 
     def _note(self, stage: str, done: int, total: int | None) -> None:
         if self._is_cancelled:

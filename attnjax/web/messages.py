@@ -8,8 +8,9 @@ from typing import Any, cast
 from flask import Response, abort, current_app, request
 from werkzeug.local import LocalProxy
 
+from attnjax.review.workspace import NEW, OWN
 from attnjax.runtime import storage
-from attnjax.web.session import NEW, OWN, Session
+from attnjax.web.session import Session
 
 WHICH = f"<any({OWN}, {NEW}):which>"
 

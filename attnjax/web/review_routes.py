@@ -20,9 +20,9 @@ from attnjax.model.scorer import Scorer
 from attnjax.review import corrections, manifest, predictions, queue
 from attnjax.review.collection import Case, Filter
 from attnjax.review.corrections import Verdict, as_one, of_exam
+from attnjax.review.workspace import OWN
 from attnjax.web import messages, pictures, strips
 from attnjax.web.messages import field, session
-from attnjax.web.session import OWN
 
 _PAGE = 40
 _MOST_BOXES = 1000
@@ -63,7 +63,7 @@ def details(which: str, key: str) -> dict[str, Any]:
         exam = _strip(images, shown.place, prediction)
         found |= {"size": (shown.width, shown.height), "boxes": (), "exam": exam}
     found |= _maps(shown)
-    return found | {"probabilities": prediction.probabilities} if prediction else found
+    return found | _opinion(prediction) if prediction else found
 
 
 @api.get("/images/<key>/<int:number>")
@@ -87,12 +87,12 @@ def picture(which: str, key: str, number: int | None = None) -> Response:
 
 @api.get("/images/<key>/heat")
 @api.get("/images/<key>/<int:number>/heat")
-def heat(which: str, key: str, number: int | None = None) -> dict[str, str]:
+def heat(which: str, key: str, number: int | None = None) -> dict[str, pictures.Heat]:
     name = request.args.get("model", "")
     if name and name not in session.space.comparisons():
         abort(404, "There is no such run.")
     answer = _answer(Scorer(session.space.model(name)), _image(which, key, number))
-    return {"heat": pictures.heat(answer.reading.attention)}
+    return {"heat": pictures.heat(answer.reading)}
 
 
 @api.post("/images/<key>/outline")
@@ -170,7 +170,7 @@ def _of_exam(case: Case) -> queue.ImagePrediction | None:
 def _strip(
     exam: Sequence[Record], key: int, prediction: queue.ImagePrediction | None
 ) -> dict[str, Any]:
-    probabilities = prediction.of_images if prediction else None
+    probabilities = prediction.of_images if prediction and not prediction.unfamiliar else None
     sizes = [(record.width, record.height) for record in exam]
     marked = [record.is_localized for record in exam]
     strip = strips.described(session.model.labels, key, probabilities, sizes, marked)
@@ -182,15 +182,24 @@ def _strip(
 def _maps(record: Record) -> dict[str, Any]:
     try:
         answer = _answer(session.scorer, record)
-        marked = session.scorer.images.outline(record)
+        marked = pictures.marked(record)
     except InputError as error:  # It can still be left out.
         return {"error": str(error)}
-    shown = queue.ImagePrediction.of(session.model.labels, answer.decisions)
+    made = answer.decisions
+    size = record.width, record.height
+    is_outlined = made.has_lesion and not made.doubts.unfamiliar
     return {
-        "heat": pictures.heat(answer.reading.attention),
-        "mask": None if marked is None else pictures.outline(marked),
-        "probabilities": shown.probabilities,
+        "heat": pictures.heat(answer.reading),
+        "mask": marked,
+        "predicted": pictures.predicted(answer.reading, size) if is_outlined else [],
+        **_opinion(queue.ImagePrediction.of(session.model.labels, made)),
     }
+
+
+def _opinion(prediction: queue.ImagePrediction) -> dict[str, Any]:
+    """The probabilities of an unfamiliar image mean nothing."""
+    probabilities = None if prediction.unfamiliar else prediction.probabilities
+    return {"probabilities": probabilities, "is_unfamiliar": prediction.unfamiliar}
 
 
 def _answer(scorer: Scorer, record: Record) -> Answer:
@@ -208,7 +217,6 @@ def _listed(case: Case) -> dict[str, Any]:
         "label": case.record.label,
         "images": len(case.images),
         "reasons": list(case.reasons),
-        "correction": session.space.journal.of(case.record).as_json(),
     }
 
 

@@ -72,7 +72,7 @@ def _offline() -> Iterator[None]:
 
 
 def _listening(create: Callable[..., Any], asked: int | None, memory: Path) -> Any:
-    """On the run's last port if it may: a browser keeps waiting corrections by the page's port."""
+    """On the run's last port if it may, so that tabs which are still open go on working."""
     text = memory.read_text() if memory.is_file() else ""
     last = [int(text)] if text.isdecimal() else []
     for port in [asked] if asked else [*last, *[_USUAL_PORT] * (asked is None), 0]:
@@ -81,11 +81,6 @@ def _listening(create: Callable[..., Any], asked: int | None, memory: Path) -> A
         except OSError as error:
             cause = "is in use" if error.errno == errno.EADDRINUSE else "cannot be used"
             continue
-        if last and last != [int(server.effective_port)]:
-            console.say(
-                f"The page was on port {last[0]} before. If a tab there still has corrections "
-                "waiting, save them to a file in that tab, and load the file in the new one."
-            )
         storage.write_bytes(memory, str(server.effective_port).encode())
         return server
     raise InputError(f"Port {port} {cause}. Choose another --port, or 0 for any.")

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import threading
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +19,12 @@ from attnjax.review import predictions, workspace
 from attnjax.review.collection import Collection
 from attnjax.review.comparison import Comparison
 from attnjax.review.corrections import as_one
-from attnjax.review.workspace import Workspace
+from attnjax.review.workspace import NEW, OWN, Workspace
 from attnjax.web.jobs import Job
 from attnjax.web.trials import Trials
 from attnjax.workflows import retraining
 
-OWN = "own"  # This and the next name a collection, and also its job.
-NEW = "new"
-TRAINING = "training"
+TRAINING = "training"  # A job. Each collection has one too, under its own name.
 _IN_SAMPLE = (
     "This run was not cross-validated, so the model has seen these labels, and will miss most "
     "wrong ones. A run of the recipe fast or best finds more."
@@ -35,19 +34,21 @@ _IN_SAMPLE = (
 class Session:
     def __init__(self, space: Workspace) -> None:
         self.space = space
+        self.id = uuid.uuid4().hex  # It tells a tab that the server has started again.
         self.collections: dict[str, Collection] = {}
         self.jobs: dict[str, Job] = {}
         self.data: Catalogue | None = None
         self.lacking = ""  # Why the run's own images cannot be reviewed.
         self.unfinished: dict[str, Comparison] = {}
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()  # Held while the model or a collection is replaced.
         self._take_up_model()
         # It compiles now, and not for the first image.
         blank = np.zeros((self.model.image_size,) * 2 + (3,), np.uint8)
-        list(self.uploads.score([(None, Pixels(blank))]))
+        uploads = Scorer(self.model)  # It leaves no features of them in the cache.
+        list(uploads.score([(None, Pixels(blank))]))
         if self.model.architecture.is_solved:
             propose(self.scorer, blank, [Click(0.5, 0.5, True)])
-        self.trials = Trials()
+        self.trials = Trials(uploads)
         self._open_all()
 
     @property
@@ -57,11 +58,11 @@ class Session:
     def use(self, name: str) -> None:
         if name and name not in self.space.comparisons():
             raise InputError("There is no such run.")
-        with self._lock:
+        with self.lock:
             self.space.model(name)  # A damaged one must not become the choice.
             self.space.choose(model=name)
-            self.trials.clear()
             self._take_up_model()
+            self.trials.use(Scorer(self.model))
             self._open_all()
 
     def locate(self, which: str, typed: str) -> None:
@@ -69,7 +70,7 @@ class Session:
         place = Path(os.path.abspath(os.path.expanduser(typed.strip().strip("\"'"))))
         if not (typed.strip() and os.path.isdir(place)):
             raise InputError(f"{typed} is no folder on the computer that runs attnjax.")
-        with self._lock:
+        with self.lock:
             if which == NEW:
                 self.space.choose(new_images=str(place))
             else:
@@ -80,9 +81,15 @@ class Session:
                 self.space.choose(data=str(place))
             self.open(which)
 
+    def close_folder(self) -> None:
+        """Its corrections stay in the journal, and count again when it is opened again."""
+        with self.lock:
+            self.space.choose(new_images="")
+            self.open(NEW)
+
     def open(self, which: str) -> None:
         """Builds a collection afresh. Whatever needs scoring is scored in a job."""
-        with self._lock:
+        with self.lock:
             self._stop(which)
             self.collections.pop(which, None)
             if which == OWN:
@@ -95,7 +102,7 @@ class Session:
                 )
 
     def train(self) -> None:
-        with self._lock:
+        with self.lock:
             if TRAINING in self.jobs and self.jobs[TRAINING].is_running:
                 raise InputError("A retraining is running already. Wait for it, or cancel it.")
             if NEW in self.jobs and self.jobs[NEW].is_running:
@@ -132,7 +139,6 @@ class Session:
 
     def _take_up_model(self) -> None:
         self.model = self.space.model(self.space.choices.model)
-        self.uploads = Scorer(self.model)  # It leaves no features of them in the cache.
         caching = dataclasses.replace(self.space.caching, memory_cache_mb=256)
         images = ImageStore(self.model.image_size, caching, self.model.decoding, self.model.window)
         self.scorer = Scorer(self.model, self.space.caching, images=images)

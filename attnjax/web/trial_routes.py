@@ -4,9 +4,11 @@ from typing import Any
 
 from flask import Blueprint, Response, abort, request
 
+from attnjax.errors import InputError
 from attnjax.model import rows
 from attnjax.web import messages, trials
 from attnjax.web.messages import session
+from attnjax.web.trial import Trial, View
 from attnjax.web.uploads import Upload
 
 _PATIENCE = 0.5  # Seconds that an answer waits for its job, so that a photo needs no second ask.
@@ -16,25 +18,24 @@ api = Blueprint("trials", __name__, url_prefix="/api/trials")
 
 @api.post("")
 def upload() -> dict[str, Any]:
-    return _started(_received())
-
-
-@api.post("/drops/<key>/<int:number>")
-def upload_among_others(key: str, number: int) -> dict[str, Any]:
-    """What may be a slice waits for the rest of its drop, and gets an empty answer."""
-    received = _received()
-    if not received.may_be_a_slice:
-        return _started(received)
-    session.trials.hold(key, received, number)
-    return {}
+    """With a `drop`, what may be a slice waits for the rest, and gets an empty answer."""
+    request.max_content_length = trials.MAX_BYTES
+    name = request.args.get("name", "")[:255] or "upload"
+    ticket = request.args.get("ticket", "")[:64]
+    received = Upload.received(name, ticket, request.stream, session.trials.folder)
+    if (drop := request.args.get("drop")) and received.may_be_a_slice:
+        session.trials.hold(drop, received)
+        return {}
+    is_next = not any(trial.job.is_running for trial in session.trials.all())
+    trial = session.trials.add(received, _cells())
+    trial.job.wait(_PATIENCE if is_next else 0)
+    return trial.described()
 
 
 @api.post("/drops/<key>")
-def score_next(key: str) -> dict[str, Any]:
-    """One series or file of those that waited. The answer is empty once none is left."""
-    drop = session.trials.drops.get(key)
-    waiting = next(drop.uploads, None) if drop else None
-    return _started(waiting) if waiting else {}
+def release(key: str) -> dict[str, Any]:
+    session.trials.release(key, _cells())
+    return {}
 
 
 @api.delete("/drops/<key>")
@@ -45,7 +46,27 @@ def abandon(key: str) -> dict[str, Any]:
 
 @api.get("")
 def listing() -> list[dict[str, Any]]:
-    return [trial.described() for trial in list(session.trials.by_id.values())]
+    return [trial.described() for trial in _named()]
+
+
+@api.delete("")
+def remove() -> dict[str, Any]:
+    for trial in _named():
+        session.trials.remove(trial.id)
+    return {}
+
+
+@api.delete("/scoring")
+def cancel() -> dict[str, Any]:
+    for trial in _named():
+        trial.job.cancel()
+    return {}
+
+
+@api.post("/<key>/scoring")
+def score_again(key: str) -> dict[str, Any]:
+    session.trials.score_again(_trial(key).id, _cells())
+    return {}
 
 
 @api.get("/<key>")
@@ -66,18 +87,6 @@ def details(key: str, number: int) -> dict[str, Any]:
     return view.described(number) | {"heat": view.heat}
 
 
-@api.delete("")
-def clear() -> dict[str, Any]:
-    session.trials.clear()
-    return {}
-
-
-@api.delete("/<key>")
-def remove(key: str) -> dict[str, Any]:
-    session.trials.remove(key)
-    return {}
-
-
 @api.get("/predictions.csv")
 def download() -> Response:
     done = _done()
@@ -92,26 +101,34 @@ def download_exams() -> Response:
     return messages.table("exams.csv", rows.exam_header(session.model), found)
 
 
-def _received() -> Upload:
-    request.max_content_length = trials.MAX_BYTES
-    name = request.args.get("name", "")[:255] or "upload"
-    return Upload.received(name, request.stream, session.trials.folder)
+def _cells() -> dict[str, str]:
+    return {c.name: request.args.get(f"input/{c.name}", "") for c in session.model.inputs}
 
 
-def _started(received: Upload) -> dict[str, Any]:
-    cells = {c.name: request.args.get(f"input/{c.name}", "") for c in session.model.inputs}
-    return progress(session.trials.start(session.uploads, received, cells).id)
+def _ids() -> list[str] | None:
+    """A tab names the results that it shows, so that it acts on no others."""
+    return request.args["ids"].split(",") if "ids" in request.args else None
 
 
-def _done() -> list[trials.Trial]:
-    return [trial for trial in list(session.trials.by_id.values()) if trial.job.state == "done"]
+def _named() -> list[Trial]:
+    ids = _ids()
+    return [trial for trial in session.trials.all() if ids is None or trial.id in ids]
 
 
-def _trial(key: str) -> trials.Trial:
-    found = session.trials.by_id.get(key)
-    return found or abort(404, "This result was cleared. Drop the file again.")
+def _done() -> list[Trial]:
+    """A download holds every result that was asked for, or it is refused."""
+    done = [trial for trial in _named() if trial.job.state == "done"]
+    if len(done) < len(_ids() or ()):
+        raise InputError("Some of these results are gone, or are being scored again.")
+    if not done:
+        raise InputError("There is no result to download.")
+    return done
 
 
-def _view(key: str, number: int) -> trials.View:
+def _trial(key: str) -> Trial:
+    return session.trials.get(key) or abort(404, "This result is gone. Drop the file again.")
+
+
+def _view(key: str, number: int) -> View:
     views = _trial(key).views
-    return views[number] if number < len(views) else abort(404)
+    return views[number] if number < len(views) else abort(404, "This result is not ready.")

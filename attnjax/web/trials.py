@@ -1,305 +1,142 @@
-"""Files that were dropped on the page. An upload is on disk only while it is being scored."""
+"""Try's list. An upload stays on the disk while it is listed, for another model to score."""
 
-import dataclasses
-import functools
-import itertools
 import shutil
 import tempfile
-import uuid
-from collections import Counter
+import threading
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import filelock
-import numpy as np
 
-from attnjax.data.columns import clinical
-from attnjax.data.files import given
-from attnjax.data.images import decode, limits
-from attnjax.data.records import Outline
-from attnjax.data.splitting import groups
-from attnjax.decisions import rule
-from attnjax.decisions.labels import Labels
-from attnjax.decisions.patients import Patient
-from attnjax.decisions.rule import Decisions
+from attnjax.data.images import limits
 from attnjax.errors import InputError
-from attnjax.model import batching, lesions, rows, video
-from attnjax.model.core import Answer, Model
-from attnjax.model.exam_masks import VolumeMasks
 from attnjax.model.scorer import Scorer
-from attnjax.runtime import cache, console, storage
-from attnjax.web import pictures, strips
+from attnjax.runtime import cache, storage
 from attnjax.web.jobs import Job
+from attnjax.web.trial import Trial, score
 from attnjax.web.uploads import Drop, Upload
 
 MAX_BYTES = limits.MAX_BYTES
 MAX_FILES = 500
-_LONGEST_SIDE = 2048  # Of the pictures, which are held in memory.
-_MOST_STRETCHES = 12  # Of a video, to show.
-_MOST_HELD_BYTES = 2**30  # Of all pictures.
-_MOST_CLIP_BYTES = 2**27  # Of a clip with more, only the frames to look at are kept.
-_ALONE = "This is one image, and the model learned from exams. Drop a series' files together."
-
-
-class View(NamedTuple):
-    """An image, a volume's slice, or a video's frame."""
-
-    row: rows.Row
-    size: tuple[int, int]
-    picture: bytes
-    heat: str
-    outlines: list[Outline]
-
-    @classmethod
-    def of(cls, item: rows.Item, answer: Answer, row: rows.Row, picture: bytes) -> "View":
-        outlines = pictures.rings(item.outlined.mask, item.size) if item.outlined else []
-        return cls(row, item.size, picture, pictures.heat(answer.reading.attention), outlines)
-
-    @property
-    def bytes_held(self) -> int:
-        return len(self.picture) + len(self.heat)
-
-    def described(self, number: int) -> dict[str, Any]:
-        return {"number": number, "row": self.row, "size": self.size, "outlines": self.outlines}
-
-
-@dataclasses.dataclass
-class Trial:
-    name: str
-    cells: Mapping[str, str]
-    id: str = dataclasses.field(default_factory=lambda: uuid.uuid4().hex)
-    table: list[rows.Row] = dataclasses.field(default_factory=list)
-    views: list[View] = dataclasses.field(default_factory=list)
-    leading: list[int] = dataclasses.field(default_factory=list)  # The views to look at first.
-    notes: list[str] = dataclasses.field(default_factory=list)
-    parts: tuple[int, ...] = ()  # Its files' numbers in their drop.
-    is_clip: bool = False
-    is_exam: bool = False
-    exam_row: rows.Row = dataclasses.field(default_factory=dict)  # Of exams.csv.
-    strip: dict[str, Any] | None = None  # If there is a view of each of its several images.
-    headline: rows.Row | None = None  # Of a clip: what groups.csv would say of it.
-    group: str | None = None
-    severity: float | None = None  # Of its worst result. It only orders the list.
-    job: Job = dataclasses.field(init=False)
-
-    def described(self) -> dict[str, Any]:
-        job = self.job.described()
-        table = self.table if job["state"] == "done" else []
-        return {
-            "id": self.id,
-            "name": self.name,
-            "inputs": self.cells,
-            "job": job,
-            "notes": self.notes,
-            "severity": self.severity,
-            "group": None if self.group == self.name else self.group,
-            "headline": self.headline,
-            "error": table[-1].get("error", "") if table else "",
-            "decisions": Counter(row["decision"] for row in table if "decision" in row),
-            "parts": self.parts,
-            "exam_row": self.exam_row if self.is_exam and self.leading else None,
-            "exam": self.strip,
-            "views": [self.views[number].described(number) for number in self.leading],
-        }
+_MOST_HELD_BYTES = 2**30  # Of all pictures, in memory.
+_MOST_KEPT_BYTES = 2**33  # Of all uploads, on the disk.
+_MAKE_ROOM = "Download the results, then clear them."
 
 
 class Trials:
-    def __init__(self) -> None:
-        self.by_id: dict[str, Trial] = {}
-        self.drops: dict[str, Drop] = {}
+    """They are scored one at a time, in the order in which they came."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+        self._by_id: dict[str, Trial] = {}
+        self._drops: dict[str, Drop] = {}
+        self._queue = ThreadPoolExecutor(1)
+        self._lock = threading.RLock()
         uploads = cache.folder("uploads")
         _clear_abandoned(uploads)
         self.folder = Path(tempfile.mkdtemp(dir=uploads))
-        self._lock = storage.lock(self.folder)
-        self._lock.acquire()
+        self._claim = storage.lock(self.folder)
+        self._claim.acquire()
 
-    def start(self, scorer: Scorer, upload: Upload, cells: Mapping[str, str]) -> Trial:
-        held = sum(view.bytes_held for each in list(self.by_id.values()) for view in each.views)
-        if len(self.by_id) >= MAX_FILES or held >= _MOST_HELD_BYTES:
+    def all(self) -> list[Trial]:
+        with self._lock:
+            return list(self._by_id.values())
+
+    def get(self, key: str) -> Trial | None:
+        return self._by_id.get(key)
+
+    def add(self, upload: Upload, cells: Mapping[str, str]) -> Trial:
+        """A file that is listed already takes the place of its earlier result."""
+        try:
+            key = upload.identity()
+            with self._lock:
+                self._check_room(upload, [t.upload for t in self.all() if t.id != key])
+                earlier = self._by_id.get(key)
+                trial = self._start(key, upload, cells)
+        except InputError as error:
             upload.delete()
-            raise InputError(
-                f"The page holds {MAX_FILES} results, or {_MOST_HELD_BYTES >> 20} MB of their "
-                "pictures. Download them, then clear them."
-            )
-        trial = Trial(upload.name, cells, parts=upload.parts)
-        surprises = clinical.surprises(scorer.model.inputs, [(upload.name, cells)])
-        trial.notes += [*upload.notes, *(each.message for each in surprises)]
-
-        def work() -> None:
-            try:
-                _score(trial, upload, scorer)
-            finally:
-                upload.delete()
-
-        trial.job = Job(work)
-        self.by_id[trial.id] = trial
+            raise InputError(upload.renamed(str(error))) from None
+        if earlier:
+            earlier.upload.delete()
         return trial
 
-    def hold(self, key: str, upload: Upload, part: int) -> None:
-        if key not in self.drops:
-            self.drops[key] = Drop(self.folder)
-        self.drops[key].hold(upload, part)
+    def score_again(self, key: str, cells: Mapping[str, str]) -> None:
+        with self._lock:
+            if trial := self.get(key):
+                self._start(key, trial.upload, cells)
+
+    def use(self, scorer: Scorer) -> None:
+        """No result of the earlier model stays."""
+        with self._lock:
+            self._scorer = scorer
+            for trial in self.all():
+                self._start(trial.id, trial.upload, trial.cells)
+
+    def hold(self, key: str, upload: Upload) -> None:
+        with self._lock:
+            if key not in self._drops:
+                self._drops[key] = Drop(self.folder)
+            self._drops[key].hold(upload)
+
+    def release(self, key: str, cells: Mapping[str, str]) -> None:
+        """Scores each series and each other file that was held."""
+        drop = self._drops.get(key)
+        if not drop:
+            raise InputError("The server no longer holds these files. Drop them again.")
+        try:
+            for upload in drop.uploads():
+                self.add(upload, cells)
+        finally:
+            self.abandon(key)
 
     def abandon(self, key: str) -> None:
-        if drop := self.drops.pop(key, None):
+        if drop := self._drops.pop(key, None):
             drop.delete()
 
     def remove(self, key: str) -> None:
-        if trial := self.by_id.pop(key, None):
+        with self._lock:
+            trial = self._by_id.pop(key, None)
+        if trial:
             trial.job.cancel()
-            trial.job.wait()
-
-    def clear(self) -> None:
-        for key in list(self.drops):
-            self.abandon(key)
-        for key in list(self.by_id):
-            self.remove(key)
+            trial.upload.delete()
 
     def close(self) -> None:
-        self.clear()
-        self._lock.release()
+        for trial in self.all():
+            self.remove(trial.id)
+        self._queue.shutdown()
+        self._claim.release()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _start(self, key: str, upload: Upload, cells: Mapping[str, str]) -> Trial:
+        if earlier := self.get(key):
+            earlier.job.cancel()
+        trial = Trial(key, upload, cells)
+        trial.job = Job(self._score, trial, self._scorer, queue=self._queue)
+        self._by_id[key] = trial
+        return trial
+
+    def _score(self, trial: Trial, scorer: Scorer) -> None:
+        if sum(view.bytes_held for each in self.all() for view in each.views) >= _MOST_HELD_BYTES:
+            raise InputError(
+                f"The page holds {_MOST_HELD_BYTES >> 30} GB of pictures. {_MAKE_ROOM}"
+            )
+        score(trial, scorer)
+
+    def _check_room(self, upload: Upload, others: list[Upload]) -> None:
+        kept = upload.size + sum(each.size for each in others)
+        if len(others) >= MAX_FILES or kept > _MOST_KEPT_BYTES:
+            raise InputError(
+                f"The page holds {MAX_FILES} results, or {_MOST_KEPT_BYTES >> 30} GB of files. "
+                f"{_MAKE_ROOM}"
+            )
 
 
 def _clear_abandoned(uploads: Path) -> None:
-    """What a killed server was scoring. A living one holds its folder's lock."""
+    """What a killed server held. A living one holds its folder's lock."""
     for marker in uploads.glob("*/.lock"):
         try:
             filelock.FileLock(marker).acquire(blocking=False).lock.release()
         except filelock.Timeout:
             continue
         shutil.rmtree(marker.parent, ignore_errors=True)
-
-
-def _score(trial: Trial, upload: Upload, scorer: Scorer) -> None:
-    model = scorer.model
-    sources = given.gather(list(map(str, upload.names)))
-    file = sources.files[0]
-    sources = sources._replace(cells={file: trial.cells})
-    trial.is_clip = bool(sources.clips)
-    trial.is_exam = bool(sources.exams)
-    group = groups.of_given_files(sources).get(file)
-    trial.group = trial.name if group == str(file) else group
-    own = {"exam": trial.name, "group": trial.group}
-    gatherer = _Clip(trial, model, file) if trial.is_clip else _Still(trial, model, file)
-    scored = rows.scored_rows(scorer, sources)
-    for item, answer, row in console.track(scored, None, "Scoring frames"):
-        row |= own | _renamed(row, upload, "image", "error")
-        trial.table.append(row)
-        gatherer.add(item, answer, row)
-        if exam := item.exam:
-            trial.exam_row = exam.row | own | _renamed(exam.row, upload, "key_image", "error")
-            trial.notes += item.notes
-            if exam.answer:
-                gatherer.conclude(exam.key, exam.answer)
-    if len(trial.views) == trial.exam_row["images"] > 1:
-        trial.strip = _strip(model.labels, trial.views, trial.leading[0])
-
-
-def _renamed(row: rows.Row, upload: Upload, *columns: str) -> rows.Row:
-    return {column: upload.renamed(row[column]) for column in columns if column in row}
-
-
-def _strip(labels: Labels, views: list[View], key: int) -> dict[str, Any]:
-    probabilities = np.array([[view.row[f"p_{name}"] for name in labels.classes] for view in views])
-    sizes = [view.size for view in views]
-    return strips.described(labels, key, probabilities, sizes, [bool(v.outlines) for v in views])
-
-
-class _Still:
-    """One image, or the slices of one volume."""
-
-    def __init__(self, trial: Trial, model: Model, file: Path) -> None:
-        self._trial = trial
-        self._model = model
-        self._file = file
-        self._masks = VolumeMasks()
-
-    def add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
-        if item.geometry:
-            self._masks.add(item)
-            self._trial.views.append(_frame(item, answer, row))
-        elif not item.error:
-            picture = pictures.original(self._file, self._model.decoding, _LONGEST_SIDE)
-            self._trial.views.append(View.of(item, answer, row, picture))
-
-    def conclude(self, key: int, exam: Answer) -> None:
-        trial = self._trial
-        trial.severity = _severity(self._model.labels, exam.decisions)
-        if self._masks:
-            (mask,) = self._masks.values()
-            trial.exam_row |= mask.sizes()._asdict()
-        elif self._model.exam_pooling:
-            trial.notes.append(_ALONE)
-        trial.leading = [key]
-
-
-class _Clip:
-    """One video's frames, gathered as they stream by."""
-
-    def __init__(self, trial: Trial, model: Model, file: Path) -> None:
-        self._trial = trial
-        self._model = model
-        self._file = file
-        self._patient = Patient(model.labels, model.pooling)
-        self._review = video.Review(trial.name, model.labels)
-        self._bytes = 0
-
-    def add(self, item: rows.Item, answer: Answer, row: rows.Row) -> None:
-        rows.add_to(self._patient, self._model, item, answer)
-        if item.error:
-            return
-        draw = functools.cache(functools.partial(_frame, item, answer, row))
-        self._review.add(item.time or 0, answer.decisions, draw)
-        if self._bytes <= _MOST_CLIP_BYTES:
-            self._trial.views.append(draw())
-            self._bytes += draw().bytes_held
-
-    def conclude(self, key: int, exam: Answer) -> None:
-        trial = self._trial
-        labels = self._model.labels
-        made = batching.rows(self._patient.decided(), 0)
-        trial.headline = rule.cells(labels, made)
-        trial.severity = _severity(labels, made)
-        stretches = self._review.stretches
-        flagged = [each.frame for each in stretches[:_MOST_STRETCHES]]
-        frames = list(dict.fromkeys([key, *flagged]))
-        note = "It opens on its key frame."
-        if flagged:
-            note += (
-                f" Flagged stretches: {len(stretches)}. The most severe frame of the top "
-                f"{len(flagged)} is listed."
-            )
-        elif labels.can_clear:
-            note += " No frame is flagged."
-        if len(trial.views) < len(self._review.scores):
-            kept = self._review.pictures
-            trial.views = [kept.get(frame) or self._key_view(key, exam) for frame in frames]
-            frames = list(range(len(frames)))
-            note += " It is too long to go through here. The CSV has every frame."
-        trial.leading = frames
-        trial.notes.append(note)
-
-    def _key_view(self, key: int, exam: Answer) -> View:
-        """It is decoded again, since only the clip's end tells which frame that is."""
-        frames = given.frames(self._file, self._model.decoding)
-        _, picture = next(itertools.islice(frames, key, None))
-        row = self._trial.table[key]
-        view = _frame(rows.Item(self._file, picture, picture.size), exam, row)
-        if not row["diameter_px"]:
-            return view
-        mask = lesions.mask(exam.reading.outline, picture.size)
-        return view._replace(outlines=pictures.rings(mask, picture.size))
-
-
-def _severity(labels: Labels, made: Decisions) -> float:
-    """By the decision's class, and then by the score. A review comes just after the most severe."""
-    rank = labels.ranks[made.decision] if made.decision >= 0 else labels.ranks.max() - 0.5
-    return float(2 * rank + labels.suspicion(made.probabilities) / 2)
-
-
-def _frame(item: rows.Item, answer: Answer, row: rows.Row) -> View:
-    assert item.picture is not None
-    picture = pictures.jpeg(decode.shrink(item.picture, _LONGEST_SIDE))
-    return View.of(item, answer, row, picture)

@@ -9,8 +9,10 @@ from typing import IO, NamedTuple
 
 from attnjax.data import volumes
 from attnjax.data.images import decode, limits
+from attnjax.data.store import file_digest
 from attnjax.errors import InputError
 from attnjax.runtime import storage
+from attnjax.runtime.cache import digest
 
 _MOST_HELD_BYTES = 4 * limits.MAX_BYTES
 _SUFFIX = re.compile(r"(\.nii)?\.[a-z0-9]{1,10}\Z", re.IGNORECASE | re.ASCII)
@@ -22,11 +24,12 @@ class Upload(NamedTuple):
     name: str
     folder: Path
     names: dict[Path, str]  # What the user calls each file.
-    parts: tuple[int, ...] = ()  # Their numbers among the files that were dropped together.
+    size: int  # In bytes.
+    tickets: tuple[str, ...] = ()  # By which the tab that sent the files knows them.
     notes: tuple[str, ...] = ()
 
     @classmethod
-    def received(cls, name: str, body: IO[bytes], within: Path) -> "Upload":
+    def received(cls, name: str, ticket: str, body: IO[bytes], within: Path) -> "Upload":
         suffix = _SUFFIX.search(name)  # All that a name may decide.
         folder = Path(tempfile.mkdtemp(dir=within))
         file = folder / f"upload{suffix[0] if suffix else ''}"
@@ -36,7 +39,11 @@ class Upload(NamedTuple):
         except OSError:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        return cls(name, folder, {file: name})
+        return cls(name, folder, {file: name}, file.stat().st_size, (ticket,))
+
+    def identity(self) -> str:
+        """Of its name and its bytes, so no restart can give it to another patient."""
+        return digest(ascii((self.name, sorted(map(file_digest, self.names)))))[:16]
 
     @property
     def may_be_a_slice(self) -> bool:
@@ -59,21 +66,21 @@ class Drop:
 
     def __init__(self, within: Path) -> None:
         self._folder = Path(tempfile.mkdtemp(dir=within))
-        self._held: dict[Path, tuple[int, str]] = {}  # Each file's number and name.
+        self._held: dict[Path, tuple[str, str]] = {}  # Each file's ticket and name.
         self._bytes = 0
-        self.uploads = self._sorted()  # Nothing is sorted before the first is taken.
 
-    def hold(self, upload: Upload, part: int) -> None:
+    def hold(self, upload: Upload) -> None:
         (file,) = upload.names
-        self._bytes += file.stat().st_size
+        self._bytes += upload.size
         if self._bytes <= _MOST_HELD_BYTES:
-            self._held[file.rename(self._folder / f"upload-{part}.dcm")] = part, upload.name
+            held = file.rename(self._folder / f"upload-{len(self._held)}.dcm")
+            self._held[held] = upload.tickets[0], upload.name
         upload.delete()
 
     def delete(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def _sorted(self) -> Iterator[Upload]:
+    def uploads(self) -> Iterator[Upload]:
         if self._bytes > _MOST_HELD_BYTES:  # A part of a series must not stand for the whole.
             raise InputError(
                 f"Together they are over the limit of {_MOST_HELD_BYTES >> 20} MB. "
@@ -94,6 +101,7 @@ class Drop:
 
     def _taken(self, name: str, files: tuple[Path, ...], notes: tuple[str, ...]) -> Upload:
         folder = Path(tempfile.mkdtemp(dir=self._folder.parent))
-        parts, names = zip(*map(self._held.pop, files), strict=True)
+        tickets, names = zip(*map(self._held.pop, files), strict=True)
         moved = [file.rename(folder / file.name) for file in files]
-        return Upload(name, folder, dict(zip(moved, names, strict=True)), parts, notes)
+        size = sum(file.stat().st_size for file in moved)
+        return Upload(name, folder, dict(zip(moved, names, strict=True)), size, tickets, notes)

@@ -1,14 +1,13 @@
-"""What the page's button does: a new run from the corrections, compared with the model before."""
+"""What the page's button does: a new run from the corrections, compared with the model in use."""
 
 import contextlib
 import copy
 import dataclasses
-import datetime
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from attnjax import lineage, runs
+from attnjax import lineage
 from attnjax.config import Config, DataConfig, recipes
 from attnjax.data import dataset
 from attnjax.data.files.accounting import Account
@@ -17,13 +16,13 @@ from attnjax.data.records import Catalogue, Record, exams, units
 from attnjax.data.store import is_intact
 from attnjax.decisions.labels import Labels
 from attnjax.errors import InputError, some
-from attnjax.evaluation import summary
-from attnjax.evaluation.scores import score
 from attnjax.model.scorer import Scorer
-from attnjax.review import comparison, manifest, predictions
+from attnjax.review import comparison, lessons, manifest, predictions
+from attnjax.review.card import Card
 from attnjax.review.comparison import Comparison
-from attnjax.review.corrections import Correction, Verdict, as_one, of_exam
-from attnjax.review.workspace import Workspace
+from attnjax.review.corrections import Correction, as_one, of_exam
+from attnjax.review.lessons import Lesson
+from attnjax.review.workspace import NEW, OWN, Workspace
 from attnjax.runtime import console, storage
 from attnjax.workflows.adapting.adapt import Adaptation
 from attnjax.workflows.train import Retraining, train_from
@@ -36,24 +35,49 @@ Show = Callable[[str, Comparison], None]
 def learn(space: Workspace, own: Sequence[Record], new: Sequence[Record], show: Show) -> None:
     """Learns from all corrections: those of the run's own images, and then a new folder's.
 
-    It always starts from the served run, so pressing the button again counts nothing twice.
+    It always starts from the served run, so pressing the button again counts nothing twice. Only
+    the last model that it makes gets a card.
     """
-    latest = space.journal.latest()
-    base = ""
+    card = Card(space, [*own, *new])
     at_home, at_the_site = (
-        any(of_exam(exam, latest).verdict for exam in exams(records)) for records in (own, new)
+        any(of_exam(exam, card.corrections).verdict for exam in exams(records))
+        for records in (own, new)
     )
-    if at_home or not new:
-        base = retrain(space, show)
-    is_adapted = space.unadapted(space.choices.model) != space.choices.model
-    if new and (at_the_site or is_adapted or not at_home):
-        adapt_to(space, new, base)
+    is_adapted = space.unadapted(card.against) != card.against
+    if not (new and (at_the_site or is_adapted or not at_home)):
+        retrain(space, show, card)
+    elif not at_home:
+        _adapt(space, new, "", card)
+    else:
+        with _kept_if_whole(space.new_run("retrained")) as folder:
+            _train(space, folder, card, lambda _: None)
+            try:
+                _adapt(space, new, folder.name, card)
+            except InputError as error:  # What it learned at home is still worth offering.
+                card.warnings.append(f"It could not be adapted to the new folder. {error}")
+                comparison.write(card.of_run(folder), folder)
 
 
-def retrain(space: Workspace, show: Show) -> str:
+def retrain(space: Workspace, show: Show, card: Card | None = None) -> str:
     """Trains the run's recipe again, and names the new run. `show` gets the comparison early."""
+    card = card or Card(space)
+    early = []
+
+    def compare(after: Scorer) -> None:
+        if card.test:  # Scores out of fold can be read only from the finished run.
+            early.append(card.of_run(folder, after))
+            show(folder.name, early[0])
+
+    with _kept_if_whole(space.new_run("retrained")) as folder:
+        _train(space, folder, card, compare)
+        comparison.write(early[0] if early else card.of_run(folder), folder)
+    return folder.name
+
+
+def _train(
+    space: Workspace, folder: Path, card: Card, once_it_decides: Callable[[Scorer], None]
+) -> None:
     data = space.records()
-    base = space.unadapted(space.choices.model)
     assert space.config is not None
     if space.config.name == "adapted":
         raise InputError(
@@ -65,7 +89,7 @@ def retrain(space: Workspace, show: Show) -> str:
     tested = {record.digest for record in test}
     untested = (e for e in exams(data.development) if not predictions.is_tested(e, tested))
     reviewable = {as_one(exam).digest for exam in untested}
-    corrections = {key: each for key, each in space.journal.latest().items() if key in reviewable}
+    corrections = {key: each for key, each in card.corrections.items() if key in reviewable}
     used = dataclasses.replace(data, records=(*data.development, *test))
     corrected = _corrected(used, corrections, space.served.labels)
     counts = dataclasses.replace(corrected, records=tuple(corrected.development)).counts().values()
@@ -73,56 +97,42 @@ def retrain(space: Workspace, show: Show) -> str:
     if gone := [name for name in needed if not any(row[name] for row in counts)]:
         raise InputError(f"No image of {some(sorted(gone))} is left to learn from. Keep some.")
     config = _config(space.config, data, space.served.labels)
-    notes = [_changes(data.development, corrections)]
+    card.lessons[folder] = Lesson(OWN, data.development, corrections)
     if not config.train.map_weight:
-        notes.append("This recipe does not learn from boxes, so only the labels counted.")
-    before = Scorer(space.model(base), space.caching)
-    made = []
-
-    def compare(after: Scorer) -> None:
-        lead, said, figures = _on_test_images(before, after, test)
-        made.append(Comparison(base, False, _now(), [*lead, *notes, said], figures))
-        show(folder.name, made[0])
-
-    with _kept_if_whole(space.new_run("retrained")) as folder:
-        storage.mark_output(folder)
-        train_from(config, folder, Retraining(corrected, space.served, compare))
-        own, _ = lineage.read(folder, before.images)
-        inherited, gaps = lineage.read(space.path(base), before.images)
-        lineage.write(folder, own | inherited, gaps)
-        comparison.write(made[0], folder)
-    return folder.name
+        card.notes.append("This recipe does not learn from boxes, so only the labels counted.")
+    storage.mark_output(folder)
+    train_from(config, folder, Retraining(corrected, space.served, once_it_decides))
+    images = card.in_use.scorer.images
+    own, _ = lineage.read(folder, images)
+    inherited, gaps = lineage.read(space.path(space.unadapted(card.against)), images)
+    lineage.write(folder, own | inherited, gaps)
 
 
-def adapt_to(space: Workspace, records: Sequence[Record], base: str) -> None:
+def _adapt(space: Workspace, records: Sequence[Record], base: str, card: Card) -> None:
     """Fits a model to new images: by the labels that they were given, or else without any."""
     labels = space.served.labels
-    root = Path(space.choices.new_images)
+    root = Path(card.new_images)
     images = Catalogue(root, "reviewed images", labels.classes, tuple(records), {}, ())
-    corrections = space.journal.latest()
-    kept = [r for exam in exams(records) if not _is_left_out(exam, corrections) for r in exam]
+    kept = [r for exam in exams(records) if not _is_left_out(exam, card.corrections) for r in exam]
     if not kept:
         raise InputError("The new folder has no image to adapt to.")
-    labelled = _corrected(images, corrections, labels)
+    labelled = _corrected(images, card.corrections, labels)
+    lesson = Lesson(NEW, records, card.corrections)
     with _kept_if_whole(space.new_run("adapted")) as folder:
         adaptation = Adaptation(space.path(base), DataConfig(path=str(root)), folder)
         if labelled.records:
-            site = dataset.from_records(labelled, adaptation.scorer.images)
-            metrics = adaptation.with_labels(site).metrics["cv"]
+            adaptation.with_labels(dataset.from_records(labelled, adaptation.scorer.images))
+            card.lessons[folder] = lesson
         else:
-            adaptation.without_labels(_as_given(kept))
-        before = space.model(base)
-        after = space.model(folder.name)
-        notes = list(after.provenance.adaptations[len(before.provenance.adaptations) :])
-        figures = []
-        if labelled.records:
-            learned = runs.read_records(folder)
-            lead = comparison.decisions(metrics, before, after, learned.development)
-            notes = [*lead, *notes, *_how_it_was_measured(learned)]
-            figures = comparison.rows(metrics)
-        else:
-            notes.append("Without labels, nothing measures whether this helps. Label about 50.")
-        comparison.write(Comparison(base, True, _now(), notes, figures), folder)
+            videos = {str(r.path): lessons.VIDEO for r in kept if _is_frame(r)}
+            adaptation.without_labels(_as_given([r for r in kept if not _is_frame(r)]))
+            causes = videos | lessons.named_causes(adaptation.screened)
+            card.omissions += lesson.omissions_without_labels(causes)
+        comparison.write(card.of_run(folder, adapted_from=base), folder)
+
+
+def _is_frame(record: Record) -> bool:
+    return record.frame is not None and record.pixel_mm is None
 
 
 def _as_given(records: Sequence[Record]) -> GivenFiles:
@@ -158,19 +168,6 @@ def _is_severe(label: str, labels: Labels) -> bool:
     return bool(label) and labels.is_severe[labels.indices([label])[0]]
 
 
-def _how_it_was_measured(site: Catalogue) -> list[str]:
-    unseen = "their patients" if any(record.group for record in site.records) else "them"
-    caveat = "No patients are known, which may flatter it. " * (unseen == "them")
-    count = len(exams(site.development))
-    unit = units(site.development)
-    return [
-        *(f"Warning: {each.message}" for each in site.notices if each.severity != "info"),
-        f"Both models are scored against your labels on these {count} {unit}, the "
-        f"new one without having seen {unseen}. {caveat}The queue favours hard {unit}. Adapting "
-        "does not move the maps or the outlines.",
-    ]
-
-
 def _config(original: Config, data: Catalogue, labels: Labels) -> Config:
     """The run's, for records whose labels, marks and split are already settled."""
     config = copy.deepcopy(original)
@@ -190,44 +187,6 @@ def _config(original: Config, data: Catalogue, labels: Labels) -> Config:
     return config
 
 
-def _on_test_images(
-    before: Scorer, after: Scorer, test: Sequence[Record]
-) -> tuple[list[str], str, list[dict[str, object]]]:
-    if not test:
-        return [], "The run has no test images, so nothing can show fairly whether this helped.", []
-    then, now = (score(scorer, test, with_outlines=False) for scorer in (before, after))
-    figures = summary.estimates(now) | summary.compared(now, then)
-    said = (
-        f"Both models are scored on the same {len(exams(test))} test {units(test)}. These are "
-        "never in the queue or in training, and keep their labels, so agreeing with the model "
-        "cannot raise a score."
-    )
-    lead = comparison.decisions(figures, before.model, after.model, test)
-    return lead, said, comparison.rows(figures)
-
-
-def _changes(records: Sequence[Record], corrections: Mapping[str, Correction]) -> str:
-    pairs = [(e, v) for e in exams(records) if (v := of_exam(e, corrections).verdict)]
-    kept = [(exam, verdict) for exam, verdict in pairs if not verdict.left_out]
-    return (
-        f"{units(records).capitalize()} reviewed: {len(pairs)}."
-        f" With a new label: {sum(exam[0].label != v.label for exam, v in kept)}."
-        f" With new boxes: {sum(_has_new_boxes(exam, v) for exam, v in kept)}."
-        f" With an outline: {sum(_has_outlines(v) for _, v in kept)}."
-        f" Left out: {len(pairs) - len(kept)}."
-    )
-
-
-def _has_new_boxes(exam: Sequence[Record], verdict: Verdict) -> bool:
-    if len(exam) == 1:
-        return exam[0].boxes != verdict.boxes and not verdict.outlines
-    return any(exam[m.place].boxes != m.boxes and not m.outlines for m in verdict.images)
-
-
-def _has_outlines(verdict: Verdict) -> bool:
-    return bool(verdict.outlines) or any(marks.outlines for marks in verdict.images)
-
-
 def _is_left_out(exam: Sequence[Record], corrections: Mapping[str, Correction]) -> bool:
     verdict = of_exam(exam, corrections).verdict
     return bool(verdict and verdict.left_out)
@@ -240,10 +199,6 @@ def _check_intact(records: Sequence[Record]) -> None:
             f"{len(changed)} {units(records)} are missing or changed: {some(changed, 3)}. "
             "Put them back, or leave them out in Review."
         )
-
-
-def _now() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 
 
 @contextlib.contextmanager

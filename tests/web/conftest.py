@@ -1,5 +1,6 @@
 import contextlib
 import shutil
+import socket
 import threading
 
 import pytest
@@ -13,6 +14,20 @@ from attnjax.web.session import Session
 TOKEN = "the-token"
 # It must reach nothing but the page.
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+DESKTOP = {"width": 1280, "height": 720}
+
+
+def while_up(served):
+    """A connection that the browser opened ahead outlasts its server, and must get no answer."""
+    own = served.app
+
+    def answer(environ, start):
+        if served.server and served.app is own:
+            return own(environ, start)
+        environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
+        raise ConnectionResetError
+
+    return answer
 
 
 class Served:
@@ -20,11 +35,38 @@ class Served:
 
     def __init__(self, workdir):
         self.workdir = workdir
-        self.session = Session(Workspace(workdir))
+        self.server = None
+        self._start()
+
+    def _start(self):
+        self.session = Session(Workspace(self.workdir))
         self.app = app.create(self.session, TOKEN)
         self.client = self.app.test_client()
         self.client.get(f"/?token={TOKEN}")
         self.settle()
+
+    def listen(self, port=0):
+        """For a browser. Gives the link."""
+        if not self.server:
+            self.server = make_server("127.0.0.1", port, while_up(self), threaded=True)
+            self.port = self.server.port
+            self._thread = threading.Thread(target=self.server.serve_forever, args=(0.02,))
+            self._thread.start()
+        return f"http://127.0.0.1:{self.port}/?token={TOKEN}"
+
+    def stop(self):
+        if self.server:
+            server, self.server = self.server, None
+            server.shutdown()
+            self._thread.join()
+        self.session.close()
+
+    def restart(self, *, moves=False):
+        """Only what is on the disk stays. If it `moves`, another program has taken its port."""
+        self.stop()
+        self._start()
+        with socket.create_server(("127.0.0.1", self.port if moves else 0)):
+            return self.listen(0 if moves else self.port)
 
     def ask(self, route, method="GET", status=200, /, **content):
         answer = self.client.open(f"/api/{route}", method=method, json=content)
@@ -60,7 +102,7 @@ def serve(tmp_path):
         def start(workdir):
             if not workdir.is_relative_to(tmp_path):
                 workdir = shutil.copytree(workdir, tmp_path / workdir.name)
-            stack.callback((served := Served(workdir)).session.close)
+            stack.callback((served := Served(workdir)).stop)
             return served
 
         yield start
@@ -71,31 +113,54 @@ def served(serve, cv_run):
     return serve(cv_run.workdir)
 
 
+class Tabs:
+    """One window's. A new window or tab costs as much as a test, so tests take turns with them."""
+
+    def __init__(self, context):
+        self.context = context
+        self.faults = []
+        self.idle = []
+        context.on("weberror", lambda event: self.faults.append(event.error.stack))
+        context.on("request", lambda r: "//127.0.0.1:" in r.url or self.faults.append(r.url))
+        context.on("dialog", lambda dialog: dialog.accept())
+
+    def open(self, link):
+        page = self.idle.pop() if self.idle else self.context.new_page()
+        page.goto(link)
+        return page
+
+    def close(self, page):
+        """To the page, that is the end of its tab."""
+        if page.url.startswith("http:"):
+            page.evaluate("""() => {
+                Storage.prototype.setItem = () => {};
+                sessionStorage.clear();
+                localStorage.clear();
+            }""")
+        page.unroute_all(behavior="ignoreErrors")
+        page.goto("about:blank")
+        page.set_viewport_size(DESKTOP)
+        self.idle.append(page)
+
+
 @pytest.fixture(scope="module")
-def browser():
+def tabs():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
         flags = [f"--disable-{name}" for name in QUIET]
-        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+        yield Tabs(browser.new_context(viewport=DESKTOP))
+        browser.close()
 
 
 @pytest.fixture
-def visit(browser):
-    """Opens a page. A script's error, or a request to any other address, fails the test."""
-    faults = []
-    with contextlib.ExitStack() as stack:
-
-        def open_page(served, step, **options):
-            server = make_server("127.0.0.1", 0, served.app, threaded=True)
-            threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-            stack.callback(server.shutdown)
-            home = f"http://127.0.0.1:{server.port}/"
-            page = stack.enter_context(browser.new_context(**options)).new_page()
-            page.on("pageerror", lambda error: faults.append(error.stack))
-            page.on("request", lambda r: home in r.url or faults.append(r.url))
-            page.goto(f"{home}?token={TOKEN}#{step}")
-            return page
-
-        yield open_page
+def visit(tabs):
+    """Opens a tab. A script's error, or a request to any other host, fails the test."""
+    yield lambda served, step: tabs.open(f"{served.listen()}#{step}")
+    for page in tabs.context.pages:
+        if page not in tabs.idle:
+            tabs.close(page)
+    tabs.context.clear_cookies()
+    faults, tabs.faults = tabs.faults, []
     assert not faults

@@ -17,7 +17,7 @@ from tests import samples
 from tests.data.images.test_video import clip
 from tests.samples import rows
 from tests.volume_samples import MARKER, marked_points, nifti, scan, series
-from tests.web.gestures import drag, named, on_screen, press, reviewing, save, until
+from tests.web.gestures import drag, on_screen, pick, press, reviewing, save
 from tests.web.test_routes import download, upload
 
 AROUND_MARKER = [[[13, 17, 16, 17, 16, 20, 13, 20]]]
@@ -74,8 +74,8 @@ def test_retraining_and_the_manifest_keep_exams_whole(served, tmp_path):
     served.ask("training", "POST")
     state = served.settle()
     assert state["jobs"]["training"]["error"] == ""
-    said = " ".join(state["runs"][0]["notes"])
-    assert "Exams reviewed: 3. With a new label: 1. With new boxes: 1." in said
+    said = str(state["runs"][0])
+    assert "Exams reviewed: 3. Learned from: 2. With a new label: 1. With new boxes: 1." in said
     assert "the same 12 test exams" in said and re.search(r"Missed cancer exams: \d of 6,", said)
     retrained = runs.read_records(served.workdir / "review" / "retrained-1")
     assert [r.name for r in retrained.left_out] == [r.name for r in old[dropped["name"]]]
@@ -88,6 +88,18 @@ def test_retraining_and_the_manifest_keep_exams_whole(served, tmp_path):
 
     served.ask("model", "PUT", name="retrained-1")  # It has no stored scores of what was left out.
     assert served.ask(f"own/images/{dropped['id']}")["exam"]["images"][0]["score"] is not None
+
+
+def test_a_new_folders_video_is_an_exam(served, tmp_path):
+    (tmp_path / "new").mkdir()
+    clip(tmp_path / "new" / "clip.mp4", 5)
+    served.ask("new/folder", "PUT", path=str(tmp_path / "new"))
+    assert served.settle()["collections"]["new"]["notes"] == []
+    (item,) = served.images("new")
+    assert served.client.get(f"/api/new/images/{item['id']}/4/picture").mimetype == "image/jpeg"
+    served.correct(item, "new", label="cancer", images=[{"place": 3, "boxes": [[2, 3, 9, 8]]}])
+    exported = samples.read(download(served, "new/manifest.csv", tmp_path / "manifest.csv"))
+    assert [record.boxes for record in exported.records] == [(), (), (), ((2, 3, 9, 8),), ()]
 
 
 def test_a_new_folders_volumes_are_exported_with_their_marks(served, tmp_path):
@@ -139,7 +151,7 @@ def test_it_adapts_to_a_new_folders_exams(served, tmp_path, is_labelled):
     served.ask("training", "POST")
     state = served.settle()
     assert state["jobs"]["training"]["error"] == ""
-    assert ("these 24 exams" in str(state["runs"][0]["notes"])) == is_labelled
+    assert ("these 24 exams" in str(state["runs"][0]["places"])) == is_labelled
 
 
 def test_the_downloads_are_what_predict_writes(served, tmp_path, monkeypatch):
@@ -171,7 +183,7 @@ def test_try_joins_a_series_and_goes_through_its_slices(visit, served, tmp_path)
     assert of_series["p_cancer"] == pytest.approx(of_volume["p_cancer"], abs=1e-5)
     key = of_series["key_frame"]
     assert (of_series["exam"], of_series["key_image"]) == ("IM1.dcm (Chest)", files[key].name)
-    until(page, lambda: not list(served.session.trials.folder.glob("tmp*")))
+    assert len(list(served.session.trials.folder.glob("tmp*"))) == 2  # The drop's own is gone.
 
     is_at(page, "try", key)
     page.focus("#try-tab .viewport")
@@ -191,8 +203,7 @@ def test_try_joins_a_series_and_goes_through_its_slices(visit, served, tmp_path)
 def test_review_marks_several_slices_and_saves_them_at_once(visit, served):
     page = reviewing(visit, served)
     item = served.images(query="label=normal")[0]
-    page.locator("#queue button").nth(served.images().index(item)).click()
-    named(page, item)
+    pick(page, served, item)
     press(page, "1", "Home")  # The classes are cancer and normal.
     expect(page.locator("#review-tab .where")).to_contain_text("Image 1 of")
     drag(page, (10, 10), (20, 20))
@@ -210,14 +221,19 @@ def test_review_marks_several_slices_and_saves_them_at_once(visit, served):
     assert page.locator("#review-tab .picture").bounding_box()["width"] > 1.2 * width
     page.mouse.click(*on_screen(page, 24, 20))
     expect(page.locator("#accept")).to_be_enabled()
-    press(page, "PageDown")  # Leaving a slice accepts its outline.
+    press(page, "PageDown")
+    is_at(page, "review", 3)
+    expect(page.locator("#box-hint")).to_contain_text("An outline waits to be accepted on image 3.")
+    press(page, "PageUp")
+    is_at(page, "review", 2)
+    press(page, "a", "PageDown")
     is_at(page, "review", 3)
     drag(page, (20, 15), (26, 21))
     press(page, "PageUp")
     is_at(page, "review", 2)
     press(page, "u")
     is_at(page, "review", 3)
-    assert page.locator("#review-tab .marked").get_attribute("d").count("M") == 2
+    expect(page.locator("#review-tab .marked")).to_have_attribute("d", re.compile("^(M[^M]+){2}$"))
     save(page)
     (verdict,) = served.verdicts()
     outlined = Marks(2, (), verdict.images[1].outlines)

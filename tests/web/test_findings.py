@@ -19,7 +19,12 @@ def test_review_has_a_tick_box_for_each_finding(visit, serve, findings_run):
     expect(line).to_have_js_property("indeterminate", True)
     press(page, "2", "1", "1")
     expect(none).to_be_checked()
-    press(page, "u", "u", "u", "4")
+    press(page, "u", "u", "u")
+    shared = page.locator("#review-tab .heat").get_attribute("src")
+    page.select_option("#review-tab .finding", "Nodule")
+    expect(page.locator("#review-tab .heat")).not_to_have_attribute("src", shared)
+    expect(page.locator("#review-tab .heat")).to_have_css("opacity", "0.45")
+    nodule.click()  # The keys go on working from a tick box.
     expect(nodule).to_be_checked()
     expect(none).not_to_be_checked()
     press(page, "Enter")

@@ -22,8 +22,10 @@ from tests.data.images.test_video import clip
 from tests.web.gestures import (
     cut_off,
     drag,
+    look_again,
     named,
     on_screen,
+    overflow,
     press,
     reviewing,
     save,
@@ -55,6 +57,14 @@ def test_try_reads_the_fields_and_keeps_names_as_text(visit, serve, case_run, ca
     samples.command("predict", case_run.workdir, table, f"--out={tmp_path / 'out'}")
     (expected,) = samples.rows(tmp_path / "out" / "predictions.csv")
     assert float(row["p_ill"]) == pytest.approx(float(expected["p_ill"]), abs=1e-6)
+    expect(page.locator("#result")).to_contain_text(re.compile(r"The chance of .* is \d+"))
+    expect(page.locator("#result")).to_contain_text(re.compile(r"Longest diameter: \d+ pixels"))
+    expect(page.locator("#try-tab .outlines path").first).to_be_visible()
+    page.reload()
+    page.locator("#clinical").get_by_label("smoker").select_option("no")
+    page.click("text=Score with the fields")
+    expect(page.locator("#result dd").first).to_have_text("no")
+    expect(page.locator("#trials li")).to_have_count(2)
     page.click("#clear")
     expect(page.locator("#try-empty")).to_be_visible()
 
@@ -75,11 +85,16 @@ def test_a_dropped_video_can_be_cancelled(visit, served, tmp_path, monkeypatch):
             console.report("Scoring frames", 1)
 
     monkeypatch.setattr("attnjax.model.rows.scored_rows", endless)
+    page.click("text=Remove")
+    expect(page.locator("#try-empty")).to_be_visible()
     page.evaluate(drop, content)
     expect(page.locator("#uploading")).to_contain_text("Scoring frames")
     page.click("#uploading button")
     expect(page.locator("#uploading")).to_be_hidden()
-    assert len(served.ask("trials")) == page.locator("#trials li").count() == 1
+    expect(page.locator("#result")).to_contain_text("Not scored. It was cancelled.")
+    monkeypatch.undo()
+    page.click("text=Score again")
+    expect(page.locator("#trials li")).to_contain_text(["(video, 6 frames)"])
 
 
 def test_a_clips_headline_is_predicts_and_its_worst_frame_leads(visit, serve, cv_run, tmp_path):
@@ -168,8 +183,10 @@ def test_no_script_sets_a_handler_that_could_cancel_its_event():
 
 
 def test_one_finger_draws_and_two_zoom(visit, served):
-    page = reviewing(visit, served, has_touch=True, viewport={"width": 820, "height": 1180})
+    page = reviewing(visit, served)
+    page.set_viewport_size({"width": 820, "height": 1180})
     session = page.context.new_cdp_session(page)
+    session.send("Emulation.setTouchEmulationEnabled", {"enabled": True, "maxTouchPoints": 2})
 
     def touch(*moments):
         screens = [[on_screen(page, *pixel) for pixel in fingers] for fingers in moments]
@@ -179,17 +196,26 @@ def test_one_finger_draws_and_two_zoom(visit, served):
                 "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points}
             )
 
-    page.tap("#labels >> text=red")
+    page.click("#labels >> text=red")
     unmark(page)
     width = page.locator("#review-tab .picture").bounding_box()["width"]
     touch([(20, 20), (28, 20)], [(16, 20), (32, 20)])
     zoomed = page.locator("#review-tab .picture").bounding_box()["width"]
     assert zoomed / width == pytest.approx(2, abs=0.05)
     touch([(20, 16)], [(30, 24)])
-    page.tap("#save")
+    button = page.locator("#save").bounding_box()
+    tap = [{"x": button["x"] + 20, "y": button["y"] + 20}]
+    session.send("Input.dispatchTouchEvent", {"type": "touchStart", "touchPoints": tap})
+    session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     until(page, served.verdicts)
     assert served.verdicts() == [Verdict("red", ((20, 16, 30, 24),))]
-    assert page.evaluate("document.documentElement.scrollWidth") <= 820
+    page.click("#filtering summary")
+    for width, height in (820, 1180), (1024, 768), (360, 740):
+        page.set_viewport_size({"width": width, "height": height})
+        assert not overflow(page)
+        for field in page.locator("#filters select").all():
+            assert field.bounding_box()["width"] > 120  # "To review" and "File name" are whole.
+    session.detach()
 
 
 def test_an_edit_outlasts_a_lost_server_a_reload_and_a_full_disk(visit, served, monkeypatch):
@@ -197,7 +223,6 @@ def test_an_edit_outlasts_a_lost_server_a_reload_and_a_full_disk(visit, served, 
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     page = reviewing(visit, served)
-    page.on("dialog", lambda dialog: dialog.accept())
     cut_off(page)
     press(page, "x")
     expect(page.locator("#offline")).to_contain_text("does not answer")
@@ -208,44 +233,16 @@ def test_an_edit_outlasts_a_lost_server_a_reload_and_a_full_disk(visit, served, 
         page.reload()
         expect(page.locator("#unsent")).to_contain_text("No space left")
         assert served.verdicts() == []
+    look_again(page)
     expect(page.locator("#unsent")).to_be_hidden()
     assert [verdict.left_out for verdict in served.verdicts()] == [True]
 
 
-@pytest.mark.parametrize("choice", ["Keep theirs", "Replace with mine"])
-def test_another_tabs_correction_is_asked_about(visit, served, choice):
-    page = reviewing(visit, served)
-    served.correct(served.images()[0], label="blue", boxes=[[1, 2, 9, 9]])
-    press(page, "x")
-    expect(page.locator("#conflict")).to_contain_text("blue, 1 box")
-    expect(page.locator("#conflict figure img")).to_have_count(2)
-    expect(page.locator("#conflict figure").first.locator(".box")).to_have_count(1)
-    press(page, "Escape")
-    page.click(f"text={choice}")
-    settle(page)
-    assert [verdict.left_out for verdict in served.verdicts()] == ["mine" in choice]
-    press(page, "u")  # It takes back this tab's own save unasked, and no other.
-    if "mine" in choice:
-        until(page, lambda: served.verdicts() == [None])
-    expect(page.locator("#conflict")).to_be_visible(visible="theirs" in choice)
-
-
-def test_filter_retrain_and_switch(visit, served):
-    page = reviewing(visit, served)
+def test_the_filter_narrows_the_queue_and_can_be_cleared(visit, served):
+    page = visit(served, "review")
     page.click("#filtering summary")
     type_into(page.locator("#filters [name=value]"), "no such name")
     page.click("text=Clear the filter")
     page.select_option("#filters [name=label]", "red")
     expect(page.locator("#count")).to_contain_text("The filter finds 24")
     expect(page.locator("#labels :checked")).to_have_value("red")
-    page.focus("#review-tab .viewport")
-    save(page)
-    page.click("nav >> text=Retrain")
-    page.get_by_role("button", name="Retrain").click()
-    expect(page.locator(".run table")).to_contain_text("Pointing", timeout=120_000)
-    lead = r"Missed red images: \d+ of 12, against \d+ before. Others cleared: .* Sent to review"
-    expect(page.locator(".run p").first).to_contain_text(re.compile(lead))
-    expect(page.locator(".run")).to_contain_text("The threshold for a finding")
-    expect(page.locator(".pairs .layers")).to_have_count(2)
-    page.click(".run >> text=Use this model")
-    expect(page.locator("#model-name")).to_have_text("retrained-1")

@@ -45,6 +45,7 @@ def digests(folder):
 def test_strangers_are_refused_on_every_route(served):
     image = served.images()[0]["id"]
     values = {"which": "own", "key": image, "number": 0, "name": "own", "filename": "main.js"}
+    values["workspace"] = served.session.space.key
     adapter, stranger = served.app.url_map.bind(""), served.app.test_client()
     for rule in served.app.url_map.iter_rules():
         method = min(rule.methods - {"HEAD", "OPTIONS"})
@@ -73,7 +74,9 @@ def test_the_download_is_what_predict_writes(served, kinds, tmp_path, monkeypatc
         assert list(ours) == list(theirs)
         for name, value in theirs.items():
             assert ours[name] == value or float(ours[name]) == pytest.approx(float(value), abs=1e-6)
-    assert not list(served.session.trials.folder.rglob("*.mp4"))
+    served.ask("trials", "DELETE")
+    assert not list(served.session.trials.folder.rglob("upload*"))
+    served.ask("trials/predictions.csv", "GET", 400)
 
 
 def test_bad_uploads_are_named_and_large_ones_refused_unread(served, tmp_path):
@@ -151,8 +154,8 @@ def test_one_retraining_learns_at_home_and_at_the_new_site(served, tmp_path):
     for image in served.images("new"):
         served.correct(image, "new", label=truth[image["name"]])
     served.ask("training", "POST")
-    made = [(run["name"], run["base"]) for run in served.settle()["runs"]]
-    assert sorted(made) == [("adapted-1", "retrained-1"), ("retrained-1", "")]
+    made = [(run["name"], run["base"], run["against"]) for run in served.settle()["runs"]]
+    assert made == [("adapted-1", "retrained-1", "")]
 
 
 def test_clicks_add_to_an_outline_and_take_from_it(served):

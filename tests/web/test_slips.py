@@ -14,6 +14,8 @@ from tests import samples
 from tests.web.gestures import (
     cut_off,
     drag,
+    hold,
+    let_go,
     named,
     on_screen,
     press,
@@ -23,19 +25,8 @@ from tests.web.gestures import (
     type_into,
     unmark,
     until,
+    use_the_newest,
 )
-
-
-def hold(page, pattern):
-    """Keeps these requests waiting, until the list that it returns is let go."""
-    page.route(pattern, lambda route: held.append(route))
-    return (held := [])
-
-
-def let_go(page, pattern, held):
-    for route in held:
-        route.continue_()
-    page.unroute(pattern)
 
 
 def first_with_a_box(page, served):
@@ -103,15 +94,17 @@ def test_a_draft_is_never_called_saved_and_outlasts_a_reload(visit, served):
     expect(page.locator("#saving")).to_have_text("Not reviewed yet.")
     assert served.verdicts() == [Verdict("blue", tuple(map(tuple, image["boxes"])))]
     page.locator("#queue button").first.click()
-    expect(page.locator("#saving")).to_have_text("Saved.")
+    expect(page.locator("#saving")).to_have_text("Saved as shown.")
 
 
-def test_waiting_corrections_travel_to_another_port_in_a_file(visit, served, tmp_path):
+def test_waiting_corrections_travel_to_another_browser_in_a_file(visit, tabs, served, tmp_path):
     page = reviewing(visit, served)
     cut_off(page)
     press(page, "x")
     with page.expect_download() as download:
         page.click("text=Save them to a file")
+    tabs.close(page)
+    tabs.context.clear_cookies()
     other = visit(served, "review")
     expect(other.locator("#case-name")).not_to_be_empty()
     other.set_input_files("#waiting-file", samples.write(tmp_path / "notes.json", "[]"))
@@ -119,20 +112,6 @@ def test_waiting_corrections_travel_to_another_port_in_a_file(visit, served, tmp
     other.set_input_files("#waiting-file", download.value.path())
     until(other, served.verdicts)
     assert [verdict.left_out for verdict in served.verdicts()] == [True]
-
-
-def test_try_explains_its_decision_and_keeps_a_result_until_the_next(visit, serve, case_run, cases):
-    page = visit(serve(case_run.workdir), "try")
-    page.locator("#clinical").get_by_label("smoker").select_option("yes")
-    page.set_input_files("#files", cases / "003.png")
-    expect(page.locator("#result")).to_contain_text(re.compile(r"The chance of .* is \d+"))
-    expect(page.locator("#result")).to_contain_text(re.compile(r"Longest diameter: \d+ pixels"))
-    expect(page.locator("#try-tab .outlines path").first).to_be_visible()
-    page.route("**/api/trials?*", lambda route: route.abort())
-    page.evaluate("async () => { while (await fetch('/api/trials?').catch(() => null)); }")
-    page.click("text=Score with the fields")
-    expect(page.locator("#trials li")).to_have_count(2)
-    expect(page.locator("#trials li").first).not_to_contain_text("Not scored")
 
 
 def test_a_click_outlines_the_lesion_and_it_is_exported_as_a_mask(visit, served, tmp_path):
@@ -177,13 +156,15 @@ def test_a_new_folder_keeps_its_patients_copies_and_warnings(visit, serve, cv_ru
     for count in (1, 2):  # It can be pressed again, and starts afresh each time.
         page.click("#learn")
         expect(page.locator(".run table")).to_have_count(count, timeout=120_000)
-        page.click(".run >> text=Use this model")
+        use_the_newest(page)
         expect(page.locator("#model-name")).to_have_text(f"adapted-{count}")
         served.settle()
     expect(page.locator(".run").first).to_contain_text("without having seen their patients")
     expect(page.locator(".run").first).not_to_contain_text("Passed over")
     again, once = served.ask("state")["runs"]
-    assert again["rows"] == once["rows"] and again["base"] == ""
+    assert (again["base"], again["against"]) == ("", "adapted-1")
+    for now, then in zip(again["rows"], once["rows"], strict=True):
+        assert now["before"]["value"] == now["after"]["value"] == then["after"]["value"]
 
 
 @pytest.mark.parametrize("folder", ["vgg", "vgg/model"])

@@ -4,11 +4,12 @@ import { $, el, fill, place } from "./dom.js";
 import { ARROWS, clamp } from "./viewer.js";
 
 const CORNERS = ["0,1", "2,1", "0,3", "2,3"]; // Which of a box's numbers each handle moves.
-const SLIP = 5; // A pointer that moves fewer of the screen's pixels has only tapped.
+const SLIP = { touch: 12, other: 5 }; // A pointer that moves fewer of the screen's pixels has only tapped.
 
 export class BoxEditor {
   #boxes = [];
   #selected = -1;
+  #drawn = null;
 
   /** `onChange` gets each finished edit, and answers by calling `show`. */
   constructor(viewer, { onChange, onSelect, onTap }) {
@@ -21,12 +22,22 @@ export class BoxEditor {
     return this.#selected >= 0;
   }
 
-  show(boxes, { isNewImage = false } = {}) {
+  /** The same boxes leave the layer alone, so that news from the server disturbs no drag. */
+  show(boxes) {
+    const drawn = JSON.stringify([boxes, this.viewer.size]);
+    if (drawn === this.#drawn) return;
+    this.#drawn = drawn;
+    this.viewer.cancelDrag();
     const hadFocus = this.layer.contains(document.activeElement);
     this.#boxes = boxes;
     fill(this.layer, boxes.map((box, index) => this.#element(box, index)));
-    this.#select(isNewImage || this.#selected >= boxes.length ? -1 : this.#selected);
+    this.#highlight(this.#selected < boxes.length ? this.#selected : -1);
     if (hadFocus) this.#focus();
+  }
+
+  letGo() {
+    if (this.layer.contains(document.activeElement)) this.viewer.port.focus({ preventScroll: true });
+    this.#select(-1);
   }
 
   add() {
@@ -74,11 +85,13 @@ export class BoxEditor {
     const index = found < 0 ? this.#boxes.length : found;
     const before = this.#boxes[found] ?? [...start, ...start];
     const corner = found < 0 ? "2,3" : press.target.dataset.corner;
+    // A tap that selects a box, or lets go of one, does nothing else.
+    const onlySelects = found !== this.#selected;
     let after = null;
     this.#select(found);
     const move = (event) => {
       const moved = Math.hypot(event.clientX - press.clientX, event.clientY - press.clientY);
-      if (!after && moved < SLIP) return;
+      if (!after && moved < (SLIP[press.pointerType] ?? SLIP.other)) return;
       const by = this.viewer.pixelAt(event).map((pixel, axis) => pixel - start[axis]);
       const moving = corner?.split(",").map(Number);
       after = corner
@@ -87,11 +100,15 @@ export class BoxEditor {
       if (!this.layer.children[index]) this.layer.append(this.#element(after, index));
       place(this.layer.children[index], after, this.viewer.size);
     };
-    const cancel = () => after && this.show(this.#boxes);
+    const cancel = () => {
+      if (!after) return;
+      if (found < 0) this.layer.children[index].remove();
+      else place(this.layer.children[index], before, this.viewer.size);
+    };
     const end = () => {
-      if (!after) this.onTap(press);
-      else if (after[0] < after[2] && after[1] < after[3]) this.#put(index, after);
-      else cancel();
+      if (!after) return onlySelects || this.onTap(press);
+      cancel(); // What is kept of it comes back through `show`.
+      if (after[0] < after[2] && after[1] < after[3]) this.#put(index, after);
     };
     return { move, cancel, end };
   }
@@ -113,9 +130,13 @@ export class BoxEditor {
   }
 
   #select(index) {
+    this.#highlight(index);
+    this.onSelect();
+  }
+
+  #highlight(index) {
     this.#selected = index;
     [...this.layer.children].forEach((box, n) => box.classList.toggle("selected", n === index));
-    this.onSelect();
   }
 
   #focus() {

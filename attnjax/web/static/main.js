@@ -5,6 +5,7 @@ import { startRetrain } from "./retrain.js";
 import { startReview } from "./review.js";
 import { complain, onState, refresh, request, state } from "./server.js";
 import { startTry } from "./try.js";
+import { startWork } from "./work.js";
 
 history.replaceState(null, "", `/${location.hash}`); // The cookie holds the token from here on.
 
@@ -42,6 +43,10 @@ await new Promise((ready) => {
   onState(ready);
   refresh();
 });
+// A browser slows the timers of a tab that is out of sight.
+on(document, "visibilitychange", () => document.hidden || refresh());
+on(window, "focus", () => refresh());
+await startWork();
 startTry();
-startReview();
 startRetrain();
+await startReview();

@@ -1,127 +1,116 @@
-// Corrections on their way. Each stays in the browser's storage until the server has it on disk.
+// Sends the tab's letters. Each stays among its work until the server has it on disk.
 
 import { $, button, counted, download, el, fill, fillOnChange, notice, on } from "./dom.js";
 import { firstMarked, thumbnail } from "./marks.js";
-import { ask, complain, state } from "./server.js";
+import { ask, complain, learn, onState, refresh, savedOf } from "./server.js";
+import { isSame, verdictInWords } from "./verdicts.js";
+import { changed, onWork, work } from "./work.js";
 
-const RETRY = 2000; // Milliseconds.
+const errors = new WeakMap(); // Why each letter's last try failed.
+let isSending = false;
+let onConflict = null;
 
-export function verdictInWords(verdict, isExam) {
-  if (!verdict || verdict.left_out) return verdict ? "left out" : "no correction";
-  if (verdict.images?.length) return `${verdict.label}, marks changed on ${counted(verdict.images.length, "image")}`;
-  if (isExam) return verdict.label;
-  const outlines = verdict.outlines?.length;
-  const boxes = (verdict.boxes.length || !outlines) && counted(verdict.boxes.length, "box");
-  return [verdict.label, boxes, outlines && counted(outlines, "outline")].filter(Boolean).join(", ");
+export const letterOf = ({ digest }) => work.letters.findLast((letter) => letter.digest === digest);
+
+/** The verdict that stands once this tab's saves have arrived. */
+export const verdictOf = (image) => (letterOf(image) ?? savedOf(image)).verdict;
+
+/** `listener` gets a letter that lost to another tab's save or replaced it, that save, and which. */
+export function startOutbox(listener) {
+  onConflict = listener;
+  onWork(warn);
+  onState(send);
+  on(window, "beforeunload", (event) => work.letters.length && event.preventDefault());
 }
 
-export class Outbox {
-  #prefix = `attnjax/${state.workspace}/`;
-  #letters = [];
-  #isSending = false;
+/** The letter has the image's subject, a `verdict`, and the one that it goes `over`. */
+export function post(letter) {
+  const edit = crypto.randomUUID();
+  adopt([{ ...letter, edit, reviewer: $("#reviewer").value }]);
+  return edit;
+}
 
-  /** `onSettled` gets a letter that has left, and the image's correction as it now stands. */
-  constructor(onSettled) {
-    this.onSettled = onSettled;
-    const kept = Object.keys(localStorage).filter((key) => key.startsWith(this.#prefix));
-    this.#letters = kept.map((key) => JSON.parse(localStorage[key])).sort((a, b) => a.time - b.time);
-    on($("#load"), "click", () => $("#waiting-file").click());
-    on($("#waiting-file"), "change", ({ target }) => this.#load(target.files[0]).finally(() => (target.value = "")));
-    setInterval(() => this.#send(), RETRY);
-    this.#send();
-  }
+export function adopt(letters) {
+  if (!letters.length) return;
+  work.letters.push(...letters.filter(({ edit }) => !work.letters.some((other) => other.edit === edit)));
+  changed();
+  send();
+}
 
-  get size() {
-    return this.#letters.length;
-  }
+/** Says whether the reviewer has a name, and else asks for it. */
+export function isSigned() {
+  const field = $("#reviewer");
+  const hasName = Boolean(field.value.trim());
+  complain(hasName ? "" : "Type your name as the reviewer first, in Review. It is saved with each correction.");
+  if (!hasName) field.focus();
+  return hasName;
+}
 
-  /** The newest that is waiting for an image, or for a copy of it. */
-  find(digest) {
-    return this.#letters.findLast((letter) => letter.digest === digest);
-  }
-
-  post(letter) {
-    const [edit, time] = [crypto.randomUUID(), performance.timeOrigin + performance.now()];
-    this.#keep({ ...letter, edit, time, follows: this.find(letter.digest)?.edit });
-    this.#send();
-  }
-
-  #keep(letter) {
-    localStorage[this.#prefix + letter.edit] = JSON.stringify(letter);
-    this.#letters.push(letter);
-  }
-
-  #saveToFile() {
-    const corrections = this.#letters.map(({ error, ...letter }) => letter);
-    download("waiting-corrections.json", new Blob([JSON.stringify({ format_version: 1, corrections })]));
-  }
-
-  async #load(file) {
-    const content = await file.text().then(JSON.parse).catch(() => null);
-    const isLetter = (each) => /^(own|new)\/images\/\w+$/.test(each?.path) && typeof each.edit === "string";
-    if (content?.format_version !== 1 || !content.corrections?.every?.(isLetter)) {
-      return complain(`${file.name} is not a file of corrections that this page saved.`);
-    }
-    content.corrections.filter(({ edit }) => !(this.#prefix + edit in localStorage)).forEach((each) => this.#keep(each));
-    this.#send();
-  }
-
-  async #send() {
-    if (this.#isSending) return;
-    this.#isSending = true;
-    const stuck = new Set(); // An image's letters go in order, and hold up no other image's.
-    for (let letter; (letter = this.#letters.find(({ path }) => !stuck.has(path)));) {
-      try {
-        this.#drop(letter, await this.#deliver(letter));
-      } catch (error) {
-        letter.error = error;
-        stuck.add(letter.path);
-      }
-    }
-    this.#isSending = false;
-    this.#warn();
-  }
-
-  async #deliver(letter) {
-    for (;;) {
-      try {
-        return await ask(letter.path, "PUT", letter);
-      } catch (error) {
-        if (error.status !== 409) throw error;
-        const theirs = error.content;
-        const isSettled = !(this.#prefix + letter.edit in localStorage); // By another tab.
-        const isOwn = letter.follows === theirs.edit;
-        if (isSettled || !(isOwn || await prefersMine(letter, theirs))) return theirs;
-        letter.seen = theirs.revision;
-      }
+async function send() {
+  if (isSending || !work.letters.length) return;
+  isSending = true;
+  const stuck = new Set(); // An image's letters go in order, and hold up no other image's.
+  let hasSent = false;
+  for (let letter; (letter = work.letters.find(({ digest }) => !stuck.has(digest)));) {
+    try {
+      await deliver(letter);
+      drop(letter);
+      hasSent = true;
+    } catch (error) {
+      errors.set(letter, error);
+      stuck.add(letter.digest);
     }
   }
+  isSending = false;
+  warn();
+  if (hasSent) await refresh();
+}
 
-  #drop(letter, correction) {
-    this.#letters = this.#letters.filter((other) => other !== letter);
-    localStorage.removeItem(this.#prefix + letter.edit);
-    this.onSettled(letter, correction);
-  }
-
-  #warn() {
-    const failed = this.#letters.filter((letter) => letter.error);
-    const refused = failed.filter(({ error }) => [400, 404].includes(error.status));
-    const cause = failed.find((letter) => !refused.includes(letter))?.error;
-    const discard = (letter) => {
-      this.#drop(letter, null);
-      this.#warn();
-    };
-    fillOnChange($("#unsent"), [this.size, failed.map(({ error }) => error.message)], () => [
-      cause && notice("warning", `Not saved yet: ${counted(this.size, "correction")}. `,
-        !cause.isOffline && `${cause.message} `, "This browser keeps your work, and keeps trying.",
-        button("Save them to a file", () => this.#saveToFile())),
-      refused.map((letter) => notice("warning",
-        el("span", {}, `${letter.name} is not saved. ${letter.error.message}`),
-        button("Discard the correction", () => discard(letter)))),
-    ]);
+async function deliver(letter) {
+  for (;;) {
+    const theirs = savedOf(letter);
+    if (theirs.edit === letter.edit) return; // Only the answer was lost.
+    if (![letter.over, letter.verdict].some((known) => isSame(known, theirs.verdict))) {
+      if (letterOf(letter) !== letter) return; // The question is about the newest.
+      const isReplaced = await prefersMine(letter, theirs);
+      onConflict(letter, theirs, isReplaced);
+      if (!isReplaced) return;
+      letter.over = theirs.verdict;
+    }
+    try {
+      return learn(letter.digest, await ask(letter.path, "PUT", { ...letter, seen: theirs.revision }));
+    } catch (error) {
+      if (error.status !== 409 || !learn(letter.digest, error.content)) throw error;
+    }
   }
 }
 
+function drop(letter) {
+  work.letters = work.letters.filter((other) => other !== letter);
+  changed();
+}
+
+function warn() {
+  const failed = work.letters.filter((letter) => errors.has(letter));
+  const refused = failed.filter((letter) => [400, 404].includes(errors.get(letter).status));
+  const cause = errors.get(failed.find((letter) => !refused.includes(letter)));
+  const key = [work.letters.length, failed.map((letter) => [letter.edit, errors.get(letter).message])];
+  fillOnChange($("#unsent"), key, () => [
+    cause && notice("warning",
+      el("span", {}, `Not saved yet: ${counted(work.letters.length, "correction")}. `,
+        !cause.isOffline && `${cause.message} `, "This browser keeps your work, and keeps trying."),
+      button("Save them to a file", saveToFile)),
+    refused.map((letter) => notice("warning",
+      el("span", {}, `${letter.name} is not saved. ${errors.get(letter).message}`),
+      button("Discard the correction", () => drop(letter)))),
+  ]);
+}
+
+function saveToFile() {
+  download("waiting-corrections.json", new Blob([JSON.stringify({ format_version: 1, corrections: work.letters })]));
+}
+
+/** Neither answer is the default, since the next Enter may already be on its way. */
 async function prefersMine(letter, theirs) {
   const dialog = $("#conflict");
   const when = new Date(theirs.time).toLocaleString();
@@ -132,8 +121,7 @@ async function prefersMine(letter, theirs) {
     el("div", { className: "versions" },
       version(`${theirs.reviewer}, ${when}`, theirs.verdict), version("Yours", letter.verdict)));
   dialog.returnValue = "";
-  // Escape chooses neither, and must not throw the edit away.
-  while (!dialog.returnValue) {
+  while (!dialog.returnValue) { // Escape chooses neither.
     dialog.showModal();
     await new Promise((closed) => on(dialog, "close", closed, { once: true }));
   }

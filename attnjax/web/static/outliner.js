@@ -1,63 +1,53 @@
 // Proposes a lesion's outline from clicks. One outside the proposal adds to it, and one inside takes from it.
 
-import { $, el, fill, place } from "./dom.js";
+import { $, el, place } from "./dom.js";
 import { outlined } from "./marks.js";
 import { ask } from "./server.js";
+import { changed, put, work } from "./work.js";
 
 const DOUBLE_CLICK = 400; // Milliseconds.
+let lastTap = null;
 
-export class Outliner {
-  /** The outlines that wait to be accepted. */
-  proposal = [];
-  isWaiting = false;
-  #clicks = [];
-  #accepted = [];
-  #last = null;
+export const proposalAt = ({ digest }, at) => work.proposals[digest]?.[at];
 
-  /** `onChange` hears whenever the proposal changes. */
-  constructor(viewer, onChange) {
-    Object.assign(this, { viewer, onChange, layer: $(".drawn", viewer.root) });
-  }
+/** The steps to undo hold the earlier ones, so none is changed in place. */
+export function setProposal({ digest }, at, proposal) {
+  const all = { ...work.proposals[digest] };
+  put(all, at, proposal);
+  put(work.proposals, digest, Object.keys(all).length && all);
+}
 
-  /** Whether a box holds a click that added to the proposal. */
-  covers([left, top, right, bottom]) {
-    return this.#clicks.some(([x, y, adds]) => adds && left <= x && x <= right && top <= y && y <= bottom);
-  }
+export const drawn = ({ clicks, outlines }, size) => [
+  outlined(outlines, size, "proposal"),
+  clicks.map(([x, y, adds]) => place(el("i", { className: adds ? "adds" : "takes" }), [x, y, x, y], size)),
+];
 
-  show(accepted = this.#accepted) {
-    this.#accepted = accepted;
-    const { size } = this.viewer;
-    fill(this.layer, outlined(accepted, size), outlined(this.proposal, size, "proposal"),
-      this.#clicks.map(([x, y, adds]) => place(el("i", { className: adds ? "adds" : "takes" }), [x, y, x, y], size)));
-  }
+/** Whether a box holds a click that added to the proposal. */
+export const covers = ({ clicks }, [left, top, right, bottom]) =>
+  clicks.some(([x, y, adds]) => adds && left <= x && x <= right && top <= y && y <= bottom);
 
-  clear() {
-    [this.#clicks, this.proposal, this.isWaiting] = [[], [], false];
-    this.show();
-  }
+export function isSecondTap(event) {
+  const last = lastTap;
+  lastTap = event;
+  const distance = last && Math.hypot(event.clientX - last.clientX, event.clientY - last.clientY);
+  return last && event.timeStamp - last.timeStamp < DOUBLE_CLICK && distance < 5;
+}
 
-  async click(path, event) {
-    const { timeStamp, clientX, clientY, shiftKey } = event;
-    const last = this.#last;
-    this.#last = event;
-    if (last && timeStamp - last.timeStamp < DOUBLE_CLICK && Math.hypot(clientX - last.clientX, clientY - last.clientY) < 5) return;
-    await this.add(path, this.viewer.pixelAt(event), shiftKey);
-  }
-
-  async add(path, [x, y], takes = false) {
-    if (!(x >= 0 && y >= 0 && x <= this.viewer.size[0] && y <= this.viewer.size[1])) return;
-    const isInside = [...this.layer.querySelectorAll(".proposal path")].some((shape) => shape.isPointInFill(new DOMPoint(x, y)));
-    const clicks = this.#clicks = [...this.#clicks, [x, y, !this.#clicks.length || !(takes || isInside)]];
-    this.isWaiting = true;
-    this.show();
-    this.onChange();
-    try {
-      const { outlines } = await ask(`${path}/outline`, "POST", { clicks });
-      if (clicks === this.#clicks) this.proposal = outlines; // Or else it was overtaken, or cleared.
-    } finally {
-      if (clicks === this.#clicks) this.isWaiting = false;
-      this.show();
-      this.onChange();
-    }
+/** The answer goes to the image that was clicked on, whichever is shown by then. */
+export async function propose(image, at, [x, y], takes) {
+  const before = proposalAt(image, at);
+  const shapes = $("#review-tab .proposal")?.children ?? [];
+  const isInside = [...shapes].some((shape) => shape.isPointInFill(new DOMPoint(x, y)));
+  const clicks = [...before?.clicks ?? [], [x, y, !before || !(takes || isInside)]];
+  const waiting = { clicks, outlines: before?.outlines ?? [] };
+  setProposal(image, at, waiting);
+  changed();
+  try {
+    Object.assign(waiting, await ask(`${image.path}/${at}/outline`, "POST", { clicks }));
+  } catch (error) {
+    if (proposalAt(image, at) === waiting) setProposal(image, at, before);
+    throw error;
+  } finally {
+    changed();
   }
 }

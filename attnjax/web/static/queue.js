@@ -1,13 +1,14 @@
 // The list beside the image: its source, its filters, and the next images, fetched ahead.
 
 import { $, button, counted, el, fill, fillOnChange, notice, on, option, showProgress } from "./dom.js";
-import { ask, blobAddress, onState, refresh, state } from "./server.js";
+import { ask, blobAddress, change, onState, state } from "./server.js";
 
 const AHEAD = 2;
 const KEPT = 8; // Images held in memory.
 
 export class Queue {
   items = [];
+  isLoading = true;
   #count = 0;
   #isWhole = true;
   #columns = {};
@@ -19,13 +20,12 @@ export class Queue {
     Object.assign(this, { onLoad, onPick, summary });
   }
 
-  /** Apart from the constructor, since `onLoad` may be called at once, and may ask for the queue. */
-  start() {
+  start(which = state.has_records ? "own" : "new") {
     const filters = $("#filters");
     const [bar, notes] = [el("div"), el("div")];
     fill($("#scoring"), bar, notes);
     fill(filters.label, option("", "Any"), state.classes.map((name) => option(name)));
-    if (!state.has_records) $("#source").value = "new";
+    $("#source").value = which;
     let [typing, shown] = [0, null];
     on(filters, "submit", (event) => event.preventDefault());
     on(filters, "input", ({ target }) => {
@@ -36,12 +36,13 @@ export class Queue {
     on($("#more"), "click", () => this.#extend());
     on($("#place"), "submit", (event) => {
       event.preventDefault();
-      refresh(`${this.which}/folder`, "PUT", { path: event.target.path.value });
+      change(`${this.which}/folder`, "PUT", { path: event.target.path.value });
     });
+    on($("#close-folder"), "click", () => change("new/folder", "DELETE"));
     const update = () => {
       const [images, job] = [state.collections[this.which], state.jobs[this.which]];
       this.#showSource(bar, notes, images, job);
-      const signature = [this.which, state.model, images?.root, job?.state, images?.images > 0].join();
+      const signature = [this.which, state.session, state.model, images?.root, job?.state, images?.images > 0].join();
       if (signature !== shown) this.#reopen(images);
       shown = signature;
     };
@@ -61,15 +62,16 @@ export class Queue {
     [this.items, this.#count, this.#isWhole] = [[], 0, true];
     this.#turn++;
     if (state.collections[this.which] && !await this.#extend()) return;
-    this.draw();
-    this.onLoad();
+    this.isLoading = false;
+    this.draw(this.current);
+    await this.onLoad();
   }
 
-  /** The item that follows, if there is one. */
+  /** The path that follows, if there is one. */
   async after(path) {
     const next = this.items.findIndex((item) => item.path === path) + 1;
     if (next >= this.items.length && !this.#isWhole) await this.#extend();
-    return this.items[next];
+    return this.items[next]?.path;
   }
 
   /** An image's details and picture. Those that follow it are then fetched too. */
@@ -82,7 +84,7 @@ export class Queue {
     return found;
   }
 
-  draw(current = this.current) {
+  draw(current) {
     this.current = current;
     const list = $("#queue");
     const row = (item) => el("li", {}, button([item.name, el("small")], () => this.onPick(item.path)));
@@ -96,6 +98,14 @@ export class Queue {
     });
     $("#more").hidden = this.#isWhole;
     this.#showCount();
+  }
+
+  /** Only the list scrolls. On a phone it lies below the image, which must stay in sight. */
+  reveal() {
+    const list = $("#queue");
+    const row = $("[aria-current=true]", list)?.getBoundingClientRect();
+    const { top, bottom } = list.getBoundingClientRect();
+    if (row) list.scrollTop += Math.min(row.top - top, Math.max(row.bottom - bottom, 0));
   }
 
   #fetchOne(path) {
@@ -130,11 +140,12 @@ export class Queue {
     const isOpen = (item) => item.path === this.current;
     this.items.push(...items.filter(isOpen), ...items.filter((item) => !isOpen(item)));
     [this.#count, this.#isWhole] = [count, !more];
-    this.draw();
+    this.draw(this.current);
     return true;
   }
 
   async #reopen(images) {
+    this.isLoading = true;
     [...this.#fetched.keys()].forEach((path) => this.#forget(path));
     const { path } = $("#place");
     if (path !== document.activeElement) path.value = images?.root ?? ""; // Not under a typist's hands.
@@ -156,13 +167,14 @@ export class Queue {
     const isNew = this.which === "new";
     $("#place").hidden = !isNew && Boolean(images || !state.has_records);
     $("#place span").textContent = isNew ? "The folder's path" : "Where they are now";
+    $("#close-folder").hidden = !(isNew && images);
     $("#filtering").hidden = !images;
-    showProgress(bar, job, () => refresh(`jobs/${this.which}`, "DELETE"));
+    showProgress(bar, job, () => change(`jobs/${this.which}`, "DELETE"));
     const isCutShort = ["cancelled", "failed"].includes(job?.state);
     fillOnChange(notes, [images?.notes, job?.state], () => [
       images?.notes.map((note) => notice("warning", note)),
       isCutShort && notice("warning", job.error || "Stopped before all images were scored.", " ",
-        button("Score again", () => refresh(`${this.which}/scoring`, "POST"))),
+        button("Score again", () => change(`${this.which}/scoring`, "POST"))),
     ]);
     $("#scoring").hidden = !bar.children.length && !notes.children.length;
     this.#showCount();

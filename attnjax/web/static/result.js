@@ -2,18 +2,25 @@
 
 import { button, chances, counted, el, facts, notice, percent } from "./dom.js";
 import { state } from "./server.js";
+import { labelInWords } from "./verdicts.js";
 
 const REVIEW = "review";
 
-const failure = (trial) => trial.error || trial.job?.error;
-const isVideo = (trial) => trial.views[0]?.row.time != null;
+const failure = ({ error, job }) => (job.state === "running" ? "" : error || job.error || (job.state === "cancelled" && "It was cancelled."));
+const isVideo = (trial) => trial.views?.[0]?.row.time != null;
 const isVolume = (trial) => Boolean(trial.exam_row) && !isVideo(trial);
 const clock = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(1).padStart(4, "0")}`;
 
-function decided({ decision }) {
+const rowOf = (trial, view) => (view && isVolume(trial) ? trial.exam_row : view?.row);
+
+/** The probabilities, the outline and the map of an unfamiliar image mean nothing. */
+export const counts = (trial, view) => !rowOf(trial, view).unfamiliar;
+
+function decided({ decision, unfamiliar }) {
+  if (unfamiliar) return "Unfamiliar: needs a clinician's look";
   if (!state.classes.includes(decision) && decision === REVIEW) return "Needs a clinician's look";
   if (!state.negative.length) return `${state.kind === "grades" ? "Grade" : "Most likely"} ${decision}`;
-  return state.negative.includes(decision) ? `No finding: ${decision}` : `Finding: ${state.findings.length ? decision.replaceAll("|", ", ") : decision}`;
+  return state.negative.includes(decision) ? `No finding: ${decision}` : `Finding: ${labelInWords(decision)}`;
 }
 
 /** The decision need not be the longest bar, so it always comes with its reason. */
@@ -35,9 +42,25 @@ function because(row, noun) {
 
 const withAnswer = (name, row) => (state.findings.includes(name) ? `${name}: ${row[`decision_${name}`]}` : name);
 
+/** The severe classes that a decision passed over, because they were unlikely enough. */
+function ruledOut(row) {
+  if (state.findings.length) return state.rules_out.filter((name) => row[`decision_${name}`] === "no");
+  return state.classes.includes(row.decision) && !state.severe.includes(row.decision) ? state.rules_out : [];
+}
+
 function explained(row, noun) {
-  if (!row.unfamiliar) return el("p", {}, because(row, noun));
-  return notice("warning", el("b", {}, "Unfamiliar. "), `This ${noun} is unlike those that the model learned from. Do not rely on its result.`);
+  if (row.unfamiliar) {
+    return notice("warning", `This ${noun} is unlike those that the model learned from. Its probabilities, outline and map would mean nothing, so they are not shown.`);
+  }
+  const names = ruledOut(row).map((name) => (state.kind === "grades" ? `grade ${name}` : name));
+  const chance = state.findings.length ? "Its chance" : `The chance of ${percent(row.severe_score)}`;
+  return [
+    el("p", {}, because(row, noun)),
+    names.length && el("p", {}, el("b", {}, `The model ruled out ${names.join(" and ")}`), ` in this ${noun}. ${chance} is below its limit for clearing one.`),
+    row.other_site && notice("warning", el("b", {}, "From another site. "),
+      `This ${noun} seems to come from another site or device than the model learned from, so its result is less sure.`,
+      state.rules_out.length && " The limit for clearing it is stricter."),
+  ];
 }
 
 const volume = ({ lesions, diameter_mm: millimetres, volume_ml: millilitres }) => [
@@ -54,7 +77,8 @@ function size({ diameter_px: pixels, diameter_mm: millimetres, size_note: note }
 }
 
 export function headline(trial) {
-  if (!trial.views.length) return "Not scored";
+  if (trial.isGone) return "The result is gone";
+  if (!trial.views?.length) return failure(trial) || trial.views ? "Not scored" : "Waiting";
   if (isVolume(trial)) return `${decided(trial.exam_row)} (${counted(trial.exam_row.images, "slice")})`;
   if (!isVideo(trial)) return decided(trial.views[0].row);
   const frames = Object.values(trial.decisions).reduce((sum, count) => sum + count);
@@ -63,7 +87,7 @@ export function headline(trial) {
 
 /** All that is said of a file, while one of its views is shown. A volume is described as a whole. */
 export function described(trial, view, showView) {
-  const row = view && isVolume(trial) ? trial.exam_row : view?.row;
+  const row = rowOf(trial, view);
   const frames = isVideo(trial) && trial.views.map(({ row: { time }, number }) =>
     button(clock(time), () => showView(number), number === view.number ? "primary" : ""));
   const part = (title, ...content) => el("div", {}, el("h3", {}, title), content);
@@ -71,20 +95,23 @@ export function described(trial, view, showView) {
     .filter(([name]) => name.startsWith(prefix)).map(([name, p]) => [name.slice(prefix.length), p]);
   return [
     el("h2", { className: "file" }, trial.name),
-    failure(trial) && notice("error", el("b", {}, row ? "Scored only in part: " : "Not scored: "), failure(trial)),
+    failure(trial) ? notice("error", el("b", {}, row ? "Scored only in part" : headline(trial), ". "), failure(trial))
+      : !trial.views && el("p", {}, "It is waiting to be scored."),
     row && [
       frames && el("h2", {}, el("small", {}, "The whole video"), decided(trial.headline)),
       frames && trial.headline.reason && el("p", {}, `Reason: ${trial.headline.reason}.`),
       frames ? el("h3", {}, `The frame at ${clock(row.time)}. ${decided(row)}`) : el("h2", {}, isVolume(trial) && el("small", {}, "The whole exam"), decided(row)),
-      explained(row, isVolume(trial) ? "exam" : "image"),
-      row.lesions && part("The outlined lesions", volume(row)),
-      row.diameter_px && part("The outlined lesion", size(row)),
-      part("Probabilities", chances(state.classes.map((name) => [withAnswer(name, row), row[`p_${name}`]]))),
-      state.targets.map((target) => part(target, chances(under(`target/${target}/p_`)))),
+      explained(row, frames ? "frame" : isVolume(trial) ? "exam" : "image"),
+      counts(trial, view) && [
+        row.lesions && part("The outlined lesions", volume(row)),
+        row.diameter_px && part("The outlined lesion", size(row)),
+        part("Probabilities", chances(state.classes.map((name) => [withAnswer(name, row), row[`p_${name}`]]))),
+        state.targets.map((target) => part(target, chances(under(`target/${target}/p_`)))),
+      ],
       frames && part("Frames to look at", el("div", { className: "row" }, frames)),
       frames && part("Frames by decision", facts(trial.decisions)),
       state.inputs.length && part("Scored with", facts(trial.inputs)),
     ],
-    trial.notes.map((note) => notice("", note)),
+    trial.notes?.map((note) => notice("", note)),
   ];
 }

@@ -1,72 +1,46 @@
-// Review: the open image or exam, the reviewer's draft for it, and saving, skipping and undoing.
+// Review: which image is open, and what each key and button does to it.
 
 import { BoxEditor } from "./boxes.js";
-import { $, button, chances, counted, el, facts, fill, notice, on } from "./dom.js";
-import { Drafts } from "./drafts.js";
-import { chosen, has, isUnknown } from "./findings.js";
-import { Outbox, verdictInWords } from "./outbox.js";
-import { Outliner } from "./outliner.js";
+import { drawCase, lastStepInWords, shownMarks, shownVerdict, summary } from "./case.js";
+import { $, button, counted, el, fill, fillOnChange, on } from "./dom.js";
+import { chosen } from "./findings.js";
+import { recall, remember } from "./memory.js";
+import { isSigned, startOutbox, verdictOf } from "./outbox.js";
+import { covers, isSecondTap, propose, setProposal } from "./outliner.js";
 import { Queue } from "./queue.js";
-import { complain, refresh, state } from "./server.js";
+import { startRecovery } from "./recovery.js";
+import { complain, onState, state } from "./server.js";
 import { Stack } from "./stack.js";
+import { afterConflict, lastStep, record, takeBack, write } from "./steps.js";
+import { isNegative, marksOf, subjectOf } from "./verdicts.js";
 import { decoded, shortcut, Viewer } from "./viewer.js";
+import { changed, onWork, put, work } from "./work.js";
 
 const tab = $("#review-tab");
-const viewer = new Viewer($(".viewer", tab));
-const outliner = new Outliner(viewer, () => draw());
+const viewer = new Viewer($(".viewer", tab), { startsPlain: true });
 const editor = new BoxEditor(viewer, {
   onChange: (boxes) => mark({ boxes }),
-  onSelect: () => drawButtons(),
-  onTap: (event) => canOutline() && outliner.click(shownPath(), event),
+  onSelect: () => draw(),
+  onTap: (event) => isSecondTap(event) || outlineAt(viewer.pixelAt(event), event.shiftKey),
 });
 const stack = new Stack(viewer, {
-  onLeave: () => {
-    accept();
-    outliner.clear();
-  },
   onShow: (isShown) => {
-    Object.assign(image, { isShown, mask: null, error: null });
-    draw({ isNewImage: true });
+    Object.assign(image, { isShown, mask: null, predicted: null, error: null });
+    editor.letGo();
   },
-  onDetails: ({ mask, error }) => {
-    Object.assign(image, { mask, error });
+  onDetails: ({ mask, predicted, error }) => {
+    Object.assign(image, { mask, predicted, error });
     draw();
   },
 });
-// Each by an image's digest, since a correction holds for all copies of a file.
-const known = new Map(); // Corrections that this tab has shown, and so may replace.
-const own = new Map(); // The revision that this tab saved last.
-const history = []; // What to undo: {path, place, draft} and, for a save, the `verdict` before it.
-let [queue, outbox, drafts, image] = [];
-let wanted = null; // The path that is being opened. Nothing acts until its picture is on the screen.
+const queue = new Queue({ onLoad: showList, onPick: (path) => open(path, { isPicked: true }), summary });
+let image = null;
+let opening = null; // Stands for the image that is on its way. Nothing acts until it is on the screen.
 
-const verdictOf = (item) => (outbox.find(item.digest) ?? known.get(item.digest) ?? item.correction).verdict;
-const given = ({ label, boxes }) => ({ label, boxes, outlines: [], left_out: false });
-const draft = () => drafts.get(image.path) ?? verdictOf(image) ?? given(image);
-const isReady = () => image && image.path === wanted;
-const isNegative = (label) => state.negative.includes(label);
-/** An image with no finding has no lesion. Its draft keeps the marks, for a change of mind. */
-const marksOf = ({ label, boxes, outlines, images }) => (isNegative(label) ? { boxes: [], outlines: [] } : { boxes, outlines, images });
-const shownPath = () => (image.exam ? `${image.path}/${stack.place}` : image.path);
-/** The marks that take the place of those that one of an exam's images came with, if there are any. */
-const editedAt = (place) => draft().images?.find((each) => each.place === place);
+const isReady = () => image && !opening;
+const marks = () => shownMarks(image, stack.place);
 
-function shownMarks() {
-  if (!image.exam || isNegative(draft().label)) return marksOf(draft());
-  return editedAt(stack.place) ?? { boxes: image.exam.images[stack.place].boxes, outlines: [] };
-}
-
-/** Whether the mask that the shown image came with still counts. */
-function keepsMask() {
-  const { label, boxes, outlines } = { ...draft(), ...shownMarks() };
-  const isUnchanged = image.exam ? !editedAt(stack.place) : !outlines.length && JSON.stringify(boxes) === JSON.stringify(image.boxes);
-  return Boolean(image.mask) && isUnchanged && (label === image.label || !isNegative(label));
-}
-
-export function startReview() {
-  drafts = new Drafts();
-  outbox = new Outbox(settled);
-  queue = new Queue({ onLoad: showList, onPick: (path) => open(path, { isPicked: true }), summary });
+export async function startReview() {
   fill($("#labels div"), state.classes.map((label, n) => el("label", {},
     el("input", { type: state.findings.length ? "checkbox" : "radio", name: "label", value: label, listeners: { change: () => relabel(label) } }),
     label, n < 9 && el("kbd", {}, `${n + 1}`))));
@@ -82,20 +56,29 @@ export function startReview() {
   listen([
     ["#save", ["Enter"], () => save(false)],
     ["#leave-out", ["x"], () => save(true)],
-    ["#skip", ["s"], advance],
+    ["#skip", ["s"], skip],
     ["#undo", ["u"], undo],
+    ["#original", [], backToTheOriginal],
     ["#add-box", ["b"], () => editor.add()],
     ["#delete-mark", ["Delete", "Backspace"], removeMark],
     ["#accept", ["a"], accept],
-    [null, ["o"], () => canOutline() && outliner.add(shownPath(), viewer.inSight.middle)],
-    [null, ["Escape"], () => dropProposal(image.exam && { isNewImage: true })],
+    ["#dismiss", ["Escape"], () => (marks().proposal ? dismiss() : editor.letGo())],
+    [null, ["o"], () => outlineAt(viewer.inSight.middle)],
   ]);
-  on(window, "beforeunload", (event) => outbox.size && event.preventDefault());
-  queue.start();
+  on($("#drafts"), "click", () => {
+    const drafts = Object.values(work.drafts);
+    open(drafts[(drafts.findIndex(({ digest }) => digest === image?.digest) + 1) % drafts.length].path);
+  });
+  queue.start(recall("review").which);
+  startOutbox(afterConflict);
+  onWork(draw);
+  onState(draw);
+  await startRecovery(restore);
 }
 
 function listen(actions) {
-  for (const [control, , act] of actions) if (control) on($(control), "click", () => isReady() && act());
+  const isAllowed = (act) => isReady() || act === undo;
+  for (const [control, , act] of actions) if (control) on($(control), "click", () => isAllowed(act) && act());
   on(tab, "click", (event) => {
     // By the second click of a double click, another image or another row may lie under the pointer.
     if (event.detail > 1 && !event.target.closest(".tools, input, select")) {
@@ -108,118 +91,76 @@ function listen(actions) {
   });
   on(window, "keydown", (event) => {
     const key = shortcut(event);
-    if (tab.hidden || !key || !(isReady() || key === "u")) return;
+    if (tab.hidden || !key) return;
     const label = /^[1-9]$/.test(key) && state.classes[key - 1];
     const act = label ? () => relabel(label) : actions.find(([, keys]) => keys.includes(key))?.[2];
+    if (!isAllowed(act)) return;
     if (act && !event.repeat) act(); // A key that is held must not confirm image after image.
     const isTaken = act || editor.takeKey(key, event.shiftKey) || (!event.shiftKey && stack.takeKey(key)) || viewer.takeKey(key);
     if (isTaken) event.preventDefault();
   });
 }
 
-/** For Retrain, which must not start without them. */
-export const unsaved = () => ({ drafts: drafts.size, waiting: outbox.size });
-
-function summary(item) {
-  const verdict = verdictOf(item);
-  if (drafts.get(item.path)) return "Edited, not saved";
-  if (outbox.find(item.digest)) return "Not saved yet";
-  if (verdict) return `✓ ${verdictInWords(verdict, item.images > 1)}`;
-  return [item.label, item.images > 1 && counted(item.images, "image"), ...item.reasons].filter(Boolean).join(" · ");
+/** After a reload too, the image that was open stays open if it is listed or has edits. */
+async function showList() {
+  const { path } = recall("review");
+  const isEdited = Object.values(work.drafts).some((draft) => draft.path === path);
+  const stays = path?.startsWith(queue.which) && state.collections[queue.which] &&
+    (isEdited || queue.items.some((item) => item.path === path));
+  const first = () => open(queue.items[0]?.path);
+  await (stays ? open(path, { place: image?.path === path ? stack.place : undefined }).catch(first) : first());
 }
 
-function showList() {
-  const isEditing = image?.path.startsWith(queue.which) && drafts.get(image.path);
-  const isListed = queue.items.some((item) => item.path === image?.path);
-  open(isEditing || isListed ? image.path : queue.items[0]?.path);
-}
-
-async function open(path, { isPicked = false } = {}) {
-  const waitFor = (other) => tab.classList.toggle("waiting", (wanted = other) !== image?.path);
-  waitFor(path);
-  const found = path && await queue.fetch(path).catch((error) => {
-    if (wanted === path) waitFor(image?.path);
-    throw error;
-  });
-  const layers = found && await decoded(found);
-  if (wanted !== path) return;
-  image = found && { ...found, isShown: Boolean(layers.picture) };
-  waitFor(path);
-  $("#review-empty").hidden = Boolean(image);
-  viewer.root.hidden = $("#case").hidden = !image;
-  stack.open(path, image?.exam);
-  if (!image) {
-    queue.draw(null);
-    return showEmpty();
+/** `wanted` is a path, or the promise of one. Says whether no other image was asked for meanwhile. */
+async function open(wanted, { isPicked = false, place } = {}) {
+  const turn = opening = Symbol();
+  tab.classList.add("waiting");
+  try {
+    const path = await wanted;
+    const found = path && await queue.fetch(path);
+    const layers = found && await decoded(found);
+    if (opening !== turn) return false;
+    image = found && { ...found, isShown: Boolean(layers.picture) };
+    remember("review", { which: queue.which, path });
+    $("#review-empty").hidden = Boolean(image);
+    viewer.root.hidden = $("#case").hidden = !image;
+    stack.open(path, image?.exam);
+    if (image) viewer.show(image.size, layers);
+    editor.letGo();
+    if (!isPicked) queue.reveal();
+    if (image && !document.activeElement.closest("form, #source, #reviewer")) viewer.port.focus({ preventScroll: true });
+    if (image?.exam && place !== undefined) await stack.go(place);
+    return opening === turn;
+  } finally {
+    if (opening === turn) opening = null;
+    tab.classList.toggle("waiting", Boolean(opening));
+    draw();
   }
-  const isNewer = image.correction.revision > (known.get(image.digest)?.revision ?? -1);
-  if (isNewer) known.set(image.digest, image.correction);
-  viewer.show(image.size, layers);
-  outliner.clear();
-  fill($("#case-name"), el("bdi", { title: image.name }, image.name));
-  fill($("#opinion"),
-    image.probabilities && [el("h3", {}, "The model says"), chances(Object.entries(image.probabilities))],
-    Object.keys(image.metadata).length && el("details", {}, el("summary", {}, "Columns"), facts(image.metadata)));
-  draw({ isNewImage: true });
-  if (!isPicked) $("#queue [aria-current=true]")?.scrollIntoView({ block: "nearest" });
-  if (!document.activeElement.closest("form, #source, #reviewer")) viewer.port.focus({ preventScroll: true });
 }
 
-function draw(options) {
+function draw() {
+  const drafts = Object.keys(work.drafts).length;
+  $("#drafts").hidden = drafts === (image && work.drafts[image.digest] ? 1 : 0);
+  $("#drafts").textContent = `${counted(drafts, "draft")} to save`;
+  $("#undo").disabled = !lastStep();
+  $("#last-step").textContent = $("#last-step").title = lastStepInWords();
   queue.draw(image?.path);
-  drawButtons();
-  if (!image) return;
-  const [{ label }, { boxes, outlines }] = [draft(), shownMarks()];
-  const [verdict, saved, isWaiting] = [verdictOf(image), known.get(image.digest), outbox.find(image.digest)];
-  for (const input of $("#labels").elements) {
-    input.checked = has(label, input.value);
-    input.indeterminate = isUnknown(label, input.value);
-  }
-  if (options) editor.show(boxes, options);
-  outliner.show(outlines);
-  if (image.exam) stack.mark(markedImages());
-  const hasMask = keepsMask();
-  $(".mask", viewer.root).hidden = !hasMask;
-  $("#box-hint").textContent = hint(label, boxes, outlines, hasMask);
-  const isEdited = drafts.get(image.path) || outliner.proposal.length;
-  $("#saving").textContent = isEdited ? "Edited, not saved." : isWaiting ? "Not saved yet."
-    : verdict ? "Saved." : "Not reviewed yet.";
-  const by = !isWaiting && `, by ${saved.reviewer} on ${new Date(saved.time).toLocaleString()}`;
-  fill($("#why"),
-    !image.isShown && notice("error", image.error ?? "The picture could not be loaded. Open the image again."),
-    verdict && notice("", el("b", {}, "Reviewed: "), verdictInWords(verdict, image.exam), by, "."),
-    image.why.map(([reason, sentence]) => notice("", el("b", {}, `${reason}. `), sentence)),
-    !image.why.length && el("small", {}, `Nothing about this ${image.exam ? "exam" : "image"} stands out.`));
+  if (image) drawCase(image, { editor, stack, viewer });
+  else drawEmpty();
 }
 
-function markedImages() {
-  const { label, images = [] } = draft();
-  const edited = new Map(images.map(({ place, boxes, outlines }) => [place, boxes.length + outlines.length > 0]));
-  return image.exam.images.map((each, place) => !isNegative(label) && (edited.get(place) ?? each.is_marked));
-}
-
-function drawButtons() {
-  $("#undo").disabled = !history.length;
-  $("#accept").disabled = !outliner.proposal.length;
-  $("#delete-mark").disabled = !image || !(editor.hasSelection || shownMarks().outlines.length || (image.exam && keepsMask()));
-}
-
-function hint(label, boxes, outlines, hasMask) {
-  if (isNegative(label)) return "To mark a lesion, choose a finding first.";
-  if (outliner.proposal.length) return "Click outside the outline to add to it, or inside to take from it.";
-  const marks = [counted(boxes.length, "box"), outlines.length && counted(outlines.length, "outline"), hasMask && "its mask"];
-  return `${marks.filter(Boolean).join(", ")}. ${state.can_outline ? "Click a lesion to outline it, or drag" : "Drag to draw"} a box.`;
-}
-
-function showEmpty() {
-  const [images, job] = [state.collections[queue.which], state.jobs[queue.which]];
-  const say = (title, text, ...actions) => fill($("#review-empty"), el("h2", {}, title), el("p", {}, text),
-    el("div", { className: "row" }, actions, history.length && button("Undo the last step", undo)));
+function drawEmpty() {
+  const images = state.collections[queue.which];
+  const job = state.jobs[queue.which];
+  const last = lastStepInWords();
+  const say = (title, text, ...actions) => fillOnChange($("#review-empty"), [title, text, last, Boolean(lastStep())], () => [
+    el("h2", {}, title), el("p", {}, text),
+    el("div", { className: "row" }, actions, lastStep() && button("Undo the last step", undo)), el("small", {}, last)]);
   if (!images && queue.which === "new") {
     say("Open a folder of new images", "Type its path on the computer that runs attnjax. It needs no labels.");
   } else if (!images) {
     say("The run's images cannot be reviewed", `${state.lacking}${state.has_records ? " Type the path of their folder." : ""}`);
-  } else if (job?.state === "running" && !queue.items.length) {
+  } else if (queue.isLoading || opening || (job?.state === "running" && !queue.items.length)) {
     say("Reading the images", "The first will appear in a moment.");
   } else if (!images.images) {
     say("No image was found", "Check the folder's path, and open it again.");
@@ -235,108 +176,106 @@ function showEmpty() {
   }
 }
 
-const seenOf = () => drafts.get(image.path)?.seen ?? known.get(image.digest).revision;
-
-function edit(changes) {
-  if (isReady()) {
-    history.push({ path: image.path, place: stack.place, draft: drafts.get(image.path) });
-    drafts.set(image.path, { ...draft(), ...changes, left_out: false, seen: seenOf() });
-  }
-  draw({}); // Which also takes back an edit that came while the next image was on its way.
+/** One step that can be undone. `change` alters the open image's work. */
+function step(change) {
+  if (!isReady()) return draw(); // Which takes back what a control shows of it.
+  record(subjectOf(image), stack.place);
+  change();
+  changed();
 }
 
-function mark(changes) {
-  if (isNegative(draft().label)) return draw({});
-  if (!image.exam) return edit(changes);
-  const others = draft().images?.filter(({ place }) => place !== stack.place) ?? [];
-  const images = [...others, { ...shownMarks(), ...changes, place: stack.place }];
-  edit({ images: images.sort((a, b) => a.place - b.place) });
+function setDraft(changes) {
+  const draft = work.drafts[image.digest];
+  const verdict = { ...shownVerdict(image), ...changes, left_out: false };
+  work.drafts[image.digest] = { ...subjectOf(image), verdict, over: draft ? draft.over : verdictOf(image) };
 }
 
-const canOutline = () => isReady() && image.isShown && state.can_outline && !isNegative(draft().label);
+function setMarks(changes) {
+  if (!image.exam) return setDraft(changes);
+  const { boxes, outlines } = marks();
+  const others = shownVerdict(image).images?.filter(({ place }) => place !== stack.place) ?? [];
+  const images = [...others, { boxes, outlines, ...changes, place: stack.place }];
+  setDraft({ images: images.sort((a, b) => a.place - b.place) });
+}
+
+const canMark = () => isReady() && image.isShown && !isNegative(shownVerdict(image).label);
+const mark = (changes) => (canMark() ? step(() => setMarks(changes)) : draw());
+const dismiss = () => step(() => setProposal(image, stack.place, null));
 
 function relabel(name) {
-  const before = draft();
-  const label = chosen(before.label, name);
-  if (label === before.label) return draw();
-  if (isNegative(label)) outliner.clear();
+  const before = shownVerdict(image).label;
+  const label = chosen(before, name);
+  if (label === before) return draw();
   // It was saved as having no finding, and so without the boxes that it came with.
-  const isBare = isNegative(before.label) && !drafts.get(image.path);
-  edit(isBare ? { label, boxes: image.boxes } : { label });
+  const isBare = isNegative(before) && !work.drafts[image.digest];
+  step(() => {
+    setDraft(isBare ? { label, boxes: image.boxes } : { label });
+    if (isNegative(label)) put(work.proposals, image.digest, null);
+  });
+}
+
+async function outlineAt(pixel, takes = false) {
+  const isWithin = pixel.every((at, axis) => at >= 0 && at <= viewer.size[axis]);
+  if (!(canMark() && state.can_outline && isWithin)) return;
+  record(subjectOf(image), stack.place);
+  await propose(image, stack.place, pixel, takes);
 }
 
 function accept() {
-  if (!outliner.proposal.length) return;
-  const { boxes, outlines } = shownMarks();
-  const changes = { boxes: boxes.filter((box) => !outliner.covers(box)), outlines: [...outlines, ...outliner.proposal] };
-  outliner.clear();
-  mark(changes);
-}
-
-function dropProposal(options) {
-  outliner.clear();
-  draw(options);
+  const { boxes, outlines, proposal } = marks();
+  if (!proposal?.outlines?.length) return;
+  step(() => {
+    setMarks({ boxes: boxes.filter((box) => !covers(proposal, box)), outlines: [...outlines, ...proposal.outlines] });
+    setProposal(image, stack.place, null);
+  });
 }
 
 function removeMark() {
-  const hadProposal = outliner.proposal.length;
-  dropProposal();
-  const { outlines } = shownMarks();
+  const { outlines, mask, proposal } = marks();
   if (editor.hasSelection) editor.remove();
+  else if (proposal) dismiss();
   else if (outlines.length) mark({ outlines: outlines.slice(0, -1) });
-  else if (image.exam && keepsMask() && !hadProposal) mark({});
-}
-
-function post(verdict, seen) {
-  const { path, digest, name, size, exam } = image;
-  const sizes = exam?.images.map((each) => each.size);
-  outbox.post({ path, digest, name, size, sizes, verdict, reviewer: $("#reviewer").value, seen });
+  else if (image.exam && mask.length) mark({});
 }
 
 async function save(isLeftOut) {
-  if (!isLeftOut && (!image.isShown || outliner.isWaiting)) return; // Only what was seen is saved.
-  if (!draft().label && !isLeftOut) return complain("Choose a label first, or leave the image out.");
-  if (!$("#reviewer").value.trim()) {
-    $("#reviewer").focus();
-    return complain("Type your name as the reviewer first. It is saved with each correction.");
-  }
-  complain("");
-  accept();
-  const [{ path }, seen] = [image, seenOf()];
-  history.push({ path, place: stack.place, draft: drafts.get(path), verdict: verdictOf(image), seen });
-  post({ label: draft().label, ...marksOf(draft()), left_out: isLeftOut }, seen);
-  drafts.set(path, null);
-  draw();
-  await advance();
+  const verdict = shownVerdict(image);
+  if (!isLeftOut && !image.isShown) return; // Only what was seen is saved.
+  if (!isLeftOut && !verdict.label) return complain("Choose a label first, or leave the image out.");
+  if (!isSigned()) return;
+  const saved = { label: verdict.label, ...marksOf(verdict), left_out: isLeftOut };
+  write(subjectOf(image), stack.place, saved, isLeftOut ? "Left out" : "Saved");
+  await open(queue.after(image.path));
 }
 
-async function advance() {
-  accept(); // A skipped image keeps its edits, and an outline is one.
-  const from = image.path;
-  wanted = null;
-  await open((await queue.after(from).finally(() => (wanted = from)))?.path);
+async function skip() {
+  record(subjectOf(image), stack.place, { verb: "Skipped" });
+  await open(queue.after(image.path));
 }
 
+function backToTheOriginal() {
+  if (!verdictOf(image)) step(() => put(work.drafts, image.digest, null));
+  else if (isSigned()) write(subjectOf(image), stack.place, null, "Took back the corrections of");
+  else return;
+  put(work.proposals, image.digest, null);
+  changed();
+}
+
+/** The step's image is opened first, so that what is taken back can be seen. */
 async function undo() {
-  if (isReady() && outliner.proposal.length) return dropProposal();
-  const step = history.at(-1);
-  if (!step) return;
-  if (!isReady() || image.path !== step.path) await open(step.path);
-  if (image?.path !== step.path || history.at(-1) !== step) return;
-  history.pop();
-  // Against this tab's own save, so that a later one from elsewhere is asked about.
-  if ("verdict" in step) post(step.verdict, own.get(image.digest) ?? step.seen);
-  drafts.set(step.path, step.draft);
-  draw({});
-  if (image.exam) await stack.go(step.place); // So that what is taken back can be seen.
+  const last = lastStep();
+  if (!last || (last.edit && !isSigned())) return;
+  const { subject: { path }, place } = last;
+  const isThere = isReady() && image.path === path && (place ?? stack.place) === stack.place;
+  if ((isThere || await open(path, { place })) && lastStep() === last) takeBack();
 }
 
-function settled(letter, correction) {
-  if (correction) known.set(letter.digest, correction);
-  const isMine = correction?.edit === letter.edit;
-  if (isMine) own.set(letter.digest, correction.revision);
-  const edited = drafts.get(letter.path);
-  if (isMine && edited) drafts.set(letter.path, { ...edited, seen: correction.revision });
-  draw(image?.digest === letter.digest && !isMine ? {} : undefined);
-  refresh();
+async function restore(drafts) {
+  for (const { verdict, over, ...subject } of drafts) {
+    record(subject);
+    work.drafts[subject.digest] = { ...subject, verdict, over };
+  }
+  changed();
+  location.hash = "#review";
+  await open(drafts[0].path, { place: drafts[0].verdict.images?.[0]?.place });
 }

@@ -12,14 +12,13 @@ export class Refusal extends Error {
 
   /** Then the banner says so already, and trying again later may work. */
   get isOffline() {
-    return [0, 403].includes(this.status);
+    return [0, 403, 421].includes(this.status);
   }
 }
 
 export async function request(path, options = {}) {
-  const response = await fetch(path, options).catch((error) => {
-    if (error.name === "AbortError") throw error;
-  });
+  const headers = { ...options.headers, ...state && { "Attnjax-Workspace": state.workspace } };
+  const response = await fetch(path, { ...options, headers }).catch(() => null);
   const refusal = response?.ok ? null : new Refusal(
     response?.status ?? 0,
     await response?.json().catch(() => ({ error: response.statusText })) ?? { error: GONE },
@@ -44,30 +43,57 @@ export function complain(message) {
 }
 
 export let state = null;
+const UNTOUCHED = { verdict: null, revision: 0 };
+const saved = new Map(); // The server's corrections, by the image's digest.
 const listeners = [];
-let [timer, newest] = [0, 0];
+let line = 0; // Of the server's journal. Each correction up to it is known.
+let timer = 0;
+let asked = 0;
+let answered = 0;
+
+export const savedOf = ({ digest }) => saved.get(digest) ?? UNTOUCHED;
+
+/** Says whether the correction was news. */
+export function learn(digest, correction) {
+  const isNews = correction.revision > savedOf({ digest }).revision;
+  if (isNews) saved.set(digest, correction);
+  return isNews;
+}
 
 export function onState(listener) {
   listeners.push(listener);
   if (state) listener();
 }
 
-/** For each request that answers with the state. */
-export async function refresh(path = "state", method = "GET", content = undefined) {
-  const isChange = method !== "GET";
-  const turn = ++newest;
-  if (isChange) complain("");
+/** Once it returns, `state` is at least as new as the call. */
+export async function refresh() {
+  const turn = ++asked;
   try {
-    const answer = await ask(path, method, content);
-    if (turn !== newest && !isChange) return; // A later request has overtaken it.
-    newest += isChange;
+    const answer = await ask(`state?session=${state?.session}&line=${line}`);
+    if (turn < answered) return;
+    answered = turn;
+    if (answer.session !== state?.session) {
+      saved.clear();
+      line = 0;
+    }
+    for (const [digest, correction] of Object.entries(answer.corrections)) {
+      learn(digest, correction);
+      line = Math.max(line, correction.line);
+    }
     state = answer;
     listeners.forEach((listener) => listener());
   } finally {
-    const isBusy = Object.values(state?.jobs ?? {}).some((job) => job.state === "running");
+    const jobs = [...Object.values(state?.jobs ?? {}), ...state?.trials.map(({ job }) => job) ?? []];
     clearTimeout(timer);
-    timer = setTimeout(refresh, isBusy ? 400 : 3000);
+    timer = setTimeout(refresh, jobs.some((job) => job.state === "running") ? 400 : 3000);
   }
+}
+
+/** Asks the server to change something, and shows what came of it. */
+export async function change(path, method, content = undefined) {
+  complain("");
+  await ask(path, method, content);
+  await refresh();
 }
 
 export const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));

@@ -13,12 +13,12 @@ export class Stack {
   place = 0;
   #exam = null;
   #wanted = 0;
-  #isLoading = false;
+  #loading = null;
   #scrolled = 0;
 
-  /** `onLeave` is called while an image is still shown, `onShow` with the next one, and `onDetails` with its maps. */
-  constructor(viewer, { onLeave = () => {}, onShow, onDetails }) {
-    Object.assign(this, { viewer, onLeave, onShow, onDetails, root: $(".stack", viewer.root), strip: $(".strip", viewer.root) });
+  /** `onShow` is called when another image is on the screen, and `onDetails` with its maps. */
+  constructor(viewer, { onShow, onDetails }) {
+    Object.assign(this, { viewer, onShow, onDetails, root: $(".stack", viewer.root), strip: $(".strip", viewer.root) });
     viewer.onWheel = (event) => this.#scroll(event);
     on(this.strip, "wheel", (event) => this.#scroll(event) && event.preventDefault());
     on(this.strip, "pointerdown", (event) => {
@@ -32,7 +32,7 @@ export class Stack {
   }
 
   /** The viewer already shows the image at `place`. With no exam, the strip is hidden. */
-  open(path, exam, place = exam?.key) {
+  open(path, exam, place = exam?.key ?? 0) {
     this.#exam = exam && { ...exam, path };
     this.place = this.#wanted = place;
     this.root.hidden = !exam;
@@ -58,19 +58,18 @@ export class Stack {
   /** One picture loads at a time, so a fast wheel passes over those in between. */
   async go(place) {
     this.#wanted = clamp(place, 0, this.#exam.images.length - 1);
-    if (this.#isLoading) return;
-    this.#isLoading = true;
-    try {
-      while (this.#exam && this.place !== this.#wanted) await this.#load(this.#exam, this.#wanted);
-    } finally {
-      this.#isLoading = false;
-    }
+    this.#loading ??= this.#catchUp().finally(() => (this.#loading = null));
+    await this.#loading;
+  }
+
+  async #catchUp() {
+    do await (this.place !== this.#wanted && this.#load(this.#exam, this.#wanted));
+    while (this.#exam && this.place !== this.#wanted);
   }
 
   async #load(exam, place) {
     const layers = await decoded({ picture: `/api/${exam.path}/${place}/picture` });
     if (exam !== this.#exam) return;
-    this.onLeave();
     this.place = place;
     this.viewer.turn(exam.images[place].size, layers);
     this.#showPlace();

@@ -1,20 +1,34 @@
-// Try: files go to the server one by one, and each result is listed and shown.
+// Try: the list of results, and the one that is chosen. All of it is drawn from the server's list.
 
-import { $, button, counted, el, fill, on, option, showProgress } from "./dom.js";
+import { $, button, counted, el, fill, fillOnChange, on, option, showProgress } from "./dom.js";
 import { outlined } from "./marks.js";
-import { described, headline } from "./result.js";
-import { ask, complain, onState, request, state } from "./server.js";
+import { recall, remember } from "./memory.js";
+import { counts, described, headline } from "./result.js";
+import { listed, remove, send, startSending, stopSending } from "./sending.js";
+import { ask, change, complain, onState, state } from "./server.js";
 import { Stack } from "./stack.js";
 import { decoded, shortcut, Viewer } from "./viewer.js";
 
 const tab = $("#try-tab");
 const viewer = new Viewer($(".viewer", tab));
-const stack = new Stack(viewer, { onShow: () => fill($(".drawn", tab)), onDetails: showView });
-const waiting = [];
-const drops = new Set(); // Those of which the server may still hold DICOM files.
-let trials = [];
-let [chosen, frame] = [null, 0];
-let running = null; // Aborts the file that is on its way, or being scored.
+const stack = new Stack(viewer, {
+  onShow: () => fill($(".drawn", tab)),
+  onDetails: (view) => {
+    shown.view = view;
+    draw();
+  },
+});
+const results = new Map(); // By version, so that none stands for another file or another model.
+let chosen = null; // An id.
+let followed = []; // The tickets of the last drop. Its most severe result is chosen until the user picks.
+let shown = {}; // The {version, view} in the viewer.
+let isFetching = false;
+
+const isRunning = ({ job }) => job.state === "running";
+const ids = (some) => some.filter(({ isMissing }) => !isMissing).map(({ id }) => id);
+/** By their worst result, so that a patient's most severe finding comes first. */
+const trials = () => listed().map((each) => ({ ...results.get(each.version), ...each }))
+  .sort((a, b) => (b.severity ?? -1) - (a.severity ?? -1));
 
 export function startTry() {
   $("#clinical").hidden = !state.inputs.length;
@@ -24,22 +38,18 @@ export function startTry() {
     add([...target.files]);
     target.value = "";
   });
-  on($("#clear"), "click", async () => {
-    cancel();
-    await ask("trials", "DELETE");
-    await load();
+  on($("#clear"), "click", () => {
+    stopSending();
+    remove(trials());
   });
   acceptDrops();
   on(window, "keydown", (event) => {
     const key = !tab.hidden && chosen && shortcut(event);
     if (key && ((!event.shiftKey && stack.takeKey(key)) || viewer.takeKey(key))) event.preventDefault();
   });
-  on(window, "pagehide", () => drops.forEach(abandon));
-  let model = null;
-  onState(() => {
-    if (model !== state.model) load(); // A change of model clears the server's results.
-    model = state.model;
-  });
+  chosen = recall("chosen").id;
+  startSending(draw);
+  onState(draw);
 }
 
 function field({ name, kind, values }) {
@@ -78,116 +88,98 @@ function acceptDrops() {
   });
 }
 
-async function load() {
-  trials = await ask("trials");
-  choose(mostSevere(trials));
-}
-
-/** Files are listed by their worst result, so that a patient's most severe finding comes first. */
-const bySeverity = (a, b) => (b.severity ?? -1) - (a.severity ?? -1);
-const mostSevere = (some) => some.toSorted(bySeverity)[0];
-
-/** `replaced` is an earlier result, which stays until the new one is there. */
-async function add(files, replaced = null) {
+function add(files) {
   complain("");
-  // Of several files, the server holds back the DICOM files until it has all, to find their series.
-  const drop = files.length > 1 && { id: crypto.randomUUID(), files };
-  const inputs = cells();
-  waiting.push(...files.map((file) => ({ file, drop, inputs, replaced })));
-  if (drop) waiting.push({ drop, inputs, replaced });
-  if (running) return;
-  const batch = [];
-  while (waiting.length) {
-    const task = waiting.shift();
-    running = new AbortController();
-    const trial = await score(task, running.signal).catch((error) => error.name !== "AbortError" &&
-      { name: task.file?.name ?? "DICOM files", error: error.message, notes: [], views: [] });
-    if (!task.file && trial?.id && !running.signal.aborted) waiting.unshift(task); // It may hold more.
-    else if (!task.file || running.signal.aborted) drops.forEach(abandon);
-    if (!trial) continue;
-    const isFollowing = !batch.length || chosen === mostSevere(batch); // The user has picked no other.
-    const own = task.file ? [task.file] : trial.parts?.map((part) => task.drop.files[part]);
-    for (const list of [trials, batch]) list.push(Object.assign(trial, { files: own }));
-    if (trials.includes(task.replaced) && trial.views.length) await forget(task.replaced);
-    if (isFollowing && chosen !== mostSevere(batch)) choose(mostSevere(batch));
-    else drawList();
-  }
-  running = null;
-  showProgress($("#uploading"), null);
+  if (files.length) followed = send(files, cells());
+  draw();
 }
 
-function abandon(drop) {
-  drops.delete(drop);
-  fetch(`/api/trials/drops/${drop.id}`, { method: "DELETE", keepalive: true }).catch(() => {});
+function draw() {
+  const all = trials();
+  const dropped = all.filter(({ tickets }) => tickets.some((ticket) => followed.includes(ticket)));
+  const trial = dropped[0] ?? all.find(({ id }) => id === chosen) ?? all[0];
+  if (!dropped.some((each) => isRunning(each) || isUnread(each))) followed = [];
+  chosen = trial?.id;
+  remember("chosen", { id: chosen });
+  drawList(all);
+  drawResult(trial);
+  fetchResults(all);
 }
 
-/** Sends a file or, with none, asks for the next of what the server held back. Null if nothing is scored. */
-async function score({ file, drop, inputs }, signal) {
-  if (file?.size > state.max_bytes) {
-    throw new Error(`It is over the limit of ${state.max_bytes / 2 ** 20} MB. Use attnjax predict.`);
-  }
-  const tell = (name, job) => {
-    const left = waiting.filter((task) => task.file).length;
-    const more = left ? ` (${counted(left, "more file")})` : "";
-    showProgress($("#uploading"), { ...job, stage: `${name}${more}. ${job.stage}` }, cancel);
-  };
-  tell(file?.name ?? "DICOM files", { state: "running", stage: "Reading" });
-  const query = new URLSearchParams(inputs);
-  if (file) query.set("name", file.name);
-  if (drop) drops.add(drop);
-  const route = !drop ? "trials" : `trials/drops/${drop.id}${file ? `/${drop.files.indexOf(file)}` : ""}`;
-  // Not aborted on its way: the server would score it, under an id that the page never learned.
-  let trial = await (await request(`/api/${route}?${query}`, { method: "POST", body: file })).json();
-  if (!trial.id) return null;
-  while (trial.job.state === "running" && !signal.aborted) {
-    tell(trial.name, trial.job);
-    trial = await ask(`trials/${trial.id}`);
-  }
-  if (trial.job.state !== "running") return trial; // A result that is finished is kept.
-  await ask(`trials/${trial.id}`, "DELETE");
-  throw signal.reason;
+const isUnread = (trial) => !trial.isMissing && !isRunning(trial) && !trial.views;
+
+async function fetchResults(all) {
+  const unread = all.filter(isUnread);
+  if (isFetching || !unread.length) return;
+  isFetching = true;
+  const found = await ask(`trials?ids=${ids(unread)}`).finally(() => (isFetching = false));
+  const finished = found.filter((each) => !isRunning(each));
+  for (const version of results.keys()) if (!state.trials.some((each) => each.version === version)) results.delete(version);
+  finished.forEach((each) => results.set(each.version, each));
+  if (finished.some(({ version }) => unread.some((each) => each.version === version))) draw();
 }
 
-function cancel() {
-  waiting.length = 0;
-  running?.abort();
+function drawList(all) {
+  const lines = all.map((trial) => [trial.id, trial.name, headline(trial), trial.group && `Patient ${trial.group}`]);
+  fillOnChange($("#trials"), lines, () => lines.map(([id, name, ...more]) => el("li", {},
+    button([name, more.map((text) => text && el("small", {}, text))], () => {
+      chosen = id;
+      followed = [];
+      draw();
+    }))));
+  all.forEach(({ id }, n) => ($("#trials").children[n].firstChild.ariaCurrent = id === chosen));
+  const done = all.filter(({ job }) => job.state === "done");
+  $("#trial-actions").hidden = !all.length;
+  $("#predictions-csv").hidden = !done.length;
+  $("#exams-csv").hidden = !done.some((trial) => trial.exam_row);
+  for (const link of ["#predictions-csv", "#exams-csv"]) $(link).search = `ids=${ids(done)}`;
+  const running = [...state.trials.filter(isRunning), ...all.filter((each) => each.isMissing && isRunning(each))];
+  const [first] = running;
+  const more = running.length > 1 ? ` (${counted(running.length - 1, "more file")})` : "";
+  showProgress($("#uploading"), first && { ...first.job, stage: `${first.name}${more}. ${first.job.stage}` }, cancel);
 }
 
-async function forget(trial) {
-  if (trial.id) await ask(`trials/${trial.id}`, "DELETE");
-  trials = trials.filter((other) => other !== trial);
+async function cancel() {
+  stopSending();
+  await change(`trials/scoring?ids=${ids(state.trials.filter(isRunning))}`, "DELETE");
 }
 
-function drawList() {
-  fill($("#trials"), trials.toSorted(bySeverity).map((trial) => {
-    const item = button([trial.name, el("small", {}, headline(trial)), trial.group && el("small", {}, `Patient ${trial.group}`)], () => choose(trial));
-    return el("li", {}, Object.assign(item, { ariaCurrent: trial === chosen }));
-  }));
-  $("#trial-actions").hidden = !trials.length;
-  $("#exams-csv").hidden = !trials.some((trial) => trial.exam_row);
-}
-
-async function choose(trial, number = trial?.views[0]?.number) {
-  [chosen, frame] = [trial, number];
-  drawList();
-  stack.open(null, null);
-  const path = `trials/${trial?.id}`;
-  const view = number !== undefined && await ask(`${path}/${number}`);
-  const layers = view ? await decoded({ picture: `/api/${path}/${number}/picture`, ...view }) : {};
-  if (chosen !== trial || frame !== number) return;
+function drawResult(trial) {
   $("#try-empty").hidden = Boolean(trial);
   viewer.root.hidden = $("#result").hidden = !trial;
-  viewer.show(view?.size ?? [1, 1], layers);
-  stack.open(path, trial?.exam, number);
-  showView(view || null);
+  const version = trial?.views && trial.version;
+  if (shown.version !== version) show(trial, version, trial?.views?.[0]?.number);
+  if (!trial) return;
+  const view = shown.view ?? trial.views?.[0];
+  const isCounted = shown.view && counts(trial, view);
+  viewer.root.classList.toggle("void", !isCounted);
+  const isOnScreen = isCounted && (!trial.exam || view.number === stack.place);
+  fill($(".drawn", tab), isOnScreen && outlined(view.outlines, view.size));
+  fillOnChange($("#result"), [trial.id, version, trial.job.state, trial.job.error, view?.number], () => {
+    const again = () => change(`trials/${trial.id}/scoring?${new URLSearchParams(cells())}`, "POST");
+    const canRepeat = !trial.isMissing && !isRunning(trial) && (state.inputs.length || trial.job.state !== "done");
+    return [
+      described(trial, view, (number) => (trial.exam ? stack.go(number) : show(trial, version, number))),
+      el("div", { className: "row" },
+        canRepeat && button(state.inputs.length ? "Score with the fields as they are now" : "Score again", again),
+        !(trial.isMissing && isRunning(trial)) && button("Remove", (event) => event.detail < 2 && remove([trial]))),
+    ];
+  });
 }
 
-function showView(view) {
-  const trial = chosen;
-  fill($(".drawn", tab), view && outlined(view.outlines, view.size));
-  if (!trial) return;
-  fill($("#result"), described(trial, view, (number) => (trial.exam ? stack.go(number) : choose(trial, number))),
-    el("div", { className: "row" },
-      trial.files && state.inputs.length && button("Score with the fields as they are now", () => add(trial.files, trial)),
-      button("Remove", (event) => event.detail < 2 && forget(trial).then(() => choose(mostSevere(trials))))));
+/** The last picture goes at once: it must never stand beside another file's name. */
+async function show(trial, version, number) {
+  const turn = shown = { version };
+  stack.open(null, null);
+  viewer.show([1, 1]);
+  fill($(".drawn", tab));
+  if (number === undefined) return;
+  const path = `trials/${trial.id}`;
+  const view = await ask(`${path}/${number}`);
+  const layers = await decoded({ picture: `/api/${path}/${number}/picture`, ...view });
+  if (shown !== turn) return;
+  shown.view = view;
+  viewer.show(view.size, layers);
+  stack.open(path, trial.exam, number);
+  draw();
 }

@@ -1,19 +1,19 @@
 // An image under its attention map, with opacity, zoom and pan. It knows the original's pixels.
 
-import { $, on } from "./dom.js";
+import { $, fill, on, option } from "./dom.js";
 
 const MOST_ZOOM = 32;
-const LAYERS = ["picture", "heat", "mask"];
 export const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
-/** From each layer's address to an image that is ready to be shown. One that fails is left out. */
-export async function decoded(addresses) {
-  const load = (name) => {
-    const image = Object.assign(new Image(), { src: addresses[name] });
-    return image.decode().then(() => [name, image], () => [name, null]);
+/** From the addresses of a picture and its maps to images that are ready to be shown, or null. */
+export async function decoded({ picture, heat = {} }) {
+  const load = (src) => {
+    const image = src && Object.assign(new Image(), { src });
+    return image?.decode().then(() => image, () => null);
   };
-  return Object.fromEntries(await Promise.all(LAYERS.filter((name) => addresses[name]).map(load)));
+  const maps = Promise.all(Object.entries(heat).map(async ([name, src]) => [name, await load(src)]));
+  return { picture: await load(picture), heat: new Map(await maps) };
 }
 
 export class Viewer {
@@ -26,12 +26,19 @@ export class Viewer {
   #centre = [0.5, 0.5]; // The share of the image that lies at the middle of the viewport.
   #pointers = new Map();
   #drag = null;
+  #maps = new Map(); // Each of several findings has its own.
 
-  constructor(root) {
-    Object.assign(this, { root, port: $(".viewport", root), stage: $(".stage", root) });
+  /** With `startsPlain`, each image comes without its map. */
+  constructor(root, { startsPlain = false } = {}) {
+    Object.assign(this, { root, startsPlain, port: $(".viewport", root), stage: $(".stage", root) });
     const slider = $(".opacity", root);
     on(slider, "input", () => this.#setOpacity(slider.value));
-    this.#setOpacity(slider.value);
+    on($(".map", root), "click", () => this.#toggleMap());
+    on($(".finding", root), "change", () => {
+      this.#showMap();
+      if (!Number(slider.value)) this.#toggleMap();
+      this.port.focus({ preventScroll: true });
+    });
     on($(".in", root), "click", () => this.#zoomBy(1.5));
     on($(".out", root), "click", () => this.#zoomBy(1 / 1.5));
     on($(".fit", root), "click", () => this.#zoomBy(0));
@@ -51,23 +58,28 @@ export class Viewer {
 
   /** `layers` come from `decoded`, so that they all appear at once, and in this very frame. */
   show(size, layers = {}) {
+    if (this.startsPlain) this.#setOpacity(0);
     this.turn(size, layers);
     this.#zoomBy(0);
   }
 
   /** To another image of the same exam, at the same zoom and place. */
   turn(size, layers) {
-    this.#endDrag("cancel");
+    this.cancelDrag();
     this.size = size;
     this.#setLayer("picture", layers.picture);
     this.overlay(layers);
     this.#layOut();
   }
 
-  overlay({ heat, mask }) {
-    this.#setLayer("heat", heat);
-    this.#setLayer("mask", mask);
-    this.#setOpacity($(".opacity", this.root).value);
+  overlay({ heat = new Map() }) {
+    const choice = $(".finding", this.root);
+    if (heat.size > 1 && choice.hidden) {
+      fill(choice, [...heat.keys()].sort().map((name) => option(name, name || "Any finding")));
+      choice.hidden = false;
+    }
+    this.#maps = heat;
+    this.#showMap();
   }
 
   /** Where a pointer is, in the original's pixels. */
@@ -87,11 +99,23 @@ export class Viewer {
     const factor = { "+": 1.5, "=": 1.5, "-": 1 / 1.5, 0: 0 }[key];
     if (factor !== undefined) this.#zoomBy(factor);
     else if (key in ARROWS) this.#pan(...ARROWS[key].map((step) => -40 * step));
-    else if (key === "m") {
-      const slider = $(".opacity", this.root);
-      this.#setOpacity(Number(slider.value) ? 0 : slider.defaultValue);
-    } else return false;
+    else if (key === "m") this.#toggleMap();
+    else return false;
     return true;
+  }
+
+  cancelDrag() {
+    this.#endDrag("cancel");
+  }
+
+  #toggleMap() {
+    const slider = $(".opacity", this.root);
+    this.#setOpacity(Number(slider.value) ? 0 : slider.defaultValue);
+  }
+
+  #showMap() {
+    this.#setLayer("heat", this.#maps.get($(".finding", this.root).value));
+    this.#setOpacity($(".opacity", this.root).value);
   }
 
   #setLayer(name, image) {
@@ -102,12 +126,13 @@ export class Viewer {
   #setOpacity(percent) {
     $(".opacity", this.root).value = percent;
     $(".heat", this.root).style.opacity = percent / 100;
+    $(".map", this.root).ariaPressed = percent > 0;
   }
 
   #press(event) {
     this.port.setPointerCapture(event.pointerId);
     this.#pointers.set(event.pointerId, event);
-    this.#endDrag("cancel"); // A second finger means a pinch, and no box.
+    this.cancelDrag(); // A second finger means a pinch, and no box.
     if (this.#pointers.size === 1 && event.button === 0) this.#drag = this.onPress(event);
   }
 
@@ -132,8 +157,9 @@ export class Viewer {
   }
 
   #endDrag(how) {
-    this.#drag?.[how]();
+    const drag = this.#drag;
     this.#drag = null;
+    drag?.[how]();
   }
 
   #pan(...screenPixels) {
@@ -173,7 +199,7 @@ export class Viewer {
 export function shortcut(event) {
   const { target, key } = event;
   const isUndo = key === "z" && (event.ctrlKey || event.metaKey);
-  const isTyping = target.matches("select, textarea, input:not([type=radio], [type=range])");
+  const isTyping = target.matches("select, textarea, input:not([type=radio], [type=checkbox], [type=range])");
   const isControls = (key === "Enter" && target.matches("button, a, summary")) ||
     (key in ARROWS && target.matches("input"));
   if (isTyping || isControls || $("dialog[open]")) return null;

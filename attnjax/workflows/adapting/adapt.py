@@ -87,6 +87,7 @@ class Adaptation:
             raise InputError(f"{out} is not empty. Choose a new --out.")
         other_data.refuse_inert(reading, workdir, model.labels)
         self._out = out
+        self.screened: list[Notice] = []  # Without labels, no records are stored to hold these.
         self._config = _config(workdir, model, reading)
         self._fields = flatten(self._config) if runs.read_config(workdir) else {}
         goals = Goals(*(getattr(self._config.train, name) or 0 for name in Goals._fields))
@@ -97,7 +98,7 @@ class Adaptation:
 
     def without_labels(self, images: GivenFiles) -> runs.Run:
         with self._draft() as draft:
-            without_labels.adapt_without_labels(self.scorer, images, draft)
+            self.screened = without_labels.adapt_without_labels(self.scorer, images, draft)
             lineage.write(draft, self._inherited, self._gaps)
         console.say(f"Report: {self._out / 'report.html'}")
         return runs.Run(self._out, {})

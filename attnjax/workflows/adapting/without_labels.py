@@ -26,7 +26,8 @@ _UNMEASURED = Notice(
 )
 
 
-def adapt_without_labels(scorer: Scorer, images: GivenFiles, folder: Path) -> None:
+def adapt_without_labels(scorer: Scorer, images: GivenFiles, folder: Path) -> list[Notice]:
+    """Writes the new run, and returns what screening the images found."""
     model = scorer.model
     if not model.familiarity:
         raise InputError(
@@ -70,6 +71,7 @@ def adapt_without_labels(scorer: Scorer, images: GivenFiles, folder: Path) -> No
         "shifted.html", folder / "report.html", outcome=outcome, notices=notices, counts=counts
     )
     storage.write_json(folder / "metrics.json", {})
+    return screened
 
 
 def _counts(model: Model, answer: Answer) -> Counter[str]:
