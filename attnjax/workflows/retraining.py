@@ -173,6 +173,8 @@ def _config(original: Config, data: Catalogue, labels: Labels) -> Config:
     config = copy.deepcopy(original)
     for name in ("folds", "fold", "box_fraction", "val_fraction", "test_fraction"):
         setattr(config.data, name, getattr(DataConfig(), name))
+    if not original.data.test_fraction:  # Or some of its images would now be held out.
+        config.data.test_fraction = 0
     config.data.path = config.data.path and str(data.root)
     config.data.negative_classes = labels.negative_classes
     config.data.severe_classes = labels.severe_classes

@@ -143,7 +143,7 @@ class Tabs:
         self.idle.append(page)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def tabs():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not installed")

@@ -192,7 +192,8 @@ def test_try_joins_a_series_and_goes_through_its_slices(visit, served, tmp_path)
     page.hover("#try-tab .viewport")
     page.mouse.wheel(0, -100)
     is_at(page, "try", 1)
-    expect(page.locator("#try-tab .heat")).to_be_visible()
+    expect(page.locator("#try-tab .heat")).to_have_attribute("src", re.compile("^data:"))
+    expect(page.locator("#try-tab .score")).to_have_text("Not scored")  # It is unfamiliar.
     page.click("#try-tab .key")
     is_at(page, "try", key)
     with page.expect_download() as saved:

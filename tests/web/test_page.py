@@ -85,7 +85,7 @@ def test_a_dropped_video_can_be_cancelled(visit, served, tmp_path, monkeypatch):
             console.report("Scoring frames", 1)
 
     monkeypatch.setattr("attnjax.model.rows.scored_rows", endless)
-    page.click("text=Remove")
+    page.click("#result >> text=Remove")
     expect(page.locator("#try-empty")).to_be_visible()
     page.evaluate(drop, content)
     expect(page.locator("#uploading")).to_contain_text("Scoring frames")

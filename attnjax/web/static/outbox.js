@@ -70,9 +70,9 @@ async function deliver(letter) {
   for (;;) {
     const theirs = savedOf(letter);
     if (theirs.edit === letter.edit) return; // Only the answer was lost.
-    if (![letter.over, letter.verdict].some((known) => isSame(known, theirs.verdict))) {
+    if (!isSame(letter.over, theirs.verdict)) {
       if (letterOf(letter) !== letter) return; // The question is about the newest.
-      const isReplaced = await prefersMine(letter, theirs);
+      const isReplaced = isSame(letter.verdict, theirs.verdict) || await prefersMine(letter, theirs);
       onConflict(letter, theirs, isReplaced);
       if (!isReplaced) return;
       letter.over = theirs.verdict;

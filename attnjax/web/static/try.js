@@ -21,7 +21,7 @@ const stack = new Stack(viewer, {
 const results = new Map(); // By version, so that none stands for another file or another model.
 let chosen = null; // An id.
 let followed = []; // The tickets of the last drop. Its most severe result is chosen until the user picks.
-let shown = {}; // The {version, view} in the viewer.
+let shown = { version: null }; // The {version, view} in the viewer.
 let isFetching = false;
 
 const isRunning = ({ job }) => job.state === "running";
