@@ -54,9 +54,10 @@ class Card:
                 notes += _of_lesson(lesson, data)
                 omissions += lesson.omissions(data, new.scorer.images)
         if adapted_from is not None:
-            earlier = self._space.model(adapted_from).provenance.adaptations
-            notes += after.provenance.adaptations[len(earlier) :]
-            notes += ["Adapting does not move the maps or the outlines."]
+            # An adaptation's own account compares it with the model that it began from.
+            if adapted_from == self.against:
+                notes += after.provenance.adaptations[len(before.provenance.adaptations) :]
+            notes += ["It is adapted to the new folder, which moves no map and no outline."]
             notes += [_UNMEASURED_SITE] * (NEW not in learned)
         home, why_not = self._at_home(new, learned.get(OWN))
         site = self._at_the_site(new, learned.get(NEW))

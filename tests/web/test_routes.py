@@ -157,6 +157,40 @@ def test_one_retraining_learns_at_home_and_at_the_new_site(served, tmp_path):
     made = [(run["name"], run["base"], run["against"]) for run in served.settle()["runs"]]
     assert made == [("adapted-1", "retrained-1", "")]
 
+    served.ask("model", "PUT", name="adapted-1")
+    served.ask("new/folder", "DELETE")
+    served.ask("training", "POST")
+    card, first = served.settle()["runs"]
+    assert "The model in use is adapted to a new folder, and this one is not." in card["warnings"]
+    assert [row["before"]["value"] for row in card["rows"]] == pytest.approx(
+        [row["after"]["value"] for row in first["rows"]]
+    )
+    assert card["omissions"][-1]["names"] == sorted(truth)
+
+
+@pytest.mark.slow
+def test_a_folder_without_labels_names_what_was_passed_over(served, tmp_path):
+    new = samples.two_kinds(tmp_path / "new", count=30, first_seed=501)
+    (new / "manifest.csv").unlink()
+    clip(new / "clip.mp4", 3)
+    Image.new("RGB", (48, 40), "white").save(new / "white.png")
+    served.ask("new/folder", "PUT", path=str(new))
+    served.settle()
+    served.ask("training", "POST")
+    (card,) = served.settle()["runs"]
+    assert sorted(each["names"] for each in card["omissions"]) == [["clip.mp4"], ["white.png"]]
+
+    for file in sorted(new.glob("*.png"))[3:]:  # Too few are left to adapt to.
+        file.unlink()
+    served.ask("new/scoring", "POST")
+    served.settle()
+    served.ask("model", "PUT", name="adapted-1")
+    served.settle()
+    served.correct(served.images()[0], left_out=True)
+    served.ask("training", "POST")
+    card, _ = served.settle()["runs"]
+    assert card["name"] == "retrained-1" and "could not be adapted" in str(card["warnings"])
+
 
 def test_clicks_add_to_an_outline_and_take_from_it(served):
     image = served.ask(f"own/images/{served.images(query='label=red')[0]['id']}")
@@ -200,6 +234,18 @@ def test_a_bare_model_adapts_to_a_new_folder(serve, cv_run, tmp_path):
     assert sorted(os.listdir(served.workdir)) == sorted(os.listdir(cv_run.workdir / "model"))
     served.ask("model", "PUT", name="adapted-1")
     assert serve(served.workdir).ask("state")["model"] == "adapted-1"
+
+    # The next is compared with this one, as it scored each image without having learned from it.
+    relabelled = served.images("new", "label=blue")[0]
+    served.correct(relabelled, "new", seen=1, edit="second", label="normal")
+    truth[relabelled["name"]] = "normal"
+    served.ask("training", "POST")
+    again, _ = served.settle()["runs"]
+    (accuracy,) = (row for row in again["rows"] if row["title"] == "Accuracy")
+    for side, name in ("before", "adapted-1"), ("after", "adapted-2"):
+        scored = rows(served.session.space.path(name) / "cv_predictions.csv")
+        expected = np.mean([row["predicted"] == truth[row["image"]] for row in scored])
+        assert accuracy[side]["value"] == pytest.approx(expected)
 
 
 def test_release_1_is_served_after_its_data_has_moved(serve, tmp_path):

@@ -100,7 +100,7 @@ def test_selecting_a_box_or_a_stray_tap_leaves_the_mask_as_it_is(visit, masked, 
 
     page.mouse.click(*on_screen(page, box[0] + 6, box[1] + 6))
     expect(page.locator("#review-tab .box.selected")).to_have_count(1)
-    expect(page.locator("#dismiss")).to_be_disabled()
+    expect(page.locator("#accept")).to_be_hidden()
     press(page, "Escape")
     page.mouse.click(*on_screen(page, 45, 2))
     expect(proposal).not_to_have_count(0)

@@ -10,6 +10,8 @@ import { lastStep } from "./steps.js";
 import { given, isNegative, isSame, labelInWords, marksOf, verdictInWords } from "./verdicts.js";
 import { work } from "./work.js";
 
+const LONGEST_NAME = 24;
+
 export const shownVerdict = (image) => work.drafts[image.digest]?.verdict ?? verdictOf(image) ?? given(image);
 
 /** The marks that take the place of those that one of an exam's images came with, if there are any. */
@@ -54,10 +56,12 @@ export function drawCase(image, { editor, stack, viewer }) {
   $("#predicted-key").hidden = !predicted.length;
   if (image.exam) stack.mark(markedImages(image, verdict));
   $("#accept").disabled = !proposal?.outlines?.length;
-  $("#dismiss").disabled = !proposal;
+  $("#proposing").hidden = !proposal;
+  $("#marking").hidden = Boolean(proposal);
   $("#delete-mark").disabled = !(editor.hasSelection || outlines.length || (image.exam && mask.length));
   $("#original").disabled = !(work.drafts[image.digest] || verdictOf(image) || work.proposals[image.digest]);
   $("#save span").textContent = work.proposals[image.digest] ? "Save without the proposal" : "Save and next";
+  $("#save kbd").hidden = Boolean(work.proposals[image.digest]);
   $("#box-hint").textContent = hint(image, verdict.label, marks);
   $("#saving").textContent = status(image);
   fill($("#case-name"), el("bdi", { title: image.name }, image.name));
@@ -69,9 +73,11 @@ export function drawCase(image, { editor, stack, viewer }) {
 export function lastStepInWords() {
   const { verb, subject, edit } = lastStep() ?? {};
   if (!verb) return "";
-  if (edit && letterOf(subject)) return `Not saved yet: ${subject.name}`;
+  // It has two lines, and names differ at their end.
+  const name = subject.name.length > LONGEST_NAME ? `…${subject.name.slice(1 - LONGEST_NAME)}` : subject.name;
+  if (edit && letterOf(subject)) return `Not saved yet: ${name}`;
   if (edit && savedOf(subject).edit !== edit) return "";
-  return `${verb} ${subject.name}${work.proposals[subject.digest] && edit ? ", without its proposed outline" : ""}`;
+  return `${verb} ${name}${work.proposals[subject.digest] && edit ? ", without its proposed outline" : ""}`;
 }
 
 function status(image) {
@@ -113,7 +119,7 @@ function markedImages(image, verdict) {
 
 function hint(image, label, { boxes, outlines, mask, proposal }) {
   if (isNegative(label)) return "To mark a lesion, choose a finding first.";
-  if (proposal) return "The dashed outline counts only once you accept it. A click outside adds to it, and one inside takes from it.";
+  if (proposal) return "It counts once you accept it. Click outside it to add, or inside to take away.";
   const waiting = Object.keys(work.proposals[image.digest] ?? {}).map((place) => Number(place) + 1);
   const marks = [counted(boxes.length, "box"), outlines.length && counted(outlines.length, "outline"), mask.length && "its mask"];
   const advice = waiting.length ? `An outline waits to be accepted on image ${waiting.join(", ")}.`

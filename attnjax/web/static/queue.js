@@ -34,9 +34,10 @@ export class Queue {
       typing = setTimeout(() => this.load(), target === filters.value ? 250 : 0);
     });
     on($("#more"), "click", () => this.#extend());
-    on($("#place"), "submit", (event) => {
+    on($("#place"), "submit", async (event) => {
       event.preventDefault();
-      change(`${this.which}/folder`, "PUT", { path: event.target.path.value });
+      await change(`${this.which}/folder`, "PUT", { path: event.target.path.value });
+      if (event.target.contains(document.activeElement)) document.activeElement.blur(); // The keys are for the image now.
     });
     on($("#close-folder"), "click", () => change("new/folder", "DELETE"));
     const update = () => {
@@ -100,7 +101,7 @@ export class Queue {
     this.#showCount();
   }
 
-  /** Only the list scrolls. On a phone it lies below the image, which must stay in sight. */
+  /** Only the list scrolls, and not the page around it. */
   reveal() {
     const list = $("#queue");
     const row = $("[aria-current=true]", list)?.getBoundingClientRect();

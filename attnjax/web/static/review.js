@@ -128,6 +128,7 @@ async function open(wanted, { isPicked = false, place } = {}) {
     if (image) viewer.show(image.size, layers);
     editor.letGo();
     if (!isPicked) queue.reveal();
+    viewer.reveal();
     if (image && !document.activeElement.closest("form, #source, #reviewer")) viewer.port.focus({ preventScroll: true });
     if (image?.exam && place !== undefined) await stack.go(place);
     return opening === turn;
@@ -143,7 +144,7 @@ function draw() {
   $("#drafts").hidden = drafts === (image && work.drafts[image.digest] ? 1 : 0);
   $("#drafts").textContent = `${counted(drafts, "draft")} to save`;
   $("#undo").disabled = !lastStep();
-  $("#last-step").textContent = $("#last-step").title = lastStepInWords();
+  $("#last-step").textContent = lastStepInWords();
   queue.draw(image?.path);
   if (image) drawCase(image, { editor, stack, viewer });
   else drawEmpty();

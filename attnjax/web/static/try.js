@@ -126,6 +126,7 @@ function drawList(all) {
       chosen = id;
       followed = [];
       draw();
+      viewer.reveal();
     }))));
   all.forEach(({ id }, n) => ($("#trials").children[n].firstChild.ariaCurrent = id === chosen));
   const done = all.filter(({ job }) => job.state === "done");

@@ -104,6 +104,11 @@ export class Viewer {
     return true;
   }
 
+  /** On a phone the buttons lie below the image, which may have scrolled out of sight. */
+  reveal() {
+    this.root.scrollIntoView({ block: "nearest" });
+  }
+
   cancelDrag() {
     this.#endDrag("cancel");
   }
