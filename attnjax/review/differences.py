@@ -1,6 +1,6 @@
 """How a new model differs from the one in use, on the same images and against the same labels."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -53,7 +53,7 @@ class Place(NamedTuple):
                 "before": metrics[f"against/{key}"],
                 "after": metrics[key],
                 "change": metrics[f"difference/{key}"],
-                "verdict": _verdict(key, metrics[f"difference/{key}"]),
+                "verdict": _verdict(key, metrics),
             }
             for key in _SHOWN
             if key in metrics and metrics[key]["value"] is not None
@@ -160,10 +160,15 @@ def _move(purpose: str, before: float, after: float) -> str:
     return f"The threshold {purpose} moved from {_shown(before)} to {_shown(after)}."
 
 
-def _verdict(key: str, change: Estimate) -> str:
-    if (change["low"] or 0) > 0:
+def _verdict(key: str, metrics: Mapping[str, Estimate]) -> str:
+    before, after, change = (metrics[f"{part}{key}"] for part in ("against/", "", "difference/"))
+    low, high = change["low"], change["high"]
+    # Where every image changed alike, resampling gives no interval. The figures' own still tell.
+    if low is None and None not in (before["low"], after["low"]):
+        low, high = after["low"] - before["high"], after["high"] - before["low"]
+    if (low or 0) > 0:
         return "worse" if key in _LOSSES else "better"
-    if (change["high"] or 0) < 0:
+    if (high or 0) < 0:
         return "better" if key in _LOSSES else "worse"
     if key == _MISSED and (change["value"] or 0) > 0:
         return "more missed"

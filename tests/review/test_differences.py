@@ -65,3 +65,12 @@ def test_a_looser_threshold_is_named_also_where_only_the_site_stopped_being_fore
     site = Place("the site", "", scored(is_elsewhere=True), scored())
     (warning,) = looser(model(), model(), site)
     assert "among the site: at a chance of under 10%, against 7.5% before" in warning
+
+
+def test_a_change_of_every_image_is_a_clear_change():
+    after = scored(dict.fromkeys(range(20, 80), "cancer"))
+    rows = {row["title"]: row for row in Place("", "", scored(), after).rows()}
+    assert (rows["Others cleared"]["change"]["value"], rows["Others cleared"]["verdict"]) == (
+        -1,
+        "worse",
+    )

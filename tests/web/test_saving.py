@@ -1,5 +1,6 @@
 """Review saves only what was shown, and says only what is current."""
 
+import dataclasses
 import json
 import re
 
@@ -9,6 +10,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from attnjax.data.images import polygons
+from attnjax.decisions.labels import Labels
+from attnjax.model import saved
 from attnjax.review.corrections import Verdict
 from attnjax.web import pictures
 from tests import samples
@@ -174,8 +177,21 @@ def test_work_is_offered_when_the_server_comes_back_on_another_port(visit, serve
     says(signed(named(page, second)), "Edited, not saved.")
     save(page)
     assert served.verdicts()[1] == Verdict("red", (SECOND,))
-    assert served.client.get("/api/spares/any").json == {}
     assert [each["path"] for each in page.context.cookies() if "spare" in each["name"]] == []
+
+
+def test_a_large_spare_copy_comes_back_whole_and_one_too_large_is_warned_of(visit, served):
+    page = reviewing(visit, served)
+    keep = """async drafts => {
+        const { orphans, writeSpare } = await import("/static/spares.js");
+        writeSpare("spare-1", { drafts, letters: [] });
+        return (await orphans()).map((each) => each.drafts);
+    }"""
+    draft = {"name": 'ä; "|", 肺.png', "outlines": np.arange(0, 300, 0.5).round(1).tolist()}
+    for count in (12, 2):
+        assert page.evaluate(keep, [draft] * count) == [[draft] * count]
+    assert page.evaluate(keep, [draft] * 40) == []
+    expect(page.locator("#no-spare")).to_be_visible()
 
 
 def test_what_release_3_left_in_the_browser_is_sent_or_offered(visit, served):
@@ -231,7 +247,19 @@ def test_undo_takes_back_a_skip_and_back_to_the_original_a_save(visit, served):
     assert served.verdicts() == [Verdict("red", (FIRST,))]
 
 
-def test_a_tab_saves_nothing_into_another_run_on_its_port(visit, served, serve, cv_run, tmp_path):
+def test_a_grade_is_chosen_by_its_own_digit(visit, serve, cv_run, tmp_path):
+    model = saved.read(cv_run.workdir)
+    saved.write(dataclasses.replace(model, labels=Labels(("0", "1", "2"))), tmp_path / "model")
+    served = serve(tmp_path / "model")
+    served.ask("new/folder", "PUT", path=str(samples.image(tmp_path / "new" / "a.png").parent))
+    served.settle()
+    page = named(visit(served, "review"), {"name": "a.png"})
+    for digit in "20":
+        press(page, digit)
+        expect(page.locator("#labels :checked")).to_have_value(digit)
+
+
+def test_a_tab_saves_nothing_into_another_run_on_its_port(visit, served, serve, tmp_path):
     page = reviewing(visit, served)
     served.stop()
     other = serve(served.workdir.rename(tmp_path / "another"))

@@ -43,9 +43,10 @@ export class Queue {
     const update = () => {
       const [images, job] = [state.collections[this.which], state.jobs[this.which]];
       this.#showSource(bar, notes, images, job);
-      const signature = [this.which, state.session, state.model, images?.root, job?.state, images?.images > 0].join();
-      if (signature !== shown) this.#reopen(images);
-      shown = signature;
+      const source = [this.which, images?.root].join();
+      const signature = [source, state.session, state.model, job?.state, images?.images > 0].join();
+      if (signature !== shown?.signature) this.#reopen(images, !shown || shown.source === source);
+      shown = { source, signature };
     };
     on($("#source"), "change", update);
     onState(update);
@@ -59,13 +60,14 @@ export class Queue {
     return [...new FormData($("#filters"))].some(([name, value]) => name === "status" ? value !== "open" : value);
   }
 
-  async load() {
+  /** `isRenewed` says that it is the server's news, and no choice of the user, that changes the list. */
+  async load(isRenewed = false) {
     [this.items, this.#count, this.#isWhole] = [[], 0, true];
     this.#turn++;
     if (state.collections[this.which] && !await this.#extend()) return;
     this.isLoading = false;
     this.draw(this.current);
-    await this.onLoad();
+    await this.onLoad(isRenewed);
   }
 
   /** The path that follows, if there is one. */
@@ -145,7 +147,7 @@ export class Queue {
     return true;
   }
 
-  async #reopen(images) {
+  async #reopen(images, isRenewed) {
     this.isLoading = true;
     [...this.#fetched.keys()].forEach((path) => this.#forget(path));
     const { path } = $("#place");
@@ -155,7 +157,7 @@ export class Queue {
     const chosen = column.value;
     fill(column, option("", "File name"), Object.keys(this.#columns).map((name) => option(name)));
     if (Object.hasOwn(this.#columns, chosen)) column.value = chosen;
-    await this.load();
+    await this.load(isRenewed);
   }
 
   #offerValues() {

@@ -9,6 +9,8 @@ const REVIEW = "review";
 const failure = ({ error, job }) => (job.state === "running" ? "" : error || job.error || (job.state === "cancelled" && "It was cancelled."));
 const isVideo = (trial) => trial.views?.[0]?.row.time != null;
 const isVolume = (trial) => Boolean(trial.exam_row) && !isVideo(trial);
+/** A bare number would not read as a class. */
+const spoken = (name) => (state.kind === "grades" && /^\d/.test(name) ? `grade ${name}` : name);
 const clock = (seconds) => `${Math.floor(seconds / 60)}:${(seconds % 60).toFixed(1).padStart(4, "0")}`;
 
 const rowOf = (trial, view) => (view && isVolume(trial) ? trial.exam_row : view?.row);
@@ -20,22 +22,23 @@ function decided({ decision, unfamiliar }) {
   if (unfamiliar) return "Unfamiliar: needs a clinician's look";
   if (!state.classes.includes(decision) && decision === REVIEW) return "Needs a clinician's look";
   if (!state.negative.length) return `${state.kind === "grades" ? "Grade" : "Most likely"} ${decision}`;
-  return state.negative.includes(decision) ? `No finding: ${decision}` : `Finding: ${labelInWords(decision)}`;
+  if (!state.negative.includes(decision)) return `Finding: ${labelInWords(decision)}`;
+  return state.findings.length ? "No finding" : `No finding: ${decision}`;
 }
 
 /** The decision need not be the longest bar, so it always comes with its reason. */
 function because(row, noun) {
   if (state.findings.length) return row.reason ? `The reason: ${row.reason}.` : "Each finding is decided at its own threshold.";
   if (row.reason.endsWith("is not ruled out")) {
-    const lead = state.severe.includes(row.predicted) ? "The" : `The model leans to ${row.predicted}, but the`;
-    return `${lead} chance of ${state.severe.join(" or ")} is ${percent(row.severe_score)}, which is too high to clear the ${noun}.`;
+    const lead = state.severe.includes(row.predicted) ? "The" : `The model leans to ${spoken(row.predicted)}, but the`;
+    return `${lead} chance of ${spoken(state.severe.join(" or "))} is ${percent(row.severe_score)}, which is too high to clear the ${noun}.`;
   }
-  if (row.reason === "close call") return `It is a close call. The model leans to ${row.predicted}.`;
-  if (row.reason) return `The model leans to ${row.predicted}, but ${row.reason}.`;
+  if (row.reason === "close call") return `It is a close call. The model leans to ${spoken(row.predicted)}.`;
+  if (row.reason) return `The model leans to ${spoken(row.predicted)}, but ${row.reason}.`;
   if (state.kind === "grades" && row.decision === row.predicted) return "That is the median: a milder and a more severe grade each have a chance of under a half.";
   if (!state.negative.length) return `Its chance of ${percent(row[`p_${row.decision}`])} is the highest.`;
   const side = row.finding ? "at or above" : "below";
-  const despite = row.decision === row.predicted ? "" : ` That counts, although the model leans to ${row.predicted}.`;
+  const despite = row.decision === row.predicted ? "" : ` That counts, although the model leans to ${spoken(row.predicted)}.`;
   return `The chance of any finding is ${percent(row.finding_score)}, which is ${side} this ` +
     `model's threshold of ${percent(state.threshold)}.${despite}`;
 }
@@ -43,20 +46,21 @@ function because(row, noun) {
 const withAnswer = (name, row) => (state.findings.includes(name) ? `${name}: ${row[`decision_${name}`]}` : name);
 
 /** The severe classes that a decision passed over, because they were unlikely enough. */
-function ruledOut(row) {
-  if (state.findings.length) return state.rules_out.filter((name) => row[`decision_${name}`] === "no");
-  return state.classes.includes(row.decision) && !state.severe.includes(row.decision) ? state.rules_out : [];
+function ruledOut(row, noun) {
+  const isMilder = state.classes.includes(row.decision) && !state.severe.includes(row.decision);
+  const names = state.rules_out.filter((name) => (state.findings.length ? row[`decision_${name}`] === "no" : isMilder));
+  const named = spoken(new Intl.ListFormat("en").format(names));
+  const chance = state.findings.length ? "The chance" : `The chance of ${percent(row.severe_score)}`;
+  return names.length && el("p", {}, el("b", {}, `The model ruled out ${named}`), ` in this ${noun}. ${chance} is below its limit for that.`);
 }
 
 function explained(row, noun) {
   if (row.unfamiliar) {
     return notice("warning", `This ${noun} is unlike those that the model learned from. Its probabilities, outline and map would mean nothing, so they are not shown.`);
   }
-  const names = ruledOut(row).map((name) => (state.kind === "grades" ? `grade ${name}` : name));
-  const chance = state.findings.length ? "Its chance" : `The chance of ${percent(row.severe_score)}`;
   return [
     el("p", {}, because(row, noun)),
-    names.length && el("p", {}, el("b", {}, `The model ruled out ${names.join(" and ")}`), ` in this ${noun}. ${chance} is below its limit for clearing one.`),
+    ruledOut(row, noun),
     row.other_site && notice("warning", el("b", {}, "From another site. "),
       `This ${noun} seems to come from another site or device than the model learned from, so its result is less sure.`,
       state.rules_out.length && " The limit for clearing it is stricter."),
@@ -100,6 +104,7 @@ export function described(trial, view, showView) {
     row && [
       frames && el("h2", {}, el("small", {}, "The whole video"), decided(trial.headline)),
       frames && trial.headline.reason && el("p", {}, `Reason: ${trial.headline.reason}.`),
+      frames && ruledOut(trial.headline, "video"),
       frames ? el("h3", {}, `The frame at ${clock(row.time)}. ${decided(row)}`) : el("h2", {}, isVolume(trial) && el("small", {}, "The whole exam"), decided(row)),
       explained(row, frames ? "frame" : isVolume(trial) ? "exam" : "image"),
       counts(trial, view) && [

@@ -35,15 +35,17 @@ const stack = new Stack(viewer, {
 });
 const queue = new Queue({ onLoad: showList, onPick: (path) => open(path, { isPicked: true }), summary });
 let image = null;
-let opening = null; // Stands for the image that is on its way. Nothing acts until it is on the screen.
+let opening = null; // While an image is on its way. Nothing acts until it is on the screen.
 
 const isReady = () => image && !opening;
+/** Grades such as 0 to 4 have their own digits, or the key 3 would choose grade 2. */
+const labelKeys = () => (state.classes.every((name) => /^\d$/.test(name)) ? state.classes : [..."123456789"]);
 const marks = () => shownMarks(image, stack.place);
 
 export async function startReview() {
   fill($("#labels div"), state.classes.map((label, n) => el("label", {},
     el("input", { type: state.findings.length ? "checkbox" : "radio", name: "label", value: label, listeners: { change: () => relabel(label) } }),
-    label, n < 9 && el("kbd", {}, `${n + 1}`))));
+    label, labelKeys()[n] && el("kbd", {}, labelKeys()[n]))));
   const reviewer = $("#reviewer");
   reviewer.value = localStorage.reviewer ?? "";
   on(reviewer, "input", () => {
@@ -92,7 +94,7 @@ function listen(actions) {
   on(window, "keydown", (event) => {
     const key = shortcut(event);
     if (tab.hidden || !key) return;
-    const label = /^[1-9]$/.test(key) && state.classes[key - 1];
+    const label = state.classes[labelKeys().indexOf(key)];
     const act = label ? () => relabel(label) : actions.find(([, keys]) => keys.includes(key))?.[2];
     if (!isAllowed(act)) return;
     if (act && !event.repeat) act(); // A key that is held must not confirm image after image.
@@ -101,19 +103,20 @@ function listen(actions) {
   });
 }
 
-/** After a reload too, the image that was open stays open if it is listed or has edits. */
-async function showList() {
+/** The open image stays if it is listed or has edits, after a reload too. News never takes it away. */
+async function showList(isRenewed) {
+  if (isRenewed && opening?.hasImage) return;
   const { path } = recall("review");
   const isEdited = Object.values(work.drafts).some((draft) => draft.path === path);
-  const stays = path?.startsWith(queue.which) && state.collections[queue.which] &&
-    (isEdited || queue.items.some((item) => item.path === path));
+  const isHere = path?.startsWith(queue.which) && state.collections[queue.which];
+  const stays = (isRenewed && image) || (isHere && (isEdited || queue.items.some((item) => item.path === path)));
   const first = () => open(queue.items[0]?.path);
   await (stays ? open(path, { place: image?.path === path ? stack.place : undefined }).catch(first) : first());
 }
 
 /** `wanted` is a path, or the promise of one. Says whether no other image was asked for meanwhile. */
 async function open(wanted, { isPicked = false, place } = {}) {
-  const turn = opening = Symbol();
+  const turn = opening = { hasImage: Boolean(wanted) };
   tab.classList.add("waiting");
   try {
     const path = await wanted;
