@@ -1,12 +1,17 @@
 import contextlib
+import logging
 import shutil
 import socket
 import threading
+from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import sync_playwright
 from werkzeug.serving import make_server
 
+from attnjax.data.store import file_digest
+from attnjax.model import saved
+from attnjax.model.scorer import Scorer
 from attnjax.review.workspace import Workspace
 from attnjax.web import app
 from attnjax.web.session import Session
@@ -14,7 +19,7 @@ from attnjax.web.session import Session
 TOKEN = "the-token"
 # It must reach nothing but the page.
 QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
-DESKTOP = {"width": 1280, "height": 720}
+DESKTOP = {"width": 1000, "height": 640}
 
 
 def while_up(served):
@@ -94,6 +99,35 @@ class Served:
         return [each.verdict for each in self.session.space.journal.latest().values()]
 
 
+@pytest.fixture(scope="package", autouse=True)
+def no_work_twice():
+    """Most tests open the same model and the same few images, which was half of their time."""
+    models, readings = {}, {}
+    read_model, read_images = saved.read, Scorer.read
+
+    def model(folder):
+        files = sorted([*folder.glob("model.*"), *folder.glob("model/model.*")])
+        key = tuple(map(file_digest, files))
+        if key not in models or b'"policy"' not in files[0].read_bytes():  # Old runs need more.
+            models[key] = read_model(folder)
+        return models[key]
+
+    def images(scorer, items):
+        if not (isinstance(items, list) and len(items) == 1):
+            return read_images(scorer, items)
+        ((tag, pixels),) = items
+        key = scorer.model, pixels.square.tobytes(), pixels.aspect
+        if key not in readings:
+            ((_, readings[key]),) = read_images(scorer, items)
+        return [(tag, readings[key])]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("attnjax.review.workspace.saved", SimpleNamespace(read=model))
+        patch.setattr(Scorer, "read", images)
+        patch.setattr(logging.getLogger("werkzeug"), "disabled", True)
+        yield
+
+
 @pytest.fixture
 def serve(tmp_path):
     """Serves a copy of a run, or the folder itself if it is the test's own."""
@@ -121,7 +155,8 @@ class Tabs:
         self.faults = []
         self.idle = []
         context.on("weberror", lambda event: self.faults.append(event.error.stack))
-        context.on("request", lambda r: "//127.0.0.1:" in r.url or self.faults.append(r.url))
+        # The page's policy stops a request to any other address, and the console then says so.
+        context.on("console", lambda m: "Security Policy" in m.text and self.faults.append(m.text))
         context.on("dialog", lambda dialog: dialog.accept())
 
     def open(self, link):
