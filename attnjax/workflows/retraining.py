@@ -173,7 +173,7 @@ def _config(original: Config, data: Catalogue, labels: Labels) -> Config:
     config = copy.deepcopy(original)
     for name in ("folds", "fold", "box_fraction", "val_fraction", "test_fraction"):
         setattr(config.data, name, getattr(DataConfig(), name))
-    if not original.data.test_fraction:  # Or some of its images would now be held out.
+    if not original.data.test_fraction:  # Else the usual share would be drawn anew.
         config.data.test_fraction = 0
     config.data.path = config.data.path and str(data.root)
     config.data.negative_classes = labels.negative_classes
