@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from attnjax.data.records import units
+from attnjax.decisions.labels import Labels
 from attnjax.decisions.policy import Policy
 from attnjax.errors import listed, some
 from attnjax.evaluation import summary
@@ -86,7 +87,7 @@ class Place(NamedTuple):
 
         said = []
         if is_severe.any():
-            missed = f"Missed {listed(labels.severe_classes, 'or')} {units(self.after.records)}"
+            missed = f"Missed {_severe(labels)} {units(self.after.records)}"
             cleared = self.before.cleared, self.after.cleared
             said += [change(missed, is_severe, *cleared)]
             said += [change("Others cleared", ~is_severe, *cleared)]
@@ -100,7 +101,7 @@ def looser(before: Model, after: Model, site: Place | None) -> Iterator[str]:
         policies = [model.policy_of(question) for model in (before, after)]
         if not (labels.severe_classes and _is_about_the_label(question)):
             continue
-        severe = labels.severe_classes if question == MAIN else [question.removeprefix(FINDING)]
+        severe = _severe(labels) if question == MAIN else question.removeprefix(FINDING)
         limits = {"": [policy.rule_out for policy in policies]}
         if site:  # A model that has come to know a site is no longer stricter there.
             tables = site.before, site.after
@@ -108,7 +109,7 @@ def looser(before: Model, after: Model, site: Place | None) -> Iterator[str]:
         for where, (then, now) in limits.items():
             if now > then and _shown(now) != _shown(then):
                 yield (
-                    f"It rules out {listed(severe, 'or')} more readily{where}: at a chance of "
+                    f"It rules out {severe} more readily{where}: at a chance of "
                     f"under {_shown(now)}, against {_shown(then)} before."
                 )
                 break
@@ -121,6 +122,12 @@ def thresholds(before: Model, after: Model) -> str:
     if after.labels.negative_classes and not after.labels.findings:
         moves.append(_move("for a finding", before.policy.threshold, after.policy.threshold))
     return " ".join(moves)
+
+
+def _severe(labels: Labels) -> str:
+    """A bare number would read as a count."""
+    names = listed(labels.severe_classes, "or")
+    return f"grade {names}" if labels.kind == "grades" and names[:1].isdigit() else names
 
 
 def _is_about_the_label(question: str) -> bool:
@@ -143,7 +150,7 @@ def _misses(scores: Scores) -> dict[str, tuple[np.ndarray, np.ndarray]]:
             column = labels.findings.index(name)
             found[name] = scores.answers[:, column] == 1, made.by_finding[:, column] == 0
     elif labels.severe_classes:
-        found[listed(labels.severe_classes, "or")] = labels.is_severe[scores.truth], scores.cleared
+        found[_severe(labels)] = labels.is_severe[scores.truth], scores.cleared
     if labels.negative_classes:
         found[""] = labels.is_finding[scores.truth], ~made.finding
     return {what: (cases, cases & passed) for what, (cases, passed) in found.items()}

@@ -62,7 +62,7 @@ function describe(source) {
 function exported(which, { images, reviewed, left_out: leftOut, unit }) {
   const omitted = leftOut && `${counted(leftOut, unit)} that you left out`;
   const bare = which === "new" && images > reviewed && `${counted(images - reviewed, unit)} with no label yet`;
-  const holds = which === "own" ? `the run's ${unit}s, with your corrections, and its test ${unit}s`
+  const holds = which === "own" ? `the run's ${unit}s, with your corrections, and any test ${unit}s`
     : `the ${counted(reviewed - leftOut, unit)} that you labelled`;
   const lacks = [bare, omitted].filter(Boolean).join(" or the ");
   return `The export holds ${holds}.${lacks ? ` It does not hold the ${lacks}.` : ""}`;
