@@ -60,7 +60,7 @@ def time_page(page: Page, data: Catalogue, scratch: Path) -> None:
     drop = until_shown("try", lambda: page.set_input_files("#files", next(files)))
     report("A dropped image of the set", drop, REPEATS)
     Image.open(next(files)).convert("RGB").resize((4000, 3000)).save(photo := scratch / "photo.jpg")
-    files = itertools.repeat(photo)
+    files = (shutil.copy(photo, scratch / f"{number}.jpg") for number in itertools.count())
     report("The same at 12 megapixels", drop, 5)
 
     until_shown("review", lambda: page.click("nav >> text=Review"))()

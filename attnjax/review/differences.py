@@ -171,8 +171,9 @@ def _verdict(key: str, metrics: Mapping[str, Estimate]) -> str:
     before, after, change = (metrics[f"{part}{key}"] for part in ("against/", "", "difference/"))
     low, high = change["low"], change["high"]
     # Where every image changed alike, resampling gives no interval. The figures' own still tell.
-    if low is None and None not in (before["low"], after["low"]):
-        low, high = after["low"] - before["high"], after["high"] - before["low"]
+    if low is None:
+        ends = np.array([[each["low"], each["high"]] for each in (before, after)], float)
+        low, high = ends[1] - ends[0, ::-1]
     if (low or 0) > 0:
         return "worse" if key in _LOSSES else "better"
     if (high or 0) < 0:
