@@ -56,6 +56,9 @@ def test_it_trains_three_copies_on_four_devices_and_is_one_more_model(tuned_run,
     assert tuned_run.metrics["cv"]["accuracy"]["value"] >= 0.9
     assert tuned_run.metrics["test"]["box_dice"]["value"] >= 0.6
     assert not list(tuned_run.workdir.rglob("checkpoints"))
+    page = (tuned_run.workdir / "report.html").read_text()
+    assert "Each copy was trained for 2 epochs" in page
+    assert "No image was augmented" not in page
 
     table = rows(tuned_run.workdir / "predictions.csv")[:4]
     model = attnjax.load(tuned_run.workdir)

@@ -41,7 +41,9 @@ def network(results: Results) -> str:
     start += f" (revision {shape.revision[:12]})" if shape.revision else ""
     frozen = f", its first {shape.frozen} layers frozen" if shape.frozen else ""
     if shape.is_solved:
-        frozen = ", and stayed frozen"
+        frozen = ", and stayed frozen" + " apart from the copies described below" * bool(
+            shape.tuned
+        )
     precision = f" It was fitted in {results.fitted_dtype} precision." * bool(results.fitted_dtype)
     version = (
         f"attnjax {results.fitted_version}"
@@ -116,6 +118,8 @@ def outlines(results: Results) -> str:
         if results.rough
         else "drawn by a small convolutional decoder on the frozen features"
     )
+    if results.architecture.tuned and not results.rough:
+        how += " and by that of each copy that had one"
     whole = ", over each whole exam" * (results.unit == "exams")
     return (
         f"Outlines were {how}, and scored by Dice at the original size{whole}; a missed lesion "
@@ -130,20 +134,39 @@ def training(results: Results) -> str:
         return (
             f"{_locator(results)} A ridge regression was solved on each descriptor, at the one of "
             "three penalties with the least error on held-out groups. A logistic regression on "
-            "their held-out predictions stacked them. No image was augmented."
+            "their held-out predictions stacked them. "
+            f"{_tuning(results) if results.architecture.tuned else 'No image was augmented.'}"
         )
     if not fields:
         return ""
+    said = f"It was trained {_schedule(results)}"
+    if results.architecture.members:  # Of an earlier release.
+        return f"{said} Heads were trained on cross-validation folds, and averaged."
+    return f"{said} {_augmentation(results)} {selection(results)}"
+
+
+def _tuning(results: Results) -> str:
+    said = [
+        f"One descriptor came from up to three copies of the last {results.architecture.tuned} "
+        "layers, each of which was trained without its share of the folds. A development case was "
+        "described by the copy that had left it out, and a new one by their mean. A fold's stack "
+        "and thresholds were fitted on other folds' descriptors, some from copies that had "
+        "learned from that fold."
+    ]
+    if results.fields:
+        said += [f"Each copy was trained {_schedule(results)}", _augmentation(results)]
+    return " ".join(said)
+
+
+def _schedule(results: Results) -> str:
+    fields = results.fields
     said = (
-        f"It was trained for {fields['train.epochs']} epochs with {fields['train.optimizer']} "
+        f"for {fields['train.epochs']} epochs with {fields['train.optimizer']} "
         f"(peak learning rate {fields['train.learning_rate']:g}, batch size "
         f"{fields['train.batch_size']}, seed {fields['seed']})"
     )
     guided = ", and lesion marks, where given, guided its attention"
-    said += f"{guided if fields['train.map_weight'] else ''}."
-    if results.architecture.members:  # Of an earlier release.
-        return f"{said} Heads were trained on cross-validation folds, and averaged."
-    return f"{said} {_augmentation(results)} {selection(results)}"
+    return f"{said}{guided if fields['train.map_weight'] else ''}."
 
 
 def _locator(results: Results) -> str:
@@ -164,10 +187,11 @@ def _locator(results: Results) -> str:
 def _augmentation(results: Results) -> str:
     fields = results.fields
     flips = {"none": "", "horizontal": "mirrored, ", "both": "flipped both ways, "}
+    tone = " Their gamma, gain and sharpness were varied." * bool(fields["data.contrast"])
     return (
         f"At random, training images were {flips[fields['data.flips']]}rotated by up to "
         f"{fields['data.rotation']:g}°, scaled by up to {fields['data.scale']:.0%} and shifted by "
-        f"up to {fields['data.shift']:.0%}."
+        f"up to {fields['data.shift']:.0%}.{tone}"
     )
 
 

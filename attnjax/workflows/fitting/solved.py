@@ -57,8 +57,9 @@ def fit(
     features.encode()
     fitter = measurer = _Fitter(settings, network, variables, labels, data, features)
     if settings.architecture.tuned and earlier:
-        fitter = fitter.with_copies(Copies.inherited(*earlier, network, dealt))
-        dealt = reported = fitter.copies.folds if fitter.copies else dealt
+        copies = Copies.inherited(*earlier, network, dealt)
+        fitter = fitter.with_copies(copies)
+        dealt = reported = copies.folds
     elif settings.architecture.tuned:
         fitter = fitter.tuned(dealt, workdir)
         measurer = measurer.tuned(reported, workdir) if reported.column else fitter
@@ -70,9 +71,9 @@ def fit(
     with StoredFeatures(data.part("test"), images, store).encoding_meanwhile():
         (shipped, *of_folds), examples, solutions = fitter.solve(dealt, with_whole=True)
     scores = _out_of_fold(of_folds, dealt.parts.values())
-    curve = learning_curve.deferred(
-        scores, records, examples, solutions[1:], settings.training.seed
-    )
+    # Tuned copies have learned from all of a fold's training groups, and would flatter a share.
+    whole = None if fitter.copies else scores
+    curve = learning_curve.deferred(whole, records, examples, solutions[1:], settings.training.seed)
     # Leaving a hard cancer out must not loosen a threshold, so it is still scored for them.
     left_out = _out_of_fold(of_folds, dealt.places_for(data.left_out))
     cases = Scores.joined([each for each in (scores, left_out) if each]) if scores else None
@@ -83,7 +84,9 @@ def fit(
     once_it_decides(shipped.with_model(model))
 
     if reported.column:  # These folds only measure, so they change nothing in the model.
-        scores = _out_of_fold(measurer.solve(reported, with_whole=False)[0], reported.parts.values())
+        scores = _out_of_fold(
+            measurer.solve(reported, with_whole=False)[0], reported.parts.values()
+        )
     if settings.training.map_weight:
         model = with_decoder(model, features)
     held_out = {}
