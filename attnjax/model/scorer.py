@@ -85,7 +85,7 @@ class Scorer:
             yield tag, reading
 
     def _encoded(self, items: Iterable[tuple[Tag, Pixels]]) -> Iterator[tuple[Tag, Features]]:
-        network = self.model.network
+        network: Any = self.model.network
         stream = self.features.patches((item, item[1].square) for item in items)
         if not network.zooms:
             return ((tag, Features(patches, pixels.square)) for (tag, pixels), patches in stream)

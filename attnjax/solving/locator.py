@@ -165,8 +165,8 @@ def _shares(mask: np.ndarray, cells: int) -> np.ndarray:
     By its whole area, a few large lesions would drown the many small ones.
     """
     fine = cv2.resize(mask.astype(np.float32), (2 * cells,) * 2, interpolation=cv2.INTER_AREA)
-    shares = fine / max(float(fine.max()), 1e-9)
-    shares /= max(float(shares.sum()), 1) ** 0.5
+    lesion = fine / max(float(fine.max()), 1e-9)
+    shares = lesion / max(float(lesion.sum()), 1) ** 0.5
     return shares.reshape(cells, 2, cells, 2).swapaxes(1, 2).reshape(cells, cells, -1)
 
 
