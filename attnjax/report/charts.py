@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
-from matplotlib.artist import setp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -328,7 +327,8 @@ def _confusion(axes: Axes, results: Results) -> None:
     centres = np.arange(len(names)) + 0.5
     axes.set_xticks(centres, names, fontsize=font)
     if len(names) * max(map(len, names)) > _WIDEST_ROW_OF_NAMES:
-        setp(axes.get_xticklabels(), rotation=35, ha="right", rotation_mode="anchor")
+        for name in axes.get_xticklabels():
+            name.set(rotation=35, ha="right", rotation_mode="anchor")
     axes.set_yticks(centres, names, fontsize=font)
     axes.set(xlabel="Predicted", ylabel="Label", ylim=(len(names), 0))
 
