@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.linalg import cho_factor, cho_solve
+from scipy import linalg
 
 from attnjax.ops.arrays import matmul
 from attnjax.runtime import sharding
@@ -48,9 +49,7 @@ def fit(
     weights = (weights / weights.mean()).astype(np.float32)
     if len(rows) > most_for_a_kernel:
         return _by_normal_equations(x, rows, targets, weights, groups, together)
-    arrays = (padded(each, 4 * _ROUNDING) for each in (x[rows], targets, weights, groups))
-    found = jax.device_get(_by_kernel(*arrays, together))
-    return found._replace(held_out=found.held_out[: len(rows)])
+    return _by_kernel(x[rows].astype(np.float32), targets, weights, groups, together)
 
 
 def padded(array: np.ndarray, multiple: int = _ROUNDING) -> np.ndarray:
@@ -80,33 +79,59 @@ def solve(matrix: Array, penalty: Array, right: Array) -> Array:
         return cho_solve(cho_factor(matrix + penalty * jnp.eye(len(matrix)), lower=True), right)
 
 
-@jax.jit
-def _by_kernel(x: Array, targets: Array, weights: Array, groups: Array, together: Array) -> Fit:
-    """With H = (K + λI)⁻¹, group g's residual without its own rows is (H_gg)⁻¹ (H y)_g."""
-    x = x.astype(jnp.float32)
+def _by_kernel(
+    x: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray,
+    together: np.ndarray,
+) -> Fit:
+    """With H = (K + λI)⁻¹, group g's residual without its own rows is (H_gg)⁻¹ (H y)_g.
+
+    It is in NumPy: at this size, compiling a program takes longer than the work.
+    """
+    targets = targets.astype(np.float32)
     shares = weights / weights.sum()
-    root = jnp.sqrt(weights)[:, None]
-    mean = matmul(shares, x)
-    level = matmul(shares, targets)
+    root = np.sqrt(weights)[:, None]
+    mean = shares @ x
+    level = shares @ targets
     width = x.shape[1]
-    scale = _scale(matmul(shares, (x - mean[None]) ** 2))
-    design = (x - mean[None]) * scale[None] * root
-    y = (targets - level[None]) * root
+    centred = x - mean
+    scale = _scale(shares @ centred**2)
+    design = centred * scale * root
+    y = (targets - level) * root
     # The second term is an intercept, which is fitted again whenever a group is left out.
-    kernel = matmul(design, design.T) / width + root * root.T
-    same_group = groups[:, None] == groups[None]
+    kernel = design @ design.T / width + root * root.T
+    by_size = _members_by_size(groups)
 
-    def at(penalty: Array) -> tuple[Array, Array]:
-        inverse = solve(kernel, penalty, jnp.eye(len(x)))
-        duals = matmul(inverse, y)
-        return duals, solve(inverse * same_group, jnp.zeros(()), duals)
+    def at(penalty: float) -> tuple[np.ndarray, np.ndarray]:
+        inverse = _inverse(kernel + penalty * np.eye(len(x), dtype=np.float32))
+        duals = inverse @ y
+        residuals = np.empty_like(duals)
+        for members in by_size:
+            blocks = inverse[members[:, :, None], members[:, None]]
+            residuals[members] = np.linalg.solve(blocks, duals[members])
+        return duals, residuals
 
-    duals, residuals = jax.lax.map(at, jnp.array(PENALTIES))
-    best = matmul((residuals**2).sum(axis=1), together).argmin(axis=0)[None, None]
-    duals, residuals = (jnp.take_along_axis(each, best, axis=0)[0] for each in (duals, residuals))
-    slopes = matmul(design.T, duals) * scale[:, None] / width
-    bias = level + matmul(root[:, 0], duals) - matmul(mean, slopes)
-    return Fit(slopes, bias, targets - residuals / jnp.maximum(root, 1e-9))
+    duals, residuals = np.stack(list(map(at, PENALTIES)), axis=1)
+    best = ((residuals**2).sum(axis=1) @ together).argmin(axis=0)
+    duals = np.choose(best, duals)
+    slopes = design.T @ duals * scale[:, None] / width
+    bias = level + root[:, 0] @ duals - mean @ slopes
+    return Fit(slopes, bias, targets - np.choose(best, residuals) / np.maximum(root, 1e-9))
+
+
+def _members_by_size(groups: np.ndarray) -> list[np.ndarray]:
+    """[groups, size] rows, for each size that a group has."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups)[groups[order]]
+    return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
+
+
+def _inverse(matrix: np.ndarray) -> np.ndarray:
+    """Of a positive definite matrix."""
+    lower, _ = linalg.lapack.spotri(linalg.cholesky(matrix, lower=True), lower=True)
+    return lower + np.tril(lower, -1).T
 
 
 def _by_normal_equations(
@@ -157,6 +182,6 @@ def _from_sums(sums: Array, width: int) -> tuple[Array, Array]:
     return kernels, means[None, width:] - matmul(means[:width], kernels)
 
 
-def _scale(variance: Array) -> Array:
+def _scale(variance: Any) -> Any:
     """What standardises each column. One that hardly varies is not blown up."""
-    return jax.lax.rsqrt(jnp.maximum(variance, 0) + 0.01 * variance.mean() + 1e-12)
+    return (variance.clip(0) + 0.01 * variance.mean() + 1e-12) ** -0.5

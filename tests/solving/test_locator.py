@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from attnjax.nn import descriptors
 from attnjax.nn.zoom import Zoom
 from attnjax.solving.examples import Examples
-from attnjax.solving.locator import _shares, fit_locators
+from attnjax.solving.locator import fit_locators
 from tests import samples
 
 
@@ -38,8 +38,9 @@ def test_each_locator_is_a_ridge_regression_on_its_own_folds():
     features = types.SimpleNamespace(patches=patches.__getitem__, mask=masks.__getitem__)
     found = fit_locators(encoder, examples, features, learns_from, 0).shared
     centred = patches - patches.mean(axis=(1, 2), keepdims=True)
+    shares = masks / np.sqrt(masks.sum(axis=(1, 2), keepdims=True))
     for locator, used in zip(found, learns_from[:, rows % 3], strict=True):
-        x, top_left = centred[used].reshape(-1, encoder.width), masks[used, ::2, ::2].ravel()
+        x, top_left = centred[used].reshape(-1, encoder.width), shares[used, ::2, ::2].ravel()
         expected = Ridge(0.5 * len(x), fit_intercept=False).fit(x, top_left).coef_
         unit = [each / np.linalg.norm(each) for each in (locator[:, 0], expected)]
         np.testing.assert_allclose(*unit, atol=1e-4)
@@ -73,9 +74,3 @@ def test_pooling_leaves_its_weights_alone():
     weights = np.ones((2, 2), np.float32)
     pooled = descriptors.pool(np.arange(4, dtype=np.float32).reshape(2, 2, 1), weights)
     assert (pooled.item(), weights.sum()) == (1.5, 4)
-
-
-def test_a_lesion_counts_by_the_root_of_its_area():
-    small, large = np.zeros((2, 64, 64), np.uint8)
-    small[:8, :8] = large[:32, :32] = 255
-    assert _shares(large, 8).sum() == pytest.approx(4 * _shares(small, 8).sum())
