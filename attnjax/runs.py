@@ -208,7 +208,7 @@ def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
     new = flatten(config)
     inert = set(inert_in_training(config))
     if config.model.members:
-        inert.update(unread_when_solved(config))
+        inert.update(unread_when_solved(config.model.tuned))
         if predates_solving(workdir) and (stored.model.members or stored.name == config.name):
             inert.update(name for name in new if not name.startswith(_BEYOND_THE_RECIPE))
             inert.add("data.image_size")

@@ -28,8 +28,8 @@ FROZEN_ANYWAY = (
 )
 
 
-def unread_when_solved(config: Config) -> tuple[str, ...]:
-    return _NOT_FOR_TUNING if config.model.tuned else TRAINING_ONLY
+def unread_when_solved(tuned_layers: int) -> tuple[str, ...]:
+    return _NOT_FOR_TUNING if tuned_layers else TRAINING_ONLY
 
 
 def inert_in_training(config: Config) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from attnjax.config.settings import Architecture
 from attnjax.data.images.decode import Pixels
 from attnjax.evaluation.scores import Scores
 from attnjax.model.scorer import Scorer
@@ -15,13 +16,16 @@ _MOST_IN_A_SHORT_RUN = 40  # On stored features, 200 would take a fifth of the w
 _PATCH = 0.25  # Of the side.
 
 
+def most_occluded(architecture: Architecture) -> int:
+    return _MOST_IN_A_SHORT_RUN if architecture.is_solved else _MOST_IMAGES
+
+
 def with_occlusion(scores: Scores, scorer: Scorer, share: float = _PATCH) -> Scores:
     """Adds how far confidence falls with the map's peak hidden, and with a random patch hidden."""
     store = scorer.images
     side = round(share * store.size)
     # The records are in the order of their hashes, so the first ones are a fair sample.
-    most = _MOST_IN_A_SHORT_RUN if scorer.model.architecture.is_solved else _MOST_IMAGES
-    sample = scores.records[:most]
+    sample = scores.records[: most_occluded(scorer.model.architecture)]
 
     def hidden() -> Iterator[tuple[tuple[int, int], Pixels]]:
         for row, record in enumerate(sample):

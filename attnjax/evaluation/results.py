@@ -147,6 +147,7 @@ class Results:
     unit: str  # What the figures count: "images" or "exams".
     labels: Labels
     policy: Policy
+    lowest_rule_out: float  # That of a case that lacks clinical inputs.
     pooling: Pooling
     exam_pooling: ExamPooling | None
     truth: np.ndarray
@@ -159,6 +160,7 @@ class Results:
     outline_cases: list[OutlineCase]
     sizes: dict[str, np.ndarray]  # From `outlines.as_decided`.
     rough: bool
+    most_occluded: int  # How many images the test of the map may have sampled.
     by_size: list[SizeBand]
     readers: list[Reader]
     tolerated_miss: float

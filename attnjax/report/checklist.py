@@ -212,7 +212,7 @@ def _of_results(results: Results, places: Mapping[str, str]) -> Iterator[Item]:
     if pointing["value"] is not None:
         said = f"The model's map peaks on a marked lesion in {headlines.percent(pointing)}."
     yield Item("31", "", "Explanations", said, ("Does it look at the lesion?",))
-    said = "The errors are counted in confusion.csv."
-    said += " The report shows examples." if results.cases else " The private report has examples."
+    said = "confusion.csv counts the errors of the likeliest class, and not those of the decision."
+    said += " The report shows examples." if results.cases else " A private report shows some."
     shown = "confusion.csv", *_among(places, "confusion", "grades/")
     yield Item("39", "", "Failures", said, (*shown, "Cases") if results.cases else shown)

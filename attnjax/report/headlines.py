@@ -1,11 +1,11 @@
 """The main results in plain words, for the terminal, the report, the page and the model card."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from attnjax.decisions.labels import Labels
-from attnjax.errors import listed
+from attnjax.errors import listed, some
 from attnjax.evaluation import events
 from attnjax.evaluation.results import MAIN_RESULT, Tally
 
@@ -108,7 +108,8 @@ def against_readers(found: Found, labels: Labels) -> list[str]:
     """Who ranks the cases better, and what would change for patients."""
     sentences: list[str] = []
     for name in reader_columns(found):
-        sentences += filter(None, [of_ranking(found, name), _of_clearing(found, name, labels)])
+        said = of_ranking(found, name), _of_deciding(found, name), _of_clearing(found, name, labels)
+        sentences += filter(None, said)
     return sentences
 
 
@@ -120,14 +121,47 @@ def of_ranking(found: Found, column: str) -> str:
     unit = cases(found)[1]
     verdict = f"These {unit} show no clear difference between the model and the grades in {column}"
     if gap["low"] is not None and gap["high"] < 0:
-        verdict = f"The grades in {column} are better than the model"
+        verdict = f"The grades in {column} rank the cases better than the model"
     elif gap["low"] is not None and gap["low"] > 0:
-        verdict = f"The model is better than the grades in {column}"
+        verdict = f"The model ranks the cases better than the grades in {column}"
     theirs, ours, count = (found[prefix + key]["value"] for key in ("auc", "model_auc", "images"))
     return (
         f"{verdict}: on the {count} graded {unit}, the grades have an AUC of {theirs:.3f} and the "
         f"model {ours:.3f}, a difference of {signed(gap, 3)}."
     )
+
+
+def _of_deciding(found: Found, column: str) -> str:
+    """The better ranking may still make the worse decisions."""
+    said = []
+    for key in ("sensitivity", "specificity"):
+        gap = found[f"reader/{column}/{key}_difference"]
+        if side := _side_of_zero(gap):
+            said.append(f"a {'higher' if side > 0 else 'lower'} {key}, by {signed(gap, 3)}")
+    return f"As each decides, the model has {', and '.join(said)}." if said else ""
+
+
+def cautions(found: Found, subgroups: Sequence[Found]) -> list[str]:
+    """Results against the model that a reader of the headline would otherwise not see."""
+    said = []
+    intercept = found.get("severe/calibration_intercept", found.get("calibration_intercept", {}))
+    if side := _side_of_zero(intercept):
+        said.append(
+            f"Its risks are too {'low' if side > 0 else 'high'} in these cases: the calibration "
+            f"intercept is {signed(intercept, 2)}, where 0 is ideal."
+        )
+    uncleared = [row for row in subgroups if row.get("severe/specificity") == 0]
+    if uncleared and found["severe/specificity"]["value"]:
+        names = some(f"{row['column']}: {row['value']}" for row in uncleared)
+        said.append(f"In some subgroups it cleared none of the milder cases ({names}).")
+    return said
+
+
+def _side_of_zero(estimate: Found) -> int:
+    """1 or -1 if its whole interval lies above or below, and else 0."""
+    if not estimate or estimate["low"] is None:
+        return 0
+    return int(estimate["low"] > 0) - int(estimate["high"] < 0)
 
 
 def _of_clearing(found: Found, column: str, labels: Labels) -> str:
@@ -196,8 +230,11 @@ def _counted(found: Found, labels: Labels, prefix: str, units: str) -> list[str]
         sentences = [f"{count('missed_count')} of {count('count')} {kind} {verb} missed: {share}."]
     if count("others_count"):
         share = percent(found[f"{prefix}severe/specificity"])
+        reviewed = found.get(f"{prefix}severe/review_count", {}).get("value")
+        severe_too = f", and {reviewed} of the {count('count')} severe ones" if reviewed else ""
         sentences.append(
             f"Of the {count('others_count')} others, it cleared {count('others_cleared_count')}: "
-            f"{share}. It sent {count('others_review_count')} of them to review."
+            f"{share}. It sent {count('others_review_count')} of the {count('others_count')} to "
+            f"review{severe_too}."
         )
     return sentences

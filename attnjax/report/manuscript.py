@@ -39,6 +39,7 @@ def model_card(results: Results) -> str:
             for r in [metrics["rule_out"].get("reason")]
             if r
         ),
+        *headlines.cautions(metrics, results.subgroups),
         *(notice.message for notice in results.notices if notice.severity != "info"),
     ]
     licences = (

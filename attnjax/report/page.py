@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 import attnjax
+from attnjax.config.applicability import unread_when_solved
 from attnjax.data import findings
 from attnjax.errors import listed
 from attnjax.evaluation.results import Case, OutlineCase, Results, Suspect
@@ -94,6 +95,7 @@ def write_report(results: Results, out: Path) -> None:
         headline=[
             *headlines.headline(results.metrics, results.labels),
             *headlines.against_readers(results.metrics, labels),
+            *headlines.cautions(results.metrics, results.subgroups),
         ],
         cv_headline=_out_of_fold(results),
         quote=headlines.which_to_quote(results.metrics, results.cv) if results.cv_beside else "",
@@ -116,10 +118,26 @@ def write_report(results: Results, out: Path) -> None:
         settings={
             k: v
             for k, v in results.fields.items()
-            if not k.startswith(hidden) and not (results.shareable and k in _PRIVATE)
+            if not k.startswith(hidden)
+            and k not in _unread(results)
+            and not (results.shareable and k in _PRIVATE)
         },
         versions=_versions(),
     )
+
+
+def _unread(results: Results) -> set[str]:
+    """Settings that had no effect, and would seem to contradict the methods."""
+    fields = results.fields
+    shape = results.architecture
+    unread = set(unread_when_solved(shape.tuned) if shape.is_solved else ())
+    if shape.is_solved and not (shape.tuned or shape.mirror):
+        unread.add("data.flips")
+    if fields["data.folds"] == 1:
+        unread |= {"data.folds", "data.fold"}
+    if not fields["data.test_fraction"]:
+        unread.add("data.val_fraction")
+    return unread
 
 
 def _versions() -> str:

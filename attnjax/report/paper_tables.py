@@ -162,6 +162,7 @@ def _main_titles(results: Results) -> dict[str, str]:
     if labels.kind == "grades":
         found |= {f"auc/at_least/{c}": f"ROC AUC for {c} or worse" for c in labels.classes}
     found |= {key: named[key][0] for key in _OF_MAPS}
+    found["diameter_error"] = "Median error of the diameter, as a share of the true one"
     found["pointing"] = "The map peaks on a marked lesion"
     for unit in ("mm", "px"):
         for key, name in zip(agreement.KEYS, _OF_DIAMETERS, strict=True):
@@ -209,7 +210,8 @@ def by_grade(reader: Reader, results: Results) -> Captioned:
         f"What would change for patients: {scored(results)} by their grade in {reader.column}"
         f"{', where they have one' * (len(reader.rows) < results.scored.cases)}. Where a grade "
         f"leads to a biopsy, following the model would spare it for the others that are {cleared}, "
-        f"and miss the cases {event.having} that are {cleared}."
+        f"and miss the cases {event.having} that are {cleared}. Where a grade leads to none, "
+        "the model would add the work-up of all the rest."
     )
     return Captioned(caption, rows)
 
@@ -227,14 +229,16 @@ def _flags(results: Results) -> str:
 
 
 def _gains(results: Results) -> Captioned:
-    keys = ("auc", "brier", "accuracy")
+    keys = ["auc", "brier", "accuracy"]
+    if results.labels.can_clear:  # Without the inputs, a model may rank well and clear nobody.
+        keys += ["sensitivity", "specificity"]
     named = titles.of(results.labels)
     rows = [["", *(named[key][0] for key in keys)]]
     splits = _splits(results)
     for name, found in splits.items():
         part = f", {name.lower()}" * (len(splits) > 1)
         for title, prefix in _ABLATIONS.items():
-            rows.append([title + part, *(cell(found[prefix + key]) for key in keys)])
+            rows.append([title + part, *(cell(found.get(prefix + key)) for key in keys)])
     inputs = listed(results.inputs)
     caption = (
         f"What the clinical inputs ({inputs}) add to the image, with 95% intervals. A gain is the "

@@ -50,7 +50,7 @@ def of_curve(cv: Found, labels: Labels) -> str:
     if gain["low"] is not None and gain["low"] > 0:
         verdict = "so more cases will probably help"
     elif gain["high"] is not None and gain["high"] < 0.01:
-        verdict = "so the curve has levelled off"
+        verdict = "so more cases will probably add little to the heads"
     alone = " from the image alone" * ("image_only/auc" in cv)
     return (
         f"Out of fold, the {title}{alone} is {quarter:.3f} with a quarter of the training groups, "
@@ -73,7 +73,7 @@ def of_rule_out(found: Found, labels: Labels, folds: int = 0) -> str:
         lacking = found[f"planning/severe_cases_lacking{suffix}"]["value"]
         outcome = f"so it lacks {lacking}" if lacking else "so it lacks none"
         said.append(
-            f"To promise its share of misses, the threshold for ruling out "
+            f"To promise its share of misses in cases like its own, the threshold for ruling out "
             f"{'grade ' * (labels.kind == 'grades')}{name} needs {needed} independent severe "
             f"cases. It was fitted on {count}, {outcome}."
         )
@@ -96,7 +96,7 @@ def of_a_test(found: Found, labels: Labels) -> str:
     return (
         f"For a 95% interval {found['planning/width']['value']:g} wide, a new test with the same "
         f"mix of classes needs this many {cases(found)[1]}, each of another patient: "
-        f"{listed(needs)}."
+        f"{listed(needs)}. No figure above 0.95 is assumed."
     )
 
 

@@ -47,7 +47,10 @@ OTHER_TITLES = {
     "diameter_error": ("Error of the diameter", "The median, as a share of the true diameter."),
     "key_image": ("The key image has a mark", "Among the exams that have marks."),
     "calibration_slope": ("Calibration slope", "Ideally 1. Below that, risks are too extreme."),
-    "calibration_intercept": ("Calibration intercept", "Ideally 0. Above that, risks are too low."),
+    "calibration_intercept": (
+        "Calibration intercept",
+        "Ideally 0. Above that, risks are too low, and below it too high.",
+    ),
     "ppv_at_prevalence": ("Positive predictive value", "At the given prevalence."),
     "npv_at_prevalence": ("Negative predictive value", "At the given prevalence."),
     "review": ("Sent to review", "Images that the model leaves to a person."),

@@ -61,7 +61,7 @@ def _of_solving(asked: Config, folder: Path | None) -> None:
     stored = runs.read_config(folder) if folder else None
     given = flatten(asked)
     known = [flatten(each) for each in (usual, stored or usual)]
-    unread = unread_when_solved(asked)
+    unread = unread_when_solved(asked.model.tuned)
     if ignored := [n for n in unread if all(given[n] != each[n] for each in known)]:
         names = some((f"config.{name}" for name in ignored), len(ignored))
         how = "does not read them" if asked.model.tuned else "is solved and not trained"

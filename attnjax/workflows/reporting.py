@@ -14,7 +14,7 @@ from attnjax.evaluation.cohorts import cohort
 from attnjax.evaluation.disclosure import Disclosure
 from attnjax.evaluation.doubts import batch_notices
 from attnjax.evaluation.gallery import gallery, outline_gallery
-from attnjax.evaluation.occlusion import with_occlusion
+from attnjax.evaluation.occlusion import most_occluded, with_occlusion
 from attnjax.evaluation.results import MAIN_RESULT, Adapted, Folding, Reader, Results, SizeBand
 from attnjax.evaluation.scores import Scores
 from attnjax.evaluation.subgroups import subgroups
@@ -185,9 +185,12 @@ def _warnings(scores: Scores, split: str, model: Model) -> list[Notice]:
 
 
 def _of_model(model: Model) -> dict[str, Any]:
+    lacking_inputs = [each for k, each in model.other_policies.items() if k not in model.further]
     return {
         "labels": model.labels,
         "policy": model.policy,
+        "lowest_rule_out": min(each.rule_out for each in (model.policy, *lacking_inputs)),
+        "most_occluded": most_occluded(model.architecture),
         "pooling": model.pooling,
         "exam_pooling": model.exam_pooling,
         "architecture": model.architecture,

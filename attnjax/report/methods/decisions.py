@@ -45,7 +45,9 @@ def rule_out(results: Results) -> str:
     if results.metrics["unlike_training_site"]["value"] is not None:
         stricter.append("is three quarters as high for a case that looks like another site's")
     if results.inputs:
-        stricter.append("may be lower where an input is missing")
+        lowest = results.lowest_rule_out
+        if lowest < results.policy.rule_out:
+            stricter.append(f"falls as low as {lowest:.2g} where inputs are missing")
     return (
         f"The final model clears an {results.unit.removesuffix('s')}, by deciding on a milder "
         f"class, only if its probability of {event.name} is under {results.policy.rule_out:.2g}. "

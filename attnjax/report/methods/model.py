@@ -116,14 +116,14 @@ def outlines(results: Results) -> str:
     how = (
         "cut from the attention map at half of its peak"
         if results.rough
-        else "drawn by a small convolutional decoder on the frozen features"
+        else "drawn by small convolutional decoders on the backbone's features, which were trained "
+        "on the development set's marks (AdamW; cross entropy and Dice)"
     )
-    if results.architecture.tuned and not results.rough:
-        how += " and by that of each copy that had one"
     whole = ", over each whole exam" * (results.unit == "exams")
     return (
         f"Outlines were {how}, and scored by Dice at the original size{whole}; a missed lesion "
-        "counted as 0."
+        "counted as 0. A diameter was an outline's longest, and its error was summarised by the "
+        "median share of the true diameter and by Bland–Altman limits."
     )
 
 
