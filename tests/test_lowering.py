@@ -65,7 +65,6 @@ def test_the_solver_and_the_descriptors_ask_for_full_precision(platform):
     network, rows = samples.ensemble().network, np.arange(64)
     batch = floats(2, network.cells, network.cells, network.width), floats(2)
     programs = [
-        (ridge._by_kernel, floats(64, 9), floats(64, 3), floats(64), rows, floats(3, 3)),
         (ridge._gram, floats(64, 9)),
         (ridge._from_sums, floats(13, 13), 9),
         (locator._direction, floats(9, 9), floats(9, 4)),

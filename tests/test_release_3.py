@@ -121,10 +121,12 @@ def test_the_page_shows_the_corrections_and_the_retrained_run():
             time.sleep(0.1)
         (run,) = ask("state")["runs"]
         assert (run["name"], run["ready"]) == ("retrained-1", True)
+        corrections = ask("state")["corrections"]
         verdicts, page = {}, {"more": True, "images": [{"id": ""}]}
         while page["more"]:
             page = ask(f"own/images?after={page['images'][-1]['id']}")
-            verdicts |= {each["name"]: each["correction"]["verdict"] for each in page["images"]}
+            for each in page["images"]:
+                verdicts[each["name"]] = corrections.get(each["digest"], {}).get("verdict")
         assert {name: said for name, said in verdicts.items() if said} == EXPECTED["corrections"]
     finally:
         server.terminate()

@@ -153,3 +153,11 @@ def test_two_runs_are_compared_and_a_prevalence_is_applied(run, data, tmp_path):
     assert found["ppv_at_prevalence"]["value"] == pytest.approx(hits / (hits + misses))
     page = (tmp_path / "report.html").read_text()
     assert "trained on 48 of them, and 32 served" in page.partition("Methods, ready to paste")[2]
+
+
+def test_a_trained_networks_methods_claim_no_augmentation_from_the_site(run, tmp_path):
+    site = samples.spots(tmp_path / "site", (("train", 24),), first_seed=4000)
+    adapted = attnjax.adapt(run, site, tmp_path / "adapted")
+    methods = (adapted.workdir / "methods.md").read_text()
+    assert "trained for 4 epochs" in methods
+    assert "At random, training images" not in methods

@@ -142,7 +142,7 @@ def training(results: Results) -> str:
     said = f"It was trained {_schedule(results)}"
     if results.architecture.members:  # Of an earlier release.
         return f"{said} Heads were trained on cross-validation folds, and averaged."
-    return f"{said} {_augmentation(results)} {selection(results)}"
+    return " ".join(filter(None, [said, _augmentation(results), selection(results)]))
 
 
 def _tuning(results: Results) -> str:
@@ -155,7 +155,7 @@ def _tuning(results: Results) -> str:
     ]
     if results.fields:
         said += [f"Each copy was trained {_schedule(results)}", _augmentation(results)]
-    return " ".join(said)
+    return " ".join(filter(None, said))
 
 
 def _schedule(results: Results) -> str:
@@ -185,6 +185,8 @@ def _locator(results: Results) -> str:
 
 
 def _augmentation(results: Results) -> str:
+    if results.adaptations:  # Its settings for data are the new site's.
+        return ""
     fields = results.fields
     flips = {"none": "", "horizontal": "mirrored, ", "both": "flipped both ways, "}
     tone = " Their gamma, gain and sharpness were varied." * bool(fields["data.contrast"])
