@@ -120,9 +120,10 @@ def of_ranking(found: Found, column: str) -> str:
         return f"The grades in {column} cannot be compared: {gap['reason']}."
     unit = cases(found)[1]
     verdict = f"These {unit} show no clear difference between the model and the grades in {column}"
-    if gap["low"] is not None and gap["high"] < 0:
+    side = _side_of_zero(gap)
+    if side < 0:
         verdict = f"The grades in {column} rank the cases better than the model"
-    elif gap["low"] is not None and gap["low"] > 0:
+    elif side > 0:
         verdict = f"The model ranks the cases better than the grades in {column}"
     theirs, ours, count = (found[prefix + key]["value"] for key in ("auc", "model_auc", "images"))
     return (

@@ -76,11 +76,13 @@ def write_report(results: Results, out: Path) -> None:
     charts = draw_charts(results, figures)
     captioned = {name: text for name, text in captions.captions(results).items() if name in charts}
     numbered = paper_tables.all_tables(results)
-    answers = checklist.checklist(results, numbered, charts, _versions())
+    versions = _versions()
+    answers = checklist.checklist(results, numbered, charts, versions)
     _write_for_a_manuscript(results, numbered, captioned, answers, out)
     named = titles.of(labels)
     folds = results.folding.folds if results.cv else 0
     hidden = ("real.", "synthetic.")
+    unread = _unread(results) if results.fields else set()
     write_page(
         "report.html",
         out / "report.html",
@@ -119,10 +121,10 @@ def write_report(results: Results, out: Path) -> None:
             k: v
             for k, v in results.fields.items()
             if not k.startswith(hidden)
-            and k not in _unread(results)
+            and k not in unread
             and not (results.shareable and k in _PRIVATE)
         },
-        versions=_versions(),
+        versions=versions,
     )
 
 
