@@ -32,7 +32,7 @@ CHECKS = {
     "guided": Check(64, 0.02),  # Rounding flips a few ReLUs, and with them their gradients.
     "tala": Check(64, 0.02),
     "resume": Check(64, 1e-3),
-    "features": Check(112, 2e-3),  # They are stored in float16.
+    "features": Check(112, 5e-3),  # They are stored in 8 bits, so a few land on the next step.
     "features_bfloat16": Check(112, 0.14),  # A cosine of 0.99 to float32.
 }
 BATCHES = {"features": 64, "guided_resnet": 16, "guided": 128, "tala": 8}  # As the recipes run.

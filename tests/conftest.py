@@ -54,7 +54,7 @@ def brief_reports(monkeypatch, request):
     Only tests of the data make the audit's slow search for shortcuts.
     """
     if not request.node.get_closest_marker("whole_report"):
-        monkeypatch.setattr("attnjax.report.page.draw_charts", lambda *_: {})
+        monkeypatch.setattr("attnjax.workflows.reporting.draw_charts", lambda *_: {})
         monkeypatch.setattr("attnjax.workflows.fitting.learning_curve._measured", lambda *_: {})
         for draw in (gallery.gallery, gallery.outline_gallery):
             few = functools.partial(draw, most=1)

@@ -306,8 +306,8 @@ class NoTorch:
             raise ModuleNotFoundError(name)
 
 sys.meta_path.insert(0, NoTorch())
-import attnjax.report.page
-attnjax.report.page.draw_charts = lambda *_: {}
+import attnjax.workflows.reporting
+attnjax.workflows.reporting.draw_charts = lambda *_: {}
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """

@@ -23,7 +23,7 @@ from attnjax.data.records import UNUSED, Box, Catalogue, Notice, Record, Split, 
 from attnjax.data.splitting import folds, groups, splits
 from attnjax.data.store import ImageStore
 from attnjax.errors import InputError, flag, some
-from attnjax.runtime import console
+from attnjax.runtime import console, cores
 from attnjax.runtime.cache import DiskCache, digest
 
 _MOST_CLASSES = 200
@@ -135,8 +135,8 @@ def from_reading(
 
 def from_records(data: Catalogue, store: ImageStore) -> Dataset:
     """Records that were read before, and whose labels or marks may have changed since."""
-    tracked = console.track(data.records, len(data.records), "Reading")
-    thumbnails = np.stack(list(map(store.thumbnail, tracked)))
+    read = cores.mapped(store.thumbnail, data.records)
+    thumbnails = np.stack(list(console.track(read, len(data.records), "Reading")))
     account = Account.of([record.path for record in data.records], {}, Folder(data.root).name)
     audited = _audited(dataclasses.replace(data, notices=()), thumbnails, account, store)
     # An image that is left out stays in its cluster, or else gets a number that none has.

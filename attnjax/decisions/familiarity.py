@@ -4,6 +4,7 @@ Each of an image's vectors is compared with a Gaussian cloud. What runs in predi
 operators that NumPy and JAX share, so the ONNX file runs the same lines.
 """
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +12,7 @@ import numpy as np
 import scipy
 
 from attnjax.ops.arrays import mahalanobis
+from attnjax.runtime import cores
 
 Vectors = Mapping[str, Any]  # name -> [images, n]
 
@@ -124,25 +126,23 @@ def summarise(
         folds: [images]
         learns_from: [model, images]
     """
-    known: dict[bytes, Familiarity] = {}  # Models share most of their inner clouds.
 
     def of_rows(chosen: np.ndarray) -> Vectors:
         return {name: np.asarray(values[chosen], np.float32) for name, values in vectors.items()}
 
-    def clouds(chosen: np.ndarray) -> Familiarity:
-        if chosen.tobytes() not in known:
-            known[chosen.tobytes()] = _clouds(of_rows(chosen))
-        return known[chosen.tobytes()]
+    @functools.cache  # Models share most of their inner clouds.
+    def clouds(chosen: bytes) -> Familiarity:
+        return _clouds(of_rows(np.frombuffer(chosen, bool)))
 
     def of_model(own: np.ndarray) -> Familiarity | None:
         parts = [own & (folds == fold) for fold in np.unique(folds[own])]
         if own.sum() < FEWEST_IMAGES or len(parts) < 2:
             return None
-        held_out = [clouds(own & ~part).measures(of_rows(part)) for part in parts]
+        held_out = [clouds((own & ~part).tobytes()).measures(of_rows(part)) for part in parts]
         measures = {name: np.concatenate([each[name] for each in held_out]) for name in held_out[0]}
-        return clouds(own)._replace(limits=_limits(measures))
+        return clouds(own.tobytes())._replace(limits=_limits(measures))
 
-    return list(map(of_model, learns_from))
+    return list(cores.mapped(of_model, learns_from))
 
 
 def _clouds(vectors: Vectors) -> Familiarity:

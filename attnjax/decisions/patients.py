@@ -69,7 +69,7 @@ class Patient:
         labels = self._labels
         counts = self._counts
         probabilities = np.reshape(self._probabilities, (-1, len(labels.classes)))
-        pooled = pool(labels, self._pooling, probabilities)[None]
+        pooled = pool(labels, self._pooling, probabilities[None])
         of_most = {
             name: np.array([2 * counts[name] > self.images])
             for name in ("unfamiliar", "other_site", "out_of_range")
@@ -100,17 +100,18 @@ class Patient:
 
 
 def pool(labels: Labels, pooling: Pooling, probabilities: np.ndarray) -> np.ndarray:
-    """[class], from one patient's [images, class]. With no image, it is NaN."""
-    if not len(probabilities):
-        return np.full(len(labels.classes), np.nan)
+    """[patients, class], from [patients, images, class]. With no image, it is NaN."""
+    patients, images, classes = probabilities.shape
+    if not images:
+        return np.full((patients, classes), np.nan)
     if labels.findings:
-        highest = probabilities.max(axis=0)
-        return np.where(labels.is_finding, highest, 1 - labels.finding_score(highest))
+        highest = probabilities.max(axis=1)
+        return np.where(labels.is_finding, highest, 1 - labels.finding_score(highest)[:, None])
     if labels.can_clear:
-        count = min(max(math.ceil(pooling.share * len(probabilities)), 1), pooling.most_images)
-        most_suspicious = np.argsort(-labels.suspicion(probabilities), kind="stable")[:count]
-        probabilities = probabilities[most_suspicious]
-    return labels.with_one_peak(probabilities.mean(axis=0)[None])[0]
+        count = min(max(math.ceil(pooling.share * images), 1), pooling.most_images)
+        most_suspicious = np.argsort(-labels.suspicion(probabilities), kind="stable")[:, :count]
+        probabilities = np.take_along_axis(probabilities, most_suspicious[..., None], axis=1)
+    return labels.with_one_peak(probabilities.mean(axis=1))
 
 
 def members(patients: Iterable[Hashable | None]) -> list[list[int]]:
@@ -129,7 +130,7 @@ def fit_pooling(
     if labels.findings:  # A patient has each finding that any of their images has.
         return Pooling()
     sizes = np.array([len(rows) for rows in patients], int)
-    by_share = {share: _pooled(scores, patients, share) for share in _SHARES}
+    by_share = _pooled(scores, patients)
     several = by_share[0.0].rows(sizes > 1)
     # The most suspicious image under the images' own thresholds misses no more than they do.
     fallback = Policy().with_values(
@@ -159,17 +160,20 @@ def unproven(pooling: Pooling, of_images: Policy) -> Pooling:
     return dataclasses.replace(pooling, policy=policy, proven_sizes=(0, 0))
 
 
-def _pooled(scores: HeldOut, patients: Sequence[list[int]], share: float) -> HeldOut:
+def _pooled(scores: HeldOut, patients: Sequence[list[int]]) -> dict[float, HeldOut]:
+    """The patients' scores under each share. Those with as many images are pooled at once."""
     labels = scores.labels
-    pooling = Pooling(share=share)
-    probabilities = [pool(labels, pooling, scores.probabilities[rows]) for rows in patients]
-    return HeldOut(
-        labels,
-        np.array([labels.worst(scores.truth[rows]) for rows in patients], int),
-        np.reshape(probabilities, (-1, len(labels.classes))),
-        scores.groups[[rows[0] for rows in patients]],
-        unit="patients or videos",
-    )
+    truth = np.array([labels.worst(scores.truth[rows]) for rows in patients], int)
+    groups = scores.groups[[rows[0] for rows in patients]]
+    pooled = {share: np.zeros((len(patients), len(labels.classes))) for share in _SHARES}
+    for alike in members(map(len, patients)):
+        images = scores.probabilities[[patients[number] for number in alike]]
+        for share, probabilities in pooled.items():
+            probabilities[alike] = pool(labels, Pooling(share=share), images)
+    return {
+        share: HeldOut(labels, truth, probabilities, groups, unit="patients or videos")
+        for share, probabilities in pooled.items()
+    }
 
 
 def _auc(scores: HeldOut) -> float:

@@ -1,13 +1,16 @@
 """Does the decision rest on where the map points?"""
 
-import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
 from attnjax.config.settings import Architecture
 from attnjax.data.images.decode import Pixels
+from attnjax.evaluation import summary
 from attnjax.evaluation.scores import Scores
+from attnjax.metrics import intervals
+from attnjax.metrics.classification import Metric, mean
+from attnjax.metrics.intervals import Estimate
 from attnjax.model.scorer import Scorer
 from attnjax.runtime import console
 
@@ -20,8 +23,18 @@ def most_occluded(architecture: Architecture) -> int:
     return _MOST_IN_A_SHORT_RUN if architecture.is_solved else _MOST_IMAGES
 
 
-def with_occlusion(scores: Scores, scorer: Scorer, share: float = _PATCH) -> Scores:
-    """Adds how far confidence falls with the map's peak hidden, and with a random patch hidden."""
+def figures(scores: Scores, scorer: Scorer, share: float = _PATCH) -> dict[str, Estimate]:
+    """The test's part of metrics.json."""
+    falls = _drops(scores, scorer, share)
+
+    def measured(weights: np.ndarray) -> dict[str, Metric]:
+        return {key: mean(values, weights) for key, values in falls.items()}
+
+    return intervals.estimate(measured, summary.strata(scores), scores.groups)
+
+
+def _drops(scores: Scores, scorer: Scorer, share: float) -> dict[str, np.ndarray]:
+    """How far confidence falls with the map's peak hidden, and with a random patch hidden."""
     store = scorer.images
     side = round(share * store.size)
     # The records are in the order of their hashes, so the first ones are a fair sample.
@@ -35,7 +48,7 @@ def with_occlusion(scores: Scores, scorer: Scorer, share: float = _PATCH) -> Sco
                 start = np.clip(corner, 0, store.size - side) / store.size
                 yield (kind, row), _occluded(store.pixels(record), start, share)
 
-    drops = np.full((2, len(scores.records)), np.nan)
+    falls = np.full((2, len(scores.records)), np.nan)
     stream = console.track(
         scorer.score(hidden(), lambda tag: sample[tag[1]].metadata),
         2 * len(sample),
@@ -43,13 +56,12 @@ def with_occlusion(scores: Scores, scorer: Scorer, share: float = _PATCH) -> Sco
     )
     for (kind, row), answer in stream:
         before = scores.probabilities[row]
-        drops[kind, row] = before.max() - answer.decisions.probabilities[before.argmax()]
-    measures = {
-        "drop_peak_hidden": drops[0],
-        "drop_random_hidden": drops[1],
-        "drop_difference": drops[0] - drops[1],
+        falls[kind, row] = before.max() - answer.decisions.probabilities[before.argmax()]
+    return {
+        "drop_peak_hidden": falls[0],
+        "drop_random_hidden": falls[1],
+        "drop_difference": falls[0] - falls[1],
     }
-    return dataclasses.replace(scores, measures={**scores.measures, **measures})
 
 
 def _occluded(pixels: Pixels, start: np.ndarray, share: float) -> Pixels:

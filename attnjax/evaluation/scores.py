@@ -6,7 +6,7 @@ import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import jax
@@ -187,15 +187,24 @@ def score(
     ordered = _in_order(records)
     flat = [record for exam in ordered for record in exam]
     pixels = ((record, scorer.images.pixels(record)) for record in flat)
-    answers = iter(
-        console.track(scorer.score(pixels, lambda r: r.metadata), len(flat), "Evaluating")
-    )
-    gatherer = _Gatherer(scorer, with_vectors, with_outlines, has_exams=len(flat) > len(ordered))
+    gatherer = _Gatherer(scorer, with_vectors, with_outlines)
+    if len(flat) == len(ordered):  # Then nothing needs an image's answer before the table does.
+        readings = console.track(scorer.read(pixels), len(flat), "Evaluating")
+        rows = itertools.starmap(gatherer.of_image, readings)
+    else:
+        answers = console.track(scorer.score(pixels, lambda r: r.metadata), len(flat), "Evaluating")
+        rows = (gatherer.of_exam(itertools.islice(answers, len(exam))) for exam in ordered)
     tables = []
-    for start in range(0, len(ordered), _CHUNK):
-        chunk = ordered[start : start + _CHUNK]
-        tables.append(gatherer.table(itertools.islice(answers, len(exam)) for exam in chunk))
+    while chunk := list(itertools.islice(rows, _CHUNK)):
+        tables.append(gatherer.table(chunk))
     return _with_patients(Scores.joined(tables), model)
+
+
+class _Row(NamedTuple):
+    record: Record  # Of the exam's key image.
+    reading: Reading
+    columns: dict[str, Any]
+    images: Scores | None = None
 
 
 @dataclass(frozen=True)
@@ -203,21 +212,23 @@ class _Gatherer:
     scorer: Scorer
     with_vectors: bool
     with_outlines: bool
-    has_exams: bool
 
-    def table(self, exams: Iterable[Iterable[tuple[Record, Answer]]]) -> Scores:
-        records, readings, columns, images = zip(*map(self._row, exams), strict=True)
+    def table(self, rows: Sequence[_Row]) -> Scores:
+        records, readings, columns, images = zip(*rows, strict=True)
         reading = batching.stacked(readings)
         table = _decided(self.scorer.model, list(records), reading)
         return dataclasses.replace(
             table,
             reading=self._kept(reading),
-            images=Scores.joined(images) if self.has_exams else None,
+            images=Scores.joined(images) if images[0] else None,
             **batching.stacked(columns),
         )
 
-    def _row(self, images: Iterable[tuple[Record, Answer]]) -> tuple[Record, Reading, Any, Any]:
-        """An exam's key image, its reading, its other columns, and the table of its images."""
+    def of_image(self, record: Record, reading: Reading) -> _Row:
+        columns = self._of_map(record, reading) | {"sizes": self._sizes(record, reading)}
+        return _Row(record, reading._replace(attention=None), columns)
+
+    def of_exam(self, images: Iterable[tuple[Record, Answer]]) -> _Row:
         model = self.scorer.model
         exam = Exam(model)
         records = []
@@ -228,15 +239,10 @@ class _Gatherer:
             records.append(record)
             small = answer.reading._replace(maps={}, attention=None, outline=None)
             answers.append(answer._replace(reading=self._kept(small)))
-            sizes.append(
-                outlines.measured(answer.reading.outline, record) if self.with_outlines else {}
-            )
+            sizes.append(self._sizes(record, answer.reading))
         place, reading = exam.concluded()
         key = records[place]
-        columns = {"measures": self._measures(key, reading), "sizes": sizes[0]}
-        columns["peaks"] = np.array(divmod(reading.attention.argmax(), len(reading.attention)))
-        if not self.has_exams:
-            return key, reading._replace(attention=None), columns, None
+        columns = self._of_map(key, reading)
         has_marks = any(record.is_localized for record in records)
         columns["measures"]["key_image"] = float(key.is_localized) if has_marks else np.nan
         made = _decided(model, [key], batching.stacked([reading])).decision(0)
@@ -245,7 +251,14 @@ class _Gatherer:
         columns["sizes"] = outlines.of_exam(outlined)
         of_images, decisions, targets = batching.stacked(answers)
         table = Scores(model.labels, records, decisions, targets, reading=of_images, sizes=outlined)
-        return key, reading._replace(attention=None), columns, table
+        return _Row(key, reading._replace(attention=None), columns, table)
+
+    def _sizes(self, record: Record, reading: Reading) -> dict[str, float]:
+        return outlines.measured(reading.outline, record) if self.with_outlines else {}
+
+    def _of_map(self, record: Record, reading: Reading) -> dict[str, Any]:
+        peak = np.array(divmod(reading.attention.argmax(), len(reading.attention)))
+        return {"measures": self._measures(record, reading), "peaks": peak}
 
     def _measures(self, record: Record, reading: Reading) -> Any:
         measures = dict.fromkeys(localization.KEYS, np.nan)

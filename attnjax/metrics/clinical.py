@@ -17,8 +17,16 @@ def calibration_line(
     """Logistic regressions of the event on the risk's logit; for the intercept, at a slope of 1."""
     logits = scipy.special.logit(np.clip(risks, 1e-9, 1 - 1e-9))
     blocks = np.array_split(weights, min(len(weights), 1 + weights.size // _BLOCK))
-    slope = np.concatenate([_line(events, logits, block, None)[0] for block in blocks])
-    intercept = np.concatenate([_line(events, logits, block, 1)[1] for block in blocks])
+
+    def lines(slope: float | None) -> np.ndarray:
+        # Each resample's line is near that of all of them, so its search starts there.
+        first = np.array([slope or 0, 0])
+        (usual,) = _line(events, logits, weights.mean(axis=0)[None], first, slope).T
+        start = first if np.isnan(usual).any() else usual
+        return np.hstack([_line(events, logits, block, start, slope) for block in blocks])
+
+    slope = lines(None)[0]
+    intercept = lines(1)[1]
     if np.ptp(logits) == 0:
         slope[:] = np.nan
     return {
@@ -35,10 +43,13 @@ def net_benefit(events: np.ndarray, risks: np.ndarray, thresholds: np.ndarray) -
 
 
 def _line(
-    events: np.ndarray, logits: np.ndarray, weights: np.ndarray, slope: float | None
+    events: np.ndarray,
+    logits: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray,
+    slope: float | None,
 ) -> np.ndarray:
     """The slopes and the intercepts, or NaN where there are none. A given slope stays fixed."""
-    prior = np.array([slope or 0, 0])
     slack = np.array([0 if slope else np.inf, np.inf])
     fitted, converged = logistic.fit(
         np.outer(logits, [0, 1])[..., None],
@@ -46,9 +57,9 @@ def _line(
         np.array([[0, 1]]),
         events.astype(int),
         weights,
-        prior=prior,
+        prior=start,
         penalty=np.zeros((2, 2)),
-        bounds=(prior - slack, prior + slack),
+        bounds=(start - slack, start + slack),
         most_steps=_MOST_STEPS,
     )
     return np.where(converged, fitted.T, np.nan)

@@ -8,12 +8,14 @@ import scipy
 
 from attnjax.metrics import small_samples
 from attnjax.metrics.classification import Metric
+from attnjax.runtime import cores
 
 # With few groups a bootstrap is too narrow, so it is widened. With the fewest it says nothing.
 FEW_GROUPS = 20
 _FEWEST_GROUPS = 8
 _RESAMPLES = 1000
 _MOST_DRAWS = 50 * _RESAMPLES
+_WEIGHTS_AT_ONCE = 150_000  # On each core.
 _TOO_FEW = "too few groups for an interval"
 
 
@@ -40,8 +42,9 @@ def estimate(
     """Each metric that `measure` computes from [resamples, images] weights, with its interval."""
     groups = np.unique(groups, return_inverse=True)[1]
     draws = draw_groups(labels, groups, seed)
-    parts = np.array_split(draws, 1 + len(draws) * len(labels) // 2_000_000) if len(draws) else []
-    resampled = [measure(part[:, groups].astype(float)) for part in parts]
+    count = min(len(draws), 1 + len(draws) * len(labels) // _WEIGHTS_AT_ONCE)
+    parts = np.array_split(draws, count) if count else []
+    resampled = list(cores.mapped(lambda part: measure(part[:, groups].astype(float)), parts))
     estimates = {}
     for key, metric in measure(np.ones((1, len(labels)))).items():
         values = np.concatenate([[], *(part[key].values for part in resampled)])

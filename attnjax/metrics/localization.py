@@ -33,9 +33,11 @@ def _scores(values: np.ndarray, ordered: np.ndarray, lesion: np.ndarray) -> tupl
         return 0.0, float(lesion.mean()), float(lesion.mean())
     # Each lesion pixel's precision, from two plain sorts: they are far quicker than an argsort.
     inside = np.sort(values[lesion])
-    true, flagged = (len(s) - np.searchsorted(s, inside) for s in (inside, ordered))
+    starts = np.flatnonzero(np.diff(inside, prepend=-np.inf))  # Of each run of equal values.
+    true = len(inside) - starts
+    flagged = len(ordered) - np.searchsorted(ordered, inside[starts])
     return (
         float(lesion[values.argmax()]),
         float(inside.sum(dtype=np.float64) / values.sum(dtype=np.float64)),
-        float(np.mean(true / flagged)),
+        float(np.diff(starts, append=len(inside)) @ (true / flagged) / len(inside)),
     )

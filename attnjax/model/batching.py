@@ -3,7 +3,6 @@
 import functools
 import itertools
 import operator
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,10 +11,9 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from attnjax.runtime import memory, sharding
+from attnjax.runtime import cores, memory, sharding
 
 Tag = TypeVar("Tag")
-_MOST_LANES = 8
 _advising = functools.partial(
     memory.advising,
     "running the model",
@@ -33,8 +31,7 @@ def lanes() -> int:
     """How many batches run at once. Cores lose less on a program each than by sharing each op."""
     if jax.default_backend() != "cpu" or jax.local_device_count() > 1:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_LANES)
+    return cores.count()
 
 
 def on_devices(variables: Any) -> Any:

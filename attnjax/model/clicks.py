@@ -14,6 +14,7 @@ from attnjax.model import lesions
 from attnjax.model.scorer import Scorer
 from attnjax.nn import decoder, descriptors, zoom
 from attnjax.nn.classifier import visible
+from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Solved
 from attnjax.ops.arrays import matmul
 
@@ -56,7 +57,7 @@ def propose(scorer: Scorer, image: np.ndarray, clicks: Sequence[Click]) -> np.nd
 @functools.partial(jax.jit, static_argnums=0)
 def _around(network: Solved, fitted: Any, patches: Array, image: Array, click: Array) -> Array:
     """The decoder's logits, once half of its locator is the likeness to the clicked patch."""
-    patches = patches.astype(jnp.float32)
+    patches = restored(patches)
     cells = network.cells
     centred = descriptors.centred(patches, network.in_view)
     unit = centred / jnp.sqrt((centred**2).sum(axis=-1, keepdims=True) + 1e-12)

@@ -38,9 +38,9 @@ class FeatureStore:
             kind: {"backbone": tree.get("backbone", {})} for kind, tree in variables.items()
         }
         self._disk = DiskCache(caching.disk_cache_mb * 2**20)
-        # For what the cache has no room for. Solving reads each image's features several times.
-        memory = MemoryCache(caching.memory_cache_mb * 2**20)
-        self._overflow = ScratchFile() if self._disk.is_open else memory
+        # Solving reads each image's features several times. A disk is nearly as good as memory.
+        self._memory = MemoryCache(caching.memory_cache_mb * 2**20 // (1 + self._disk.is_open))
+        self._overflow = ScratchFile()  # For what the cache has no room for.
         self._warned = False
         self.copies: _Copies | None = None
         self.computed = 0
@@ -114,15 +114,19 @@ class FeatureStore:
         return functools.partial(_run, self._encoder, name, self._placed)
 
     def _get(self, key: str) -> np.ndarray | None:
-        kept = self._overflow.get(key)
-        if kept is not None:
-            return kept
-        entry = self._disk.get(key)
-        return entry["features"] if entry else None
+        for held in (self._memory, self._overflow):
+            if (features := held.get(key)) is not None:
+                return features
+        if not (entry := self._disk.get(key)):
+            return None
+        self._memory.put(key, entry["features"])
+        return entry["features"]
 
     def _put(self, key: str, features: np.ndarray) -> np.ndarray:
         is_cached = self._disk.put(key, {"features": features})
-        is_at_hand = is_cached or self._overflow.put(key, features)
+        is_at_hand = self._memory.put(key, features) or is_cached
+        if self._disk.is_open and not is_at_hand:
+            is_at_hand = self._overflow.put(key, features)
         self.computed += 1
         if not (is_cached or self._warned or self._caching is NO_CACHING):
             self._warned = True
@@ -152,6 +156,7 @@ class FeatureStore:
             self._encoder.attention_layers,
             self._encoder.context_layers,
             self._encoder.mirror,
+            self._encoder.bits,
             self._encoder.field_of_view,
             self._encoder.backbone.dtype,
             jax.default_backend(),  # Accelerators round their products differently.

@@ -92,7 +92,7 @@ def in_todays_format(
     if members and not old.get("ensemble"):
         names = sorted(name for member in members for name in _DESCRIPTORS_OF_MEMBER[member])
         described["solved"] = {"descriptors": _DESCRIPTORS | {"names": names}, "zoom": _ZOOM}
-        described["solved"] |= {"home": 0.9, "away": 1.4, "outlines": old["outlines"]}
+        described["solved"] |= {"home": 0.9, "away": 1.4, "bits": 16, "outlines": old["outlines"]}
     if members:
         fitted = arrays["batch_stats"]
         moved = _ENSEMBLE_WEIGHTS if old.get("ensemble") else _SOLVED_WEIGHTS

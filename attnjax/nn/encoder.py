@@ -15,6 +15,9 @@ from attnjax.nn.classifier import Network, visible
 from attnjax.nn.zoom import Zoom, crop
 from attnjax.ops.arrays import straight_through
 
+# In 8 bits, a standardised feature has so many steps to a deviation, and so reaches to 16.
+_STEPS = 8
+
 
 class Encoder(Network):
     """Its features are the attended layers side by side, and then the layers of context."""
@@ -26,6 +29,7 @@ class Encoder(Network):
     field_of_view: str
     mirror: bool  # Whether it averages the features of each image and of its mirror image.
     zoom: Zoom
+    bits: int  # 8 or 16: what each feature of a whole image is rounded to, and stored in.
 
     def __call__(self, images: Array) -> Any:
         return self.encode(images)
@@ -35,11 +39,14 @@ class Encoder(Network):
         """Without what a subclass adds, so that all models on it share its compiled programs."""
         layers = self.attention_layers, self.context_layers
         view = self.field_of_view, self.mirror
-        return Encoder(self.backbone, self.image_size, *layers, *view, self.zoom)
+        return Encoder(self.backbone, self.image_size, *layers, *view, self.zoom, self.bits)
 
     def encode(self, images: Array) -> Array:
-        """[batch, cells, cells, width], in the float16 that it is stored in."""
-        return self.patches(images).astype(jnp.float16)
+        """[batch, cells, cells, width], as it is stored. `restored` gives its values."""
+        patches = self.patches(images)
+        if self.bits == 8:
+            return jnp.round(_STEPS * patches).astype(np.int8)
+        return patches.astype(np.float16)
 
     def patches(self, images: Array) -> Array:
         """`encode` in float32: rounded alike, so that all paths agree, but with a full gradient."""
@@ -47,7 +54,7 @@ class Encoder(Network):
         patches = self._patches(pixels)
         if self.mirror:
             patches = (patches + jnp.flip(self._patches(jnp.flip(pixels, 2)), 2)) / 2
-        return _rounded(patches)
+        return _in_8_bits(patches) if self.bits == 8 else _in_16_bits(patches)
 
     def encode_crops(self, crops: Array) -> Array:
         """[batch, width], from [batch, crop_size, crop_size, 3]."""
@@ -58,7 +65,7 @@ class Encoder(Network):
         return self.crop_patches(crops).astype(jnp.float16)
 
     def crop_patches(self, crops: Array) -> Array:
-        return _rounded(self._patches(crops.astype(jnp.float32)))
+        return _in_16_bits(self._patches(crops.astype(jnp.float32)))
 
     @nn.nowrap
     def crop(self, image: Any, region: Any, xp: ModuleType = jnp) -> Any:
@@ -134,5 +141,15 @@ class Encoder(Network):
         return jnp.concatenate([jax.nn.standardize(x, epsilon=1e-6) for x in chosen], axis=-1)
 
 
-def _rounded(patches: Array) -> Array:
+def restored(patches: Any) -> Any:
+    """Stored features in float32, in NumPy or in JAX."""
+    values = patches.astype(np.float32)
+    return values / _STEPS if patches.dtype == np.int8 else values
+
+
+def _in_8_bits(patches: Array) -> Array:
+    return straight_through(patches, jnp.clip(jnp.round(_STEPS * patches), -127, 127) / _STEPS)
+
+
+def _in_16_bits(patches: Array) -> Array:
     return straight_through(patches, patches.astype(jnp.float16).astype(jnp.float32))

@@ -88,6 +88,7 @@ def network(
             field_of_view=chosen.field_of_view,
             mirror=chosen.mirror,
             zoom=Zoom(),
+            bits=8,
             descriptors=Descriptors.of_members(chosen.members),
             classes=classes,
             targets=targets,

@@ -14,7 +14,7 @@ from attnjax.data.images.field_of_view import circle
 from attnjax.nn import decoder, descriptors, zoom
 from attnjax.nn.classifier import Outputs, visible
 from attnjax.nn.descriptors import MEAN, TUNED, Descriptors
-from attnjax.nn.encoder import Encoder
+from attnjax.nn.encoder import Encoder, restored
 from attnjax.nn.tuned import Tuned, Tuning, head_name
 from attnjax.ops.arrays import mahalanobis, matmul
 
@@ -38,7 +38,7 @@ class Crops(NamedTuple):
 class Features(NamedTuple):
     """All that the heads see of a batch."""
 
-    patches: Any  # float16 [batch, cells, cells, width]
+    patches: Any  # [batch, cells, cells, width], as they are stored
     images: Any  # [batch, size, size, 3]
     zoomed: Any = None  # [batch, width]
     crops: Crops | None = None  # In place of `zoomed`.
@@ -94,7 +94,7 @@ class Solved(Encoder):
         assert self.tuning
         layers = self.attention_layers, self.context_layers
         encoder = self.backbone, self.image_size, *layers, self.field_of_view, False, self.zoom
-        return Tuned(*encoder, self.tuning, self.class_counts, parent=None)
+        return Tuned(*encoder, 16, self.tuning, self.class_counts, parent=None)
 
     def __call__(self, images: Array, aspect: Any = 1.0, opinions: Any = None) -> Outputs:
         patches = self.patches(images)
@@ -119,18 +119,18 @@ class Solved(Encoder):
     def constants(self) -> dict[str, Any]:
         parts = {"descriptors": asdict(self.descriptors), "zoom": asdict(self.zoom)}
         parts |= {"tuning": asdict(self.tuning)} if self.tuning else {}
-        plain = "home", "away", "outlines", "zoom_outlines", "findings"
+        plain = "bits", "home", "away", "outlines", "zoom_outlines", "findings"
         return {"solved": parts | {name: getattr(self, name) for name in plain}}
 
     @nn.nowrap
     def aim(self, locator: Array, aspect: Array, patches: Array) -> Array:
         """For one image, the region to look at again."""
-        located = descriptors.locate(patches.astype(jnp.float32), self.in_view, locator)
+        located = descriptors.locate(restored(patches), self.in_view, locator)
         return self.zoom.aim(self.descriptors.heat(located.mean(axis=-1)), aspect)
 
     def read(self, features: Features) -> Outputs:
         in_view = self.in_view
-        patches = features.patches.astype(jnp.float32)
+        patches = restored(features.patches)
         described = jax.vmap(lambda each: descriptors.of_image(each, in_view))(patches)
         traits = self.traits(described["whole"], described["spread"])
         # This stays at zero, unless the model is adapted to a site without labels.

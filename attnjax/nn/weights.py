@@ -1,6 +1,7 @@
 """A network's first weights: random, or published ones from a safetensors file."""
 
 import dataclasses
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -64,15 +65,13 @@ def pretrained(network: nn.Module, variables: Mapping[str, Any]) -> Variables:
 
 def shapes(network: nn.Module, size: int) -> Variables:
     """The shape and dtype of every variable, without computing any."""
-
-    def traced() -> bytes:
-        images = jax.ShapeDtypeStruct((2, size, size, 3), np.uint8)
-        flat = flatten_dict(jax.eval_shape(network.init, jax.random.key(0), images))
-        return json.dumps([(path, x.shape, x.dtype.name) for path, x in flat.items()]).encode()
-
-    rows = json.loads(traces.remembered(("shapes", network, size), traced))
+    rows = json.loads(traces.remembered(("shapes", network, size), lambda: _listed(network, size)))
     found = {tuple(path): jax.ShapeDtypeStruct(shape, dtype) for path, shape, dtype in rows}
     return {"batch_stats": {}, **unflatten_dict(found)}
+
+
+def zeros(network: nn.Module, size: int) -> Variables:
+    return jax.tree.map(lambda each: np.zeros(each.shape, each.dtype), shapes(network, size))
 
 
 def random_variables(network: nn.Module, size: int, seed: int) -> Variables:
@@ -81,6 +80,13 @@ def random_variables(network: nn.Module, size: int, seed: int) -> Variables:
     flat = flatten_dict(shapes(network, size))
     values = {path: _draw(path, flat[path].shape, random) for path in sorted(flat)}
     return {"batch_stats": {}, **unflatten_dict(values)}
+
+
+@functools.lru_cache(16)
+def _listed(network: nn.Module, size: int) -> bytes:
+    images = jax.ShapeDtypeStruct((2, size, size, 3), np.uint8)
+    flat = flatten_dict(jax.eval_shape(network.init, jax.random.key(0), images))
+    return json.dumps([(path, x.shape, x.dtype.name) for path, x in flat.items()]).encode()
 
 
 def _backbones(module: nn.Module, place: tuple[str, ...]) -> Iterator[tuple[Any, Backbone]]:

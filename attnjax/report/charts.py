@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from attnjax.data.images import pixel_size
@@ -28,6 +29,7 @@ _STYLE = {
     "axes.prop_cycle": f"cycler(color={_COLOURS})",
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.autolayout": False,
     "font.size": 10,
     "legend.fontsize": 9,
     "legend.frameon": False,
@@ -79,19 +81,20 @@ def draw_charts(results: Results, folder: Path) -> dict[str, str]:
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for name, draw in charts.items():
-            figure = Figure(figsize=(3.7, 3.4), layout="constrained")
+            figure = Figure(figsize=(3.7, 3.4))
             draw(figure.subplots(), results)
             if results.synthetic:
                 figure.suptitle("Synthetic data", x=0.98, ha="right", fontsize=8, color="#666")
+            # Once. A figure with an engine of its own is drawn twice for each format.
+            ConstrainedLayoutEngine().execute(figure)
             svg = io.StringIO()
             figure.savefig(
                 svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
             )
-            figure.set_layout_engine("none")
             with storage.whole(folder / f"{name}.pdf") as partial:
                 figure.savefig(partial, metadata={"CreationDate": None})
             with storage.whole(folder / f"{name}.png") as partial:
-                figure.savefig(partial, dpi=300)
+                figure.savefig(partial, dpi=300, pil_kwargs={"compress_level": 1})
             inline[name] = re.sub(
                 r' xmlns(:\w+)?="[^"]+"', "", svg.getvalue()[svg.getvalue().index("<svg") :]
             )

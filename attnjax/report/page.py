@@ -27,7 +27,6 @@ from attnjax.report import (
     tables,
     titles,
 )
-from attnjax.report.charts import draw_charts
 from attnjax.runtime import storage
 
 # These may hold paths, or the names of files and people.
@@ -57,7 +56,8 @@ def write_page(template: str, file: Path, **context: Any) -> None:
     storage.write_bytes(file, html.encode(errors="backslashreplace"))
 
 
-def write_report(results: Results, out: Path) -> None:
+def write_report(results: Results, charts: Mapping[str, str], out: Path) -> None:
+    """`charts` are those of `draw_charts`."""
     labels = results.labels
     figures = out / "figures"
     storage.make_folder(figures)
@@ -73,7 +73,6 @@ def write_report(results: Results, out: Path) -> None:
         tiles = [(picture, f"{case.kind}: Dice {case.dice:.2f}") for case, picture in outlined]
         pictures.save(pictures.sheet(tiles, len(tiles) // 3), figures / "case-outlines.png")
     suspects = results.folding.suspects or []
-    charts = draw_charts(results, figures)
     captioned = {name: text for name, text in captions.captions(results).items() if name in charts}
     numbered = paper_tables.all_tables(results)
     versions = _versions()

@@ -70,13 +70,10 @@ def print_notices(notices: Iterable[Notice], most_details: int = 3) -> None:
 
 def print_results(
     metrics: dict[str, dict[str, Any]],
-    folder: Path,
     labels: Labels,
     synthetic: bool,
     other: str = "The other model",
 ) -> None:
-    if not metrics:
-        return
     split, found = list(metrics.items())[-1]
     kind = "synthetic " if synthetic else ""
     count, unit = headlines.cases(found)
@@ -155,6 +152,9 @@ def print_results(
             console.say(headlines.which_to_quote(found, cv))
     for sentence in sizing.sentences(cv if MAIN_RESULT in cv else found, cv, labels):
         console.say(sentence)
+
+
+def print_report(folder: Path) -> None:
     console.say(f"Report: {folder / 'report.html'}")
 
 

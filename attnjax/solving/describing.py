@@ -11,8 +11,9 @@ from jax import Array
 
 from attnjax.model import batching
 from attnjax.nn import descriptors
+from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Solved
-from attnjax.runtime import console
+from attnjax.runtime import console, traces
 from attnjax.solving.examples import Examples, Features
 
 _NEGLIGIBLE = 1e-4  # An image that weighs less in its exam is not worth a second look.
@@ -94,10 +95,10 @@ def _strength(network: Solved, locators: Array, batch: Array) -> Array:
         return network.descriptors.strength(descriptors.locate(patches, network.in_view, locator))
 
     under_each = jax.vmap(one, (0, None))
-    return jax.vmap(under_each, (None, 0))(locators, batch.astype(jnp.float32))
+    return jax.vmap(under_each, (None, 0))(locators, restored(batch))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(traces.jit, static=1)
 def _describe(network: Solved, locators: Array, batch: tuple[Array, Array]) -> Any:
     def one(patches: Array, aspect: Array) -> tuple[dict[str, Array], Array]:
         def under(locator: Array) -> tuple[dict[str, Array], Array]:
@@ -111,4 +112,4 @@ def _describe(network: Solved, locators: Array, batch: tuple[Array, Array]) -> A
         found |= {name: each for name, each in layout.items() if name in network.widths}
         return jax.tree.map(lambda each: each.astype(jnp.float16), found), regions
 
-    return jax.vmap(one)(batch[0].astype(jnp.float32), batch[1])
+    return jax.vmap(one)(restored(batch[0]), batch[1])

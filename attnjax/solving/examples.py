@@ -34,7 +34,7 @@ class Pictures(Protocol):
     """Arrays that are too large to hold at once. Each is asked for by its image's row."""
 
     def patches(self, rows: Iterable[int]) -> Iterator[np.ndarray]:
-        """[cells, cells, width] for each."""
+        """[cells, cells, width] for each, as they are stored."""
 
     def image(self, row: int) -> np.ndarray:
         """uint8 [size, size, 3]."""

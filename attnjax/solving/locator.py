@@ -18,8 +18,10 @@ from jax.scipy.linalg import cho_solve
 
 from attnjax.nn import descriptors, zoom
 from attnjax.nn.descriptors import Descriptors
+from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Solved
 from attnjax.ops.arrays import matmul
+from attnjax.runtime import cores
 from attnjax.solving import ridge
 from attnjax.solving.examples import Examples, Features
 
@@ -49,14 +51,15 @@ def fit_locators(
     may_need_labels = network.findings or _from_labels_share(weights @ images.is_marked).any()
     seen = _gathered(network, images, features, sample, weights, seed, bool(may_need_labels))
     covariances = _covariances(seen.cells, images.folds[sample], learns_from)
-    shared = np.stack([_direction(*each) for each in zip(covariances, seen.moments, strict=True)])
+    pairs = zip(covariances, seen.moments, strict=True)
+    shared = np.stack(list(cores.mapped(lambda pair: _direction(*pair), pairs)))
 
     def learned(truth: np.ndarray, own: np.ndarray, covariances: np.ndarray) -> np.ndarray:
         """[n, width], from [n, images] of whether each has the finding, and of their weights."""
         findings, others = (_normalised((own * (truth == side))[:, sample]) for side in (1, 0))
         rounds = np.where(others.any(axis=1), _ROUNDS, _ROUNDS_WITH_NO_NEGATIVE)
         batch = seen.patches, ridge.padded((findings - others).T)
-        in_view = _in_view(network)
+        in_view = (network.in_view > 0).astype(np.float32)  # The penalty expects unit variances.
         return np.asarray(_from_labels(network.descriptors, *batch, in_view, covariances, rounds))
 
     share = _from_labels_share(weights @ images.is_marked)
@@ -66,7 +69,7 @@ def fit_locators(
 
     of_findings = np.zeros_like(seen.of_findings)
     for model, covariance in enumerate(covariances if network.findings else ()):
-        marked = np.array(_direction(covariance, seen.of_findings[model]))
+        marked = _direction(covariance, seen.of_findings[model])
         marked /= np.sqrt((covariance @ marked * marked).sum(axis=0)) + 1e-15
         share = _from_labels_share(seen.named[model])
         truth = np.array(images.targets[: network.findings])
@@ -94,34 +97,31 @@ def _gathered(
 ) -> _Gathered:
     """In one pass over the stored features, for all models."""
     width = network.attended_width
-    in_view = _in_view(network)
     moments = np.zeros((len(weights), width, descriptors.QUARTERS), np.float32)
     of_findings = np.zeros((len(weights), width, network.findings), np.float32)
     named = np.zeros((len(weights), network.findings), np.float32)
     kept = []
     cells = list[np.ndarray]()
-    places = np.flatnonzero(in_view)
+    places = np.flatnonzero(network.in_view)
     rows = np.union1d(sample, np.flatnonzero(images.is_marked)).tolist()
     for row, whole in zip(rows, features.patches(rows), strict=True):
         patches = whole[..., :width]
-        shares = _shares(features.mask(row), network.cells)
-        chosen = np.random.default_rng([seed, len(cells)]).permutation(places)[:_CELLS]
-        moment, some = jax.device_get(_moment(patches, in_view, shares, chosen))
-        moments += (weights[:, row] * images.is_marked[row])[:, None, None] * moment
+        centred = restored(patches.reshape(-1, width)[places])
+        centred -= centred.mean(axis=0)
+        if images.is_marked[row]:
+            moment = centred.T @ _shares(features.mask(row), network.cells)[places]
+            moments += weights[:, row, None, None] * moment
         masks = features.finding_masks(row) if network.findings and images.is_marked[row] else {}
         for finding, mask in masks.items():
-            own, _ = jax.device_get(_moment(patches, in_view, _shares(mask, network.cells), chosen))
+            own = centred.T @ _shares(mask, network.cells)[places]
             of_findings[..., finding] += weights[:, row, None] * own.sum(axis=1)
             named[:, finding] += weights[:, row]
         if row in sample:
-            cells.append(some)
+            chosen = np.random.default_rng([seed, len(cells)]).permutation(len(places))
+            cells.append(centred[chosen[:_CELLS]])
             kept += [patches.copy()] if with_patches else []
     batch = jnp.asarray(ridge.padded(np.stack(kept))) if kept else None
     return _Gathered(moments, of_findings, named, np.stack(cells), batch)
-
-
-def _in_view(network: Solved) -> np.ndarray:
-    return (network.in_view > 0).astype(np.float32)  # The penalty expects unit variances.
 
 
 def _from_labels_share(marked: np.ndarray) -> np.ndarray:
@@ -160,36 +160,29 @@ def _turns(keys: np.ndarray) -> Iterator[int]:
 
 
 def _shares(mask: np.ndarray, cells: int) -> np.ndarray:
-    """[cells, cells, quarter]. They add up to the root of the lesion's area.
+    """[cell, quarter]. They add up to the root of the lesion's area.
 
     By its whole area, a few large lesions would drown the many small ones.
     """
     fine = cv2.resize(mask.astype(np.float32), (2 * cells,) * 2, interpolation=cv2.INTER_AREA)
     lesion = fine / max(float(fine.max()), 1e-9)
     shares = lesion / max(float(lesion.sum()), 1) ** 0.5
-    return shares.reshape(cells, 2, cells, 2).swapaxes(1, 2).reshape(cells, cells, -1)
-
-
-@jax.jit
-def _moment(patches: Array, in_view: Any, shares: Array, chosen: Array) -> tuple[Array, Array]:
-    """The sum of a lesion's centred patches, for each quarter; and the chosen cells' patches."""
-    cells = descriptors.centred(patches.astype(jnp.float32), in_view).reshape(in_view.size, -1)
-    return matmul(cells.T, shares.reshape(len(cells), -1)), cells[chosen]
+    return shares.reshape(cells, 2, cells, 2).swapaxes(1, 2).reshape(cells * cells, -1)
 
 
 def _covariances(cells: np.ndarray, folds: np.ndarray, learns_from: np.ndarray) -> np.ndarray:
     """[model, width, width], from [images, cells, width]."""
     parts = [cells[folds == fold].reshape(-1, cells.shape[2]) for fold in np.unique(folds)]
-    sums = np.stack([ridge.gram(iter([part])) for part in parts])
+    sums = np.stack(list(cores.mapped(lambda part: part.T @ part, parts)))
     shares = learns_from / (learns_from @ list(map(len, parts)))[:, None]
     return np.tensordot(shares.astype(np.float32), sums, 1)
 
 
-@jax.jit
-def _direction(covariance: Array, moment: Array) -> Array:
+def _direction(covariance: np.ndarray, moment: np.ndarray) -> np.ndarray:
     """[width, n], scaled so that the mean of its n scores has a variance of 1."""
     direction = ridge.solve(covariance, _PENALTY, moment)
-    return direction / _deviation(direction.mean(axis=1), covariance)
+    mean = direction.mean(axis=1)
+    return direction / np.sqrt(mean @ covariance @ mean + 1e-30)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -219,7 +212,7 @@ def _from_labels(
         """The whitened difference between the two sides' means of an image's [model, width]."""
 
         def add(total: Array, example: tuple[Array, Array]) -> tuple[Array, None]:
-            return total + example[1][:, None] * pooled(example[0].astype(jnp.float32)), None
+            return total + example[1][:, None] * pooled(restored(example[0])), None
 
         total, _ = jax.lax.scan(add, jnp.zeros((len(rounds), patches.shape[-1])), (patches, signs))
         return unit(each(lambda b, factor: cho_solve((factor, True), b), total, factors))

@@ -13,6 +13,7 @@ from jax import Array
 
 from attnjax.nn import decoder, descriptors
 from attnjax.nn.classifier import visible
+from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Solved
 from attnjax.runtime import console
 from attnjax.solving import ridge
@@ -21,7 +22,7 @@ from attnjax.solving.examples import Features, Pictures
 VERSION = 2  # Raise it whenever the same features and marks give another decoder.
 MOST_IMAGES = 480
 _CELLS_FOR_THE_COVARIANCE = 12_000
-_IMAGES_FOR_THE_LEVEL = 48
+IMAGES_FOR_THE_BLEND = 48
 ENOUGH_IMAGES = 100  # With fewer, the locator's map helps the decoder at home too.
 _WEIGHT_OF_A_BOX = 0.25  # Beside a true outline's 1.
 _PENALTY = 0.5
@@ -56,15 +57,13 @@ def fit_decoder(
 
 
 def fit_blend(
-    network: Solved, features: Features, shares: np.ndarray, locator: np.ndarray
+    network: Solved, features: Features, shares: np.ndarray, locator: np.ndarray, marked: int
 ) -> np.ndarray:
-    """How to blend the decoder's logits with the locator's map."""
-    some = shares[:_IMAGES_FOR_THE_LEVEL]
-    maps = np.stack(
-        [_located(network, locator, each) for each in features.patches(range(len(some)))]
-    )
-    scarcity = max(1 - len(shares) / ENOUGH_IMAGES, 0)
-    return np.array([_best_level(maps, some), scarcity], np.float32)
+    """How to blend the decoder's logits with the locator's map, from some of the marked images."""
+    patches = features.patches(range(len(shares)))
+    maps = np.stack([_located(network, locator, each) for each in patches])
+    scarcity = max(1 - marked / ENOUGH_IMAGES, 0)
+    return np.array([_best_level(maps, shares), scarcity], np.float32)
 
 
 def _projection(
@@ -79,12 +78,13 @@ def _projection(
     half = decoder.FINER // 2
     quarters = shares.reshape(-1, cells, 2, half, cells, 2, half).mean(axis=(3, 6)).swapaxes(2, 3)
     for image, lesion in zip(patches, quarters.reshape(len(shares), cells**2, -1), strict=True):
-        x = image.reshape(cells**2, -1)[places].astype(np.float32)
+        x = restored(image.reshape(cells**2, -1)[places])
         x -= x.mean(axis=0)
         moment = moment + x.T @ lesion[places] / max(lesion.max(), 1e-6)
         sample.append(random.permutation(x)[: _CELLS_FOR_THE_COVARIANCE // len(shares)].copy())
-    covariance = ridge.gram(iter([np.concatenate(sample)])) / sum(map(len, sample))
-    scores = np.asarray(ridge.solve(covariance, _PENALTY, moment)) @ _CONTRASTS
+    sampled = np.concatenate(sample)
+    covariance = sampled.T @ sampled / len(sampled)
+    scores = ridge.solve(covariance, _PENALTY, moment) @ _CONTRASTS
     scores *= _GAINS / np.sqrt((scores * (covariance @ scores)).sum(axis=0) + 1e-30)
     width = len(covariance)
     first = width - min(decoder.CHANNELS, width) + len(_GAINS)
@@ -98,7 +98,7 @@ def _projection(
 def _inputs(
     network: Solved, projection: Array, patches: Array, image: Array
 ) -> tuple[Array, Array]:
-    projected = decoder.project(patches.astype(jnp.float32), network.in_view, projection)
+    projected = decoder.project(restored(patches), network.in_view, projection)
     pixels = visible(image[None], network.field_of_view)[0]
     return projected.astype(jnp.float16), decoder.guide(pixels, network.cells)
 
@@ -144,7 +144,7 @@ def _step(steps: int, weights: Any, slots: Any, batch: tuple[Array, ...]) -> tup
 
 @functools.partial(jax.jit, static_argnums=0)
 def _located(network: Solved, locator: Array, patches: Array) -> Array:
-    located = descriptors.locate(patches.astype(jnp.float32), network.in_view, locator)
+    located = descriptors.locate(restored(patches), network.in_view, locator)
     return decoder.from_map(
         network.descriptors.attention(located), decoder.FINER * network.cells, 0
     )

@@ -72,11 +72,10 @@ def _gram(x: Array) -> Array:
     return matmul(x.T.astype(jnp.float32), x.astype(jnp.float32))
 
 
-@jax.jit
-def solve(matrix: Array, penalty: Array, right: Array) -> Array:
+def solve(matrix: np.ndarray, penalty: float, right: np.ndarray) -> np.ndarray:
     """(matrix + penalty · I)⁻¹ right, for a positive semi-definite matrix."""
-    with jax.default_matmul_precision("highest"):
-        return cho_solve(cho_factor(matrix + penalty * jnp.eye(len(matrix)), lower=True), right)
+    penalised = matrix + penalty * np.eye(len(matrix), dtype=matrix.dtype)
+    return linalg.cho_solve(linalg.cho_factor(penalised, lower=True), right)
 
 
 def _by_kernel(
@@ -105,12 +104,12 @@ def _by_kernel(
     by_size = _members_by_size(groups)
 
     def at(penalty: float) -> tuple[np.ndarray, np.ndarray]:
-        inverse = _inverse(kernel + penalty * np.eye(len(x), dtype=np.float32))
-        duals = inverse @ y
+        factor = _inverse_factor(kernel + penalty * np.eye(len(x), dtype=np.float32))
+        duals = factor @ (factor.T @ y)
         residuals = np.empty_like(duals)
         for members in by_size:
-            blocks = inverse[members[:, :, None], members[:, None]]
-            residuals[members] = np.linalg.solve(blocks, duals[members])
+            own = factor[members]
+            residuals[members] = np.linalg.solve(own @ own.mT, duals[members])
         return duals, residuals
 
     duals, residuals = np.stack(list(map(at, PENALTIES)), axis=1)
@@ -128,10 +127,10 @@ def _members_by_size(groups: np.ndarray) -> list[np.ndarray]:
     return [order[sizes == size].reshape(-1, size) for size in np.unique(sizes)]
 
 
-def _inverse(matrix: np.ndarray) -> np.ndarray:
-    """Of a positive definite matrix."""
-    lower, _ = linalg.lapack.spotri(linalg.cholesky(matrix, lower=True), lower=True)
-    return lower + np.tril(lower, -1).T
+def _inverse_factor(matrix: np.ndarray) -> np.ndarray:
+    """F, such that F Fᵀ is the inverse of a positive definite matrix."""
+    inverse, _ = linalg.lapack.strtri(linalg.cholesky(matrix.T, lower=True), lower=True)
+    return inverse.T
 
 
 def _by_normal_equations(
@@ -178,7 +177,13 @@ def _from_sums(sums: Array, width: int) -> tuple[Array, Array]:
     scale = _scale(jnp.diag(scatter)[:width] / count)[:, None]
     inputs = scatter[:width, :width] * scale * scale.T
     right = scatter[:width, width:] * scale
-    kernels = jax.lax.map(lambda p: solve(inputs, p * width, right) * scale, jnp.array(PENALTIES))
+
+    def at(penalty: Array) -> Array:
+        factor = cho_factor(inputs + penalty * width * jnp.eye(width), lower=True)
+        return cho_solve(factor, right) * scale
+
+    with jax.default_matmul_precision("highest"):
+        kernels = jax.lax.map(at, jnp.array(PENALTIES))
     return kernels, means[None, width:] - matmul(means[:width], kernels)
 
 

@@ -5,11 +5,9 @@ that scores it.
 """
 
 import dataclasses
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from attnjax.decisions import exam_pooling, familiarity
 from attnjax.decisions.exam_pooling import ExamPooling
@@ -17,7 +15,7 @@ from attnjax.decisions.familiarity import Familiarity
 from attnjax.model import batching
 from attnjax.nn.solved import SITE_AXES, Solved
 from attnjax.nn.tuned import head_name
-from attnjax.runtime import console
+from attnjax.runtime import console, cores
 from attnjax.solving import describing, locator
 from attnjax.solving.examples import Examples, Features
 from attnjax.solving.stacking import Question, fit_heads
@@ -83,10 +81,8 @@ def solve(
         read = {name: vectors[name] for name in network.widths}
         return Solution(rows, fitted, known, poolings[number], held_out, read, questions)
 
-    # Each model has a core. BLAS's own threads would spin, waiting for one that is busy.
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(batching.lanes()) as threads:
-        solutions = threads.map(solution, range(len(learns_from)))
-        return list(console.track(solutions, len(learns_from), "Solving"))
+    solutions = cores.mapped(solution, range(len(learns_from)))
+    return list(console.track(solutions, len(learns_from), "Solving"))
 
 
 def _exam_poolings(

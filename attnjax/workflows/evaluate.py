@@ -12,7 +12,6 @@ from attnjax.config import DataConfig
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
 from attnjax.config.settings import DataSettings
-from attnjax.data import synthetic
 from attnjax.data.columns import grades, headers
 from attnjax.data.dataset import Dataset
 from attnjax.data.files.tree import split_named
@@ -214,7 +213,7 @@ def _publish(
             f"Warning: {folder} also holds files that this command did not write: "
             f"{some(strangers)}. Take them out before you share it."
         )
-    terminal.print_results(metrics, folder, scorer.model.labels, data.layout == synthetic.LAYOUT)
+    terminal.print_report(folder)
     return runs.Run(folder, metrics)
 
 

@@ -3,18 +3,27 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from attnjax.data import synthetic
 from attnjax.data.records import UNUSED, Catalogue, Notice, exams, first_images
-from attnjax.evaluation import columns, outlines, planning, readers, rows, sharing, summary
+from attnjax.evaluation import (
+    columns,
+    occlusion,
+    outlines,
+    planning,
+    readers,
+    rows,
+    sharing,
+    summary,
+)
 from attnjax.evaluation.cohorts import cohort
 from attnjax.evaluation.disclosure import Disclosure
 from attnjax.evaluation.doubts import batch_notices
 from attnjax.evaluation.gallery import gallery, outline_gallery
-from attnjax.evaluation.occlusion import most_occluded, with_occlusion
 from attnjax.evaluation.results import MAIN_RESULT, Adapted, Folding, Reader, Results, SizeBand
 from attnjax.evaluation.scores import Scores
 from attnjax.evaluation.subgroups import subgroups
@@ -23,6 +32,7 @@ from attnjax.metrics.intervals import Estimate
 from attnjax.model.core import Model
 from attnjax.model.scorer import Scorer
 from attnjax.report import page, sizing, terminal
+from attnjax.report.charts import draw_charts
 from attnjax.runtime import console, storage
 
 
@@ -53,14 +63,10 @@ def figures(scores: Scores, model: Model) -> dict[str, Estimate]:
 def write_results(
     scorer: Scorer, data: Catalogue, splits: Mapping[str, Scores], out: Path, request: Request
 ) -> Metrics:
-    """Measures each split, and reports on the last of them."""
+    """Measures each split, prints the figures, and then writes a report on the last split."""
     model = scorer.model
     split, scores = list(splits.items())[-1]
-    # Hiding a patch shows something only if this very model gave one image's scores. And adapting
-    # leaves the maps as they are.
-    if scores.sizes and not (request.adapted or scores.images):
-        scores = with_occlusion(scores, scorer)
-    metrics = {name: figures(each, model) for name, each in {**splits, split: scores}.items()}
+    metrics = {name: figures(each, model) for name, each in splits.items()}
     cases = _by_exam(data, splits.values())
     disclosure = Disclosure(cases, scores.records, shareable=request.shareable)
     graded = {}
@@ -73,6 +79,8 @@ def write_results(
     _add_planning(metrics, splits, model, request)
     warnings = _warnings(scores, split, model)
     terminal.print_notices(warnings)
+    other = "Before" if request.adapted else "The other model"
+    terminal.print_results(metrics, model.labels, data.layout == synthetic.LAYOUT, other)
 
     console.say("Writing the report.")
     console.report("Writing the report")
@@ -117,7 +125,13 @@ def write_results(
         fields=request.fields,
         shareable=request.shareable,
     )
-    page.write_report(results, out)
+    with ThreadPoolExecutor(1) as thread:  # Matplotlib leaves all cores but one to the encoder.
+        charts = thread.submit(draw_charts, results, out / "figures")
+        # Hiding a patch shows something only if this very model gave one image's scores. And
+        # adapting leaves the maps as they are.
+        if scores.sizes and not (request.adapted or scores.images):
+            metrics[split] = metrics[split] | occlusion.figures(scores, scorer)
+    page.write_report(dataclasses.replace(results, metrics=metrics[split]), charts.result(), out)
     storage.write_json(out / "metrics.json", metrics)
     return metrics
 
@@ -190,7 +204,7 @@ def _of_model(model: Model) -> dict[str, Any]:
         "labels": model.labels,
         "policy": model.policy,
         "lowest_rule_out": min(each.rule_out for each in (model.policy, *lacking_inputs)),
-        "most_occluded": most_occluded(model.architecture),
+        "most_occluded": occlusion.most_occluded(model.architecture),
         "pooling": model.pooling,
         "exam_pooling": model.exam_pooling,
         "architecture": model.architecture,

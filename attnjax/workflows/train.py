@@ -108,13 +108,16 @@ def train_from(
         again = (retraining.once_it_decides, retraining.earlier) if retraining else ()
         if hosts.json_from_leader(run is not None):
             console.say("This run is already finished.")
-            terminal.print_outdated(run.metrics if run else {}, planned.labels)
+            if run and run.metrics:
+                terminal.print_outdated(run.metrics, planned.labels)
+                terminal.print_results(run.metrics, planned.labels, data.layout == synthetic.LAYOUT)
         elif fitted := planned.fit(variables, folder, *again):
             run = _conclude(fitted, planned, folder)
             for checkpoints in folder.glob("tuning/*/checkpoints"):  # The model holds the result.
                 shutil.rmtree(checkpoints)
     run = run or runs.Run(folder, {})
-    terminal.print_results(run.metrics, folder, planned.labels, data.layout == synthetic.LAYOUT)
+    if run.metrics:
+        terminal.print_report(folder)
     return run
 
 

@@ -7,8 +7,7 @@ from sklearn import metrics
 
 import attnjax
 from attnjax import runs
-from attnjax.evaluation import summary
-from attnjax.evaluation.occlusion import with_occlusion
+from attnjax.evaluation import occlusion
 from attnjax.evaluation.scores import score
 from attnjax.model import saved
 from attnjax.model.scorer import Scorer
@@ -30,7 +29,7 @@ def test_the_runs_own_data_gives_the_runs_figures_in_any_place(run, data, tmp_pa
 def test_hiding_the_peak_costs_more_than_hiding_a_random_patch(run):
     scorer = Scorer(saved.read(run.workdir))
     scores = score(scorer, runs.read_records(run.workdir).part("test"))
-    found = summary.estimates(with_occlusion(scores, scorer, share=0.6))  # It hides a whole spot.
+    found = occlusion.figures(scores, scorer, share=0.6)  # It hides a whole spot.
     assert run.metrics["test"]["drop_peak_hidden"]["value"] is not None
     assert found["drop_peak_hidden"]["value"] == pytest.approx(0.5, abs=0.1)  # Half have a spot.
     assert found["drop_difference"]["low"] > 0

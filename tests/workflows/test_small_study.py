@@ -77,7 +77,9 @@ def paper(study, tmp_path_factory):
     out = tmp_path_factory.mktemp("paper")
     seen = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("attnjax.report.page.draw_charts", lambda each, _: seen.append(each) or {})
+        patch.setattr(
+            "attnjax.workflows.reporting.draw_charts", lambda each, _: seen.append(each) or {}
+        )
         patch.setattr("attnjax.model.scorer.Scorer.score", None)  # The scores are stored.
         flags = "--reader=birads", "--by=age", "--prevalence=0.1", "--width=0.2", "--shareable"
         assert command("evaluate", study / "run", *flags, f"--out={out}") == 0

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
-from scipy import ndimage
-from scipy.spatial.distance import pdist
+import scipy
 
 from attnjax.errors import require
 
@@ -173,10 +172,10 @@ def lesions(mask: np.ndarray, geometry: Geometry) -> list[Lesion]:
     if not len(marked):
         return []
     first = int(marked[0])
-    labels, _ = ndimage.label(mask[first : marked[-1] + 1], np.ones((3, 3, 3)))
+    labels, _ = scipy.ndimage.label(mask[first : marked[-1] + 1], np.ones((3, 3, 3)))
     voxel_ml = geometry.slice_mm * np.prod(geometry.pixel_mm) / 1000
     found = []
-    for number, box in enumerate(ndimage.find_objects(labels), 1):
+    for number, box in enumerate(scipy.ndimage.find_objects(labels), 1):
         part = labels[box] == number
         diameters = [_diameter(outline, geometry.pixel_mm) for outline in part]
         slices = range(first + box[0].start, first + box[0].stop)
@@ -190,4 +189,5 @@ def _diameter(outline: np.ndarray, pixel_mm: tuple[float, float]) -> float:
     hull = cv2.convexHull(cv2.findNonZero(outline.astype(np.uint8))).reshape(-1, 2)
     if len(hull) == 1:
         return max(pixel_mm)
+    pdist = scipy.spatial.distance.pdist
     return float((pdist(hull * pixel_mm) * (1 + 1 / pdist(hull))).max())

@@ -15,7 +15,6 @@ from attnjax import lineage, runs
 from attnjax.config import Config, DataConfig, ModelConfig, recipes
 from attnjax.config.resolution import resolve_data
 from attnjax.config.schema import flatten
-from attnjax.data import synthetic
 from attnjax.data.dataset import Dataset
 from attnjax.data.files.given import GivenFiles
 from attnjax.data.readers import frames, listings
@@ -100,7 +99,7 @@ class Adaptation:
         with self._draft() as draft:
             self.screened = without_labels.adapt_without_labels(self.scorer, images, draft)
             lineage.write(draft, self._inherited, self._gaps)
-        console.say(f"Report: {self._out / 'report.html'}")
+        terminal.print_report(self._out)
         return runs.Run(self._out, {})
 
     def with_labels(self, site: Dataset) -> runs.Run:
@@ -113,8 +112,7 @@ class Adaptation:
             metrics = self._refit(site, draft)
             seen = Learned.from_store([*site.development, *site.left_out], images)
             lineage.write(draft, self._inherited | seen, self._gaps)
-        is_synthetic = site.layout == synthetic.LAYOUT
-        terminal.print_results(metrics, self._out, labels, is_synthetic, other="Before")
+        terminal.print_report(self._out)
         return runs.Run(self._out, metrics)
 
     def _refit(self, data: Catalogue, folder: Path) -> Metrics:

@@ -4,10 +4,8 @@ Only the heads are solved again, on the descriptors that each fold's model was s
 """
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from attnjax.data.records import Record
 from attnjax.decisions import rule
@@ -15,8 +13,8 @@ from attnjax.decisions.labels import Labels
 from attnjax.evaluation import learning_curve
 from attnjax.evaluation.scores import Scores
 from attnjax.metrics.intervals import Estimate
-from attnjax.model import batching
 from attnjax.model.fusion import IMAGE_ONLY
+from attnjax.runtime import cores
 from attnjax.solving import fewer_cases
 from attnjax.solving.examples import Examples
 from attnjax.solving.solver import Solution
@@ -59,8 +57,7 @@ def _measured(
             probabilities[rows] = _of_classes(labels, each)
             return learned
 
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(batching.lanes()) as threads:
-            return sized(share, list(threads.map(fill, range(len(of_folds)))), probabilities)
+        return sized(share, list(cores.mapped(fill, range(len(of_folds)))), probabilities)
 
     def sized(
         share: float, learned: Sequence[np.ndarray], probabilities: np.ndarray

@@ -1,12 +1,13 @@
 """Fits the decoder of outlines to records, or finds it in the cache."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from attnjax.data.images import marks
+from attnjax.data.images import decode, limits, marks, masks
 from attnjax.data.records import Record
+from attnjax.data.store import file_digest
 from attnjax.model.core import Model
 from attnjax.model.features import FeatureStore
 from attnjax.model.scorer import aim
@@ -22,12 +23,13 @@ def with_decoder(model: Model, features: StoredFeatures) -> Model:
     """The last step of solving. It is slow, and changes no decision."""
     network = model.network
     assert isinstance(network, Solved)
-    own, shares = _marked(network, features, features.records)
+    own = _marked(features, features.records)
     if not own.records:
         return model
     params = model.variables["params"]
-    blend = outlines.fit_blend(network, own, shares, params["locator"])
-    fitted = {"decoder": _fitted(network, own, own, shares) | {"blend": blend}}
+    shares = _shares(network, own.records[: outlines.IMAGES_FOR_THE_BLEND])
+    blend = outlines.fit_blend(network, own, shares, params["locator"], len(own.records))
+    fitted = {"decoder": decoder_of(network, own, own.records) | {"blend": blend}}
     if network.zooms and (second := _of_the_zoom(network, own, params["locator"])):
         fitted["zoom_decoder"] = second
     network = network.clone(outlines=True, zoom_outlines="zoom_decoder" in fitted)
@@ -39,8 +41,8 @@ def decoder_of(
     network: Solved, features: StoredFeatures, records: Sequence[Record]
 ) -> outlines.Weights:
     """From these records alone, of which some must be marked."""
-    own, shares = _marked(network, features, records)
-    return _fitted(network, own, own, shares)
+    own = _marked(features, records)
+    return _fitted(network, own, own, lambda: _shares(network, own.records))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,43 +65,65 @@ def _of_the_zoom(
         return None
     closer = network.clone(image_size=network.crop_size, field_of_view="full")
     side = decoder.FINER * closer.cells
-    records, crops, shares = [], [], []
+    records, regions, crops = [], [], []
     every = features.patches(range(len(features.records)))
     for record, patches in zip(features.records, every, strict=True):
         pixels = features.images.pixels(record)
         region = aim(network, locator, pixels, patches)
         if region[:, 1].max() > network.zoom.finer_up_to:
             continue
-        lesion = np.dstack(3 * [255 * marks.shares(record, 4 * side)])
         records.append(record)
+        regions.append(region)
         crops += features.store.cut(pixels, [region])
-        shares.append(zoom.crop(lesion, region, side, is_round=False, xp=np)[..., 0] / 255)
     if len(records) < outlines.ENOUGH_IMAGES:
         return None
+
+    def in_crop(record: Record, region: np.ndarray) -> np.ndarray:
+        lesion = np.dstack(3 * [255 * marks.shares(record, 4 * side)])
+        return zoom.crop(lesion, region, side, is_round=False, xp=np)[..., 0] / 255
+
+    def shares() -> np.ndarray:
+        return np.array(list(map(in_crop, records, regions)), np.float32)
+
     own = dataclasses.replace(features, records=records)
-    return _fitted(closer, own, _Crops(crops, features.store), np.array(shares, np.float32))
+    return _fitted(closer, own, _Crops(crops, features.store), shares, regions)
 
 
-def _marked(
-    network: Solved, features: StoredFeatures, records: Sequence[Record]
-) -> tuple[StoredFeatures, np.ndarray]:
-    """Those that a decoder learns from, and their outlines."""
+def _marked(features: StoredFeatures, records: Sequence[Record]) -> StoredFeatures:
+    """Those that a decoder learns from."""
     marked = [record for record in records if record.is_localized]
     chosen = sorted(marked, key=lambda r: (not r.is_outlined, r.order))[: outlines.MOST_IMAGES]
-    shares = np.array([marks.shares(record, decoder.FINER * network.cells) for record in chosen])
-    return dataclasses.replace(features, records=chosen), shares
+    return dataclasses.replace(features, records=chosen)
+
+
+def _shares(network: Solved, records: Sequence[Record]) -> np.ndarray:
+    return np.array([marks.shares(record, decoder.FINER * network.cells) for record in records])
 
 
 def _fitted(
-    network: Solved, features: StoredFeatures, seen: Pictures, shares: np.ndarray
+    network: Solved,
+    features: StoredFeatures,
+    seen: Pictures,
+    shares: Callable[[], np.ndarray],
+    regions: Sequence[np.ndarray] = (),
 ) -> outlines.Weights:
-    """`seen` is those records' images, or a crop of each."""
-    is_outlined = np.array([record.is_outlined for record in features.records])
-    pictures = [record.digest for record in features.records]
-    content = outlines.VERSION, features.store.fingerprint, features.images.decoding, pictures
-    key = f"decoder-{digest(repr(content), shares, is_outlined)}"
+    """`seen` is those records' images, or a crop of each. Only fitting anew needs the `shares`."""
+    examples = [_content(record) for record in features.records]
+    versions = outlines.VERSION, features.images.decoding, decode.VERSION
+    content = versions, features.store.fingerprint, network.image_size, examples
+    key = f"decoder-{digest(repr(content), *regions)}"
     weights = features.images.disk.get(key)
     if not weights:
-        weights = outlines.fit_decoder(network, seen, shares, is_outlined)
+        is_outlined = np.array([record.is_outlined for record in features.records])
+        weights = outlines.fit_decoder(network, seen, shares(), is_outlined)
         features.images.disk.put(key, weights)
     return weights
+
+
+def _content(record: Record) -> tuple[object, ...]:
+    """All of a record that reaches a decoder."""
+    of_masks = []
+    for file in record.masks:
+        with limits.naming(file):
+            of_masks.append((file_digest(file), masks.is_copy(file)))
+    return record.digest, record.boxes, record.outlines, of_masks

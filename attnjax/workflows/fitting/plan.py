@@ -42,7 +42,10 @@ class Plan:
         architecture = self.settings.architecture
         network: Network = self.network.encoder() if architecture.is_solved else self.network
         seed = self.settings.training.seed
-        variables = weights.random_variables(network, architecture.image_size, seed)
+        if architecture.is_solved and architecture.weights != "random":  # All will be replaced.
+            variables = weights.zeros(network, architecture.image_size)
+        else:
+            variables = weights.random_variables(network, architecture.image_size, seed)
         if not (earlier and _has_published_backbone(earlier)):
             return weights.pretrained(network, variables) if pretrained else variables
         for kind, tree in earlier.variables.items():

@@ -70,7 +70,7 @@ def fit(
     terminal.print_notices(reported.notices)
     with StoredFeatures(data.part("test"), images, store).encoding_meanwhile():
         (shipped, *of_folds), examples, solutions = fitter.solve(dealt, with_whole=True)
-    scores = _out_of_fold(of_folds, dealt.parts.values())
+        scores = _out_of_fold(of_folds, dealt.parts.values())
     # Tuned copies have learned from all of a fold's training groups, and would flatter a share.
     whole = None if fitter.copies else scores
     curve = learning_curve.deferred(whole, records, examples, solutions[1:], settings.training.seed)

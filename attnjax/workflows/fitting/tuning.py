@@ -19,6 +19,7 @@ from attnjax.data.splitting.folds import Folds
 from attnjax.decisions.labels import UNKNOWN, Labels
 from attnjax.nn import decoder
 from attnjax.nn.descriptors import MEAN
+from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Head, Solved
 from attnjax.nn.tuned import Tuning, with_copy
 from attnjax.nn.weights import Variables
@@ -143,7 +144,7 @@ def _started(
     """A copy's locator, head and decoder, from these records alone."""
     some = dataclasses.replace(features, records=records[:_IMAGES_FOR_THE_CENTRE])
     patches = some.patches(range(len(some.records)))
-    means = [np.tensordot(network.in_view, each.astype(np.float32)) for each in patches]
+    means = [np.tensordot(network.in_view, restored(each)) for each in patches]
     centre = np.tile(np.mean(means, axis=0), 2)
     heads = [Head(**head) for _, head in sorted(solution.weights["heads"].items())]
     kernel = np.hstack([_kernel(head) for head in heads])
