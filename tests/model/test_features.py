@@ -12,10 +12,11 @@ from attnjax.decisions.policy import Policy
 from attnjax.model.forward import forward
 from attnjax.model.public import Model
 from attnjax.model.scorer import Scorer
+from attnjax.nn.encoder import restored
 from attnjax.nn.zoom import Zoom, crop
 from tests import samples
 
-IMAGES = [samples.noise(seed, (32, 32)) for seed in range(40)]  # 96 kB of features each.
+IMAGES = [samples.noise(seed, (32, 32)) for seed in range(40)]  # 48 kB of features each.
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +54,14 @@ def test_only_the_same_pixels_weights_and_settings_find_stored_features(model):
         assert extract(samples.ensemble(**change), IMAGES[:2])[1] == 2
 
 
+def test_features_are_stored_in_a_byte_each_within_half_a_step(model):
+    stored, _ = extract(model, IMAGES[:2])
+    as_earlier = dataclasses.replace(model, network=model.network.clone(bits=16))
+    exact, computed = extract(as_earlier, IMAGES[:2])
+    assert (stored.itemsize, exact.itemsize, computed) == (1, 2, 2)
+    np.testing.assert_allclose(restored(stored), restored(exact), atol=1 / 16 + 0.01)
+
+
 def test_extraction_resumes_and_damaged_entries_are_computed_again(model, cache):
     done = extract(model, stop=1)[1]
     whole, rest = extract(model)
@@ -84,7 +93,7 @@ def test_what_the_cache_has_no_room_for_is_computed_once_a_run(model, cache, mem
 
 
 def test_features_leave_half_of_a_small_disk_free(model, monkeypatch):
-    monkeypatch.setattr("shutil.disk_usage", lambda _: types.SimpleNamespace(free=2**20))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: types.SimpleNamespace(free=2**19))
     store = Scorer(model, Caching(memory_cache_mb=0, disk_cache_mb=1)).features
     first, second = (dict(store.patches(enumerate(IMAGES))) for _ in range(2))
     assert len(IMAGES) < store.computed < 2 * len(IMAGES) - 15

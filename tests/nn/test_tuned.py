@@ -12,7 +12,7 @@ from attnjax.nn.zoom import Zoom
 
 def solved(copies):
     backbone = nn.VisionTransformer(weights="random", blocks=4, patch=4, width=64, heads=2)
-    encoder = backbone, 16, (2, 4), (), "full", False, Zoom()
+    encoder = backbone, 16, (2, 4), (), "full", False, Zoom(), 8
     descriptors = Descriptors.of_members(["attention"]).with_tuned()
     return Solved(*encoder, descriptors, 3, (2,), tuning=tuned.Tuning(1, copies, False))
 

@@ -26,6 +26,17 @@ def test_the_runs_own_data_gives_the_runs_figures_in_any_place(run, data, tmp_pa
     assert [(row["value"], row["images"]) for row in sites] == [("north", "12"), ("south", "12")]
 
 
+def test_the_figures_are_printed_before_the_report_is_drawn(run, tmp_path, monkeypatch, capsys):
+    printed = []
+    monkeypatch.setattr(
+        "attnjax.workflows.reporting.draw_charts",
+        lambda *_: printed.append(capsys.readouterr().out) or {},
+    )
+    attnjax.evaluate(run.workdir, out=tmp_path)
+    assert "ROC AUC" in printed[0]
+    assert capsys.readouterr().out.splitlines() == [f"Report: {tmp_path / 'report.html'}"]
+
+
 def test_hiding_the_peak_costs_more_than_hiding_a_random_patch(run):
     scorer = Scorer(saved.read(run.workdir))
     scores = score(scorer, runs.read_records(run.workdir).part("test"))

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from attnjax.data.images import marks
 from attnjax.data.images.decode import Pixels
 from attnjax.model import saved
 from attnjax.model.scorer import Scorer
+from attnjax.solving import outlines
 from tests import samples
 from tests.data.images.test_pixel_size import X_RAY, enhanced
 from tests.data.images.test_pixels import dicom
@@ -121,3 +123,18 @@ def test_the_zoom_gets_a_decoder_that_changes_only_outlines(cv_run, kinds, tmp_p
     ((_, answer),) = Scorer(model).score([(None, Pixels(image))])
     pure = model.apply(model.variables, image[None]).reading.outline[0]
     np.testing.assert_allclose(pure, answer.reading.outline, atol=0.05)
+
+
+def test_a_decoder_is_fitted_again_only_if_a_mark_has_changed(drawn, monkeypatch):
+    fits = []
+    fit_decoder = outlines.fit_decoder
+    monkeypatch.setattr(outlines, "fit_decoder", lambda *a: fits.append(a[2]) or fit_decoder(*a))
+    config = samples.ensemble_config("")
+    images, masks = ([drawn.with_name(f"{n}{end}.png") for n in range(12)] for end in ("", "_mask"))
+    labels = ["normal"] * 3 + ["red"] * 9
+    attnjax.fit(images, labels, masks, config=config)
+    attnjax.fit(images, ["red", *labels[1:]], masks, config=config)
+    assert len(fits) == 1
+    shutil.copy(masks[4], masks[5])
+    attnjax.fit(images, labels, masks, config=config)
+    assert (fits[0] != fits[1]).any(axis=(1, 2)).sum() == 1
