@@ -13,7 +13,7 @@ from typing import Any
 import filelock
 
 from attnjax.config import Config, recipes
-from attnjax.config.applicability import inert_in_training, unread_when_solved
+from attnjax.config.applicability import TRAINING_ONLY, inert_in_training
 from attnjax.config.flags import overridden
 from attnjax.config.schema import flatten
 from attnjax.data import synthetic
@@ -198,9 +198,8 @@ def progress(workdir: Path) -> int:
     """A rank: no run, a run just begun, each later checkpoint, and last a finished run."""
     if finished(workdir):
         return sys.maxsize
-    loops = [workdir / "checkpoints", *workdir.glob("tuning/*/checkpoints")]
-    steps = ([int(f.name) for f in loop.glob("*") if f.name.isdigit()] for loop in loops)
-    return (workdir / "config.json").is_file() + sum(max(each, default=0) for each in steps)
+    steps = [int(f.name) for f in workdir.glob("checkpoints/*") if f.name.isdigit()]
+    return (workdir / "config.json").is_file() + max(steps, default=0)
 
 
 def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
@@ -208,7 +207,7 @@ def _check_same_config(workdir: Path, stored: Config, config: Config) -> None:
     new = flatten(config)
     inert = set(inert_in_training(config))
     if config.model.members:
-        inert.update(unread_when_solved(config.model.tuned))
+        inert.update(TRAINING_ONLY)
         if predates_solving(workdir) and (stored.model.members or stored.name == config.name):
             inert.update(name for name in new if not name.startswith(_BEYOND_THE_RECIPE))
             inert.add("data.image_size")

@@ -18,18 +18,12 @@ TRAINING_ONLY = (
     *(f"train.{name}" for name in ("epochs", "batch_size", "optimizer", "learning_rate")),
     *(f"train.{name}" for name in ("schedule", "weight_decay", "map_loss", "select")),
     *("train.checkpoint_minutes", "real.epochs", "synthetic.epochs"),
-    *("data.rotation", "data.scale", "data.shift", "data.contrast"),
-    *("model.smooth_scores", "model.centring"),
+    *("data.rotation", "data.scale", "data.shift", "model.smooth_scores", "model.centring"),
 )
-_NOT_FOR_TUNING = ("train.select", "model.smooth_scores", "model.centring")
 FROZEN_ANYWAY = (
     "every attended layer would still be frozen, so none would train. Only a number below the last "
     "attended layer fine-tunes"
 )
-
-
-def unread_when_solved(tuned_layers: int) -> tuple[str, ...]:
-    return _NOT_FOR_TUNING if tuned_layers else TRAINING_ONLY
 
 
 def inert_in_training(config: Config) -> dict[str, str]:
@@ -62,8 +56,6 @@ def inert_when_solved(config: Config, recipe: Config) -> dict[str, str]:
     """Those that seem to change a solved model, and do not. `TRAINING_ONLY` gets a notice."""
     reason = "this recipe is solved on a frozen backbone's stored features, and not trained"
     inert = {"model.frozen": FROZEN_ANYWAY}
-    if config.model.tuned:
-        return inert
     if not recipe.model.mirror and not config.model.mirror and config.data.flips != "none":
         inert["data.flips"] = f"{reason}, so no image is flipped"
     if recipe.train.map_weight and config.train.map_weight:

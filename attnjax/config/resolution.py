@@ -164,15 +164,6 @@ def _fill_in_model(model: ModelConfig, backbone: "Backbone") -> None:
         )
     if model.dtype == "auto" and not model.members:
         model.dtype = "float32"
-    if model.tuned and not model.members:
-        raise InputError(
-            "config.model.tuned needs a solved model to start from: --config=tuned, with "
-            "config.model.frozen left as it is."
-        )
-    if model.tuned > (last := max((*layers, *(model.context_layers or ())))):
-        raise InputError(
-            f"config.model.tuned is {model.tuned}, and the model reads only {last} layers."
-        )
 
 
 def image_size(config: Config, backbone: "Backbone") -> int:

@@ -80,7 +80,6 @@ class AugmentationFields(Section):
     rotation: Annotated[float, Range(0, 180)] | None = None
     scale: Annotated[float, Range(0, 0.9)] = 0.15
     shift: Annotated[float, Range(0, 0.5)] = 0.06
-    contrast: Annotated[float, Range(0, 1)] = 0.0
 
 
 @dataclass(kw_only=True)
@@ -108,7 +107,6 @@ class ModelConfig(Section):
     dtype: Literal["float32", "bfloat16", "auto"] = "float32"
     mirror: bool = False
     members: tuple[str, ...] = ()
-    tuned: Annotated[int, Range(0)] = 0  # How many last layers a solved model trains copies of.
 
     attention_layers: tuple[int, ...] | None = None
     context_layers: tuple[int, ...] | None = None

@@ -11,8 +11,7 @@ from attnjax.decisions.rule import Decisions
 from attnjax.model import batching
 from attnjax.model.core import FINDING, MAIN, Answer, Model
 from attnjax.model.forward import Reading
-from attnjax.nn.solved import OVERALL, STRENGTH
-from attnjax.nn.tuned import head_name
+from attnjax.nn.solved import OVERALL, STRENGTH, head_name
 
 
 def pooled(model: Model, images: Reading, xp: ModuleType = np) -> tuple[Any, Any]:

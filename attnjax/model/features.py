@@ -1,10 +1,9 @@
 """A frozen backbone's features, computed once for each image and then kept."""
 
-import copy
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -15,7 +14,6 @@ from attnjax.data.images.decode import Pixels
 from attnjax.model import batching
 from attnjax.nn import factory
 from attnjax.nn.encoder import Encoder
-from attnjax.nn.tuned import Tuned
 from attnjax.nn.weights import Variables
 from attnjax.runtime import console, traces
 from attnjax.runtime.cache import DiskCache, digest
@@ -25,6 +23,8 @@ from attnjax.runtime.scratch import ScratchFile
 Tag = TypeVar("Tag")
 
 _VERSION = 2  # Raise it whenever the same weights and pixels give other features.
+# Solving reads each image's features several times, which only a small set's short run notices.
+_MEGABYTES_BESIDE_A_DISK = 256
 NO_CACHING = Caching(memory_cache_mb=0, disk_cache_mb=0)
 
 
@@ -38,39 +38,27 @@ class FeatureStore:
             kind: {"backbone": tree.get("backbone", {})} for kind, tree in variables.items()
         }
         self._disk = DiskCache(caching.disk_cache_mb * 2**20)
-        # Solving reads each image's features several times. A disk is nearly as good as memory.
-        self._memory = MemoryCache(caching.memory_cache_mb * 2**20 // (1 + self._disk.is_open))
+        megabytes = caching.memory_cache_mb
+        if self._disk.is_open:
+            megabytes = min(megabytes, _MEGABYTES_BESIDE_A_DISK)
+        self._memory = MemoryCache(megabytes * 2**20)
         self._overflow = ScratchFile()  # For what the cache has no room for.
         self._warned = False
-        self.copies: _Copies | None = None
         self.computed = 0
 
-    def with_copies(self, network: Tuned, copies: Variables) -> Self:
-        """A store that also has `opinions`, and shares what this one holds."""
-        store = copy.copy(self)
-        params = self._backbone["params"] | {"tuned": copies}
-        store.copies = _Copies(network, self._backbone | {"params": params})
-        return store
-
     def patches(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, np.ndarray]]:
-        return self._remembered("encode", self.fingerprint, items, self._stage)
+        return self._remembered("encode", self.fingerprint, items)
 
     def crop_patches(
         self, items: Iterable[tuple[Tag, np.ndarray]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
         """[cells, cells, width], for each result of `cut`."""
-        return self._remembered("encode_crops_whole", self.fingerprint, items, self._stage)
+        return self._remembered("encode_crops_whole", self.fingerprint, items)
 
     def cut(self, pixels: Pixels, regions: Iterable[np.ndarray]) -> list[np.ndarray]:
         """The crops are cut here and not on the device, since pictures differ in shape."""
         picture = pixels.detail() if pixels.detail else pixels.square
         return [self._encoder.crop(picture, region, np).astype(np.uint8) for region in regions]
-
-    def opinions(self, items: Iterable[tuple[Tag, np.ndarray]]) -> Iterator[tuple[Tag, np.ndarray]]:
-        """[copy, n] for each image, from the tuned copies."""
-        assert self.copies
-        fingerprint = self.fingerprint and f"{self.fingerprint} {self.copies.fingerprint}"
-        return self._remembered("opinions", fingerprint, items, self.copies.stage)
 
     def zoomed(
         self, aims: Iterable[tuple[Tag, Pixels, np.ndarray]]
@@ -84,19 +72,14 @@ class FeatureStore:
 
         fingerprint = f"{self.fingerprint} {self._encoder.zoom.focus}"
         gathered = []
-        encoded = self._remembered("encode_crops", fingerprint, crops(), self._stage)
-        for (tag, places), features in encoded:
+        for (tag, places), features in self._remembered("encode_crops", fingerprint, crops()):
             gathered.append(features)
             if len(gathered) > places.max():
                 yield tag, np.stack(gathered)[places]
                 gathered = []
 
     def _remembered(
-        self,
-        stage: str,
-        fingerprint: str,
-        items: Iterable[tuple[Tag, np.ndarray]],
-        program: Callable[[str], functools.partial[Any]],
+        self, stage: str, fingerprint: str, items: Iterable[tuple[Tag, np.ndarray]]
     ) -> Iterator[tuple[Tag, np.ndarray]]:
         # A pair shares each read of the weights. More would slow a lone image, which is padded.
         size = batching.batch_size(on_a_cpu=2)
@@ -106,12 +89,10 @@ class FeatureStore:
             found: dict[str, Any] = {key: self._get(key) for key in keys}
             missing = {k: item[1] for k, item in zip(keys, chunk, strict=True) if found[k] is None}
             if missing:  # Or else the weights need not reach the device.
-                for key, computed in batching.batched(program(stage), missing.items(), size):
+                compute = functools.partial(_run, self._encoder, stage, self._placed)
+                for key, computed in batching.batched(compute, missing.items(), size):
                     found[key] = self._put(key, np.array(computed))
             yield from ((tag, found[key]) for (tag, _), key in zip(chunk, keys, strict=True))
-
-    def _stage(self, name: str) -> functools.partial[Any]:
-        return functools.partial(_run, self._encoder, name, self._placed)
 
     def _get(self, key: str) -> np.ndarray | None:
         for held in (self._memory, self._overflow):
@@ -163,29 +144,6 @@ class FeatureStore:
             jax.config.values["jax_default_matmul_precision"],
         )
         return digest(repr(settings), *jax.tree.leaves(self._backbone))
-
-
-class _Copies:
-    def __init__(self, network: Tuned, variables: Variables) -> None:
-        self._network = network
-        self._variables = variables
-
-    def stage(self, _: str) -> functools.partial[Any]:
-        return functools.partial(_consult, self._network, self._placed)
-
-    @functools.cached_property
-    def _placed(self) -> Variables:
-        return batching.on_devices(self._variables)
-
-    @functools.cached_property
-    def fingerprint(self) -> str:
-        leaves = jax.tree.leaves(self._variables["params"]["tuned"])
-        return digest(repr(self._network.class_counts), *leaves)
-
-
-@functools.partial(traces.jit, static=1)
-def _consult(network: Tuned, variables: Variables, images: Array) -> Array:
-    return network.opinions(variables, images)
 
 
 @functools.partial(traces.jit, static=2)

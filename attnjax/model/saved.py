@@ -30,7 +30,6 @@ from attnjax.model.release_2.ensemble import Ensemble
 from attnjax.nn import factory, sources, weights
 from attnjax.nn.classifier import Network
 from attnjax.nn.descriptors import Descriptors
-from attnjax.nn.tuned import Tuning
 from attnjax.nn.zoom import Zoom
 from attnjax.runtime import storage
 
@@ -163,7 +162,6 @@ def _network(architecture: Architecture, described: dict[str, Any]) -> Network:
         parts = {
             "descriptors": Descriptors(**solved["descriptors"]),
             "zoom": Zoom(**solved["zoom"]),
-            "tuning": Tuning(**solved["tuning"]) if "tuning" in solved else None,
         }
         return network.clone(**solved | parts)
     return network

@@ -47,11 +47,8 @@ class Scorer:
     def features(self) -> FeatureStore:
         """Only a solved model has features that can be stored."""
         if self._features is None:
-            network: Any = self.model.network
-            variables = self.model.variables
-            store = FeatureStore(network, variables, self._caching)
-            copies = variables["params"].get("tuned")
-            self._features = store.with_copies(network.tuned(), copies) if copies else store
+            encoder: Any = self.model.network
+            self._features = FeatureStore(encoder, self.model.variables, self._caching)
         return self._features
 
     def score(
@@ -70,9 +67,6 @@ class Scorer:
             network, targets, _ = self.model.program
             compute = functools.partial(from_features, network, targets, self._placed)
             examples = self._encoded(items)
-            if self.model.network.tuning:
-                heard = self.features.opinions((each, each[1].images) for each in examples)
-                examples = ((tag, seen._replace(opinions=found)) for (tag, seen), found in heard)
         else:
             compute = functools.partial(from_pixels, *self.model.program, self._placed)
             examples = ((tag, pixels.square) for tag, pixels in items)
@@ -118,7 +112,6 @@ class Scorer:
         if self.model.architecture.is_solved:  # Its backbone runs in the store of features.
             for tree in variables.values():
                 tree.pop("backbone", None)
-                tree.pop("tuned", None)
         return batching.on_devices(variables)
 
 

@@ -55,11 +55,6 @@ class Network(nn.Module):
         """What a stored model must say of it besides its config, as entries of model.json."""
         return {}
 
-    @nn.nowrap
-    def is_frozen(self, path: tuple[str, ...]) -> bool:
-        """Whether training leaves the parameter at this path alone."""
-        return False
-
 
 class Classifier(Network):
     """The fields and the steps that the papers' networks share."""
@@ -83,7 +78,8 @@ class Classifier(Network):
         """Whether the parameter at this path lies in the backbone's first `frozen` layers."""
         if path[0] != "backbone" or not self.frozen:
             return False
-        return not isinstance(self.backbone, Backbone) or is_in_first_layers(path[1], self.frozen)
+        number = re.search(r"\d+", path[1]) if isinstance(self.backbone, Backbone) else None
+        return number is None or int(number[0]) <= self.frozen
 
     @nn.nowrap
     def features(self, images: Array, train: bool, depth: int | None = None) -> list[Array]:
@@ -106,12 +102,6 @@ class Classifier(Network):
     @nn.nowrap
     def classify(self, vector: Array, name: str = "classifier") -> Array:
         return dense(vector.astype(jnp.float32), self.classes, name)
-
-
-def is_in_first_layers(name: str, count: int) -> bool:
-    """For a part of a backbone. One with no number in its name comes before all layers."""
-    number = re.search(r"\d+", name)
-    return number is None or int(number[0]) <= count
 
 
 def visible(images: Array, field_of_view: str) -> Array:

@@ -26,7 +26,6 @@ OF_MEMBER = {
     "zoom": ("zoom",),
 }
 OF_LAYOUT = ("middle", "bands", "maxima")
-TUNED = "tuned"  # The opinion of the encoder's trained copies.
 # An exam's other descriptors are pooled toward its strongest images. These are means over all of
 # them, for disease that is diffuse.
 MEAN = "mean_"
@@ -62,9 +61,6 @@ class Descriptors:
     def with_layout(self) -> Self:
         return self._with(OF_LAYOUT)
 
-    def with_tuned(self) -> Self:
-        return self._with([TUNED, MEAN + TUNED] if self.pools_exams else [TUNED])
-
     def _with(self, names: Iterable[str]) -> Self:
         return dataclasses.replace(self, names=tuple(sorted((*self.names, *names))))
 
@@ -77,10 +73,9 @@ class Descriptors:
         scores = located.mean(axis=-1).ravel()
         return jax.lax.top_k(scores, min(self.telling_cells, len(scores)))[0].mean()
 
-    def widths(self, channels: int, classes: int) -> dict[str, int]:
-        """`classes` counts those of all questions."""
-        narrow = {"salience": len(self.strongest_cells) + 2, TUNED: 2 * classes}
-        return {name: narrow.get(name.removeprefix(MEAN), channels) for name in self.names}
+    def widths(self, channels: int) -> dict[str, int]:
+        salience = len(self.strongest_cells) + 2
+        return {name: salience if name == "salience" else channels for name in self.names}
 
     def heat(self, scores: Array) -> Array:
         """An [h, w] map smoothed, with a peak of 1 and nothing below 0."""
@@ -92,7 +87,9 @@ class Descriptors:
 
     def attention(self, located: Array) -> Array:
         """The map that users see, with two cells for each of the encoder's along a side."""
-        return self.heat(unfolded(located))
+        cells = len(located)
+        quarters = located.reshape(cells, cells, 2, 2).swapaxes(1, 2)
+        return self.heat(quarters.reshape(2 * cells, 2 * cells))
 
     def of_layout(self, patches: Array, in_view: np.ndarray) -> dict[str, Array]:
         """For findings that the locator cannot point to, such as a joint's narrowing.
@@ -137,12 +134,6 @@ class Descriptors:
 def locate(patches: Array, in_view: np.ndarray, locator: Array) -> Array:
     """[cells, cells, quarter]: how much more each place looks like a lesion than the rest does."""
     return centred(matmul(patches[..., : len(locator)], locator), in_view)
-
-
-def unfolded(quarters: Array) -> Array:
-    """[2 cells, 2 cells], from [cells, cells, quarter]."""
-    cells = len(quarters)
-    return quarters.reshape(cells, cells, 2, 2).swapaxes(1, 2).reshape(2 * cells, 2 * cells)
 
 
 def centred(values: Array, in_view: np.ndarray) -> Array:

@@ -82,11 +82,6 @@ class Encoder(Network):
         return sum(self._widths[: len(self.attention_layers)])
 
     @property
-    def depth(self) -> int:
-        """The last layer that it reads."""
-        return max(self._numbers)
-
-    @property
     def cells(self) -> int:
         return self.image_size // self._stride
 
@@ -132,7 +127,7 @@ class Encoder(Network):
 
     def _patches(self, pixels: Array) -> Array:
         """The layers standardised, on the coarsest one's grid."""
-        layers = self.backbone(pixels, depth=self.depth)
+        layers = self.backbone(pixels, depth=max(self._numbers))
         cells = pixels.shape[1] // self._stride
         chosen = [layers[number - 1].astype(jnp.float32) for number in self._numbers]
         chosen = [

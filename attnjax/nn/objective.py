@@ -73,7 +73,7 @@ def losses(
     classification = jnp.asarray(sum(errors))
     if not map_weight or batch.masks is None or not outputs.attention:
         return {"loss": classification, "classification": classification}
-    misses = (map_error(each, batch.masks, map_loss) for each in outputs.attention.values())
+    misses = (_map_error(each, batch.masks, map_loss) for each in outputs.attention.values())
     localization = jnp.asarray(sum(misses))
     loss = classification + map_weight * localization
     return {"loss": loss, "classification": classification, "localization": localization}
@@ -92,17 +92,11 @@ def _cross_entropy(logits: Array, labels: Array, class_weights: ArrayLike | None
     weights = jnp.ones(logits.shape[1]) if class_weights is None else jnp.asarray(class_weights)
     expect_shape("class_weights", weights, logits.shape[1])
     chosen = jax.nn.one_hot(labels, logits.shape[1], dtype=logits.dtype)
-    errors = (chosen * weights[None]).sum(axis=1) * cross_entropies(logits, labels)
+    errors = -(chosen * weights[None] * jax.nn.log_softmax(logits)).sum(axis=1)
     return jnp.where(chosen.any(axis=1), errors, jnp.nan).mean()
 
 
-def cross_entropies(logits: Array, labels: Array) -> Array:
-    """[batch]. A label that is no class gives 0."""
-    chosen = jax.nn.one_hot(labels, logits.shape[1], dtype=logits.dtype)
-    return -(chosen * jax.nn.log_softmax(logits)).sum(axis=1)
-
-
-def map_error(attention: Array, masks: Array, map_loss: str) -> Array:
+def _map_error(attention: Array, masks: Array, map_loss: str) -> Array:
     """The mean over the images that have a mask, or zero if none has."""
     count, height, width = attention.shape
     expect_shape("masks", masks, count, "height", "width")

@@ -13,9 +13,8 @@ from jax import Array
 from attnjax.data.images.field_of_view import circle
 from attnjax.nn import decoder, descriptors, zoom
 from attnjax.nn.classifier import Outputs, visible
-from attnjax.nn.descriptors import MEAN, TUNED, Descriptors
+from attnjax.nn.descriptors import MEAN, Descriptors
 from attnjax.nn.encoder import Encoder, restored
-from attnjax.nn.tuned import Tuned, Tuning, head_name
 from attnjax.ops.arrays import mahalanobis, matmul
 
 SITE_AXES = 16
@@ -23,7 +22,6 @@ SITE_AXES = 16
 # its logits that is averaged over the exam.
 STRENGTH = "strength"
 OVERALL = "overall/"
-_TUNED_OUTLINE = 0.75  # The copies' share in an outline at the training site.
 _UNSEEN = -8.0  # The outline's logit outside the field of view.
 
 
@@ -42,7 +40,6 @@ class Features(NamedTuple):
     images: Any  # [batch, size, size, 3]
     zoomed: Any = None  # [batch, width]
     crops: Crops | None = None  # In place of `zoomed`.
-    opinions: Any = None  # [batch, copy, n]: those of the tuned copies.
 
 
 class Head(NamedTuple):
@@ -69,7 +66,6 @@ class Solved(Encoder):
     findings: int = 0  # Each is a further question, with a locator of its own. They come first.
     outlines: bool = False  # Whether it has a decoder.
     zoom_outlines: bool = False  # Whether a second one reads the zoom.
-    tuning: Tuning | None = None
     # Distances from the training site, in units of the one that 95% of its own images stay within.
     home: float = 0.9
     away: float = 1.4
@@ -77,7 +73,7 @@ class Solved(Encoder):
     @property
     def widths(self) -> dict[str, int]:
         """Of each descriptor that the heads read, in alphabetical order."""
-        return self.descriptors.widths(self.width, sum(self.class_counts))
+        return self.descriptors.widths(self.width)
 
     @property
     def class_counts(self) -> tuple[int, ...]:
@@ -88,19 +84,9 @@ class Solved(Encoder):
     def zooms(self) -> bool:
         return "zoom" in self.descriptors.names
 
-    @nn.nowrap
-    def tuned(self) -> Tuned:
-        """The network of each copy."""
-        assert self.tuning
-        layers = self.attention_layers, self.context_layers
-        encoder = self.backbone, self.image_size, *layers, self.field_of_view, False, self.zoom
-        return Tuned(*encoder, 16, self.tuning, self.class_counts, parent=None)
-
-    def __call__(self, images: Array, aspect: Any = 1.0, opinions: Any = None) -> Outputs:
+    def __call__(self, images: Array, aspect: Any = 1.0) -> Outputs:
         patches = self.patches(images)
-        if self.tuning and self.is_initializing():
-            opinions = self._declare_copies(len(images))
-        features = Features(patches, images, opinions=opinions)
+        features = Features(patches, images)
         if not self.zooms:
             return self.read(features)
         aim = functools.partial(self.aim, self._fitted("locator"))
@@ -112,13 +98,11 @@ class Solved(Encoder):
 
     @nn.nowrap
     def infer(self, variables: dict[str, Any], images: Array, aspect: Any) -> Outputs:
-        opinions = self.tuned().opinions(variables, images) if self.tuning else None
-        return cast(Outputs, self.apply(variables, images, aspect, opinions))
+        return cast(Outputs, self.apply(variables, images, aspect))
 
     @nn.nowrap
     def constants(self) -> dict[str, Any]:
         parts = {"descriptors": asdict(self.descriptors), "zoom": asdict(self.zoom)}
-        parts |= {"tuning": asdict(self.tuning)} if self.tuning else {}
         plain = "bits", "home", "away", "outlines", "zoom_outlines", "findings"
         return {"solved": parts | {name: getattr(self, name) for name in plain}}
 
@@ -146,9 +130,6 @@ class Solved(Encoder):
             described["zoom"] = features.zoomed
         if features.crops:
             described["zoom"] = jax.vmap(self.zoom.pool)(features.crops.patches.astype(jnp.float32))
-        drawn = None
-        if self.tuning:
-            described[TUNED], drawn = self._consulted(features.opinions)
         described |= {name: described[name.removeprefix(MEAN)] for name in self.descriptors.names}
 
         away = self._away(traits["texture"])
@@ -174,8 +155,6 @@ class Solved(Encoder):
         outline = None
         if self.outlines:
             decoded = self._decoded(features._replace(patches=patches))
-            if drawn is not None:
-                decoded += _TUNED_OUTLINE * (1 - away[:, None, None]) * (drawn - decoded)
             blend = functools.partial(self._with_map, self._fitted("decoder")["blend"])
             outline = jax.vmap(blend)(decoded, attention, away)
         return Outputs(
@@ -210,26 +189,7 @@ class Solved(Encoder):
             "patches_bias": zeros(self.width),
             "decoder": decoder.unfitted(self.width) | {"blend": zeros(2)},
             "zoom_decoder": decoder.unfitted(self.width),
-            "copy_shares": zeros(self.tuning.copies if self.tuning else 0),
         }
-
-    def _consulted(self, opinions: Array) -> tuple[Array, Array | None]:
-        """The copies' descriptor and their outline. A fold's model hears only its own copy."""
-        heard = (opinions * self._fitted("copy_shares")[None, :, None]).sum(axis=1)
-        descriptor = heard[:, : self.widths[TUNED]]
-        if not (self.tuning and self.tuning.outlines):
-            return descriptor, None
-        side = decoder.FINER * self.cells
-        return descriptor, jax.vmap(lambda each: each[-side * side :].reshape(side, side))(heard)
-
-    def _declare_copies(self, batch: int) -> Array:
-        """So that `init` tells their shapes. It returns opinions of zeros."""
-        assert self.tuning
-        copy = self.tuned().unfitted(self.backbone.variables["params"])
-        copies = {str(number): copy for number in range(self.tuning.copies)}
-        self.put_variable("params", "tuned", jax.tree.map(jnp.asarray, copies))
-        outline = self.tuning.outlines * (decoder.FINER * self.cells) ** 2
-        return jnp.zeros((batch, self.tuning.copies, self.widths[TUNED] + outline))
 
     def _away(self, texture: Array) -> Array:
         """It depends on the image alone, by its Mahalanobis distance from the training site."""
@@ -270,3 +230,8 @@ class Solved(Encoder):
         if self.is_initializing():
             self.put_variable("params", name, jax.tree.map(jnp.asarray, self.unfitted()[name]))
         return self.get_variable("params", name)
+
+
+def head_name(number: int) -> str:
+    """The main class's head is number 0, and those of the further questions follow."""
+    return f"{number:03}"

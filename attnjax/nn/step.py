@@ -16,7 +16,7 @@ from jax.sharding import Mesh
 from attnjax.errors import InputError
 from attnjax.nn.backbones.base import call
 from attnjax.nn.checks import expect_images
-from attnjax.nn.classifier import Network
+from attnjax.nn.classifier import Classifier
 from attnjax.nn.objective import Batch, losses
 from attnjax.runtime import sharding
 
@@ -104,7 +104,7 @@ def initial_state(
     """
     collections = jax.tree.map(np.array, unfreeze(dict(variables)))
     params = flatten_dict(collections.pop("params"))
-    fixed = {path for path in params if isinstance(network, Network) and network.is_frozen(path)}
+    fixed = {path for path in params if isinstance(network, Classifier) and network.is_frozen(path)}
     trained = unflatten_dict({path: each for path, each in params.items() if path not in fixed})
     frozen = unflatten_dict({path: each for path, each in params.items() if path in fixed})
     slots = jax.tree.map(np.array, jax.jit(optimizer.init)(trained))

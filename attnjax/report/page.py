@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 import attnjax
-from attnjax.config.applicability import unread_when_solved
+from attnjax.config.applicability import TRAINING_ONLY
 from attnjax.data import findings
 from attnjax.errors import listed
 from attnjax.evaluation.results import Case, OutlineCase, Results, Suspect
@@ -131,8 +131,8 @@ def _unread(results: Results) -> set[str]:
     """Settings that had no effect, and would seem to contradict the methods."""
     fields = results.fields
     shape = results.architecture
-    unread = set(unread_when_solved(shape.tuned) if shape.is_solved else ())
-    if shape.is_solved and not (shape.tuned or shape.mirror):
+    unread = set(TRAINING_ONLY if shape.is_solved else ())
+    if shape.is_solved and not shape.mirror:
         unread.add("data.flips")
     if fields["data.folds"] == 1:
         unread |= {"data.folds", "data.fold"}

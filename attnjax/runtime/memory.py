@@ -46,14 +46,6 @@ def advising(activity: str, advice: str) -> Iterator[None]:
         ) from error
 
 
-def training_at(batch_size: int) -> contextlib.AbstractContextManager[None]:
-    return advising(
-        f"training at a batch of {batch_size}",
-        "Use more devices or, in a new --workdir, a smaller config.train.batch_size or "
-        "config.data.image_size.",
-    )
-
-
 @functools.cache
 def _fitting_size(
     jitted: Any, structure: Any, leaves: Any, size: int, mesh: Mesh, limit: int, /, **static: Any

@@ -61,8 +61,6 @@ def describe(
     def aims() -> Iterator[tuple[int, np.ndarray]]:
         stream = batching.batched(compute, examples, batching.batch_size(on_a_cpu=4))
         for row, (found, regions) in console.track(stream, count, "Looking for lesions"):
-            if images.tuned is not None:
-                found[descriptors.TUNED] = images.tuned[row]
             for name, table in overall.items():
                 table[row] = found[name]
             for name in sums.keys() - {"zoom"}:

@@ -21,8 +21,6 @@ class Examples(NamedTuple):
     targets: tuple[np.ndarray, ...]  # Each further question's class indices, or -1 if unknown.
     inputs: np.ndarray  # [images, slot], with NaN for what is missing.
     are_grades: bool = False  # Whether the classes are in order.
-    # [images, n]: the descriptor from a tuned copy that never learned from the image's group.
-    tuned: np.ndarray | None = None
 
     @property
     def firsts(self) -> np.ndarray:

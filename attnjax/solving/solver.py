@@ -13,8 +13,7 @@ from attnjax.decisions import exam_pooling, familiarity
 from attnjax.decisions.exam_pooling import ExamPooling
 from attnjax.decisions.familiarity import Familiarity
 from attnjax.model import batching
-from attnjax.nn.solved import SITE_AXES, Solved
-from attnjax.nn.tuned import head_name
+from attnjax.nn.solved import SITE_AXES, Solved, head_name
 from attnjax.runtime import console, cores
 from attnjax.solving import describing, locator
 from attnjax.solving.examples import Examples, Features

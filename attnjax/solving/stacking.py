@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg, special
 
 from attnjax.metrics import logistic
-from attnjax.nn.descriptors import TRAVELLING, TUNED
+from attnjax.nn.descriptors import TRAVELLING
 from attnjax.nn.objective import balancing_weights
 from attnjax.nn.solved import Head
 from attnjax.solving import ridge
@@ -19,7 +19,7 @@ _PULL_ON_BIASES = 0.1
 _USUAL_TOTAL = 5.0  # It turns scores between 0 and 1 into logits.
 # What a descriptor counts for beside 1, until the labels say otherwise. `peak` is the only one that
 # a lesion of a cell or two fills, and large lesions would outvote it.
-_SAY = {"peak": 4.0, TUNED: 6.0}
+_SAY = {"peak": 4.0}
 _AXIS_GAIN = 3.0  # So that the usual total suits scores along the grades' axis too.
 _BARRIER = 0.01  # Keeps each weight above zero.
 

@@ -38,6 +38,10 @@ def fit(
     )
     step = make_step(network, update, loss=loss, mesh=mesh, seed=training.seed)
     loop = Loop(step, pipeline, validate, mesh, training, workdir)
-    with memory.training_at(training.batch_size):
+    advice = (
+        "Use more devices or, in a new --workdir, a smaller config.train.batch_size or "
+        "config.data.image_size."
+    )
+    with memory.advising(f"training at a batch of {training.batch_size}", advice):
         variables, progress = loop.run(initial_state(network, variables, update))
     return variables, progress.history

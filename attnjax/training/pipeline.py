@@ -1,7 +1,6 @@
 """Training batches through Grain. A batch depends only on the seed and its step's number."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import grain
 import numpy as np
@@ -19,12 +18,9 @@ Example = Callable[[Record, np.random.Generator], Arrays]
 class Pipeline:
     """An endless shuffled stream, so that every batch is full and the step compiles once."""
 
-    def __init__(
-        self, records: Sequence[Record], example: Example, training: Training, per_epoch: int = 0
-    ) -> None:
-        """An epoch has `per_epoch` examples or, by default, as many as there are records."""
+    def __init__(self, records: Sequence[Record], example: Example, training: Training) -> None:
         self._batch_size = training.batch_size
-        self.steps_per_epoch = -(-(per_epoch or len(records)) // self._batch_size)
+        self.steps_per_epoch = -(-len(records) // self._batch_size)
         pools = [sorted(records, key=lambda record: record.identity)]
         if training.balance == "sampling":
             classes = sorted({record.label for record in records})
@@ -52,24 +48,20 @@ class Pipeline:
 
 
 def augmented_examples(
-    store: ImageStore,
-    truth_of: Callable[[Record], Any],
-    mask_of: Callable[[Record], np.ndarray],
-    augmentation: Augmentation,
-    field_of_view: str,
+    store: ImageStore, classes: Sequence[str], augmentation: Augmentation, field_of_view: str
 ) -> Example:
     # The model applies the circle too, but a shift would by then have moved the border into it.
     visible = circle(store.size) if field_of_view == "circle" else None
 
     def example(record: Record, random: np.random.Generator) -> Arrays:
         image = store.image(record)
-        mask = mask_of(record)
+        mask = store.mask(record)
         if visible is not None:  # Attention must not be guided to what the model cannot see.
             image = image * visible[..., None]
             mask = mask * visible
         image, mask = augment(image, mask, augmentation, random)
         if visible is not None:
             mask *= visible
-        return image, np.array(truth_of(record), np.int32), mask
+        return image, np.array(classes.index(record.label), np.int32), mask
 
     return example

@@ -6,7 +6,7 @@ import jax
 
 from attnjax import runs
 from attnjax.config import Config, recipes
-from attnjax.config.applicability import unread_when_solved
+from attnjax.config.applicability import TRAINING_ONLY
 from attnjax.config.schema import flatten
 from attnjax.config.settings import Settings
 from attnjax.errors import some
@@ -23,12 +23,11 @@ def announce(
     size = architecture.image_size
     epochs = training.epochs
     is_solved = architecture.is_solved
-    has_epochs = architecture.tuned or not is_solved
     if not settings.data.source.path:
         console.say("No data.path is set: training on the built-in synthetic set.")
         budget = [
             (asked.data.image_size, size, asked.real.image_size, "px"),
-            *[(asked.train.epochs, epochs, asked.real.epochs, "epochs")] * bool(has_epochs),
+            *[(asked.train.epochs, epochs, asked.real.epochs, "epochs")] * (not is_solved),
         ]
         if shortened := [
             f"{used} {unit} instead of {real}"
@@ -36,9 +35,11 @@ def announce(
             if given is None and used != real
         ]:
             console.say(f"To be quick, it runs {' and '.join(shortened)}, which real data gets.")
-    stages = ["solved on stored features"] * is_solved
-    stages += [f"{epochs} epochs, batch {training.batch_size}"] * bool(has_epochs)
-    how = ", then tuned for ".join(stages)
+    how = (
+        "solved on stored features"
+        if is_solved
+        else f"{epochs} epochs, batch {training.batch_size}"
+    )
     devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
     dtype = precision.resolved(architecture.dtype, backbone)
     place = f", into {folder}" if folder else ""
@@ -61,11 +62,9 @@ def _of_solving(asked: Config, folder: Path | None) -> None:
     stored = runs.read_config(folder) if folder else None
     given = flatten(asked)
     known = [flatten(each) for each in (usual, stored or usual)]
-    unread = unread_when_solved(asked.model.tuned)
-    if ignored := [n for n in unread if all(given[n] != each[n] for each in known)]:
+    if ignored := [n for n in TRAINING_ONLY if all(given[n] != each[n] for each in known)]:
         names = some((f"config.{name}" for name in ignored), len(ignored))
-        how = "does not read them" if asked.model.tuned else "is solved and not trained"
-        console.say(f"This recipe {how}, so these have no effect: {names}.")
+        console.say(f"This recipe is solved and not trained, so these have no effect: {names}.")
     if folder and runs.predates_solving(folder) and not runs.finished(folder):
         console.say(
             "An earlier release began this run. It now finishes by this release's recipe, with "

@@ -25,7 +25,6 @@ from attnjax.review.lessons import Lesson
 from attnjax.review.workspace import NEW, OWN, Workspace
 from attnjax.runtime import console, storage
 from attnjax.workflows.adapting.adapt import Adaptation
-from attnjax.workflows.fitting.common import Earlier
 from attnjax.workflows.train import Retraining, train_from
 
 _GUIDED_RECIPES = ("guided", "guided_resnet", "tala_guided")
@@ -101,11 +100,8 @@ def _train(
     card.lessons[folder] = Lesson(OWN, data.development, corrections)
     if not config.train.map_weight:
         card.notes.append("This recipe does not learn from boxes, so only the labels counted.")
-    if config.model.tuned:
-        card.notes.append("The heads were solved again. The tuned layers stayed as they were.")
     storage.mark_output(folder)
-    earlier = Earlier(space.served, space.run)
-    train_from(config, folder, Retraining(corrected, earlier, once_it_decides))
+    train_from(config, folder, Retraining(corrected, space.served, once_it_decides))
     images = card.in_use.scorer.images
     own, _ = lineage.read(folder, images)
     inherited, gaps = lineage.read(space.path(space.unadapted(card.against)), images)
@@ -186,8 +182,6 @@ def _config(original: Config, data: Catalogue, labels: Labels) -> Config:
     config.data.ordinal = labels.kind == "grades"
     config.data.multilabel = bool(labels.findings)
     config.train.require_boxes = False
-    if config.model.tuned:  # Folds by a column would need copies of their own.
-        config.data.fold_by = None
     # `check` turns guidance off for data that has no box, and now there may be some.
     had_boxes = any(record.is_localized for record in data.development)
     if config.name in _GUIDED_RECIPES and config.model.head != "plain" and not had_boxes:

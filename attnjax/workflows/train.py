@@ -5,7 +5,6 @@ import dataclasses
 import hashlib
 import os
 import re
-import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,14 +32,14 @@ from attnjax.nn.backbones.base import Backbone
 from attnjax.report import page, terminal
 from attnjax.runtime import console, hosts, storage
 from attnjax.workflows.announcing import announce
-from attnjax.workflows.fitting.common import Decides, Earlier, Fitted
+from attnjax.workflows.fitting.common import Decides, Fitted
 from attnjax.workflows.fitting.plan import Plan, plan
 from attnjax.workflows.reporting import Request, write_results
 
 
 class Retraining(NamedTuple):
     data: Catalogue  # In place of what the config names.
-    earlier: Earlier
+    earlier: Model  # Of the same recipe. It stands in for the published weights.
     once_it_decides: Decides
 
 
@@ -77,7 +76,7 @@ def train_from(
     is_leader = hosts.is_leader()
     begun, classes = hosts.json_from_leader(_begun_with(config, folder) if is_leader else None)
     config = overridden(config, begun.items())
-    earlier = retraining.earlier.model if retraining else None
+    earlier = retraining.earlier if retraining else None
     backbone = _leaders_backbone(config, earlier)
     devices = hosts.devices_in_use()
 
@@ -105,16 +104,13 @@ def train_from(
             terminal.print_data(data, planned.labels.negative_classes)
         planned = dataclasses.replace(planned, data=_with_leaders_split(data))
         run = runs.finished(folder) if is_leader else None
-        again = (retraining.once_it_decides, retraining.earlier) if retraining else ()
         if hosts.json_from_leader(run is not None):
             console.say("This run is already finished.")
             if run and run.metrics:
                 terminal.print_outdated(run.metrics, planned.labels)
                 terminal.print_results(run.metrics, planned.labels, data.layout == synthetic.LAYOUT)
-        elif fitted := planned.fit(variables, folder, *again):
+        elif fitted := planned.fit(variables, folder, retraining and retraining.once_it_decides):
             run = _conclude(fitted, planned, folder)
-            for checkpoints in folder.glob("tuning/*/checkpoints"):  # The model holds the result.
-                shutil.rmtree(checkpoints)
     run = run or runs.Run(folder, {})
     if run.metrics:
         terminal.print_report(folder)

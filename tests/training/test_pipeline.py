@@ -23,11 +23,7 @@ def pipeline(data, keep=lambda records: records, **overrides):
     store, described = samples.store(memory_mb=9), settings.data
     dataset = read_dataset(described.source, store)
     examples = augmented_examples(
-        store,
-        lambda r: dataset.classes.index(r.label),
-        store.mask,
-        described.augmentation,
-        described.field_of_view,
+        store, dataset.classes, described.augmentation, described.field_of_view
     )
     return Pipeline(keep(dataset.part("train")), examples, settings.training)
 

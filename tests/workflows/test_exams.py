@@ -145,5 +145,5 @@ def test_evaluate_and_adapt_take_another_sites_exams(exam_run, tmp_path, capsys)
 
 
 def test_the_papers_networks_refuse_exams(exams, tmp_path):
-    with pytest.raises(attnjax.InputError, match="only the recipes fast, best and tuned"):
+    with pytest.raises(attnjax.InputError, match="only --config=fast and --config=best"):
         attnjax.train(samples.tiny_config(exams), tmp_path / "run")

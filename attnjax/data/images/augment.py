@@ -1,4 +1,4 @@
-"""One random flip, rotation, scaling and shift, shared by an image and its mask; and a new tone."""
+"""One random flip, rotation, scaling and shift, shared by an image and its mask."""
 
 import cv2
 import numpy as np
@@ -18,17 +18,4 @@ def augment(
     centre = np.full(2, (size - 1) / 2)
     shift = random.uniform(-config.shift, config.shift, 2) * size
     matrix = np.column_stack([linear, centre + shift - linear @ centre])
-    if config.contrast:
-        image = _retoned(image, config.contrast, random)
     return cv2.warpAffine(image, matrix, (size, size)), cv2.warpAffine(mask, matrix, (size, size))
-
-
-def _retoned(image: np.ndarray, strength: float, random: np.random.Generator) -> np.ndarray:
-    """With another gamma, gain and sharpness, as other settings of a scanner would give."""
-    gamma, gain = np.exp(random.uniform(-strength, strength, 2))
-    levels = 255 * np.sqrt(gain) * np.linspace(0, 1, 256) ** gamma
-    toned = cv2.LUT(image, levels.round().clip(0, 255).astype(np.uint8))
-    sharpening = min(4 * strength, 1) * random.uniform(-1, 1)
-    return cv2.addWeighted(
-        toned, 1 + sharpening, cv2.GaussianBlur(toned, (3, 3), 0), -sharpening, 0
-    )

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -24,8 +24,6 @@ class Folds:
     parts: Mapping[str, Sequence[Record]]  # By name: a number from 1, or a value of the column.
     column: str  # Empty if they were dealt.
     notices: tuple[Notice, ...]
-    # The places that images had when layers were tuned on them, by their names.
-    earlier: Mapping[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.parts)
@@ -44,8 +42,7 @@ class Folds:
         places = {r.cluster: place for place, part in enumerate(self.parts.values()) for r in part}
         parts: list[list[Record]] = [[] for _ in self.parts]
         for record in others:
-            place = places.get(record.cluster, record.cluster % len(self))
-            parts[self.earlier.get(record.name, place)].append(record)
+            parts[places.get(record.cluster, record.cluster % len(self))].append(record)
         return parts
 
 

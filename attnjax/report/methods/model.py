@@ -41,9 +41,7 @@ def network(results: Results) -> str:
     start += f" (revision {shape.revision[:12]})" if shape.revision else ""
     frozen = f", its first {shape.frozen} layers frozen" if shape.frozen else ""
     if shape.is_solved:
-        frozen = ", and stayed frozen" + " apart from the copies described below" * bool(
-            shape.tuned
-        )
+        frozen = ", and stayed frozen"
     precision = f" It was fitted in {results.fitted_dtype} precision." * bool(results.fitted_dtype)
     version = (
         f"attnjax {results.fitted_version}"
@@ -134,8 +132,7 @@ def training(results: Results) -> str:
         return (
             f"{_locator(results)} A ridge regression was solved on each descriptor, at the one of "
             "three penalties with the least error on held-out groups. A logistic regression on "
-            "their held-out predictions stacked them. "
-            f"{_tuning(results) if results.architecture.tuned else 'No image was augmented.'}"
+            "their held-out predictions stacked them. No image was augmented."
         )
     if not fields:
         return ""
@@ -143,19 +140,6 @@ def training(results: Results) -> str:
     if results.architecture.members:  # Of an earlier release.
         return f"{said} Heads were trained on cross-validation folds, and averaged."
     return " ".join(filter(None, [said, _augmentation(results), selection(results)]))
-
-
-def _tuning(results: Results) -> str:
-    said = [
-        f"One descriptor came from up to three copies of the last {results.architecture.tuned} "
-        "layers, each of which was trained without its share of the folds. A development case was "
-        "described by the copy that had left it out, and a new one by their mean. A fold's stack "
-        "and thresholds were fitted on other folds' descriptors, some from copies that had "
-        "learned from that fold."
-    ]
-    if results.fields:
-        said += [f"Each copy was trained {_schedule(results)}", _augmentation(results)]
-    return " ".join(filter(None, said))
 
 
 def _schedule(results: Results) -> str:
@@ -189,11 +173,10 @@ def _augmentation(results: Results) -> str:
         return ""
     fields = results.fields
     flips = {"none": "", "horizontal": "mirrored, ", "both": "flipped both ways, "}
-    tone = " Their gamma, gain and sharpness were varied." * bool(fields["data.contrast"])
     return (
         f"At random, training images were {flips[fields['data.flips']]}rotated by up to "
         f"{fields['data.rotation']:g}°, scaled by up to {fields['data.scale']:.0%} and shifted by "
-        f"up to {fields['data.shift']:.0%}.{tone}"
+        f"up to {fields['data.shift']:.0%}."
     )
 
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -27,13 +26,6 @@ from attnjax.nn.backbones.base import Backbone
 
 Probabilities = Mapping[str, np.ndarray]  # By the keys of `Model.probabilities` and `.ablations`.
 Decides = Callable[[Scorer], None]  # Gets a model as soon as its decisions are final.
-
-
-class Earlier(NamedTuple):
-    """A model of the same recipe, whose backbone and tuned copies a retraining takes over."""
-
-    model: Model
-    workdir: Path
 
 
 class Fitted(NamedTuple):

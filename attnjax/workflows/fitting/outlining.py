@@ -23,26 +23,19 @@ def with_decoder(model: Model, features: StoredFeatures) -> Model:
     """The last step of solving. It is slow, and changes no decision."""
     network = model.network
     assert isinstance(network, Solved)
-    own = _marked(features, features.records)
+    own = _marked(features)
     if not own.records:
         return model
     params = model.variables["params"]
     shares = _shares(network, own.records[: outlines.IMAGES_FOR_THE_BLEND])
     blend = outlines.fit_blend(network, own, shares, params["locator"], len(own.records))
-    fitted = {"decoder": decoder_of(network, own, own.records) | {"blend": blend}}
+    first = _fitted(network, own, own, lambda: _shares(network, own.records))
+    fitted = {"decoder": first | {"blend": blend}}
     if network.zooms and (second := _of_the_zoom(network, own, params["locator"])):
         fitted["zoom_decoder"] = second
     network = network.clone(outlines=True, zoom_outlines="zoom_decoder" in fitted)
     variables = model.variables | {"params": params | fitted}
     return dataclasses.replace(model, network=network, variables=variables)
-
-
-def decoder_of(
-    network: Solved, features: StoredFeatures, records: Sequence[Record]
-) -> outlines.Weights:
-    """From these records alone, of which some must be marked."""
-    own = _marked(features, records)
-    return _fitted(network, own, own, lambda: _shares(network, own.records))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,9 +82,9 @@ def _of_the_zoom(
     return _fitted(closer, own, _Crops(crops, features.store), shares, regions)
 
 
-def _marked(features: StoredFeatures, records: Sequence[Record]) -> StoredFeatures:
+def _marked(features: StoredFeatures) -> StoredFeatures:
     """Those that a decoder learns from."""
-    marked = [record for record in records if record.is_localized]
+    marked = [record for record in features.records if record.is_localized]
     chosen = sorted(marked, key=lambda r: (not r.is_outlined, r.order))[: outlines.MOST_IMAGES]
     return dataclasses.replace(features, records=chosen)
 

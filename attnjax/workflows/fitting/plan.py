@@ -54,17 +54,13 @@ class Plan:
         return variables
 
     def fit(
-        self,
-        variables: Variables,
-        checkpoints: Path,
-        once_it_decides: common.Decides | None = None,
-        earlier: common.Earlier | None = None,
+        self, variables: Variables, checkpoints: Path, once_it_decides: common.Decides | None = None
     ) -> common.Fitted | None:
         """Every process must call it, and the leader gets the result."""
         given = self.settings, self.network, variables, self.labels, self.data, self.images
         notify = once_it_decides or (lambda _: None)
         if self.settings.architecture.is_solved:
-            return solved.fit(*given, notify, checkpoints, earlier)
+            return solved.fit(*given, notify)
         # Grain and Orbax take seconds to import, which solving need not wait for.
         from attnjax.workflows.fitting import trained
 
@@ -138,18 +134,11 @@ def _refuse_unfittable(settings: Settings, data: Dataset) -> None:
                 "config.data.inputs and config.data.targets need two or more independent groups "
                 "outside the test split."
             )
-        if settings.architecture.tuned and len(folds) < 2:
-            raise InputError(
-                "Tuning needs two or more independent groups outside the test split, so that one "
-                "can be held out. Use --config=best."
-            )
-        if settings.architecture.tuned:
-            sharding.check_batch_size(training.batch_size, jax.device_count())
         return
     if _has_exams(data) or data.kind == "findings":
         what = "exams of several images" if _has_exams(data) else "images with several findings"
         raise InputError(
-            f"{data.root} has {what}, which only the recipes fast, best and tuned can learn from, "
+            f"{data.root} has {what}, which only --config=fast and --config=best can learn from, "
             "with their backbone frozen."
         )
     sharding.check_batch_size(training.batch_size, jax.device_count())

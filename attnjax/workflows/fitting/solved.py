@@ -2,8 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from pathlib import Path
-from typing import Self
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +18,6 @@ from attnjax.model.core import MAIN, Model, further_truths
 from attnjax.model.features import FeatureStore
 from attnjax.model.forward import Reading
 from attnjax.model.scorer import Scorer
-from attnjax.nn.descriptors import TUNED
 from attnjax.nn.solved import Solved
 from attnjax.nn.weights import Variables
 from attnjax.report import terminal
@@ -28,7 +26,6 @@ from attnjax.solving import solver
 from attnjax.solving.examples import Examples
 from attnjax.solving.fusion import fit_fusion
 from attnjax.workflows.fitting import common, learning_curve
-from attnjax.workflows.fitting.copies import Copies
 from attnjax.workflows.fitting.outlining import with_decoder
 from attnjax.workflows.fitting.stored_features import StoredFeatures
 
@@ -41,8 +38,6 @@ def fit(
     data: Catalogue,
     images: ImageStore,
     once_it_decides: common.Decides,
-    workdir: Path,
-    earlier: common.Earlier | None,
 ) -> common.Fitted | None:
     """Every process must call it, and the leader gets the result. `variables` are the encoder's."""
     variables = hosts.arrays_from_leader(variables)
@@ -55,25 +50,16 @@ def fit(
     records = [image for exam in ordered for image in exam]
     features = StoredFeatures(records, images, store, labels.findings)
     features.encode()
-    fitter = measurer = _Fitter(settings, network, variables, labels, data, features)
-    if settings.architecture.tuned and earlier:
-        copies = Copies.inherited(*earlier, network, dealt)
-        fitter = fitter.with_copies(copies)
-        dealt = reported = copies.folds
-    elif settings.architecture.tuned:
-        fitter = fitter.tuned(dealt, workdir)
-        measurer = measurer.tuned(reported, workdir) if reported.column else fitter
+    fitter = _Fitter(settings, network, variables, labels, data, features)
     if not hosts.is_leader():
         return None
-    if fitter.copies:
-        fitter.copies.write_folds(workdir)
     terminal.print_notices(reported.notices)
     with StoredFeatures(data.part("test"), images, store).encoding_meanwhile():
-        (shipped, *of_folds), examples, solutions = fitter.solve(dealt, with_whole=True)
+        solved = fitter.solve(dealt, with_whole=True)
+        shipped, *of_folds = solved.scorers
         scores = _out_of_fold(of_folds, dealt.parts.values())
-    # Tuned copies have learned from all of a fold's training groups, and would flatter a share.
-    whole = None if fitter.copies else scores
-    curve = learning_curve.deferred(whole, records, examples, solutions[1:], settings.training.seed)
+    seed = settings.training.seed
+    curve = learning_curve.deferred(scores, records, solved.examples, solved.solutions[1:], seed)
     # Leaving a hard cancer out must not loosen a threshold, so it is still scored for them.
     left_out = _out_of_fold(of_folds, dealt.places_for(data.left_out))
     cases = Scores.joined([each for each in (scores, left_out) if each]) if scores else None
@@ -84,9 +70,8 @@ def fit(
     once_it_decides(shipped.with_model(model))
 
     if reported.column:  # These folds only measure, so they change nothing in the model.
-        scores = _out_of_fold(
-            measurer.solve(reported, with_whole=False)[0], reported.parts.values()
-        )
+        measuring = fitter.solve(reported, with_whole=False).scorers
+        scores = _out_of_fold(measuring, reported.parts.values())
     if settings.training.map_weight:
         model = with_decoder(model, features)
     held_out = {}
@@ -94,6 +79,12 @@ def fit(
         val = data.part("val")
         held_out = ({"val": scores.restricted(val)} if val else {}) | {"cv": scores}
     return common.Fitted(shipped.with_model(model), held_out, [], reported, curve)
+
+
+class _Solved(NamedTuple):
+    scorers: list[Scorer]
+    solutions: list[solver.Solution]  # One for each scorer.
+    examples: Examples
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,28 +95,9 @@ class _Fitter:
     labels: Labels
     data: Catalogue
     features: StoredFeatures
-    copies: Copies | None = None
 
-    def tuned(self, folds: Folds, workdir: Path) -> Self:
-        """With copies of the last layers, each trained without some of these folds."""
-        # Grain and Orbax take seconds to import, which solving alone need not wait for.
-        from attnjax.workflows.fitting.tuning import tune
-
-        further = targets.understand(self.settings.data.targets, self.data.development)
-        given = self.settings, self.network, self.encoder_variables, self.labels
-        examples = self._examples(folds, further, ())
-        return self.with_copies(tune(*given, examples, self.features, folds, workdir))
-
-    def with_copies(self, copies: Copies) -> Self:
-        network = copies.added_to(self.network)
-        store = self.features.store.with_copies(network.tuned(), copies.params)
-        features = dataclasses.replace(self.features, store=store)
-        return dataclasses.replace(self, network=network, features=features, copies=copies)
-
-    def solve(
-        self, folds: Folds, *, with_whole: bool
-    ) -> tuple[list[Scorer], Examples, list[solver.Solution]]:
-        """Each fold's model, after that of all images if it is wanted; and what they came from."""
+    def solve(self, folds: Folds, *, with_whole: bool) -> _Solved:
+        """Each fold's model, after that of all images if it is wanted."""
         left_out = np.arange(-1 if with_whole else 0, len(folds) if len(folds) > 1 else 0)
         learns_from = left_out[:, None] != np.arange(len(folds))
         further = targets.understand(self.settings.data.targets, self.data.development)
@@ -140,14 +112,11 @@ class _Fitter:
             seed=training.seed,
             balanced=training.balance != "none",
         )
-        if copies := self.copies:
-            for each, own in zip(solutions, learns_from, strict=True):
-                each.weights.update(tuned=copies.params, copy_shares=copies.shares(own))
         models = (self._model(each, examples, further, columns) for each in solutions)
         images = self.features.images
         store = self.features.store
         scorers = [Scorer(model, images=images, features=store) for model in models]
-        return scorers, examples, solutions
+        return _Solved(scorers, solutions, examples)
 
     def _examples(
         self, folds: Folds, further: Sequence[targets.Target], columns: Sequence[clinical.Column]
@@ -171,17 +140,7 @@ class _Fitter:
             targets=further_truths(self.labels, further, records),
             inputs=clinical.of_records(columns, records),
             are_grades=self.labels.kind == "grades",
-            tuned=self._held_out_opinions(),
         )
-
-    def _held_out_opinions(self) -> np.ndarray | None:
-        if not self.copies:
-            return None
-        width = self.network.widths[TUNED]
-        pairs = zip(
-            self.features.opinions(), self.copies.blind_to(self.features.records), strict=True
-        )
-        return np.stack([opinions[copy, :width].copy() for opinions, copy in pairs])
 
     def _model(
         self,

@@ -32,12 +32,6 @@ class StoredFeatures:
         pixels = self.images.pixels
         return self.store.zoomed((row, pixels(self.records[row]), regions) for row, regions in aims)
 
-    def opinions(self) -> Iterator[np.ndarray]:
-        """The tuned copies' [copy, n], for each record."""
-        rows = range(len(self.records))
-        heard = self.store.opinions((row, self.image(row)) for row in rows)
-        return (found for _, found in console.track(heard, len(rows), "Asking the tuned copies"))
-
     def image(self, row: int) -> np.ndarray:
         return self.images.image(self.records[row])
 

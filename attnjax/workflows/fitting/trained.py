@@ -41,13 +41,8 @@ def fit(
         model = Model(settings.architecture, network, variables, labels, provenance=provenance)
         return Scorer(model, images=images)
 
-    examples = augmented_examples(
-        images,
-        lambda record: data.classes.index(record.label),
-        images.mask,
-        settings.data.augmentation,
-        settings.data.field_of_view,
-    )
+    augmentation = settings.data.augmentation
+    examples = augmented_examples(images, data.classes, augmentation, settings.data.field_of_view)
     variables, history = train(
         network,
         variables,
