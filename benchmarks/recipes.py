@@ -13,6 +13,7 @@ import shutil
 import statistics
 import sys
 import time
+from collections import Counter
 from pathlib import Path
 
 from huggingface_hub import hf_hub_download
@@ -65,7 +66,9 @@ def of_refit(workdir: Path) -> dict[str, float]:
     masks = [record.masks[0] if record.masks else None for record in records]
     groups = [record.group for record in records]
     seconds = []
-    for changed in range(4):
+    # A picture that has a copy would be left out, since the two labels would differ.
+    sizes = Counter(record.cluster for record in records)
+    for changed in [row for row, each in enumerate(records) if sizes[each.cluster] == 1][:4]:
         labels[changed] = next(label for label in labels if label != labels[changed])
         start = time.perf_counter()
         with contextlib.redirect_stdout(None):

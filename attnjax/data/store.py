@@ -70,7 +70,7 @@ class ImageStore:
     def thumbnail(self, record: Record) -> np.ndarray:
         """For a record that was read before, in place of `inspect`."""
         size = record.width, record.height
-        return self._inspection(record.digest, self.picture(record), size).thumbnail
+        return self._inspection(record.digest, self._grey_or_rgb(record), size).thumbnail
 
     def sketch(self, record: Record) -> np.ndarray:
         """uint8 [64, 64], grey: enough to know the picture again."""
@@ -78,20 +78,17 @@ class ImageStore:
         return _sketch(self.picture(record)) if kept is None else kept
 
     def image(self, record: Record) -> np.ndarray:
-        return self._kept(record.digest, lambda: decode.square(self.picture(record), self.size))
+        return self._kept(
+            record.digest, lambda: decode.square(self._grey_or_rgb(record), self.size)
+        )
 
     def pixels(self, record: Record) -> decode.Pixels:
         aspect = record.width / record.height
         return decode.Pixels(self.image(record), lambda: np.asarray(self.picture(record)), aspect)
 
     def picture(self, record: Record) -> Image.Image:
-        """The image before it is made square."""
-        with limits.naming(record.path):
-            if record.frame is None:
-                return self._decoded(record.path, record.digest)[0]
-        if cached := self.disk.get(self._slice_key(record.digest)):
-            return Image.fromarray(cached["pixels"]).convert("RGB")
-        return self._shrunk(self.full_picture(record))
+        """In RGB, before it is made square."""
+        return self._grey_or_rgb(record).convert("RGB")
 
     def full_picture(self, record: Record) -> Image.Image:
         """In RGB, at the record's own width and height."""
@@ -115,8 +112,16 @@ class ImageStore:
             return marks.outlined(record, (self.size, self.size)) * np.uint8(255)
         return self.mask(record) if record.masks else None
 
+    def _grey_or_rgb(self, record: Record) -> Image.Image:
+        with limits.naming(record.path):
+            if record.frame is None:
+                return self._decoded(record.path, record.digest)[0]
+        if cached := self.disk.get(self._slice_key(record.digest)):
+            return Image.fromarray(cached["pixels"])
+        return self._shrunk(self.full_picture(record))
+
     def _inspection(self, digest: str, image: Image.Image, size: decode.Size) -> Inspection:
-        image = image if image.mode == "RGB" else image.convert("RGB")
+        image = image if image.mode in ("L", "RGB") else image.convert("RGB")
         if self._memory.room:
             self._memory.put(digest, decode.square(image, self.size))
         self._sketches[digest] = _sketch(image)
@@ -151,7 +156,7 @@ class ImageStore:
         key = f"{digest}-{self._side}-{self.decoding}-{decode.VERSION}"
         if cached := self.disk.get(key):
             return Image.fromarray(cached["pixels"]), tuple(cached["size"].tolist())
-        image, size = decode.decode(file, self._side, self.decoding)
+        image, size = decode.decode_grey_or_rgb(file, self._side, self.decoding)
         if size[0] * size[1] > 2 * self._side**2:
             self.disk.put(key, {"pixels": np.asarray(image), "size": np.array(size)})
         return image, size
@@ -165,7 +170,7 @@ class ImageStore:
 
 
 def _sketch(image: Image.Image) -> np.ndarray:
-    return decode.square(image.convert("L"), SKETCH)
+    return decode.square(image.convert("L"), SKETCH, "L")
 
 
 def file_digest(file: Path) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import cv2
 import numpy as np
 
 from attnjax.config.settings import Architecture
@@ -76,5 +77,5 @@ def _with_patch(image: np.ndarray, start: np.ndarray, share: float) -> np.ndarra
     box = np.r_[start, share, share] * (image.shape[:2] * 2)
     top, left, height, width = np.rint(box).astype(int)
     hidden = image.copy()
-    hidden[top : top + height, left : left + width] = image.mean(axis=(0, 1))
+    hidden[top : top + height, left : left + width] = cv2.mean(image)[:3]
     return hidden

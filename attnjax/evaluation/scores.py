@@ -25,7 +25,7 @@ from attnjax.model.core import FINDING, Answer, Model
 from attnjax.model.exams import Exam
 from attnjax.model.forward import Reading
 from attnjax.model.scorer import Scorer
-from attnjax.runtime import console
+from attnjax.runtime import console, cores
 
 _CHUNK = 256  # Exams whose whole reading is in memory at once.
 
@@ -190,7 +190,12 @@ def score(
     gatherer = _Gatherer(scorer, with_vectors, with_outlines)
     if len(flat) == len(ordered):  # Then nothing needs an image's answer before the table does.
         readings = console.track(scorer.read(pixels), len(flat), "Evaluating")
-        rows = itertools.starmap(gatherer.of_image, readings)
+        # The next images are read while these are measured.
+        chunks = (
+            cores.mapped(lambda pair: gatherer.of_image(*pair), itertools.islice(readings, _CHUNK))
+            for _ in range(0, len(flat), _CHUNK)
+        )
+        rows = itertools.chain.from_iterable(chunks)
     else:
         answers = console.track(scorer.score(pixels, lambda r: r.metadata), len(flat), "Evaluating")
         rows = (gatherer.of_exam(itertools.islice(answers, len(exam))) for exam in ordered)

@@ -1,4 +1,4 @@
-"""Multinomial logistic regression by Newton's method, for many weightings of the rows at once.
+"""Multinomial logistic regression by Newton's method.
 
     logits = scores · slopes + inputs · matrix · mixing
 
@@ -10,6 +10,7 @@ import scipy
 from numpy.typing import ArrayLike
 
 _CONVERGED = 1e-6
+_MOST_STEPS = 200  # No step moves a coefficient by more than 1.
 
 
 def fit(
@@ -23,9 +24,8 @@ def fit(
     penalty: np.ndarray,
     barrier: ArrayLike = 0,
     bounds: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
-    most_steps: int = 200,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The [weighting, coefficient] values c with the least cost, and whether each converged.
+) -> np.ndarray:
+    """The coefficients c with the least cost.
 
         cost = log loss + (c - prior) · penalty · (c - prior) / 2 - barrier · log(c)
 
@@ -34,45 +34,40 @@ def fit(
         inputs: [row, input].
         mixing: [column, class]: what each column of the matrix adds to each class.
         labels: [row].
-        weights: [weighting, row].
+        weights: [row].
         prior: [coefficient]. The search starts here.
         penalty: [coefficient, coefficient].
         barrier: [coefficient]. Where it is not zero, it keeps the coefficient positive.
         bounds: The least and the greatest value of each coefficient.
-        most_steps: No step moves a coefficient by more than 1.
     """
     design = _design(scores, inputs, mixing, labels)
     identity = np.eye(len(prior))
-    fitted = np.tile(prior.astype(float), (len(weights), 1))
-    steps = np.zeros_like(fitted)
-    least = np.full(len(weights), np.inf)
-    converged = np.zeros(len(weights), bool)
-    for _ in range(most_steps):
-        moving = np.flatnonzero(~converged)
-        trial = np.clip(fitted[moving] + steps[moving], *bounds)
-        cost, gradient, hessian = _log_loss(trial, weights[moving], *design)
+    fitted = prior.astype(float)
+    step = np.zeros_like(fitted)
+    least = np.inf
+    for _ in range(_MOST_STEPS):
+        trial = np.clip(fitted + step, *bounds)
+        cost, gradient, hessian = _log_loss(trial, weights, *design)
         pull = (trial - prior) @ penalty
         guarded = np.where(barrier, np.maximum(trial, 1e-100), 1)
-        cost += (pull * (trial - prior) / 2 - barrier * np.log(guarded)).sum(axis=1)
+        cost += (pull * (trial - prior) / 2 - barrier * np.log(guarded)).sum()
+        if not (cost <= least + 1e-9 and (guarded > 1e-100).all()):  # It overshot.
+            step /= 2
+            continue
+        fitted = trial
+        least = cost
         gradient += pull - barrier / guarded
-        hessian += penalty + identity * (barrier / guarded**2)[:, None]
+        hessian += penalty + np.diag(barrier / guarded**2)
         # A coefficient that presses against its bound stays there.
         is_free = np.where(gradient > 0, trial > bounds[0], trial < bounds[1])
-        hessian = np.where(is_free[:, None] & is_free[..., None], hessian, identity)
+        hessian = np.where(np.outer(is_free, is_free), hessian, identity)
         hessian += identity * (1e-30 + 1e-12 * np.abs(hessian))  # Never singular.
-        newton = -np.linalg.solve(hessian, (gradient * is_free)[..., None])[..., 0]
-        size = np.abs(newton).max(axis=1, keepdims=True)
-
-        is_better = (cost <= least[moving] + 1e-9) & (guarded > 1e-100).all(axis=1)
-        better = moving[is_better]
-        fitted[better] = trial[is_better]
-        least[better] = cost[is_better]
-        converged[better] = size[is_better, 0] < _CONVERGED
-        steps /= 2  # Where the step overshot.
-        steps[better] = (newton / np.maximum(size, 1))[is_better]
-        if converged.all():
-            break
-    return np.clip(fitted + steps * converged[:, None], *bounds), converged
+        newton = -np.linalg.solve(hessian, gradient * is_free)
+        size = np.abs(newton).max()
+        step = newton / max(size, 1)
+        if size < _CONVERGED:
+            return np.clip(fitted + step, *bounds)
+    return fitted
 
 
 def _design(
@@ -89,27 +84,26 @@ def _design(
 
 
 def _log_loss(
-    coefficients: np.ndarray,  # [weighting, coefficient]
-    weights: np.ndarray,  # [weighting, row]
+    coefficients: np.ndarray,  # [coefficient]
+    weights: np.ndarray,  # [row]
     features: np.ndarray,  # [class, feature, row]
     factors: np.ndarray,  # [class, feature, coefficient]: what each feature is multiplied by.
     truth: np.ndarray,  # [class, row]
-) -> tuple[np.ndarray, ...]:
-    """The loss of each weighting, with its gradient and its Hessian."""
-    logits = coefficients @ factors.mT @ features  # [class, weighting, row]
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The loss, with its gradient and its Hessian."""
+    logits = np.einsum("kf,kfr->kr", factors @ coefficients, features)
     top = logits.max(axis=0, initial=0)
     odds = np.exp(logits - top)
     total = odds.sum(axis=0) + np.exp(-top)
     probabilities = odds / total
-    loss = np.vecdot(weights, np.log(total) + top - np.einsum("kwr,kr->wr", logits, truth))
-    errors = (probabilities - truth[:, None]) * weights
-    gradient = (errors @ features.mT @ factors).sum(axis=0)
+    loss = weights @ (np.log(total) + top - (logits * truth).sum(axis=0))
+    errors = (probabilities - truth) * weights
+    gradient = (errors[:, None] @ features.mT @ factors).sum(axis=(0, 1))
 
     # The Hessian is the covariance of the features over the classes, summed over the rows.
-    shares = probabilities.swapaxes(0, 1)[:, :, None] * features
-    weighted = shares * weights[:, None, None]
-    within = (factors.mT @ (weighted @ features.mT) @ factors).sum(axis=1)
-    flat = (len(weights), -1, weights.shape[1])
-    between = weighted.reshape(flat) @ shares.reshape(flat).mT
+    shares = probabilities[:, None] * features
+    weighted = shares * weights
+    within = (factors.mT @ (weighted @ features.mT) @ factors).sum(axis=0)
+    between = weighted.reshape(-1, len(weights)) @ shares.reshape(-1, len(weights)).T
     stacked = np.concatenate(factors)
     return loss, gradient, within - stacked.T @ between @ stacked

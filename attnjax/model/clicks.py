@@ -1,6 +1,5 @@
 """An outline from a few clicks, on an image's stored features."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from attnjax.nn.classifier import visible
 from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Solved
 from attnjax.ops.arrays import matmul
+from attnjax.runtime import compiler
 
 SIDE = 256  # Of the mask.
 # Gaussians' deviations, as shares of the image's side.
@@ -54,7 +54,7 @@ def propose(scorer: Scorer, image: np.ndarray, clicks: Sequence[Click]) -> np.nd
     return cv2.fillPoly(np.zeros((SIDE, SIDE), np.uint8), kept, (1,)).view(bool)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@compiler.jit(static=1)
 def _around(network: Solved, fitted: Any, patches: Array, image: Array, click: Array) -> Array:
     """The decoder's logits, once half of its locator is the likeness to the clicked patch."""
     patches = restored(patches)

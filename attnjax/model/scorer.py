@@ -4,7 +4,6 @@ import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self, TypeVar
 
-import jax
 import numpy as np
 
 from attnjax.config.settings import Caching
@@ -18,6 +17,7 @@ from attnjax.model.core import Answer, Model
 from attnjax.model.features import NO_CACHING, FeatureStore
 from attnjax.model.forward import Reading, from_features, from_pixels
 from attnjax.nn.solved import Crops, Features, Solved
+from attnjax.runtime import compiler
 
 Tag = TypeVar("Tag")
 
@@ -120,4 +120,4 @@ def aim(network: Solved, locator: np.ndarray, pixels: Pixels, patches: np.ndarra
     return np.asarray(_aim(network, locator, np.float32(pixels.aspect), patches))
 
 
-_aim = jax.jit(Solved.aim, static_argnums=0)
+_aim = compiler.jit(static=1)(Solved.aim)

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import platform
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +56,8 @@ def write_page(template: str, file: Path, **context: Any) -> None:
     storage.write_bytes(file, html.encode(errors="backslashreplace"))
 
 
-def write_report(results: Results, charts: Mapping[str, str], out: Path) -> None:
-    """`charts` are those of `draw_charts`."""
+def write_report(results: Results, drawn: Callable[[], Mapping[str, str]], out: Path) -> None:
+    """`drawn` waits for the result of `draw_charts`."""
     labels = results.labels
     figures = out / "figures"
     storage.make_folder(figures)
@@ -73,6 +73,7 @@ def write_report(results: Results, charts: Mapping[str, str], out: Path) -> None
         tiles = [(picture, f"{case.kind}: Dice {case.dice:.2f}") for case, picture in outlined]
         pictures.save(pictures.sheet(tiles, len(tiles) // 3), figures / "case-outlines.png")
     suspects = results.folding.suspects or []
+    charts = drawn()
     captioned = {name: text for name, text in captions.captions(results).items() if name in charts}
     numbered = paper_tables.all_tables(results)
     versions = _versions()

@@ -107,15 +107,15 @@ class DiskCache:
     def _make_room(self, folder: Path, wanted: int) -> int:
         """Returns the bytes that are free."""
         entries = []
-        for file in folder.iterdir():
+        for file in list(os.scandir(folder)):
             with contextlib.suppress(FileNotFoundError):
                 status = file.stat()
-                entries.append((status.st_mtime_ns, status.st_size, file))
+                entries.append((status.st_mtime_ns, status.st_size, file.name))
         free = self._limit - sum(size for _, size, _ in entries)
-        for used_at, size, file in sorted(entries):
+        for used_at, size, name in sorted(entries):
             if free >= wanted or used_at >= self._born:
                 break
-            file.unlink(missing_ok=True)
+            (folder / name).unlink(missing_ok=True)
             free += size
         return free
 

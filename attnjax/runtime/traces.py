@@ -13,6 +13,7 @@ import flax
 import jax
 import numpy as np
 
+from attnjax.runtime import compiler
 from attnjax.runtime.cache import DiskCache, digest
 
 _disk = DiskCache(0)
@@ -32,7 +33,7 @@ def remembered(subject: object, make: Callable[[], bytes | bytearray]) -> bytes:
 
 
 def jit(function: Callable[..., Any], static: int, names: tuple[str, ...] = ()) -> Any:
-    """`jax.jit`, with these first arguments and these keywords static. It has no gradient."""
+    """`Jitted`, with these first arguments and these keywords static. It has no gradient."""
 
     @functools.wraps(function)
     def replayed(*arguments: Any, **options: Any) -> Any:
@@ -46,7 +47,7 @@ def jit(function: Callable[..., Any], static: int, names: tuple[str, ...] = ()) 
         content = remembered(subject, lambda: jax.export.export(flat)(*shapes).serialize())
         return jax.export.deserialize(bytearray(content)).call(*leaves)
 
-    return jax.jit(replayed, static_argnums=tuple(range(static)), static_argnames=names)
+    return compiler.Jitted(replayed, static_argnums=tuple(range(static)), static_argnames=names)
 
 
 @functools.cache

@@ -13,7 +13,7 @@ from attnjax.model import batching
 from attnjax.nn import descriptors
 from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Solved
-from attnjax.runtime import console, traces
+from attnjax.runtime import compiler, console, traces
 from attnjax.solving.examples import Examples, Features
 
 _NEGLIGIBLE = 1e-4  # An image that weighs less in its exam is not worth a second look.
@@ -55,6 +55,9 @@ def describe(
 
     def add(name: str, row: int, values: np.ndarray) -> None:
         exam = images.exams[row]
+        if sizes[exam] == 1:  # NumPy is slow to convert float16.
+            sums[name].table[:, exam] = values
+            return
         weight = 1 / sizes[exam] if name.startswith(descriptors.MEAN) else weights[:, row, None]
         sums[name].add(exam, weight * values.astype(np.float32))
 
@@ -87,7 +90,7 @@ class _Sums:
         self.table[:, exam] = self._total
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@compiler.jit(static=1)
 def _strength(network: Solved, locators: Array, batch: Array) -> Array:
     def one(locator: Array, patches: Array) -> Array:
         return network.descriptors.strength(descriptors.locate(patches, network.in_view, locator))

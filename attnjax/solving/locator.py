@@ -21,7 +21,7 @@ from attnjax.nn.descriptors import Descriptors
 from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Solved
 from attnjax.ops.arrays import matmul
-from attnjax.runtime import cores
+from attnjax.runtime import compiler, cores
 from attnjax.solving import ridge
 from attnjax.solving.examples import Examples, Features
 
@@ -185,7 +185,7 @@ def _direction(covariance: np.ndarray, moment: np.ndarray) -> np.ndarray:
     return direction / np.sqrt(mean @ covariance @ mean + 1e-30)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@compiler.jit(static=1)
 def _from_labels(
     recipe: Descriptors,
     patches: Array,

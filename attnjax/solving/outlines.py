@@ -7,15 +7,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import scipy.linalg
 from jax import Array
 
+from attnjax.model import batching
 from attnjax.nn import decoder, descriptors
 from attnjax.nn.classifier import visible
 from attnjax.nn.encoder import restored
 from attnjax.nn.solved import Solved
-from attnjax.runtime import console
+from attnjax.runtime import compiler, console
 from attnjax.solving import ridge
 from attnjax.solving.examples import Features, Pictures
 
@@ -48,8 +48,9 @@ def fit_decoder(
     rows = range(len(shares))
     projection = _projection(features.patches(rows), shares, network.in_view)
     examples = zip(features.patches(rows), map(features.image, rows), strict=True)
-    prepared = [jax.device_get(_inputs(network, projection, *each)) for each in examples]
-    projected, guides = map(np.stack, zip(*prepared, strict=True))
+    compute = functools.partial(_inputs, network, batching.on_devices(projection))
+    prepared = batching.batched(compute, enumerate(examples), batching.batch_size(on_a_cpu=4))
+    projected, guides = batching.stacked([each for _, each in prepared])
     trust = np.where(is_outlined, 1, _WEIGHT_OF_A_BOX)
     steps = min(100 + len(shares), most_steps)
     weights = train(projected, guides, shares, trust / trust.sum(), network.width, steps)
@@ -94,13 +95,13 @@ def _projection(
     return np.c_[scores, axes / (variances * variances.mean()) ** 0.25].astype(np.float32)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _inputs(
-    network: Solved, projection: Array, patches: Array, image: Array
-) -> tuple[Array, Array]:
-    projected = decoder.project(restored(patches), network.in_view, projection)
-    pixels = visible(image[None], network.field_of_view)[0]
-    return projected.astype(jnp.float16), decoder.guide(pixels, network.cells)
+@compiler.jit(static=1)
+def _inputs(network: Solved, projection: Array, batch: tuple[Array, Array]) -> Any:
+    def one(patches: Array, pixels: Array) -> tuple[Array, Array]:
+        projected = decoder.project(patches, network.in_view, projection)
+        return projected.astype(jnp.float16), decoder.guide(pixels, network.cells)
+
+    return jax.vmap(one)(restored(batch[0]), visible(batch[1], network.field_of_view))
 
 
 def train(
@@ -116,33 +117,41 @@ def train(
         name: (random.normal(0, shape[0] ** -0.5, shape) * (name != "output")).astype(np.float32)
         for name, shape in decoder.shapes(width).items()
     }
-    state = jax.device_put(weights), jax.jit(_optimizer(steps).init)(weights)
-    for _ in console.track(range(steps), steps, "Learning outlines"):
+    state = jax.device_put(weights), compiler.Jitted(_optimizer(0).init)(weights)
+    for rate in console.track(_rates(steps), steps, "Learning outlines"):
         rows = random.choice(len(shares), _BATCH, p=chances)
         kept = (random.random((_BATCH, projected.shape[-1])) > _DROPOUT) / np.float32(1 - _DROPOUT)
         kept[:, 0] = 1
         batch = projected[rows], kept, guides[rows], shares[rows]
-        state = jax.block_until_ready(_step(steps, *state, batch))
+        state = jax.block_until_ready(_step(*state, batch, rate))
     return jax.device_get(state[0])
 
 
-def _optimizer(steps: int) -> optax.GradientTransformation:
-    rate = optax.warmup_cosine_decay_schedule(0, _LEARNING_RATE, steps // 10, steps)
+def _rates(steps: int) -> np.ndarray:
+    """A warm-up and then a cosine. They are arguments, so one program serves any number of them."""
+    rising = np.linspace(0, 1, steps // 10, endpoint=False)
+    falling = (1 + np.cos(np.linspace(0, np.pi, steps - len(rising), endpoint=False))) / 2
+    return (_LEARNING_RATE * np.r_[rising, falling]).astype(np.float32)
+
+
+def _optimizer(rate: Any) -> Any:
+    import optax  # A run that finds its decoder in the cache need not wait for it.
+
     return optax.adamw(rate, weight_decay=0.05)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _step(steps: int, weights: Any, slots: Any, batch: tuple[Array, ...]) -> tuple[Any, Any]:
+@compiler.Jitted
+def _step(weights: Any, slots: Any, batch: tuple[Array, ...], rate: Array) -> tuple[Any, Any]:
     def loss(weights: Any, projected: Array, kept: Array, guide: Array, truth: Array) -> Array:
         logits = decoder.decode(weights, projected.astype(jnp.float32) * kept[None, None], guide)
         return decoder.loss(logits, truth)
 
     gradient = jax.grad(lambda w: jax.vmap(functools.partial(loss, w))(*batch).mean())(weights)
-    updates, slots = _optimizer(steps).update(gradient, slots, weights)
-    return optax.apply_updates(weights, updates), slots
+    updates, slots = _optimizer(rate).update(gradient, slots, weights)
+    return jax.tree.map(jnp.add, weights, updates), slots
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@compiler.jit(static=1)
 def _located(network: Solved, locator: Array, patches: Array) -> Array:
     located = descriptors.locate(restored(patches), network.in_view, locator)
     return decoder.from_map(

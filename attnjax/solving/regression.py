@@ -26,12 +26,12 @@ def regress(
     lowest = -highest
     lowest[0, ~present] = -_MOST_FALL
     penalties = np.repeat([_BIAS_PENALTY, penalty], [classes, highest.size - classes])
-    (fitted,), _ = logistic.fit(
+    fitted = logistic.fit(
         logits[..., None],
         inputs,
         among,
         labels,
-        np.ones((1, len(labels))),
+        np.ones(len(labels)),
         prior=np.r_[1, np.zeros(highest.size)],
         penalty=np.diag(np.r_[_SLOPE_PENALTY, penalties]),
         bounds=(np.append(slopes[0], lowest), np.append(slopes[1], highest)),

@@ -133,12 +133,12 @@ def stack(
     gains = say / say.mean()
     on_weights = _PULL_TO_EQUAL * (np.eye(count) - 1 / count) + _PULL_TO_USUAL * np.eye(count)
     is_weight = np.arange(count + classes) < count
-    (fitted,), _ = logistic.fit(
+    fitted = logistic.fit(
         scores * gains,
         np.ones((rows, 1)),
         np.eye(classes),
         labels,
-        votes[None],
+        votes,
         prior=is_weight * _USUAL_TOTAL / count,
         penalty=linalg.block_diag(on_weights, _PULL_ON_BIASES * np.eye(classes)),
         barrier=is_weight * _BARRIER,

@@ -131,7 +131,7 @@ def write_results(
         # adapting leaves the maps as they are.
         if scores.sizes and not (request.adapted or scores.images):
             metrics[split] = metrics[split] | occlusion.figures(scores, scorer)
-    page.write_report(dataclasses.replace(results, metrics=metrics[split]), charts.result(), out)
+        page.write_report(dataclasses.replace(results, metrics=metrics[split]), charts.result, out)
     storage.write_json(out / "metrics.json", metrics)
     return metrics
 

@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import brentq
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
 from attnjax.metrics import clinical
 
@@ -17,6 +18,23 @@ def test_the_calibration_line_is_a_logistic_regression(slope, shift):
     fixed = brentq(lambda a: weights @ (labels - expit(logits + a)), -20, 20)
     assert found["calibration_slope"].values[0] == pytest.approx(free.coef_[0, 0], rel=1e-4)
     assert found["calibration_intercept"].values[0] == pytest.approx(fixed, abs=1e-5)
+
+
+@pytest.mark.parametrize("deviation", [0.3, 3, 10])
+def test_each_resample_of_a_few_cases_gets_its_own_line_or_none(deviation):
+    random = np.random.default_rng(1)
+    logits = random.normal(0, deviation, 16)
+    labels = random.random(16) < expit(2 * logits / deviation)
+    weights = random.multinomial(16, np.full(16, 1 / 16), 40).astype(float)
+    slopes = clinical.calibration_line(labels, expit(logits), weights)["calibration_slope"].values
+    assert 0 < np.isnan(slopes).sum() < 30
+    for slope, own in zip(slopes, weights, strict=True):
+        drawn = own > 0
+        if roc_auc_score(labels[drawn], logits[drawn]) == 1:
+            assert np.isnan(slope)
+            continue
+        free = LogisticRegression(C=1e12, tol=1e-12).fit(logits[:, None], labels, own)
+        assert slope == pytest.approx(free.coef_[0, 0], rel=1e-3)
 
 
 @pytest.mark.parametrize("risks", [(0.1, 0.2, 0.8, 0.9), (0.3,) * 4])

@@ -10,28 +10,24 @@ INPUTS = RANDOM.normal(size=(200, 4))
 LABELS = (INPUTS[:, :3] + RANDOM.normal(size=(200, 3))).argmax(axis=1)
 
 
-def test_each_weighting_gives_scikit_learns_regression():
-    weights = np.random.default_rng(1).integers(3, size=(3, 200)).astype(float)
+def test_it_gives_scikit_learns_regression():
+    weights = np.random.default_rng(1).integers(3, size=200).astype(float)
     no_scores = np.zeros((200, 3, 0))
-    fitted, converged = logistic.fit(
+    fitted = logistic.fit(
         no_scores, INPUTS, np.eye(3), LABELS, weights, prior=np.zeros(12), penalty=2 * np.eye(12)
     )
-    assert converged.all()
-    for found, own in zip(fitted, weights, strict=True):
-        expected = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-10).fit(
-            INPUTS, LABELS, own
-        )
-        np.testing.assert_allclose(found.reshape(4, 3), expected.coef_.T, atol=1e-5)
+    plain = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-10).fit(INPUTS, LABELS, weights)
+    np.testing.assert_allclose(fitted.reshape(4, 3), plain.coef_.T, atol=1e-5)
 
 
 @pytest.mark.parametrize(("bounds", "slope"), [((0, 0.5), 0.5), ((3, 5), 3)])
 def test_at_a_bound_the_other_coefficients_are_the_best_for_it(bounds, slope):
-    (fitted,), _ = logistic.fit(
+    fitted = logistic.fit(
         INPUTS[:, :3, None],
         np.ones((200, 1)),
         np.eye(3)[1:],
         LABELS,
-        np.ones((1, 200)),
+        np.ones(200),
         prior=np.zeros(3),
         penalty=np.zeros((3, 3)),
         bounds=([bounds[0], -np.inf, -np.inf], [bounds[1], np.inf, np.inf]),

@@ -44,17 +44,26 @@ def working_side(size: int) -> int:
 
 def decode(file: Path, side: int, version: int = VERSION) -> tuple[Image.Image, Size]:
     """The picture, at most `side` pixels in each direction, and its full upright size."""
+    image, size = decode_grey_or_rgb(file, side, version)
+    return image.convert("RGB"), size
+
+
+def decode_grey_or_rgb(file: Path, side: int, version: int) -> tuple[Image.Image, Size]:
+    """The same, but plain grey stays in one channel, which is resized in a third of the time."""
     image, size = open_upright(file, side, version)
-    return shrink(levels.to_rgb(image, version), side), size
+    is_plain = not (image.has_transparency_data or image.info.get("icc_profile"))
+    if not (is_plain and image.mode in ("L", "RGB")):
+        image = levels.to_rgb(image, version)
+    return shrink(image, side), size
 
 
 def shrink(image: Image.Image, side: int) -> Image.Image:
     size = min(image.width, side), min(image.height, side)
-    return image.resize(size, Image.Resampling.BILINEAR)
+    return image if size == image.size else image.resize(size, Image.Resampling.BILINEAR)
 
 
-def square(image: Image.Image, size: int) -> np.ndarray:
-    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR))
+def square(image: Image.Image, size: int, mode: str = "RGB") -> np.ndarray:
+    return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR).convert(mode))
 
 
 def from_array(array: Any, version: int = VERSION) -> Image.Image:

@@ -55,6 +55,8 @@ def marked_pixels(file: Path) -> np.ndarray:
     if is_foreign(file):
         raise UnreadableError("attnjax reads no masks in this format; convert it to PNG")
     values = _values(decode.open_upright(file, None, decode.VERSION)[0])
+    if values.ndim == 2 and not np.count_nonzero((values != 0) & (values != 255)):
+        return values > 0  # Most masks are so plain, and need none of the slower checks.
     if _has_many_shades(values) and not _is_drawn(values):
         raise UnreadableError("it has the many shades of a picture, and no plain background")
     if values.ndim == 3:

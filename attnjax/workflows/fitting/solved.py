@@ -54,10 +54,9 @@ def fit(
     if not hosts.is_leader():
         return None
     terminal.print_notices(reported.notices)
-    with StoredFeatures(data.part("test"), images, store).encoding_meanwhile():
-        solved = fitter.solve(dealt, with_whole=True)
-        shipped, *of_folds = solved.scorers
-        scores = _out_of_fold(of_folds, dealt.parts.values())
+    solved = fitter.solve(dealt, with_whole=True)
+    shipped, *of_folds = solved.scorers
+    scores = _out_of_fold(of_folds, dealt.parts.values())
     seed = settings.training.seed
     curve = learning_curve.deferred(scores, records, solved.examples, solved.solutions[1:], seed)
     # Leaving a hard cancer out must not loosen a threshold, so it is still scored for them.
@@ -73,7 +72,8 @@ def fit(
         measuring = fitter.solve(reported, with_whole=False).scorers
         scores = _out_of_fold(measuring, reported.parts.values())
     if settings.training.map_weight:
-        model = with_decoder(model, features)
+        with StoredFeatures(data.part("test"), images, store).encoding_meanwhile():
+            model = with_decoder(model, features)
     held_out = {}
     if scores:
         val = data.part("val")

@@ -62,7 +62,7 @@ class StoredFeatures:
 
     @contextlib.contextmanager
     def encoding_meanwhile(self) -> Iterator[None]:
-        """On the cores that compiling and Python leave idle."""
+        """On the cores that the decoder's small steps leave idle."""
         done = threading.Event()
         rows = (row for row in range(len(self.records)) if not done.is_set())
         with ThreadPoolExecutor(1) as thread:
