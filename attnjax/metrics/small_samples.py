@@ -5,6 +5,7 @@ These ask instead which true values could have given the sample.
 """
 
 import math
+import statistics
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -13,7 +14,7 @@ import scipy
 Bounds = tuple[float, float]
 Ranking = tuple[np.ndarray, np.ndarray]  # Which images are positive, and their scores.
 
-_Z = float(scipy.special.ndtri(0.975))
+_Z = statistics.NormalDist().inv_cdf(0.975)
 
 
 def proportion(outcomes: np.ndarray, groups: np.ndarray) -> Bounds:

@@ -96,8 +96,6 @@ _convolve_3x3.defvjp(lambda *inputs: (_convolve_3x3(*inputs), inputs), _gradient
 
 def _cpu_form(images: Array, kernel: Array) -> Callable[[Array, Array], Array]:
     inputs, outputs = kernel.shape[2:]
-    if inputs <= 16:
-        return _by_patches
     if outputs <= _REGISTER:
         return _narrow
     # Winograd's rounding is too coarse for bfloat16, and on large maps it only moves more memory.
@@ -139,10 +137,6 @@ def _patches(images: Array) -> Array:
     # Three copies across and three down cost less, to run and to compile, than nine.
     across = jnp.concatenate([padded[:, :, j : j + width] for j in range(3)], axis=-1)
     return _rows(jnp.concatenate([across[:, i : i + height] for i in range(3)], axis=-1))
-
-
-def _by_patches(images: Array, kernel: Array) -> Array:
-    return (_patches(images) @ _rows(kernel)).reshape(*images.shape[:3], -1)
 
 
 def _narrow(images: Array, kernel: Array) -> Array:
