@@ -100,14 +100,20 @@ class FeatureStore:
                 return features
         if not (entry := self._disk.get(key)):
             return None
-        self._memory.put(key, entry["features"])
+        self._hold(key, entry["features"])
         return entry["features"]
+
+    def _hold(self, key: str, features: np.ndarray) -> bool:
+        is_held = self._memory.put(key, features)
+        if self._disk.is_open and not is_held:  # A small part of a large set saves no time.
+            self._memory = MemoryCache(0)
+        return is_held
 
     def _put(self, key: str, features: np.ndarray) -> np.ndarray:
         is_cached = self._disk.put(key, {"features": features})
-        is_at_hand = self._memory.put(key, features) or is_cached
-        if self._disk.is_open and not is_at_hand:
-            is_at_hand = self._overflow.put(key, features)
+        is_at_hand = self._hold(key, features)
+        if self._disk.is_open:
+            is_at_hand = is_cached or self._overflow.put(key, features)
         self.computed += 1
         if not (is_cached or self._warned or self._caching is NO_CACHING):
             self._warned = True

@@ -58,6 +58,8 @@ attnjax.ops.marginals
 assert not {{"flax", "PIL"}} & set(sys.modules)
 print(attnjax.load({str(folder)!r}).predict({str(file)!r}).probabilities[0, 1])
 assert not {{"grain", "orbax.checkpoint", "tensorflow_datasets"}} & set(sys.modules)
+import attnjax.workflows.predict
+assert not {{"scipy.special", "matplotlib", "optax"}} & set(sys.modules)
 assert sys.modules["jax"].config.jax_compilation_cache_dir is None
 """
     on_one_device = float(subprocess.check_output([sys.executable, "-c", script]))
