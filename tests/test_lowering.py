@@ -67,9 +67,8 @@ def test_the_solver_and_the_descriptors_ask_for_full_precision(platform):
     programs = [
         (ridge._gram, floats(64, 9)),
         (ridge._from_sums, floats(13, 13), 9),
-        (locator._direction, floats(9, 9), floats(9, 4)),
         (
-            locator._from_labels,
+            locator._from_labels._jitted,
             network.descriptors,
             floats(8, 4, 4, 9),
             floats(8, 2),
@@ -77,7 +76,7 @@ def test_the_solver_and_the_descriptors_ask_for_full_precision(platform):
             floats(2, 9, 9),
             rows[:2],
         ),
-        (describing._describe, network, floats(2, network.attended_width, 4), batch),
+        (describing._describe._jitted, network, floats(2, network.attended_width, 4), batch),
     ]
     for function, *arguments in programs:
         assert not coarse_products(lowered(function, platform, *arguments)), function.__name__

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -188,6 +188,7 @@ def score(
     flat = [record for exam in ordered for record in exam]
     pixels = ((record, scorer.images.pixels(record)) for record in flat)
     gatherer = _Gatherer(scorer, with_vectors, with_outlines)
+    rows: Iterator[_Row]
     if len(flat) == len(ordered):  # Then nothing needs an image's answer before the table does.
         readings = console.track(scorer.read(pixels), len(flat), "Evaluating")
         # The next images are read while these are measured.

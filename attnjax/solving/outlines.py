@@ -74,7 +74,7 @@ def _projection(
     random = np.random.default_rng(0)
     cells = len(in_view)
     sample = []
-    moment = np.float32(0)
+    moment: Any = 0
     places = np.flatnonzero(in_view)
     half = decoder.FINER // 2
     quarters = shares.reshape(-1, cells, 2, half, cells, 2, half).mean(axis=(3, 6)).swapaxes(2, 3)

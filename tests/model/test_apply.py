@@ -1,5 +1,6 @@
 """`Model.apply` is pure, for every recipe and every stored format."""
 
+import dataclasses
 import tarfile
 
 import jax
@@ -54,14 +55,18 @@ def test_it_gives_predicts_probabilities_and_a_gradient_for_each_image(model):
 
 
 def test_the_gradient_is_the_slope_through_the_rounded_features_and_the_zoom():
-    model = Model(samples.ensemble())
+    def score_in(bits):
+        solved = samples.ensemble()
+        model = Model(dataclasses.replace(solved, network=solved.network.clone(bits=bits)))
+        return jax.jit(
+            jax.value_and_grad(lambda x: jax.numpy.log(model.apply(model.variables, x)[0, 0]))
+        )
+
     pixels = samples.noise(0, (32, 32))[None].astype(np.float32)
-    score = jax.jit(
-        jax.value_and_grad(lambda x: jax.numpy.log(model.apply(model.variables, x)[0, 0]))
-    )
-    _, gradient = score(pixels)
+    _, gradient = score_in(8)(pixels)
     change = 0.25 * np.sign(gradient)
-    rise = score(pixels + change)[0] - score(pixels - change)[0]
+    finely = score_in(16)  # So small a change is lost in the steps of 8 bits.
+    rise = finely(pixels + change)[0] - finely(pixels - change)[0]
     assert float(rise) == pytest.approx(2 * float((gradient * change).sum()), rel=0.15)
 
 

@@ -11,6 +11,7 @@ from attnjax import InputError
 from attnjax.data.images import decode
 from attnjax.model import adapted, batching, saved
 from attnjax.model.scorer import Scorer
+from attnjax.nn.encoder import restored
 from tests import samples
 from tests.samples import command, rows
 
@@ -89,9 +90,11 @@ def test_without_labels_the_features_are_shifted(cv_run, kinds, bare, tmp_path, 
     assert "The threshold stays at" in capsys.readouterr().out
     files, model = sorted(bare.glob("*.png")), saved.read(new.workdir)
 
+    stored = Scorer(model).features
+
     def mean_features(files):
         squares = ((0, decode.square(Image.open(file), 32)) for file in files)
-        return np.mean([x for _, x in Scorer(model).features.patches(squares)], (0, 1, 2), float)
+        return np.mean([restored(x) for _, x in stored.patches(squares)], (0, 1, 2), float)
 
     development = [kinds / row["image"] for row in rows(cv_run.workdir / "cv_predictions.csv")]
     moved = mean_features(files) + model.variables["params"]["patches_bias"]

@@ -110,7 +110,7 @@ def test_fit_learns_from_pairs_of_views_and_a_frame_of_findings():
 
 def test_what_cannot_learn_several_findings_says_so(findings, tmp_path):
     config = samples.tiny_config(findings, data__multilabel=True, data__severe_classes="Mass")
-    with pytest.raises(attnjax.InputError, match="several findings, which only the recipes fast"):
+    with pytest.raises(attnjax.InputError, match="several findings, which only --config=fast"):
         attnjax.train(config, tmp_path)
     config.data = dataclasses.replace(config.data, ordinal=True)
     with pytest.raises(attnjax.InputError, match="does not go with several findings"):

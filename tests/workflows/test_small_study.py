@@ -171,7 +171,8 @@ def test_two_classes_have_one_roc_curve_and_the_risk_of_the_severe_one(paper, ta
     _, curve, _ = drawn(charts._roc, paper[1]).lines
     auc = sk.roc_auc_score(table.ill, table.p_cancer)
     assert sk.auc(*curve.get_data()) == pytest.approx(auc)
-    assert f"cancer, AUC {auc:.3f}" in curve.get_label()
+    shown = curve.get_label().removeprefix("cancer, AUC ").split()[0]
+    assert float(shown) == pytest.approx(auc, abs=0.00051)
     bins = table.groupby(pd.qcut(table.p_cancer, 4), observed=True)[["p_cancer", "ill"]].mean()
     dots = drawn(charts._calibration, paper[1]).lines[1].get_xydata()
     np.testing.assert_allclose(dots, bins, atol=1e-5)

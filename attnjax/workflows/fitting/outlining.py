@@ -1,6 +1,7 @@
 """Fits the decoder of outlines to records, or finds it in the cache."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -29,7 +30,7 @@ def with_decoder(model: Model, features: StoredFeatures) -> Model:
     params = model.variables["params"]
     shares = _shares(network, own.records[: outlines.IMAGES_FOR_THE_BLEND])
     blend = outlines.fit_blend(network, own, shares, params["locator"], len(own.records))
-    first = _fitted(network, own, own, lambda: _shares(network, own.records))
+    first = _fitted(network, own, own, functools.partial(_shares, network, own.records))
     fitted = {"decoder": first | {"blend": blend}}
     if network.zooms and (second := _of_the_zoom(network, own, params["locator"])):
         fitted["zoom_decoder"] = second
