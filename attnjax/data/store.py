@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -78,9 +79,8 @@ class ImageStore:
         return _sketch(self.picture(record)) if kept is None else kept
 
     def image(self, record: Record) -> np.ndarray:
-        return self._kept(
-            record.digest, lambda: decode.square(self._grey_or_rgb(record), self.size)
-        )
+        square = self._kept(record.digest, lambda: self._square(self._grey_or_rgb(record)))
+        return square if square.ndim == 3 else cv2.cvtColor(square, cv2.COLOR_GRAY2RGB)
 
     def pixels(self, record: Record) -> decode.Pixels:
         aspect = record.width / record.height
@@ -120,10 +120,14 @@ class ImageStore:
             return Image.fromarray(cached["pixels"])
         return self._shrunk(self.full_picture(record))
 
+    def _square(self, image: Image.Image) -> np.ndarray:
+        """Grey stays in one channel, so that memory holds three times as many."""
+        return decode.square(image, self.size, "L" if image.mode == "L" else "RGB")
+
     def _inspection(self, digest: str, image: Image.Image, size: decode.Size) -> Inspection:
         image = image if image.mode in ("L", "RGB") else image.convert("RGB")
         if self._memory.room:
-            self._memory.put(digest, decode.square(image, self.size))
+            self._memory.put(digest, self._square(image))
         self._sketches[digest] = _sketch(image)
         return Inspection(digest, *size, decode.square(image, THUMBNAIL))
 
