@@ -1,6 +1,5 @@
 """Finds copies and near-duplicates: cheap descriptors propose pairs, and geometry confirms them."""
 
-import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from attnjax.data.audit import alignment
 from attnjax.data.audit.alignment import Fit
 from attnjax.data.audit.candidates import Layouts, Pair, Spots
 from attnjax.data.store import SKETCH
+from attnjax.runtime import cores
 from attnjax.runtime.cache import DiskCache
 
 _NEAR = 0.5  # Above this agreement of texture lie other frames of one scene.
@@ -78,7 +78,7 @@ def _matches(sketches: np.ndarray, sides: np.ndarray | None = None) -> dict[Pair
     least = _least_agreement(sketches)
     sets = np.arange(len(sketches)) if sides is None else sides
     tried: dict[Pair, Fit | None] = {}
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(cores.count()) as pool:
         keypoints = list(pool.map(alignment.keypoints, sketches))
         spots = Spots(keypoints)
         layouts = Layouts(sketches)

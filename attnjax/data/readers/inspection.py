@@ -18,7 +18,7 @@ from attnjax.data.readers.regions import rescaling
 from attnjax.data.records import Annotation, Notice
 from attnjax.data.store import ImageStore, Inspection, file_digest
 from attnjax.errors import InputError
-from attnjax.runtime import console
+from attnjax.runtime import console, cores
 
 
 class Mask(NamedTuple):
@@ -50,7 +50,7 @@ def inspect(reading: Reading, exams: Sequence[Exam], store: ImageStore) -> Inspe
     by_file = {file: rows for exam in exams for file, rows in exam.files.items()}
     opened = {}
     unreadable = {}
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+    with ThreadPoolExecutor(cores.count()) as pool:
         results = _in_chunks(pool, store, folder, list(by_file.values()))
         tracked = console.track(results, len(by_file), "Reading")
         for file, result in zip(by_file, tracked, strict=True):
