@@ -129,9 +129,10 @@ def train(
 
 def _rates(steps: int) -> np.ndarray:
     """A warm-up and then a cosine. They are arguments, so one program serves any number of them."""
-    rising = np.linspace(0, 1, steps // 10, endpoint=False)
-    falling = (1 + np.cos(np.linspace(0, np.pi, steps - len(rising), endpoint=False))) / 2
-    return (_LEARNING_RATE * np.r_[rising, falling]).astype(np.float32)
+    import optax
+
+    schedule = optax.warmup_cosine_decay_schedule(0, _LEARNING_RATE, steps // 10, steps)
+    return np.asarray(jax.jit(schedule)(np.arange(steps)))
 
 
 def _optimizer(rate: Any) -> Any:
